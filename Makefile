@@ -1,0 +1,159 @@
+# Everything is built under build/. `scripts/bootstrap` installs what this needs.
+
+PREFIX ?= /usr/local
+DESTDIR ?=
+BUILD ?= build
+
+CXXFLAGS ?= -O2 -g1
+CLANG ?= clang
+BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
+# `make WERROR=` builds with a compiler that has new warnings.
+WERROR ?= -Werror
+
+WARNINGS := -Wall -Wextra $(WERROR) -Wno-missing-field-initializers
+GENERATED := $(BUILD)/generated
+RUNNER := $(BUILD)/microflow-runner
+PROGRAM := $(BUILD)/bin/perf-microflow
+
+PROJECT_FLAGS := -std=c++20 $(WARNINGS) -pthread -Iuserspace -Ibpf -isystem $(GENERATED) \
+	-DMICROFLOW_RUNNER_PATH='"$(RUNNER)"'
+LIBS := -lbpf -ldw -lelf -lZydis -lsqlite3 -lzstd -lxxhash -lfmt
+
+# The address is kBase in userspace/runner/protocol.h.
+RUNNER_FLAGS := -std=c++20 $(WARNINGS) -Iuserspace -O2 -fPIE -ffreestanding -fno-exceptions \
+	-fno-rtti -fno-stack-protector -fcf-protection=none -fvisibility=hidden -U_FORTIFY_SOURCE
+RUNNER_LINK_FLAGS := -nostdlib -static -no-pie -s -Wl,--no-relax,-Ttext-segment=0x3a5a00000000
+BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g $(WARNINGS) -I/usr/include/x86_64-linux-gnu
+SANITIZE_FLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+
+sources_in = $(wildcard $(addsuffix /*.cpp,$(1)) $(addsuffix /*.S,$(1)))
+LIBRARIES := base stats binary recording replay collect view
+LIBRARY_SOURCES := $(call sources_in,$(addprefix userspace/,$(LIBRARIES)))
+PLUGIN_SOURCES := $(call sources_in,perf-plugin)
+RUNNER_SOURCES := $(call sources_in,userspace/runner)
+UNIT_SOURCES := $(call sources_in,tests/unit)
+
+PROGRAM_OBJECTS := $(patsubst %,$(BUILD)/release/%.o,$(PLUGIN_SOURCES) $(LIBRARY_SOURCES))
+RUNNER_OBJECTS := $(patsubst %,$(BUILD)/freestanding/%.o,$(RUNNER_SOURCES))
+UNIT_OBJECTS := $(patsubst %,$(BUILD)/sanitized/%.o,$(UNIT_SOURCES) $(LIBRARY_SOURCES))
+GENERATED_HEADERS := $(GENERATED)/collector.skel.h $(GENERATED)/system_call_names.inc
+MAN_PAGES := $(patsubst Documentation/%.adoc,$(BUILD)/man/%.1,$(wildcard Documentation/*.adoc))
+
+.DELETE_ON_ERROR:
+.PHONY: all install test unit-test end-to-end-test lint format bench demo clean
+
+all: $(PROGRAM) $(MAN_PAGES)
+
+# `make V=1` shows the commands.
+ifeq ($(V),1)
+step = @mkdir -p $(@D)
+else
+step = @mkdir -p $(@D) && echo '  $(1)	$@'
+Q := @
+endif
+
+# ---- The product ----
+
+$(PROGRAM): $(PROGRAM_OBJECTS)
+	$(call step,LINK)
+	$(Q)$(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread $^ $(LIBS) -o $@
+
+$(RUNNER): $(RUNNER_OBJECTS)
+	$(call step,LINK)
+	$(Q)$(CXX) $(RUNNER_LINK_FLAGS) $^ -o $@
+
+$(BUILD)/release/%.o: % Makefile | $(GENERATED_HEADERS)
+	$(call step,CXX)
+	$(Q)$(CXX) $(PROJECT_FLAGS) $(CPPFLAGS) $(CXXFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/freestanding/%.o: % Makefile
+	$(call step,CXX)
+	$(Q)$(CXX) $(RUNNER_FLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c Makefile
+	$(call step,BPF)
+	$(Q)$(CLANG) $(BPF_FLAGS) -MMD -MP -c $< -o $@
+
+$(GENERATED)/collector.skel.h: $(BUILD)/bpf/collector.bpf.o
+	$(call step,GEN)
+	$(Q)$(BPFTOOL) gen skeleton $< name collector_bpf > $@
+
+$(GENERATED)/system_call_names.inc:
+	$(call step,GEN)
+	$(Q)$(CXX) -E -dM -include asm/unistd_64.h -x c++ /dev/null \
+		| sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/{\2, "\1"},/p' > $@
+
+$(BUILD)/man/%.1: Documentation/%.adoc
+	$(call step,MAN)
+	$(Q)asciidoctor --backend manpage --failure-level WARN --out-file $@ $<
+
+# What the compiler's dependency lists leave out: embedded files and generated headers.
+objects_of = $(BUILD)/release/userspace/$(1).o $(BUILD)/sanitized/userspace/$(1).o
+$(call objects_of,replay/runner_process.cpp): $(RUNNER)
+$(call objects_of,recording/format.cpp): userspace/recording/schema.sql
+$(call objects_of,collect/bpf_collector.cpp): $(GENERATED)/collector.skel.h
+
+install: all
+	install -D -m 755 -t '$(DESTDIR)$(PREFIX)/bin' $(PROGRAM)
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man1' $(MAN_PAGES)
+	install -D -m 644 scripts/completion.bash \
+		'$(DESTDIR)$(PREFIX)/share/bash-completion/completions/perf-microflow'
+
+# ---- The demo, tests and benchmarks ----
+
+$(BUILD)/demo/order-book: demo/order_book.cpp Makefile
+	$(call step,CXX)
+	$(Q)$(CXX) -std=c++20 $(WARNINGS) -O2 -g -pthread $< -o $@
+
+demo: $(PROGRAM) $(BUILD)/demo/order-book
+	@demo/run $(BUILD)
+
+$(BUILD)/sanitized/%.o: % Makefile | $(GENERATED_HEADERS)
+	$(call step,CXX)
+	$(Q)$(CXX) $(PROJECT_FLAGS) $(SANITIZE_FLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/unit-tests: $(UNIT_OBJECTS)
+	$(call step,LINK)
+	$(Q)$(CXX) $(SANITIZE_FLAGS) -pthread $^ $(LIBS) -lgtest_main -lgtest -lrapidcheck -o $@
+
+unit-test: $(BUILD)/unit-tests
+	RC_PARAMS='seed=1' $(BUILD)/unit-tests --gtest_brief=1
+
+# `make end-to-end-test TESTS='redis recursion'` runs only those.
+end-to-end-test: $(PROGRAM) $(MAN_PAGES) $(BUILD)/demo/order-book
+	@tests/run $(BUILD) end-to-end $(TESTS)
+
+test: $(BUILD)/unit-tests $(PROGRAM)
+	@$(MAKE) --no-print-directory unit-test
+	@$(MAKE) --no-print-directory end-to-end-test
+
+bench: $(PROGRAM)
+	@tests/run $(BUILD) benchmarks $(TESTS)
+
+# ---- Lint ----
+
+CODE := $(shell find bpf demo perf-plugin tests userspace -name '*.c' -o -name '*.cpp' -o -name '*.h')
+SCRIPTS := .ci/run scripts/bootstrap scripts/completion.bash demo/run tests/run \
+	$(wildcard tests/*.sh tests/*/*.sh)
+TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h,$(CODE)))
+
+tidy_flags = $(if $(filter bpf/%,$(1)),$(BPF_FLAGS),$(if $(filter %.c,$(1)),,$(PROJECT_FLAGS)))
+
+$(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(CODE)) | $(GENERATED_HEADERS)
+	$(call step,TIDY)
+	$(Q)clang-tidy --quiet $< -- $(call tidy_flags,$<) 2> $@.log || { cat $@.log; exit 1; }
+	$(Q)touch $@
+
+lint: $(TIDY_STAMPS)
+	clang-format --dry-run --Werror $(CODE)
+	shellcheck --external-sources --source-path=SCRIPTDIR $(SCRIPTS)
+	scripts/check-layers
+
+format:
+	clang-format -i $(CODE)
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(patsubst %.o,%.d,$(PROGRAM_OBJECTS) $(RUNNER_OBJECTS) $(UNIT_OBJECTS)) \
+	$(BUILD)/bpf/collector.bpf.d

@@ -1,0 +1,235 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0 */
+/*
+ * Times calls. One program serves every probe; the probe's cookie names a site, and the site lists
+ * what to do there.
+ *
+ * A call is known by the stack address of its return address. An entry that finds that address
+ * taken has met a call that never returned. The clock is read last on the way in and first on the
+ * way out, so that the least of our own time is counted.
+ */
+#include <asm/ptrace.h>
+
+#include "capture.bpf.h"
+#include "maps.bpf.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+static __always_inline __u64 read_stack(__u64 address) {
+  __u64 value = 0;
+  bpf_probe_read_user(&value, sizeof value, (void*)address);
+  return value;
+}
+
+/* Whether a jcc with this condition jumps. Odd conditions negate the even one before. */
+static __always_inline int is_taken(__u32 condition, __u64 flags) {
+  if (condition == MF_ALWAYS) return 1;
+  const __u64 carry = flags & 1;
+  const __u64 parity = flags >> 2 & 1;
+  const __u64 zero = flags >> 6 & 1;
+  const __u64 sign = flags >> 7 & 1;
+  const __u64 overflow = flags >> 11 & 1;
+  const __u64 less = sign ^ overflow;
+  const __u64 outcomes = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 |
+                         parity << 5 | less << 6 | (less | zero) << 7;
+  return (int)((outcomes >> (condition >> 1 & 7) ^ condition) & 1);
+}
+
+static __always_inline void raise_to(__u64* highest, __u64 value) {
+  /* Only a thread that preempts us on this CPU competes, so a few tries are plenty. */
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    const __u64 seen = *(volatile __u64*)highest;
+    if (seen >= value || __sync_val_compare_and_swap(highest, seen, value) == seen) return;
+  }
+}
+
+__noinline int add_latency(__u32 function, __u64 latency_ns, __u64 nested_ns) {
+  const __u32 cpu_index = bpf_get_smp_processor_id();
+  const __u32 row =
+      ((control.histogram_set & 1) * function_count + function) * cpu_count + cpu_index;
+  struct mf_histogram* histogram = bpf_map_lookup_elem(&histograms, &row);
+  struct mf_cpu* cpu = bpf_map_lookup_elem(&cpus, &cpu_index);
+  __u64 bucket = mf_bucket_of(latency_ns);
+  barrier_var(bucket);
+  if (!histogram || !cpu || bucket >= MF_BUCKETS) return 0;
+  raise_to(&histogram->inverted_min, ~latency_ns);
+  raise_to(&histogram->max, latency_ns);
+  if (nested_ns) __sync_fetch_and_add(&histogram->nested_cost_ns, nested_ns);
+  COUNT(histogram->buckets[bucket]);
+  COUNT(histogram->count);
+  COUNT(cpu->completed);
+  return 0;
+}
+
+/* Asks the recorder, once, to probe the place that a vanished call would have returned to. */
+static __always_inline int is_return_probed(const struct mf_frame_key* key, __u64 address) {
+  struct mf_return_site_event event = {{MF_EVENT_RETURN_SITE, key->function, 0},
+                                       {key->process, key->function, address}};
+  const __u32* state = bpf_map_lookup_elem(&return_sites, &event.site);
+  if (state) return *state == MF_RETURN_SITE_PROBED;
+  const __u32 wanted = MF_RETURN_SITE_WANTED;
+  if (bpf_map_update_elem(&return_sites, &event.site, &wanted, BPF_NOEXIST) == 0 &&
+      bpf_ringbuf_output(&events, &event, sizeof event, BPF_RB_FORCE_WAKEUP) != 0) {
+    bpf_map_delete_elem(&return_sites, &event.site);
+  }
+  return 0;
+}
+
+static __always_inline struct mf_frame_key key_of(const struct hit* hit,
+                                                  const struct mf_action* action) {
+  return (struct mf_frame_key){hit->process, action->function,
+                               hit->registers[RSP] + action->stack_growth};
+}
+
+__noinline int enter(const struct hit* hit, const struct mf_action* action) {
+  if (!hit || !action) return 0;
+  const struct mf_frame_key key = key_of(hit, action);
+  struct mf_function* function = bpf_map_lookup_elem(&functions, &key.function);
+  if (!function) return 0;
+  struct mf_frame frame = {.return_address = read_stack(key.stack_pointer), .thread = hit->thread};
+
+  struct mf_frame* old = bpf_map_lookup_elem(&frames, &key);
+  if (old && (old->flags & MF_FRAME_LOOPING)) {
+    old->flags &= ~MF_FRAME_LOOPING;
+    return 0;
+  }
+  if (old) {
+    const __u64 old_sample = old->sample;
+    const __u64 old_return = old->return_address;
+    const int unseen = (function->flags & MF_LEAVES_UNSEEN) != 0;
+    /* The same return address may mean that the old call jumped back here indirectly. */
+    if (unseen && old_return == frame.return_address) frame.flags = MF_FRAME_SUSPECT;
+    /* The recorder also removes dead frames; whoever succeeds counts it. */
+    if (bpf_map_delete_elem(&frames, &key) == 0) {
+      drop_sample(key.function, old_sample);
+      if (unseen && !is_return_probed(&key, old_return)) {
+        COUNT(function->unpaired);
+      } else {
+        COUNT(function->abandoned);
+      }
+    }
+  }
+  if (!control.admitting && !(function->flags & MF_CALIBRATION)) return 0;
+
+  COUNT(function->entries);
+  if (!frame.flags) frame.sample = maybe_sample(hit, action, function);
+  if (bpf_map_update_elem(&frames, &key, &frame, BPF_NOEXIST) != 0) {
+    drop_sample(key.function, frame.sample);
+    COUNT(function->unpaired);
+  }
+  return frame.sample != 0;
+}
+
+static __always_inline int finish_sample(const struct hit* hit, __u32 function,
+                                         const struct mf_frame* frame, __u64 latency_ns) {
+  struct mf_exit_event event = {
+      .header = {MF_EVENT_EXIT, function, frame->sample},
+      .rax = hit->registers[RAX],
+      .rdx = hit->registers[RDX],
+      .start_ns = frame->start_ns,
+      .latency_ns = latency_ns,
+      .cpu = bpf_get_smp_processor_id(),
+  };
+  const int whole = emit_exit(&event);
+  if (whole) {
+    bpf_map_delete_elem(&samples, &frame->sample);
+  } else {
+    drop_sample(function, frame->sample);
+  }
+  return whole;
+}
+
+__noinline int leave(const struct hit* hit, const struct mf_action* action) {
+  if (!hit || !action) return 0;
+  const struct mf_frame_key key = key_of(hit, action);
+  struct mf_function* function = bpf_map_lookup_elem(&functions, &key.function);
+  const struct mf_frame* found = bpf_map_lookup_elem(&frames, &key);
+  if (!function || !found) return 0;
+  const struct mf_frame frame = *found;
+  /* Otherwise the frame is a dead call's, and other code is now using its place on the stack. */
+  if (read_stack(key.stack_pointer) != frame.return_address) return 0;
+  if (action->role == MF_RETURNED && hit->ip != frame.return_address) return 0;
+  if (bpf_map_delete_elem(&frames, &key) != 0) return 0;
+
+  if (frame.start_ns == 0 || (frame.flags & MF_FRAME_SUSPECT)) {
+    drop_sample(key.function, frame.sample);
+    COUNT(function->unpaired);
+    return 0;
+  }
+  /* In a function that is one `ret`, the clock starts after it was read. */
+  __u64 latency_ns = hit->now_ns > frame.start_ns ? hit->now_ns - frame.start_ns : 0;
+  if (function->flags & MF_CALIBRATION) {
+    control.calibration_ns = latency_ns;
+    control.pid_namespace_level =
+        BPF_CORE_READ((const struct task_struct*)bpf_get_current_task(), thread_pid, level);
+    return 0;
+  }
+  __u64 nested_ns = frame.thread == hit->thread ? hit->probe_cost - frame.probe_cost_before : 0;
+  if (nested_ns > latency_ns) nested_ns = latency_ns;
+  latency_ns -= nested_ns;
+  add_latency(key.function, latency_ns, nested_ns);
+  if (frame.sample && !finish_sample(hit, key.function, &frame, latency_ns)) COUNT(function->lost);
+  return frame.sample != 0;
+}
+
+/* Returns nonzero if the action copied a sample, which takes a while. */
+__noinline int act(const struct hit* hit, const struct mf_action* action, __u64 cost_after) {
+  if (!hit || !action) return 0;
+  if (action->role == MF_ENTER) return enter(hit, action);
+  if (action->role == MF_RETURN || action->role == MF_RETURNED) return leave(hit, action);
+
+  const struct mf_frame_key key = key_of(hit, action);
+  struct mf_frame* frame = bpf_map_lookup_elem(&frames, &key);
+  if (!frame) return 0;
+  if (action->role == MF_LOOP) {
+    if (is_taken(action->condition, hit->flags) &&
+        read_stack(key.stack_pointer) == frame->return_address) {
+      frame->flags |= MF_FRAME_LOOPING;
+    }
+  } else if (frame->start_ns == 0) {
+    frame->probe_cost_before = cost_after;
+    frame->start_ns = bpf_ktime_get_ns();
+  }
+  return 0;
+}
+
+static __always_inline void charge(struct thread_cost* cost, struct mf_cpu* cpu, __u64 total_ns) {
+  if (cost->period != control.period) {
+    cost->period = control.period;
+    cost->before_period_ns = cost->total_ns;
+  }
+  cost->total_ns = total_ns;
+  raise_to(&cpu->worst_thread_cost_ns, total_ns - cost->before_period_ns);
+}
+
+SEC("uprobe")
+int on_probe(struct pt_regs* regs) {
+  const __u64 now_ns = bpf_ktime_get_ns();
+  const __u64 cookie = bpf_get_attach_cookie(regs);
+  const __u32 site_index = (__u32)cookie;
+  const __u32 cpu_index = bpf_get_smp_processor_id();
+  const struct mf_site* site = bpf_map_lookup_elem(&sites, &site_index);
+  struct mf_cpu* cpu = bpf_map_lookup_elem(&cpus, &cpu_index);
+  struct thread_cost* cost = bpf_task_storage_get(&thread_costs, bpf_get_current_task_btf(), 0,
+                                                  BPF_LOCAL_STORAGE_GET_F_CREATE);
+  if (!site || !cpu) return 0;
+
+  const struct hit hit = {
+      .now_ns = now_ns,
+      .registers = {regs->rax, regs->rcx, regs->rdx, regs->rbx, regs->rsp, regs->rbp, regs->rsi,
+                    regs->rdi, regs->r8, regs->r9, regs->r10, regs->r11, regs->r12, regs->r13,
+                    regs->r14, regs->r15},
+      .ip = regs->rip,
+      .flags = regs->eflags,
+      .probe_cost = cost ? cost->total_ns : 0,
+      .process = cookie >> 32,
+      .thread = (__u32)bpf_get_current_pid_tgid(),
+  };
+  const __u64 usual_cost = hit.probe_cost + cpu->cost_ns[site->stepped & 1];
+  __u64 cost_after = usual_cost;
+  for (__u32 i = 0; i < MF_MAX_ACTIONS && i < site->action_count; ++i) {
+    if (act(&hit, &site->actions[i], cost_after))
+      cost_after = usual_cost + bpf_ktime_get_ns() - now_ns;
+  }
+  if (cost && hit.process != MF_RECORDER_PROCESS) charge(cost, cpu, cost_after);
+  return 0;
+}

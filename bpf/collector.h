@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0 */
+/* What the BPF programs and the recorder share. Both C and C++ include this. */
+#pragma once
+
+#include <linux/types.h>
+
+#define MF_MAX_FUNCTIONS 256
+#define MF_MAX_SITES 8192
+#define MF_MAX_ACTIONS 16 /* at one site */
+#define MF_MAX_FRAMES 65536
+
+/* ---- Probe sites ---- */
+
+/* A probe's cookie names its process and its site. */
+#define MF_COOKIE(process, site) (((__u64)(process) << 32) | (site))
+#define MF_RECORDER_PROCESS 0
+
+/* A site carries out its actions in this order. */
+enum mf_role {
+  MF_RETURNED, /* the instruction after a call: the call is over */
+  MF_ENTER,    /* the arguments are still intact */
+  MF_START,    /* the clock starts */
+  MF_LOOP,     /* a jump to the first instruction */
+  MF_RETURN,   /* a `ret` */
+};
+
+#define MF_ALWAYS 16 /* in place of a jcc's condition */
+
+struct mf_action {
+  __u16 function;
+  __u8 role;
+  __u8 condition;     /* MF_LOOP */
+  __s32 stack_growth; /* rsp plus this is rsp at the function's entry */
+  __u32 entry_distance;
+};
+
+struct mf_site {
+  __u32 action_count;
+  __u32 stepped; /* the kernel single-steps this instruction */
+  struct mf_action actions[MF_MAX_ACTIONS];
+};
+
+/* ---- Functions ---- */
+
+#define MF_MAX_BUFFERS 16
+#define MF_MAX_BUFFER_SIZE 4096
+
+/* One range of memory to copy for a sampled call. */
+struct mf_buffer_plan {
+  __u8 base;    /* the register that points to it, in encoding order */
+  __u8 at_exit; /* copy it again when the call returns */
+  __u16 size;
+  __u16 lead; /* this many of those bytes lie before the pointer */
+};
+
+#define MF_LEAVES_UNSEEN 1 /* it may return from code that has no probes */
+#define MF_CALIBRATION 2   /* one of the recorder's own stubs */
+
+struct mf_function {
+  __u32 flags;
+  __u32 buffer_count;
+  struct mf_buffer_plan buffers[MF_MAX_BUFFERS];
+
+  /* A call is sampled if its random 32-bit key is under the threshold. */
+  __u64 sample_threshold;
+  /* Reset by the recorder. Once it passes MF_SAMPLE_BURST, the threshold is lowered at once. */
+  __u64 recent_entries;
+
+  __u64 entries;
+  __u64 abandoned;
+  __u64 unpaired;
+  __u64 lost; /* completed samples that did not fit in the ring buffer */
+};
+
+#define MF_SAMPLE_BURST 256
+#define MF_KEY_RANGE (1ULL << 32)
+
+/* ---- Calls in flight ---- */
+
+struct mf_frame_key {
+  __u32 process;
+  __u32 function;
+  __u64 stack_pointer; /* at the entry, so it points to the return address */
+};
+
+#define MF_FRAME_LOOPING 1 /* the next entry is this same call */
+#define MF_FRAME_SUSPECT 2 /* it may have begun earlier than we saw, so it is not timed */
+
+struct mf_frame {
+  __u64 start_ns; /* 0 until the clock starts */
+  __u64 return_address;
+  __u64 probe_cost_before; /* the thread's total when the clock started */
+  __u64 sample;            /* 0 unless sampled */
+  __u32 thread;
+  __u32 flags;
+};
+
+struct mf_return_site {
+  __u32 process;
+  __u32 function;
+  __u64 address;
+};
+
+enum mf_return_site_state { MF_RETURN_SITE_WANTED = 1, MF_RETURN_SITE_PROBED };
+
+/* ---- Histograms ---- */
+
+#define MF_SUB_BUCKET_BITS 7
+#define MF_BUCKETS ((44 - 6) * 128)
+
+/* For one function on one CPU. There are two sets: BPF fills one while the other is read. */
+struct mf_histogram {
+  __u64 count;
+  __u64 inverted_min; /* so that zero means empty */
+  __u64 max;
+  __u64 nested_cost_ns; /* already taken off the latencies */
+  __u32 buckets[MF_BUCKETS];
+};
+
+static inline __u32 mf_bucket_of(__u64 ns) {
+  __u64 shift = 0;
+  __u64 rest = ns >> MF_SUB_BUCKET_BITS;
+  /* A logarithm without branches, which the verifier would have to follow one by one. */
+  for (__u32 bits = 32; bits > 0; bits >>= 1) {
+    const __u64 step = ((0 - (rest >> bits)) >> 63) * bits;
+    rest >>= step;
+    shift += step;
+  }
+  const __u64 bucket = (shift << MF_SUB_BUCKET_BITS) + (ns >> shift);
+  return bucket < MF_BUCKETS ? (__u32)bucket : MF_BUCKETS - 1;
+}
+
+/* A cache line each. */
+struct mf_cpu {
+  __u64 completed;
+  __u64 cost_ns[2]; /* of a hit on an emulated and on a stepped instruction; the recorder sets it */
+  __u64 worst_thread_cost_ns; /* the most that one thread has paid in this period */
+  __u64 padding[4];
+};
+
+struct mf_control {
+  __u32 admitting; /* calls may begin */
+  __u32 histogram_set;
+  __u32 pid_namespace_level;
+  __u32 period; /* threads' costs are added up afresh when this changes */
+  __u64 last_sample;
+  __u64 calibration_ns; /* the latest stub's latency */
+};
+
+/* ---- The ring buffer ---- */
+
+enum mf_event_type {
+  MF_EVENT_ENTRY,
+  MF_EVENT_BUFFER,
+  MF_EVENT_EXIT,
+  MF_EVENT_ABANDONED,
+  MF_EVENT_RETURN_SITE,
+};
+
+struct mf_event {
+  __u32 type;
+  __u32 function;
+  __u64 sample;
+};
+
+struct mf_entry_event {
+  struct mf_event header;
+  __u64 registers[16];
+  __u64 entry;
+  __u64 tls_base;
+  __u32 process;
+  __u32 thread;
+  __u32 thread_count;
+  __u32 unused;
+  char thread_name[16];
+};
+
+/* Followed by `size` bytes. */
+struct mf_buffer_event {
+  struct mf_event header;
+  __u64 address;
+  __u32 size;
+  __u16 index;
+  __u16 at_exit;
+};
+
+struct mf_exit_event {
+  struct mf_event header;
+  __u64 rax;
+  __u64 rdx;
+  __u64 start_ns;
+  __u64 latency_ns;
+  __u64 threshold; /* in force when the call was sampled */
+  __u32 key;
+  __u32 cpu;
+};
+
+struct mf_return_site_event {
+  struct mf_event header;
+  struct mf_return_site site;
+};
+
+/* A sampled call in flight. */
+struct mf_sample {
+  __u64 threshold;
+  __u32 key;
+  __u32 incomplete; /* the ring buffer was full */
+  __u64 addresses[MF_MAX_BUFFERS];
+  __u16 sizes[MF_MAX_BUFFERS];
+};

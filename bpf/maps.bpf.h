@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0 */
+#pragma once
+
+#include <linux/bpf.h>
+// Needs the types above.
+#include <bpf/bpf_helpers.h>
+
+#include "collector.h"
+
+const volatile __u32 function_count = 1;
+const volatile __u32 cpu_count = 1;
+
+struct mf_control control;
+
+#define MAPPED_ARRAY(name, value_type, entries) \
+  struct {                                      \
+    __uint(type, BPF_MAP_TYPE_ARRAY);           \
+    __uint(map_flags, BPF_F_MMAPABLE);          \
+    __uint(max_entries, entries);               \
+    __type(key, __u32);                         \
+    __type(value, value_type);                  \
+  } name SEC(".maps")
+
+#define HASH(name, key_type, value_type, entries) \
+  struct {                                        \
+    __uint(type, BPF_MAP_TYPE_HASH);              \
+    __uint(max_entries, entries);                 \
+    __type(key, key_type);                        \
+    __type(value, value_type);                    \
+  } name SEC(".maps")
+
+/* The recorder sizes those with one entry. */
+MAPPED_ARRAY(sites, struct mf_site, MF_MAX_SITES);
+MAPPED_ARRAY(functions, struct mf_function, 1);
+MAPPED_ARRAY(histograms, struct mf_histogram, 1);
+MAPPED_ARRAY(cpus, struct mf_cpu, 1);
+
+/* Keyed by stack address and not by thread, so a fiber may finish its call on another thread. */
+HASH(frames, struct mf_frame_key, struct mf_frame, MF_MAX_FRAMES);
+HASH(samples, __u64, struct mf_sample, 8192);
+HASH(return_sites, struct mf_return_site, __u32, 4096);
+
+/* The time that probes have cost a thread. */
+struct thread_cost {
+  __u64 total_ns;
+  __u64 before_period_ns;
+  __u64 period;
+};
+
+struct {
+  __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+  __uint(map_flags, BPF_F_NO_PREALLOC);
+  __type(key, int);
+  __type(value, struct thread_cost);
+} thread_costs SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, 8 << 20);
+} events SEC(".maps");
+
+#define COUNT(counter) __sync_fetch_and_add(&(counter), 1)
+
+/* What every action needs to know about the probe that fired. */
+struct hit {
+  __u64 now_ns;
+  __u64 registers[16];
+  __u64 ip;
+  __u64 flags;
+  __u64 probe_cost; /* the thread's total, up to this hit */
+  __u32 process;
+  __u32 thread;
+};
+
+enum { RAX = 0, RDX = 2, RSP = 4 };

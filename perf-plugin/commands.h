@@ -1,0 +1,12 @@
+#pragma once
+
+#include "options.h"
+
+namespace microflow {
+
+// Each returns the exit status.
+int record_command(Arguments arguments);
+int report_command(Arguments arguments);
+int replay_command(Arguments arguments);
+
+}  // namespace microflow

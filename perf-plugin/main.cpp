@@ -1,0 +1,72 @@
+#include <fcntl.h>
+
+#include <array>
+#include <cstdio>
+#include <exception>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "commands.h"
+#include "view/terminal.h"
+
+namespace microflow {
+namespace {
+
+constexpr int kErrorStatus = 2;
+
+struct Command {
+  std::string_view name;
+  std::string_view summary;
+  int (*run)(Arguments);
+};
+
+constexpr std::array kCommands = {
+    Command{"record", "Time a running program's functions and capture real calls", record_command},
+    Command{"report", "Show a recording's latencies and calls", report_command},
+    Command{"replay", "Run the recorded calls again, natively, and time them", replay_command},
+};
+
+std::string usage() {
+  std::string text = "Usage: perf microflow COMMAND [OPTIONS]\n\n";
+  for (const Command& command : kCommands)
+    text += fmt::format("  {:8} {}\n", command.name, command.summary);
+  return text + "\n`perf microflow COMMAND -h` lists a command's options.\n";
+}
+
+int dispatch(Arguments arguments) {
+  if (arguments.empty()) fail("name a command\n{}", trim(usage()));
+  const std::string& name = arguments.front();
+  for (const Command& command : kCommands) {
+    if (command.name == name) return command.run(arguments.subspan(1));
+  }
+  if (name == "-h" || name == "--help" || name == "help") {
+    print(usage());
+  } else if (name == "--version" || name == "version") {
+    print(fmt::format("perf microflow {}\n", kVersion));
+  } else {
+    fail("'{}' is not a command\n{}", name, trim(usage()));
+  }
+  return 0;
+}
+
+// Otherwise a file that we open could become stderr, and get our messages written into it.
+void occupy_standard_descriptors() {
+  for (int fd = 0; fd <= 2; ++fd) {
+    if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+  }
+}
+
+}  // namespace
+}  // namespace microflow
+
+int main(int argc, char** argv) {
+  using namespace microflow;
+  try {
+    occupy_standard_descriptors();
+    return dispatch(std::vector<std::string>(argv + 1, argv + argc));
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "perf microflow: %s\n", printable_lines(error.what()).c_str());
+    return kErrorStatus;
+  }
+}

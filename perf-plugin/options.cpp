@@ -1,0 +1,88 @@
+#include "options.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "view/terminal.h"
+
+namespace microflow {
+namespace {
+
+Options::Handler naming(const std::string& names, const Options::Handler& handler) {
+  return [name = std::string(split(names, ',').back()), handler](const std::string& text) {
+    try {
+      handler(text);
+    } catch (const Error& error) {
+      fail("{}: {}", name, error.what());
+    }
+  };
+}
+
+}  // namespace
+
+Options::Options(const std::string& command, const std::string& summary)
+    : app_(std::make_unique<CLI::App>(summary, "perf microflow " + command)) {
+  app_->set_help_flag("-h,--help", "Print this help");
+  app_->get_formatter()->column_width(32);
+}
+
+Options::~Options() = default;
+
+void Options::flag(const std::string& names, bool& value, const std::string& help) {
+  app_->add_flag(names, value, help);
+}
+
+void Options::value(const std::string& names, const std::string& placeholder,
+                    const std::string& help, const Handler& handler) {
+  app_->add_option_function<std::string>(names, naming(names, handler), help)
+      ->option_text(placeholder);
+}
+
+void Options::text(const std::string& names, const std::string& placeholder,
+                   const std::string& help, std::string& value) {
+  this->value(names, placeholder, help, [&value](const std::string& text) {
+    if (text.empty()) fail("its value is empty");
+    value = text;
+  });
+}
+
+void Options::repeated(const std::string& names, const std::string& placeholder,
+                       const std::string& help, const Handler& handler) {
+  const auto each = [handler = naming(names, handler)](const std::vector<std::string>& values) {
+    for (const std::string& text : values) handler(text);
+  };
+  app_->add_option_function<std::vector<std::string>>(names, each, help)->option_text(placeholder);
+}
+
+void Options::footer(const std::string& text) { app_->footer(text); }
+
+bool Options::parse(Arguments arguments) {
+  try {
+    app_->parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
+  } catch (const CLI::CallForHelp&) {
+    print(app_->help());
+    return false;
+  } catch (const CLI::Error& error) {
+    fail("{}\nSee `{} -h`.", error.what(), app_->get_name());
+  }
+  return true;
+}
+
+uint64_t parse_number(const std::string& text, uint64_t least, uint64_t most) {
+  const auto number = parse_unsigned(text);
+  if (!number || *number < least || *number > most) {
+    fail("'{}' is not a whole number from {} to {}", text, least, most);
+  }
+  return *number;
+}
+
+OutputOptions::OutputOptions(Options& options) {
+  options.value("--quantile", "p50,p99.99", "Quantiles to show",
+                [this](const std::string& text) { quantiles = parse_quantiles(text); });
+  options.flag("--json", json, "Print one JSON document");
+}
+
+}  // namespace microflow

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/bytes.h"
+
+// Defines `ByteView NAME()`, the contents of a file at build time. The Makefile must list the file
+// as a prerequisite of the object that embeds it.
+#define MICROFLOW_EMBED(name, path)                                                     \
+  asm(".pushsection .rodata\n.balign 16\n" #name "_start: .incbin \"" path "\"\n" #name \
+      "_end:\n.popsection");                                                            \
+  extern "C" const uint8_t name##_start[];                                              \
+  extern "C" const uint8_t name##_end[];                                                \
+  static microflow::ByteView name() { return {name##_start, name##_end}; }

@@ -1,0 +1,83 @@
+// An x86-64 ELF executable or shared library. Addresses here are the file's own, before loading.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/bytes.h"
+#include "base/file.h"
+
+struct Elf;
+
+namespace microflow {
+
+struct Segment {
+  uint64_t address = 0;
+  uint64_t file_offset = 0;
+  uint64_t file_size = 0;
+  bool writable = false;
+  bool executable = false;
+};
+
+struct Section {
+  std::string name;
+  uint64_t address = 0;
+  ByteView bytes;
+};
+
+struct FunctionSymbol {
+  std::string name;
+  uint64_t address = 0;
+  uint64_t size = 0;  // 0 if the file does not say
+  bool is_ifunc = false;
+};
+
+class ElfFile {
+ public:
+  // `path` is what messages call the file.
+  ElfFile(UniqueFd fd, std::string path);
+  ElfFile(Bytes image, std::string path);
+
+  static bool is_elf(int fd);
+
+  const std::string& path() const { return path_; }
+  int fd() const { return fd_.get(); }
+  Elf* handle() const { return elf_.get(); }
+  ByteView bytes() const { return bytes_; }
+  const std::vector<Segment>& segments() const { return segments_; }
+  const std::vector<Section>& sections() const { return sections_; }
+
+  // In hexadecimal; empty if there is none.
+  std::string build_id() const;
+  const Section* find_section(std::string_view name) const;
+
+  // Defined functions from both symbol tables, in order of address.
+  std::vector<FunctionSymbol> function_symbols() const;
+
+  // From `address` to the end of its executable segment; empty if it is not code.
+  ByteView code_from(uint64_t address) const;
+  uint64_t code_offset(uint64_t address) const;
+  std::optional<uint64_t> code_address(uint64_t file_offset) const;
+
+ private:
+  struct ElfCloser {
+    void operator()(Elf* elf) const;
+  };
+
+  void read_headers();
+  const Segment* code_segment(uint64_t address) const;
+
+  std::string path_;
+  UniqueFd fd_;
+  Bytes image_;
+  std::unique_ptr<Elf, ElfCloser> elf_;
+  ByteView bytes_;
+  std::vector<Segment> segments_;
+  std::vector<Section> sections_;
+};
+
+}  // namespace microflow

@@ -1,0 +1,192 @@
+#include "binary/instruction.h"
+
+#include <Zydis/Zydis.h>
+
+#include <algorithm>
+#include <array>
+
+namespace microflow {
+namespace {
+
+constexpr ZydisMachineMode kMode = ZYDIS_MACHINE_MODE_LONG_64;
+
+struct Decoded {
+  ZydisDecodedInstruction info;
+  std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> operands;
+};
+
+std::optional<Decoded> decode_full(ByteView code) {
+  ZydisDecoder decoder;
+  ZydisDecoderInit(&decoder, kMode, ZYDIS_STACK_WIDTH_64);
+  Decoded decoded{};
+  if (code.empty() ||
+      !ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data(), code.size(), &decoded.info,
+                                           decoded.operands.data()))) {
+    return std::nullopt;
+  }
+  return decoded;
+}
+
+RegisterMask general_mask(ZydisRegister reg) {
+  const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(kMode, reg);
+  if (whole < ZYDIS_REGISTER_RAX || whole > ZYDIS_REGISTER_R15) return 0;
+  return mask_of(static_cast<Register>(whole - ZYDIS_REGISTER_RAX));
+}
+
+bool is_vector_argument(ZydisRegister reg) {
+  const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(kMode, reg);
+  return whole >= ZYDIS_REGISTER_ZMM0 && whole <= ZYDIS_REGISTER_ZMM7;
+}
+
+Flow flow_of(const Decoded& decoded) {
+  const bool direct = decoded.operands[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
+  switch (decoded.info.mnemonic) {
+    case ZYDIS_MNEMONIC_JMP: return direct ? Flow::kJump : Flow::kIndirectJump;
+    case ZYDIS_MNEMONIC_CALL: return direct ? Flow::kCall : Flow::kIndirectCall;
+    case ZYDIS_MNEMONIC_RET: return Flow::kReturn;
+    case ZYDIS_MNEMONIC_UD0:
+    case ZYDIS_MNEMONIC_UD1:
+    case ZYDIS_MNEMONIC_UD2:
+    case ZYDIS_MNEMONIC_HLT:
+    case ZYDIS_MNEMONIC_INT3: return Flow::kStop;
+    default:
+      return decoded.info.meta.category == ZYDIS_CATEGORY_COND_BR && direct ? Flow::kConditionalJump
+                                                                            : Flow::kNext;
+  }
+}
+
+std::optional<uint8_t> condition_of(const ZydisDecodedInstruction& info) {
+  const unsigned row = info.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT ? 0x70 : 0x80;
+  if ((info.opcode & 0xf0U) != row) return std::nullopt;  // loop, jrcxz and xbegin
+  return info.opcode & 0x0f;
+}
+
+bool enters_kernel(const ZydisDecodedInstruction& info) {
+  const ZydisInstructionCategory category = info.meta.category;
+  return category == ZYDIS_CATEGORY_SYSCALL || category == ZYDIS_CATEGORY_INTERRUPT ||
+         category == ZYDIS_CATEGORY_SYSTEM || category == ZYDIS_CATEGORY_IO;
+}
+
+// Kernels refuse lock and legacy segment prefixes. They accept VEX and EVEX, but some look only at
+// the opcode byte and then emulate a vector instruction as if it were a jump or a push.
+bool is_probeable(const ZydisDecodedInstruction& info, Flow flow) {
+  const auto refused = [](const auto& prefix) {
+    return prefix.value == 0xf0 || prefix.value == 0x26 || prefix.value == 0x2e ||
+           prefix.value == 0x36 || prefix.value == 0x3e;
+  };
+  return info.encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY && flow != Flow::kStop &&
+         !enters_kernel(info) &&
+         std::none_of(info.raw.prefixes, info.raw.prefixes + info.raw.prefix_count, refused) &&
+         // Newer kernels turn a probe on a five-byte nop into a call to a page they add.
+         !(info.mnemonic == ZYDIS_MNEMONIC_NOP && info.length > 1);
+}
+
+ProbeKind probe_kind_of(const ZydisDecodedInstruction& info, const Instruction& instruction) {
+  if (!is_probeable(info, instruction.flow)) return ProbeKind::kUnprobeable;
+  if (instruction.condition) return ProbeKind::kBranch;
+  if (instruction.flow == Flow::kJump) return ProbeKind::kJump;
+  if (instruction.flow == Flow::kCall) return ProbeKind::kCall;
+  if (info.mnemonic == ZYDIS_MNEMONIC_NOP) return ProbeKind::kNop;
+  const bool plain = info.length == 1 || (info.length == 2 && info.raw.prefixes[0].value == 0x41);
+  if (info.mnemonic == ZYDIS_MNEMONIC_PUSH && (info.opcode & 0xf8) == 0x50 && plain) {
+    return ProbeKind::kPush;
+  }
+  return ProbeKind::kStepped;
+}
+
+bool is_slow(const ZydisDecodedInstruction& info) {
+  constexpr ZydisInstructionAttributes kRepeatedOrLocked =
+      ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE | ZYDIS_ATTRIB_HAS_LOCK;
+  const ZydisInstructionCategory category = info.meta.category;
+  return (info.attributes & kRepeatedOrLocked) != 0 || enters_kernel(info) ||
+         category == ZYDIS_CATEGORY_X87_ALU || category == ZYDIS_CATEGORY_RDRAND ||
+         category == ZYDIS_CATEGORY_RDSEED ||
+         (category == ZYDIS_CATEGORY_MISC && info.mnemonic != ZYDIS_MNEMONIC_LEA) ||
+         info.mnemonic == ZYDIS_MNEMONIC_DIV || info.mnemonic == ZYDIS_MNEMONIC_IDIV;
+}
+
+void note_operand(const ZydisDecodedOperand& operand, Instruction& instruction) {
+  const bool written = (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
+  if (operand.type == ZYDIS_OPERAND_TYPE_REGISTER) {
+    const RegisterMask mask = general_mask(operand.reg.value);
+    // A partial or conditional write keeps some of the old value, which makes it a read too.
+    const bool keeps_old = operand.size < 32 || operand.actions != ZYDIS_OPERAND_ACTION_WRITE;
+    if (keeps_old) instruction.reads |= mask;
+    if (written) instruction.writes |= mask;
+    if (written && is_vector_argument(operand.reg.value)) instruction.writes_vector_argument = true;
+  } else if (operand.type == ZYDIS_OPERAND_TYPE_MEMORY) {
+    instruction.reads |= general_mask(operand.mem.base) | general_mask(operand.mem.index);
+    if (!written) return;
+    if (operand.mem.base == ZYDIS_REGISTER_RSP && operand.mem.index == ZYDIS_REGISTER_NONE) {
+      instruction.stack_store = operand.mem.disp.value;
+    } else {
+      instruction.stores_elsewhere = true;
+    }
+  }
+}
+
+void note_effects(const Decoded& decoded, Instruction& instruction) {
+  const auto& [info, operands] = decoded;
+  if (info.mnemonic == ZYDIS_MNEMONIC_NOP) return;
+  for (size_t i = 0; i < info.operand_count; ++i) note_operand(operands[i], instruction);
+
+  const bool two_registers = operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+                             operands[1].type == ZYDIS_OPERAND_TYPE_REGISTER;
+  if (info.mnemonic == ZYDIS_MNEMONIC_XOR && two_registers && operands[0].size >= 32 &&
+      operands[0].reg.value == operands[1].reg.value) {
+    instruction.reads = 0;  // the idiom for zero
+  }
+  if ((instruction.writes & mask_of(kRsp)) == 0) return;
+  const bool by_constant =
+      operands[0].size == 64 && operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
+  if (by_constant && info.mnemonic == ZYDIS_MNEMONIC_SUB) {
+    instruction.stack_growth = operands[1].imm.value.s;
+  } else if (by_constant && info.mnemonic == ZYDIS_MNEMONIC_ADD) {
+    instruction.stack_growth = -operands[1].imm.value.s;
+  } else {
+    instruction.stack_growth = std::nullopt;
+  }
+}
+
+}  // namespace
+
+const char* name_of(ProbeKind kind) {
+  static constexpr std::array kNames = {"push", "jcc", "jmp", "call", "nop", "stepped", "none"};
+  return kNames.at(static_cast<size_t>(kind));
+}
+
+std::optional<Instruction> decode(ByteView code, uint64_t address) {
+  const auto decoded = decode_full(code);
+  if (!decoded) return std::nullopt;
+  const ZydisDecodedInstruction& info = decoded->info;
+  Instruction instruction;
+  instruction.address = address;
+  instruction.length = info.length;
+  instruction.flow = flow_of(*decoded);
+  if (instruction.has_target()) {
+    instruction.target = instruction.next() + decoded->operands[0].imm.value.u;
+  }
+  if (instruction.flow == Flow::kConditionalJump) instruction.condition = condition_of(info);
+  instruction.probe_kind = probe_kind_of(info, instruction);
+  instruction.is_padding = info.mnemonic == ZYDIS_MNEMONIC_NOP;
+  instruction.is_slow = is_slow(info);
+  note_effects(*decoded, instruction);
+  return instruction;
+}
+
+std::string disassemble(ByteView code, uint64_t address) {
+  ZydisDisassembledInstruction instruction;
+  if (code.empty() || !ZYAN_SUCCESS(ZydisDisassembleIntel(kMode, address, code.data(), code.size(),
+                                                          &instruction))) {
+    return "(undecodable)";
+  }
+  return instruction.text;
+}
+
+std::string instruction_set_of(ByteView code) {
+  const auto decoded = decode_full(code);
+  if (!decoded || decoded->info.meta.isa_ext == ZYDIS_ISA_EXT_BASE) return "";
+  return ZydisISASetGetString(decoded->info.meta.isa_set);
+}
+
+}  // namespace microflow

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/bytes.h"
+#include "base/registers.h"
+
+namespace microflow {
+
+enum class Flow : uint8_t {
+  kNext,
+  kJump,
+  kConditionalJump,
+  kIndirectJump,
+  kCall,
+  kIndirectCall,
+  kReturn,
+  kStop,  // ud2, hlt, int3
+};
+
+// What the kernel does with an instruction that carries a uprobe. It emulates a few kinds; all
+// others it copies elsewhere and single-steps, which takes a second trap.
+enum class ProbeKind : uint8_t { kPush, kBranch, kJump, kCall, kNop, kStepped, kUnprobeable };
+inline constexpr size_t kProbeKindCount = static_cast<size_t>(ProbeKind::kUnprobeable);
+
+constexpr bool is_emulated(ProbeKind kind) { return kind < ProbeKind::kStepped; }
+const char* name_of(ProbeKind kind);
+
+struct Instruction {
+  uint64_t address = 0;
+  uint8_t length = 0;
+  Flow flow = Flow::kNext;
+  ProbeKind probe_kind = ProbeKind::kStepped;
+  uint64_t target = 0;               // of a direct jump or call
+  std::optional<uint8_t> condition;  // of a jcc, as in its opcode
+  RegisterMask reads = 0;
+  RegisterMask writes = 0;
+  std::optional<int64_t> stack_growth = 0;  // nothing if not a constant
+  std::optional<int64_t> stack_store;       // a store at this offset from rsp
+  bool stores_elsewhere = false;
+  bool writes_vector_argument = false;  // xmm0 to xmm7
+  bool is_padding = false;
+  bool is_slow = false;  // may take far more than a few cycles, even on cached data
+
+  uint64_t next() const { return address + length; }
+  bool has_target() const {
+    return flow == Flow::kJump || flow == Flow::kConditionalJump || flow == Flow::kCall;
+  }
+  bool is_call() const { return flow == Flow::kCall || flow == Flow::kIndirectCall; }
+  bool falls_through() const {
+    return flow == Flow::kNext || flow == Flow::kConditionalJump || is_call();
+  }
+};
+
+// Decodes the instruction that `code` starts with.
+std::optional<Instruction> decode(ByteView code, uint64_t address);
+
+// Intel syntax.
+std::string disassemble(ByteView code, uint64_t address);
+
+// The extension that an instruction belongs to, such as "AVX512F_512"; empty for the base set.
+std::string instruction_set_of(ByteView code);
+
+}  // namespace microflow

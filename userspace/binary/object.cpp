@@ -1,0 +1,38 @@
+#include "binary/object.h"
+
+#include <algorithm>
+
+namespace microflow {
+
+Object::Object(std::shared_ptr<const ElfFile> file)
+    : file_(std::move(file)), symbols_(file_->function_symbols()), unwind_table_(*file_) {}
+
+std::optional<CodeRange> Object::range_holding(uint64_t address) const {
+  auto symbol = std::ranges::upper_bound(symbols_, address, {}, &FunctionSymbol::address);
+  // Aliases share an address, and not all of them need have a size.
+  for (const auto last = symbol; symbol != symbols_.begin();) {
+    --symbol;
+    if (symbol->address != std::prev(last)->address) break;
+    const CodeRange range{symbol->address, symbol->address + symbol->size};
+    if (range.contains(address)) return range;
+  }
+  const auto& ranges = unwind_table_.ranges();
+  const auto after = std::ranges::upper_bound(ranges, address, {}, &CodeRange::start);
+  if (after != ranges.begin() && std::prev(after)->contains(address)) return *std::prev(after);
+  return std::nullopt;
+}
+
+std::optional<std::vector<Instruction>> Object::decode_range(CodeRange range) const {
+  const ByteView rest = file_->code_from(range.start);
+  if (rest.size() < range.end - range.start) return std::nullopt;
+  const ByteView code = rest.first(range.end - range.start);
+  std::vector<Instruction> instructions;
+  for (uint64_t address = range.start; address < range.end; address = instructions.back().next()) {
+    const auto instruction = decode(code.subspan(address - range.start), address);
+    if (!instruction) return std::nullopt;
+    instructions.push_back(*instruction);
+  }
+  return instructions;
+}
+
+}  // namespace microflow

@@ -1,0 +1,101 @@
+#include "collect/bpf_collector.h"
+
+#include <bpf/libbpf.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "collect/privilege.h"
+#include "collector.skel.h"
+#include "stats/histogram.h"
+
+namespace microflow {
+namespace {
+
+static_assert(MF_BUCKETS == Histogram::kBucketCount);
+
+constexpr uint64_t kMaxHistogramBytes = 96 << 20;
+
+int print_if_debugging(libbpf_print_level level, const char* format, va_list arguments) {
+  if (level == LIBBPF_DEBUG || std::getenv("MICROFLOW_DEBUG") == nullptr) return 0;
+  return std::vfprintf(stderr, format, arguments);
+}
+
+MemoryMapping map_array(const bpf_map* map) {
+  return {bpf_map__fd(map), size_t{bpf_map__value_size(map)} * bpf_map__max_entries(map),
+          PROT_READ | PROT_WRITE};
+}
+
+size_t possible_cpus() {
+  const int count = libbpf_num_possible_cpus();
+  if (count <= 0) fail("cannot count the CPUs; is /sys mounted?");
+  return count;
+}
+
+}  // namespace
+
+void BpfCollector::Closer::operator()(collector_bpf* skeleton) const {
+  collector_bpf__destroy(skeleton);
+}
+
+BpfCollector::BpfCollector(UprobeMethod method, size_t function_count)
+    : method_(method), function_count_(function_count), cpu_count_(possible_cpus()) {
+  const uint64_t bytes_per_function = 2 * cpu_count_ * sizeof(mf_histogram);
+  const size_t most = std::min<size_t>(MF_MAX_FUNCTIONS, kMaxHistogramBytes / bytes_per_function);
+  if (function_count > most) {
+    fail("{} functions are too many: with {} the limit is {}", function_count,
+         count_of(cpu_count_, "CPU"), most);
+  }
+  libbpf_set_print(print_if_debugging);
+  skeleton_.reset(collector_bpf__open());
+  if (!skeleton_) fail_errno("cannot open the BPF program");
+  const auto& maps = skeleton_->maps;
+  skeleton_->rodata->function_count = function_count_;
+  skeleton_->rodata->cpu_count = cpu_count_;
+  bpf_map__set_max_entries(maps.functions, function_count_ + kProbeKindCount);
+  bpf_map__set_max_entries(maps.histograms, 2 * function_count_ * cpu_count_);
+  bpf_map__set_max_entries(maps.cpus, cpu_count_);
+  if (method == UprobeMethod::kMultiLink) {
+    bpf_program__set_expected_attach_type(skeleton_->progs.on_probe,
+                                          static_cast<bpf_attach_type>(kUprobeMultiAttachType));
+  }
+  if (collector_bpf__load(skeleton_.get()) != 0) {
+    const int error = errno;
+    if (error == EPERM) fail_without_bpf_privilege("load the BPF program");
+    if (::access("/sys/kernel/btf/vmlinux", R_OK) != 0) {
+      fail("this kernel has no BTF: it must be built with CONFIG_DEBUG_INFO_BTF");
+    }
+    errno = error;
+    fail_errno(
+        "the kernel refused the BPF program, which needs Linux 5.15 or later (set "
+        "MICROFLOW_DEBUG=1 to see why)");
+  }
+  sites_ = map_array(maps.sites);
+  functions_ = map_array(maps.functions);
+  histograms_ = map_array(maps.histograms);
+  cpus_ = map_array(maps.cpus);
+}
+
+mf_control& BpfCollector::control() const { return skeleton_->bss->control; }
+
+int BpfCollector::events_fd() const { return bpf_map__fd(skeleton_->maps.events); }
+int BpfCollector::frames_fd() const { return bpf_map__fd(skeleton_->maps.frames); }
+int BpfCollector::samples_fd() const { return bpf_map__fd(skeleton_->maps.samples); }
+int BpfCollector::return_sites_fd() const { return bpf_map__fd(skeleton_->maps.return_sites); }
+
+uint32_t BpfCollector::new_site() {
+  const uint32_t index = site_count_++;
+  if (index >= MF_MAX_SITES)
+    fail("these functions need more than the limit of {} probes", MF_MAX_SITES);
+  return index;
+}
+
+bool BpfCollector::attach(const UprobeRequest& request, Links& links) const {
+  return attach_uprobes(method_, bpf_program__fd(skeleton_->progs.on_probe), request, links);
+}
+
+}  // namespace microflow

@@ -1,0 +1,73 @@
+// Measures what probes cost, by probing empty functions of our own with the same BPF program.
+//
+// The cost differs between CPUs and drifts by tens of percent, so it is measured on the CPUs where
+// the target's calls run, while they run. That takes the CPU from the target, so a burst is only a
+// few calls, and its time is charged as overhead.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <set>
+
+#include "base/cpu_set.h"
+#include "base/worker.h"
+#include "collect/bpf_collector.h"
+#include "recording/model.h"
+
+namespace microflow {
+
+class Calibrator {
+ public:
+  // Returns after a first measurement on the calling thread's CPU.
+  Calibrator(BpfCollector& collector, std::set<ProbeKind> kinds);
+
+  // Asks for a burst on each of `cpus` that has not had one lately, and returns at once.
+  void request(const CpuSet& cpus);
+  // Waits a short while for the bursts asked for so far.
+  void wait();
+
+  // For calls on `cpu` since that time, whose clock started on that kind of instruction.
+  ProbeFloor floor(int cpu, ProbeKind kind, int64_t since_ns) const;
+  // The time that a thread loses to that many emulated and stepped traps.
+  double cost_ns(std::array<int, 2> traps) const;
+  // The most time taken from any one CPU since the last call.
+  int64_t take_stolen_ns();
+
+  Links release_links() { return std::move(links_); }
+
+ private:
+  struct Sample {
+    int64_t time_ns;
+    double floor_ns;
+    double total_ns;  // the whole call, as its caller sees it
+  };
+
+  struct CpuState {
+    std::map<ProbeKind, std::deque<Sample>> samples;
+    int64_t requested_ns = 0;
+    int64_t stolen_ns = 0;
+  };
+
+  void attach();
+  void serve(const std::stop_token& stop);
+  void burst();
+  std::array<double, 2> trap_costs(const CpuState& cpu) const;
+
+  BpfCollector& collector_;
+  std::set<ProbeKind> kinds_;
+  Links links_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::map<int, CpuState> cpus_;
+  int latest_cpu_ = 0;
+  CpuSet wanted_;
+  std::optional<int64_t> busy_since_ns_;
+  std::atomic<pid_t> thread_id_ = 0;
+  std::optional<Worker> worker_;
+};
+
+}  // namespace microflow

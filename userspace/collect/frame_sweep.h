@@ -1,0 +1,16 @@
+#pragma once
+
+#include "collect/bpf_collector.h"
+#include "collect/probe_set.h"
+
+namespace microflow {
+
+// Calls that have begun and have not been counted as anything else yet.
+uint64_t count_frames(const BpfCollector& collector);
+
+// BPF notices a call that never returned when the next one takes its place on the stack. This
+// finds the rest: those whose process is gone, or whose return address has been overwritten.
+// The exit probes must still be attached.
+void sweep_dead_frames(const BpfCollector& collector, const ProcessTable& processes);
+
+}  // namespace microflow

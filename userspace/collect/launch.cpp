@@ -1,0 +1,133 @@
+#include "collect/launch.h"
+
+#include <elf.h>
+#include <sys/ptrace.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/file.h"
+
+namespace microflow {
+namespace {
+
+constexpr int kSignalledBase = 128;
+
+struct ChildFailure {
+  int error = 0;
+  int in_ptrace = 0;
+};
+
+int shell_status(int status) {
+  return WIFEXITED(status) ? WEXITSTATUS(status) : kSignalledBase + WTERMSIG(status);
+}
+
+uint64_t entry_point(pid_t pid) {
+  const std::string text = try_read_text(fmt::format("/proc/{}/auxv", pid)).value_or("");
+  const ByteView vector(reinterpret_cast<const uint8_t*>(text.data()), text.size());
+  for (size_t offset = 0; const auto pair = load<Elf64_auxv_t>(vector, offset);
+       offset += sizeof *pair) {
+    if (pair->a_type == AT_ENTRY) return pair->a_un.a_val;
+  }
+  fail("the command is not an x86-64 program");
+}
+
+[[noreturn]] void become_command(char* const* arguments, int report_fd) {
+  ChildFailure failure;
+  failure.in_ptrace = ::ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) != 0 ? 1 : 0;
+  if (failure.in_ptrace == 0) ::execvp(arguments[0], arguments);
+  failure.error = errno;
+  [[maybe_unused]] const ssize_t written = ::write(report_fd, &failure, sizeof failure);
+  ::_exit(1);
+}
+
+}  // namespace
+
+LaunchedCommand::LaunchedCommand(const std::vector<std::string>& command) {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
+  arguments.push_back(nullptr);
+
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) fail_errno("cannot create a pipe");
+  const UniqueFd report(ends[0]);
+  UniqueFd child_end(ends[1]);
+  pid_ = ::fork();
+  if (pid_ < 0) fail_errno("cannot start {}", command.front());
+  if (pid_ == 0) become_command(arguments.data(), child_end.get());
+  child_end.reset();
+  held_ = true;
+  try {
+    ChildFailure failure;
+    if (::read(report.get(), &failure, sizeof failure) > 0) {
+      errno = failure.error;
+      if (failure.in_ptrace != 0) fail_errno("cannot hold {} with ptrace; use -p", command.front());
+      fail_errno("cannot run {}", command.front());
+    }
+    run_to_entry_point(command.front());
+  } catch (...) {
+    kill_if_held();
+    throw;
+  }
+}
+
+LaunchedCommand::~LaunchedCommand() { kill_if_held(); }
+
+void LaunchedCommand::kill_if_held() {
+  if (!std::exchange(held_, false)) return;
+  ::kill(pid_, SIGKILL);
+  ::waitpid(pid_, nullptr, 0);
+}
+
+void LaunchedCommand::wait_for_trap(const std::string& name) {
+  while (true) {
+    int status = 0;
+    if (::waitpid(pid_, &status, 0) < 0) fail_errno("cannot wait for {}", name);
+    if (!WIFSTOPPED(status)) {
+      held_ = false;
+      fail("{} ended with status {} while it was being loaded", name, shell_status(status));
+    }
+    if (WSTOPSIG(status) == SIGTRAP) return;
+    ::ptrace(PTRACE_CONT, pid_, nullptr, WSTOPSIG(status));
+  }
+}
+
+void LaunchedCommand::run_to_entry_point(const std::string& name) {
+  const auto check = [&](int64_t result) {
+    if (result != 0) fail_errno("cannot hold {} at its start", name);
+  };
+  wait_for_trap(name);
+  // If we die now, the command must not be left to meet our breakpoint.
+  check(::ptrace(PTRACE_SETOPTIONS, pid_, nullptr, PTRACE_O_EXITKILL));
+  const uint64_t entry = entry_point(pid_);
+  const uint64_t original = ::ptrace(PTRACE_PEEKTEXT, pid_, entry, nullptr);
+  check(::ptrace(PTRACE_POKETEXT, pid_, entry, (original & ~uint64_t{0xff}) | 0xcc));
+  check(::ptrace(PTRACE_CONT, pid_, nullptr, nullptr));
+  wait_for_trap(name);
+  user_regs_struct registers{};
+  check(::ptrace(PTRACE_GETREGS, pid_, nullptr, &registers));
+  if (registers.rip != entry + 1)
+    fail("{} trapped or ran another program while being loaded", name);
+  registers.rip = entry;
+  check(::ptrace(PTRACE_SETREGS, pid_, nullptr, &registers));
+  check(::ptrace(PTRACE_POKETEXT, pid_, entry, original));
+}
+
+void LaunchedCommand::release() {
+  if (::ptrace(PTRACE_DETACH, pid_, nullptr, nullptr) != 0) fail_errno("cannot let the command go");
+  held_ = false;
+}
+
+std::optional<int> LaunchedCommand::exit_status() {
+  int status = 0;
+  if (!exit_status_ && ::waitpid(pid_, &status, WNOHANG) == pid_)
+    exit_status_ = shell_status(status);
+  return exit_status_;
+}
+
+}  // namespace microflow

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "binary/elf_file.h"
+#include "collect/process.h"
+#include "replay/memory_source.h"
+
+namespace microflow {
+
+struct UsedMapping {
+  Mapping mapping;
+  std::shared_ptr<const ElfFile> code;  // null for data
+};
+
+// One address space of a running process, as shadow runs see it.
+class LiveMemory : public MemorySource {
+ public:
+  explicit LiveMemory(std::shared_ptr<const Process> process);
+
+  // Call before each shadow run. False once the process has exited, has run another program, or
+  // has replaced code that calls have entered.
+  bool begin_call();
+  bool is_same_program() const { return image_.is_current(); }
+
+  std::optional<CodeImage> code_at(Address address) override;
+  std::optional<Page> page_at(Address page) override;
+  Verdict explain_missing(Address address) override;
+
+  // Those that calls have touched since the last time.
+  std::vector<UsedMapping> take_used_mappings() { return std::exchange(newly_used_, {}); }
+
+ private:
+  struct Known {
+    MapEntry entry;
+    std::shared_ptr<const ElfFile> code;
+  };
+
+  void read_map();
+  const Known* find(Address address);
+  std::shared_ptr<const ElfFile> open_code(const MapEntry& entry) const;
+
+  std::shared_ptr<const Process> process_;
+  ProgramImage image_;
+  MemoryMap map_;
+  int64_t map_read_ns_ = 0;
+  int64_t call_began_ns_ = 0;
+  bool code_replaced_ = false;
+  std::map<Address, Known> known_;
+  std::vector<UsedMapping> newly_used_;
+};
+
+}  // namespace microflow

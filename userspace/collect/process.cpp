@@ -1,0 +1,127 @@
+#include "collect/process.h"
+
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "collect/privilege.h"
+
+namespace microflow {
+namespace {
+
+// PAGEMAP_SCAN, from Linux 6.7. The alternative, smaps, locks the target while it walks every page.
+struct PagemapScan {
+  uint64_t size = sizeof(PagemapScan);
+  uint64_t flags = 0;
+  uint64_t start = 0;
+  uint64_t end = 0;
+  uint64_t walk_end = 0;
+  uint64_t regions = 0;
+  uint64_t region_count = 1;
+  uint64_t max_pages = 0;
+  uint64_t inverted_categories = 0;
+  uint64_t required_categories = 1 << 6;  // huge
+  uint64_t any_categories = 0;
+  uint64_t returned_categories = 1 << 6;
+};
+
+// Looks before it opens, since opening a device can have effects.
+UniqueFd open_if_regular(const std::string& path, std::optional<uint64_t> inode) {
+  const UniqueFd handle(::open(path.c_str(), O_PATH | O_CLOEXEC));
+  struct stat status {};
+  if (!handle || ::fstat(handle.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      status.st_ino != inode.value_or(status.st_ino)) {
+    return {};
+  }
+  return UniqueFd(
+      ::open(fmt::format("/proc/self/fd/{}", handle.get()).c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+}  // namespace
+
+Process::Process(pid_t pid)
+    : pid_(pid), pidfd_(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))) {
+  if (!pidfd_) {
+    const int error = errno;
+    const std::string status = try_read_text(proc_path("status")).value_or("");
+    const auto leader = parse_unsigned(field_value(status, "Tgid"));
+    if (!leader) fail("there is no process {}", pid);
+    if (*leader != static_cast<uint64_t>(pid)) {
+      fail("{} is a thread of process {}; give that, and all its threads are recorded", pid,
+           *leader);
+    }
+    errno = error;
+    fail_errno("cannot open process {}", pid);
+  }
+  if (has_exited()) fail("process {} has exited", pid);
+  const auto maps = try_read_text(proc_path("maps"));
+  if (!maps && errno != ENOENT && errno != ESRCH) fail_without_access_to(pid);
+  if (!maps || maps->empty()) {
+    fail("process {} has no memory: it is a kernel thread, or its main thread has exited", pid);
+  }
+}
+
+std::string Process::proc_path(std::string_view name) const {
+  return fmt::format("/proc/{}/{}", pid_, name);
+}
+
+std::string Process::name() const {
+  return std::string(trim(try_read_text(proc_path("comm")).value_or("")));
+}
+
+std::string Process::executable() const { return try_read_link(proc_path("exe")).value_or(""); }
+
+MemoryMap Process::memory_map() const {
+  const std::string text = try_read_text(proc_path("maps")).value_or("");
+  // Once it has exited, the number may be another process's.
+  return has_exited() ? MemoryMap() : parse_memory_map(text);
+}
+
+// Unlike /proc/PID/mem, this never reads device memory, where a read can have effects.
+bool Process::read(Address address, std::span<uint8_t> into) const {
+  const iovec local{into.data(), into.size()};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel reads it in the other process
+  const iovec remote{reinterpret_cast<void*>(address.value()), into.size()};
+  return ::process_vm_readv(pid_, &local, 1, &remote, 1, 0) == std::ssize(into);
+}
+
+std::optional<uint64_t> Process::read_word(Address address) const {
+  std::array<uint8_t, sizeof(uint64_t)> bytes{};
+  return read(address, bytes) ? load<uint64_t>(bytes) : std::nullopt;
+}
+
+std::optional<uint64_t> Process::page_size_at(Address address) const {
+  constexpr uint64_t kHugePageSize = 2 << 20;
+  const UniqueFd pagemap(::open(proc_path("pagemap").c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<uint64_t, 3> region{};
+  PagemapScan scan{.start = address.page().value(),
+                   .end = address.page().value() + kPageSize,
+                   .regions = reinterpret_cast<uint64_t>(region.data())};
+  const int found = ::ioctl(pagemap.get(), _IOWR('f', 16, PagemapScan), &scan);
+  if (found < 0) return std::nullopt;
+  return found > 0 ? kHugePageSize : kPageSize;
+}
+
+UniqueFd Process::open_mapped_file(const MapEntry& entry) const {
+  const std::string name =
+      fmt::format("map_files/{:x}-{:x}", entry.range.start.value(), entry.range.end.value());
+  if (UniqueFd fd = open_if_regular(proc_path(name), std::nullopt)) return fd;
+  // That takes CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE. These need the inode to confirm them.
+  if (UniqueFd fd = open_if_regular(proc_path("exe"), entry.inode)) return fd;
+  return open_if_regular(proc_path("root") + entry.path, entry.inode);
+}
+
+// An open /proc/PID/maps belongs to one address space, and reads as empty once that is gone.
+ProgramImage::ProgramImage(const Process& process)
+    : maps_(::open(process.proc_path("maps").c_str(), O_RDONLY | O_CLOEXEC)) {}
+
+bool ProgramImage::is_current() const {
+  char first = 0;
+  return ::pread(maps_.get(), &first, 1, 0) == 1;
+}
+
+}  // namespace microflow

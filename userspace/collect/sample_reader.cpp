@@ -1,0 +1,101 @@
+#include "collect/sample_reader.h"
+
+#include <bpf/libbpf.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace microflow {
+namespace {
+
+// Calls whose end we never hear of must not pile up.
+constexpr size_t kMaxInFlight = 2048;
+// Past this, events stay in the ring buffer, and BPF counts what does not fit as lost.
+constexpr size_t kMaxAtOnce = 2048;
+
+}  // namespace
+
+void SampleReader::Closer::operator()(ring_buffer* ring) const { ring_buffer__free(ring); }
+
+SampleReader::SampleReader(const BpfCollector& collector) : collector_(collector) {
+  const auto callback = [](void* context, void* data, size_t size) {
+    auto* reader = static_cast<SampleReader*>(context);
+    reader->on_event({static_cast<const uint8_t*>(data), size});
+    return reader->finished_.size() < kMaxAtOnce ? 0 : -EAGAIN;
+  };
+  ring_.reset(ring_buffer__new(collector.events_fd(), callback, this, nullptr));
+  if (!ring_) fail_errno("cannot map the BPF ring buffer");
+}
+
+void SampleReader::read(int timeout_ms) {
+  if (ring_buffer__consume(ring_.get()) == 0 && timeout_ms > 0) {
+    ring_buffer__poll(ring_.get(), timeout_ms);
+  }
+}
+
+void SampleReader::on_event(ByteView bytes) {
+  const auto header = load<mf_event>(bytes).value_or(mf_event{MF_EVENT_ABANDONED, 0, 0});
+  switch (header.type) {
+    case MF_EVENT_ENTRY:
+      if (const auto event = load<mf_entry_event>(bytes)) on_entry(*event);
+      break;
+    case MF_EVENT_BUFFER:
+      if (const auto event = load<mf_buffer_event>(bytes))
+        on_buffer(*event, bytes.subspan(sizeof *event));
+      break;
+    case MF_EVENT_EXIT:
+      if (const auto event = load<mf_exit_event>(bytes)) on_exit(*event);
+      break;
+    case MF_EVENT_RETURN_SITE:
+      if (const auto event = load<mf_return_site_event>(bytes))
+        return_sites_.push_back(event->site);
+      break;
+    default: in_flight_.erase(header.sample);
+  }
+}
+
+void SampleReader::on_entry(const mf_entry_event& event) {
+  if (in_flight_.size() >= kMaxInFlight) in_flight_.erase(in_flight_.begin());
+  Sample& sample = in_flight_[event.header.sample];
+  sample.function = event.header.function;
+  sample.process = event.process;
+  Call& call = sample.call;
+  const std::string_view name(event.thread_name, sizeof event.thread_name);
+  call.thread = {static_cast<int>(event.thread), std::string(name.substr(0, name.find('\0'))),
+                 event.tls_base};
+  call.single_threaded = event.thread_count == 1;
+  call.entry = Address(event.entry);
+  std::ranges::copy(event.registers, call.registers.general.begin());
+}
+
+void SampleReader::on_buffer(const mf_buffer_event& event, ByteView bytes) {
+  const auto sample = in_flight_.find(event.header.sample);
+  if (sample == in_flight_.end()) return;
+  std::vector<Buffer>& buffers = sample->second.call.buffers;
+  bytes = bytes.first(std::min<size_t>(bytes.size(), event.size));
+  if (event.at_exit == 0) {
+    buffers.push_back({event.index, Address(event.address), {bytes.begin(), bytes.end()}, {}});
+  } else if (const auto buffer = std::ranges::find(buffers, event.index, &Buffer::slot);
+             buffer != buffers.end()) {
+    buffer->at_exit.emplace(bytes.begin(), bytes.end());
+  }
+}
+
+void SampleReader::on_exit(const mf_exit_event& event) {
+  auto found = in_flight_.extract(event.header.sample);
+  if (!found) {
+    ++shared(collector_.function(event.header.function).lost);
+    return;
+  }
+  Sample& sample = finished_.emplace_back(std::move(found.mapped()));
+  sample.key = event.key;
+  Call& call = sample.call;
+  call.weight = static_cast<double>(MF_KEY_RANGE) / static_cast<double>(event.threshold);
+  call.start_ns = static_cast<int64_t>(event.start_ns);
+  call.raw_latency_ns = event.latency_ns;
+  call.cpu = static_cast<int>(event.cpu);
+  call.returned = {event.rax, event.rdx};
+}
+
+}  // namespace microflow

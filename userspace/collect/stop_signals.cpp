@@ -1,0 +1,68 @@
+#include "collect/stop_signals.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace microflow {
+namespace {
+
+// perf runs us as a child and forwards no signals, so its death has to stand for SIGTERM. Any other
+// parent may exit freely, as a shell does after `nohup`.
+void stop_when_perf_dies() {
+  const pid_t parent = ::getppid();
+  const std::string program = try_read_link(fmt::format("/proc/{}/exe", parent)).value_or("");
+  const std::string_view name = base_name(program);
+  if (name != "perf" && !name.starts_with("perf_")) return;
+  ::prctl(PR_SET_PDEATHSIG, SIGTERM);
+  if (::getppid() != parent) ::kill(::getpid(), SIGTERM);
+}
+
+}  // namespace
+
+StopSignals::StopSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  // A blocked signal is queued even if it is ignored, which would defeat `nohup`.
+  struct sigaction hang_up {};
+  ::sigaction(SIGHUP, nullptr, &hang_up);
+  if (hang_up.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);
+  fd_ = UniqueFd(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (!fd_) fail_errno("cannot receive signals");
+  // These two become failed writes.
+  sigaddset(&signals, SIGPIPE);
+  sigaddset(&signals, SIGXFSZ);
+  ::pthread_sigmask(SIG_BLOCK, &signals, &before_);
+  stop_when_perf_dies();
+}
+
+StopSignals::~StopSignals() {
+  ::prctl(PR_SET_PDEATHSIG, 0);
+  // Signals that came while we were finishing have had their effect.
+  sigset_t pending;
+  const timespec no_wait{};
+  ::sigpending(&pending);
+  while (::sigtimedwait(&pending, nullptr, &no_wait) > 0) {
+  }
+  ::pthread_sigmask(SIG_SETMASK, &before_, nullptr);
+}
+
+StopSignals::Event StopSignals::wait(int64_t timeout_ns, int other_fd) {
+  std::array<pollfd, 2> watched = {{{fd_.get(), POLLIN, 0}, {other_fd, POLLIN, 0}}};
+  const timespec timeout = to_timespec(std::max<int64_t>(timeout_ns, 0));
+  ::ppoll(watched.data(), watched.size(), &timeout, nullptr);
+  signalfd_siginfo signal{};
+  if (watched[0].revents != 0 && ::read(fd_.get(), &signal, sizeof signal) > 0) return Event::kStop;
+  return watched[1].revents != 0 ? Event::kOtherFd : Event::kNone;
+}
+
+}  // namespace microflow

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <csignal>
+#include <cstdint>
+#include <vector>
+
+#include "base/file.h"
+
+namespace microflow {
+
+// Turns the signals that end a recording into events, so that the file can be finished. Make it
+// before any thread, since threads inherit the mask.
+class StopSignals {
+ public:
+  enum class Event : uint8_t { kNone, kStop, kOtherFd };
+
+  StopSignals();
+  StopSignals(const StopSignals&) = delete;
+  StopSignals& operator=(const StopSignals&) = delete;
+  ~StopSignals();
+
+  // Returns early on a signal, or when `other_fd` becomes readable.
+  Event wait(int64_t timeout_ns, int other_fd = -1);
+
+ private:
+  sigset_t before_{};
+  UniqueFd fd_;
+};
+
+}  // namespace microflow

@@ -1,0 +1,130 @@
+// A thin, throwing layer over SQLite.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/bytes.h"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace microflow {
+
+class Database;
+
+// A statement being executed. Columns are read in order.
+class Rows {
+ public:
+  Rows(const Database& database, sqlite3_stmt* statement)
+      : database_(database), statement_(statement) {}
+  Rows(Rows&& other) noexcept
+      : database_(other.database_), statement_(std::exchange(other.statement_, nullptr)) {}
+  ~Rows();
+
+  bool next();
+
+  int64_t integer();
+  uint64_t bits() { return static_cast<uint64_t>(integer()); }
+  // Fails on a negative number.
+  uint64_t count();
+  // Fails on an infinite number.
+  double real();
+  std::string text();
+  // Valid until next().
+  ByteView blob();
+
+  // True, skipping the column, if it is NULL.
+  bool skip_null();
+
+  template <typename Read>
+  auto optional(Read read) -> std::optional<decltype((this->*read)())> {
+    if (skip_null()) return std::nullopt;
+    return (this->*read)();
+  }
+
+  // A blob that holds exactly one T.
+  template <typename T>
+  T packed() {
+    T value;
+    std::memcpy(&value, blob_of_size(sizeof(T)).data(), sizeof(T));
+    return value;
+  }
+
+ private:
+  friend class Database;
+
+  ByteView blob_of_size(size_t size);
+  [[noreturn]] void fail_column(std::string_view problem) const;
+
+  void bind(int index, std::integral auto value) {
+    bind_integer(index, static_cast<int64_t>(value));
+  }
+  void bind(int index, double value);
+  void bind(int index, std::string_view value);
+  void bind(int index, ByteView value);
+  template <typename T>
+  void bind(int index, const std::optional<T>& value) {
+    if (value) bind(index, *value);
+  }
+  void bind_integer(int index, int64_t value);
+
+  const Database& database_;
+  sqlite3_stmt* statement_;
+  int column_ = 0;
+};
+
+class Database {
+ public:
+  enum class Access : uint8_t { kRead, kWrite };
+
+  // The file must exist. `name` is what messages call it.
+  Database(const std::string& path, std::string name, Access access);
+
+  // Several statements, without parameters.
+  void execute(const std::string& script);
+
+  // `sql` must be a literal: prepared statements are cached by its address.
+  template <typename... Args>
+  Rows query(const char* sql, const Args&... args) {
+    Rows rows(*this, prepare(sql));
+    [[maybe_unused]] int index = 0;
+    (rows.bind(++index, args), ...);
+    return rows;
+  }
+
+  // Returns the ID of the last row inserted.
+  template <typename... Args>
+  int64_t run(const char* sql, const Args&... args) {
+    query(sql, args...).next();
+    return last_row_id();
+  }
+
+  // Overwrites `destination` with this database.
+  void copy_to(Database& destination);
+
+  const std::string& name() const { return name_; }
+  [[noreturn]] void fail_damaged(std::string_view problem) const;
+  [[noreturn]] void fail_last() const;
+
+ private:
+  struct Closer {
+    void operator()(sqlite3* connection) const;
+    void operator()(sqlite3_stmt* statement) const;
+  };
+
+  sqlite3_stmt* prepare(const char* sql);
+  int64_t last_row_id() const;
+
+  std::string name_;
+  std::unique_ptr<sqlite3, Closer> connection_;
+  std::map<const char*, std::unique_ptr<sqlite3_stmt, Closer>> statements_;
+};
+
+}  // namespace microflow

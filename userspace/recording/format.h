@@ -1,0 +1,33 @@
+// What marks a file as a recording, and how bulk data in it is packed.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "base/bytes.h"
+#include "recording/database.h"
+
+namespace microflow {
+
+inline constexpr uint32_t kApplicationId = 0x4d464c57;  // "MFLW"
+inline constexpr uint32_t kFormatVersion = 1;
+
+inline constexpr uint64_t kObjectChunkSize = 1 << 20;
+inline constexpr uint64_t kMaxObjectSize = uint64_t{4} << 30;
+// Of distinct pages before compression. A replay holds them all in memory.
+inline constexpr uint64_t kMaxCapturedBytes = uint64_t{1} << 30;
+
+// Makes an empty database an empty recording.
+void create_schema(Database& database);
+
+// Fails, naming the cause, unless `path` is a whole recording that this version can read.
+Database open_recording(const std::string& path);
+
+Bytes compress(ByteView bytes);
+// False unless `packed` holds exactly as many bytes as `into`.
+bool decompress(ByteView packed, std::span<uint8_t> into);
+
+uint64_t hash_of(ByteView bytes, uint64_t seed = 0);
+
+}  // namespace microflow

@@ -1,0 +1,232 @@
+#include "recording/recording.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "recording/format.h"
+
+namespace microflow {
+namespace {
+
+// Says which file a parser's complaint is about.
+template <typename Parse>
+auto parse_in(const Database& database, Parse parse) {
+  try {
+    return parse();
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).starts_with(database.name())) throw;
+    database.fail_damaged(error.what());
+  }
+}
+
+}  // namespace
+
+Recording::Recording(const std::string& path) : database_(open_recording(path)) {}
+
+Run Recording::run(RowId id) {
+  Rows row = database_.query(
+      "SELECT kind, started_unix_ns, finished, host, kernel, cpu_model, cpu_signature, "
+      "cpu_features, command, capture, budget FROM runs WHERE id = ?",
+      id);
+  if (!row.next()) database_.fail_damaged(fmt::format("run {} is missing", id));
+  Run run;
+  run.id = id;
+  run.kind = row.text();
+  run.started_unix_ns = row.integer();
+  run.finished = row.integer() != 0;
+  run.host = {row.text(), row.text(), row.text(), row.text(), row.text()};
+  run.command = row.text();
+  run.capture = parse_in(database_, [&] { return parse_capture_mode(row.text()); });
+  run.budget = row.optional(&Rows::real);
+  for (Rows label = database_.query("SELECT key, value FROM labels WHERE run = ?", id);
+       label.next();) {
+    const std::string key = label.text();
+    run.labels[key] = label.text();
+  }
+  return run;
+}
+
+RunTimes Recording::times(RowId run) {
+  Rows row = database_.query(
+      "SELECT total(duration_ns), total(probed_ns), total(overhead_ns) FROM intervals WHERE run = "
+      "?",
+      run);
+  row.next();
+  return {row.real(), row.real(), row.real()};
+}
+
+std::vector<Function> Recording::functions() {
+  std::vector<Function> functions;
+  for (Rows row = database_.query(
+           "SELECT id, run, name, symbol, object, address, unseen_registers, return_mask, "
+           "signature, notes FROM functions ORDER BY id");
+       row.next();) {
+    Function& function = functions.emplace_back();
+    function.id = row.integer();
+    function.run = row.integer();
+    function.name = row.text();
+    function.symbol = row.text();
+    function.object = row.integer();
+    function.address = row.bits();
+    function.unseen_registers = static_cast<RegisterMask>(row.bits());
+    function.return_mask = row.optional(&Rows::packed<ReturnRegisters>);
+    function.signature = row.text();
+    const std::string notes = row.text();
+    for (const std::string_view note : split(notes, '\n')) {
+      if (!note.empty()) function.notes.emplace_back(note);
+    }
+  }
+  return functions;
+}
+
+CallCounts Recording::counts(RowId function) {
+  CallCounts total;
+  for (Rows row = database_.query("SELECT entries, completed, abandoned, unpaired, lost FROM "
+                                  "call_counts WHERE function = ?",
+                                  function);
+       row.next();) {
+    total += {row.count(), row.count(), row.count(), row.count(), row.count()};
+  }
+  return total;
+}
+
+void Recording::for_each_histogram(RowId function,
+                                   const std::function<void(const CpuHistogram&)>& visit) {
+  for (Rows row = database_.query(
+           "SELECT cpu, min_ns, max_ns, buckets, nested_cost_ns, floor_ns, floor_uncertainty_ns, "
+           "floor_is_local FROM histograms WHERE function = ?",
+           function);
+       row.next();) {
+    CpuHistogram histogram;
+    histogram.function = function;
+    histogram.cpu = static_cast<int>(row.integer());
+    const uint64_t min = row.count();
+    const uint64_t max = row.count();
+    histogram.raw = parse_in(database_, [&] { return Histogram::decode(row.blob(), min, max); });
+    histogram.nested_cost_ns = row.count();
+    histogram.floor = {row.real(), row.real(), row.integer() != 0};
+    visit(histogram);
+  }
+}
+
+MemoryHeld Recording::memory_held() {
+  Rows row = database_.query(
+      "SELECT (SELECT count(*) FROM pages), "
+      "(SELECT coalesce(sum(length(at_entry)), 0) FROM call_buffers), "
+      "(SELECT count(hash) FROM objects)");
+  row.next();
+  return {row.count(), row.count(), row.count()};
+}
+
+std::vector<Call> Recording::calls(RowId function) {
+  std::vector<Call> calls;
+  for (Rows row = database_.query(
+           "SELECT calls.id, space, tid, threads.name, tls_base, origin, weight, least_weight, "
+           "start_ns, cpu, raw_latency_ns, latency_ns, single_threaded, entry, registers, "
+           "vector_registers, returned, status, detail, compared_return, compared_bytes, "
+           "wrote_long_lived FROM calls LEFT JOIN threads ON threads.id = thread "
+           "JOIN functions ON functions.id = function WHERE function = ? ORDER BY start_ns, "
+           "calls.id",
+           function);
+       row.next();) {
+    Call& call = calls.emplace_back();
+    call.id = row.integer();
+    call.function = function;
+    call.space = row.integer();
+    call.thread = {static_cast<int>(row.integer()), row.text(), row.bits()};
+    call.origin = parse_in(database_, [&] { return parse_origin(row.text()); });
+    call.weight = row.real();
+    const double least_weight = row.real();
+    if (stands_for_production(call.origin)) call.weight = std::max(call.weight, least_weight);
+    if (call.weight <= 0 || call.weight > 1e18) database_.fail_damaged("a call's weight is absurd");
+    call.start_ns = row.integer();
+    call.cpu = static_cast<int>(row.integer());
+    call.raw_latency_ns = row.optional(&Rows::integer);
+    call.latency_ns = row.optional(&Rows::real);
+    call.single_threaded = row.integer() != 0;
+    call.entry = Address(row.bits());
+    call.registers = row.packed<Registers>();
+    call.vector_registers = row.optional(&Rows::packed<VectorRegisters>);
+    call.returned = row.packed<ReturnRegisters>();
+    const Status status = parse_in(database_, [&] { return parse_status(row.text()); });
+    call.verdict = {status, row.text(), row.integer() != 0, row.count(), row.integer() != 0};
+    call.buffers = buffers(call.id);
+  }
+  return calls;
+}
+
+std::vector<Buffer> Recording::buffers(RowId call) {
+  std::vector<Buffer> buffers;
+  for (Rows row = database_.query(
+           "SELECT slot, address, at_entry, at_exit FROM call_buffers WHERE call = ? ORDER BY slot",
+           call);
+       row.next();) {
+    Buffer& buffer = buffers.emplace_back();
+    buffer.slot = static_cast<int>(row.integer());
+    buffer.address = Address(row.bits());
+    const ByteView at_entry = row.blob();
+    buffer.at_entry.assign(at_entry.begin(), at_entry.end());
+    if (const auto at_exit = row.optional(&Rows::blob)) {
+      buffer.at_exit = at_exit->empty() ? buffer.at_entry : Bytes(at_exit->begin(), at_exit->end());
+    }
+  }
+  return buffers;
+}
+
+std::vector<Page> Recording::pages(RowId call) {
+  std::vector<Page> pages;
+  for (Rows row = database_.query("SELECT page FROM call_pages WHERE call = ?", call);
+       row.next();) {
+    pages.push_back(pages_.load(database_, row.integer()));
+  }
+  return pages;
+}
+
+std::vector<Mapping> Recording::mappings(RowId space) {
+  std::vector<Mapping> mappings;
+  for (Rows row = database_.query(
+           "SELECT start, end, protection, file_offset, path, page_size, object FROM mappings "
+           "WHERE space = ? ORDER BY start",
+           space);
+       row.next();) {
+    const Mapping& mapping =
+        mappings.emplace_back(Mapping{{Address(row.bits()), Address(row.bits())},
+                                      static_cast<int>(row.integer()),
+                                      row.count(),
+                                      row.text(),
+                                      row.optional(&Rows::count),
+                                      row.optional(&Rows::integer)});
+    if (mapping.range.start.page_offset() != 0 || mapping.range.end.page_offset() != 0) {
+      database_.fail_damaged("a mapping is not made of whole pages");
+    }
+  }
+  return mappings;
+}
+
+std::string Recording::object_path(RowId object) {
+  Rows row = database_.query("SELECT path FROM objects WHERE id = ?", object);
+  if (!row.next()) database_.fail_damaged(fmt::format("object {} is missing", object));
+  return row.text();
+}
+
+Bytes Recording::object_contents(RowId object) {
+  const std::string problem = fmt::format(
+      "its copy of {} is incomplete or does not match its checksum", object_path(object));
+  Rows header = database_.query("SELECT size, hash FROM objects WHERE id = ?", object);
+  header.next();
+  const uint64_t size = header.count();
+  const auto hash = header.optional(&Rows::bits);
+  if (size > kMaxObjectSize) database_.fail_damaged(problem);
+  Bytes contents;
+  for (Rows chunk = database_.query(
+           "SELECT data FROM object_chunks WHERE object = ? ORDER BY position", object);
+       chunk.next();) {
+    const size_t done = contents.size();
+    contents.resize(std::min(size, done + kObjectChunkSize));
+    if (!decompress(chunk.blob(), std::span(contents).subspan(done)))
+      database_.fail_damaged(problem);
+  }
+  if (contents.size() != size || hash != hash_of(contents)) database_.fail_damaged(problem);
+  return contents;
+}
+
+}  // namespace microflow

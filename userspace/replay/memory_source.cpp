@@ -1,0 +1,25 @@
+#include "replay/memory_source.h"
+
+#include <sys/mman.h>
+
+#include "replay/vdso.h"
+
+namespace microflow {
+
+AddressRange code_chunk_at(const CodeImage& image, Address address) {
+  constexpr uint64_t kChunkSize = 64 << 10;
+  const Address start = image.range.start + (address - image.range.start) / kChunkSize * kChunkSize;
+  return image.range.intersect({start, start + kChunkSize});
+}
+
+void load_code(RunnerProcess& runner, const CodeImage& image, AddressRange chunk) {
+  const Bytes redirected =
+      image.is_vdso ? redirect_vdso(image.bytes, runner.vdso_address()) : Bytes();
+  ByteView bytes = image.is_vdso ? ByteView(redirected) : image.bytes;
+  bytes = bytes.subspan(std::min<uint64_t>(bytes.size(), chunk.start - image.range.start));
+  runner.map(chunk);
+  runner.write(chunk.start, bytes.first(std::min<uint64_t>(bytes.size(), chunk.size())));
+  runner.protect(chunk, PROT_READ | PROT_EXEC);
+}
+
+}  // namespace microflow

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "recording/model.h"
+#include "replay/runner_process.h"
+
+namespace microflow {
+
+// An executable mapping of an ELF object. Its bytes come from the file, because the target's own
+// copy has our breakpoints in it.
+struct CodeImage {
+  AddressRange range;
+  ByteView bytes;  // from the start of the range; they may end early
+  bool is_vdso = false;
+};
+
+// Where the memory of one address space comes from: a live process or a recording.
+class MemorySource {
+ public:
+  virtual ~MemorySource() = default;
+
+  virtual std::optional<CodeImage> code_at(Address address) = 0;
+  virtual std::optional<Page> page_at(Address page) = 0;
+  // What it means that a call wanted an address which has neither.
+  virtual Verdict explain_missing(Address address) = 0;
+};
+
+// Code is loaded in chunks as calls reach it, so that a huge program costs no more than a small
+// one.
+AddressRange code_chunk_at(const CodeImage& image, Address address);
+void load_code(RunnerProcess& runner, const CodeImage& image, AddressRange chunk);
+
+}  // namespace microflow

@@ -1,0 +1,244 @@
+#include "replay/runner_process.h"
+
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/clock.h"
+#include "base/cpu_set.h"
+#include "base/embed.h"
+#include "base/error.h"
+#include "replay/vdso.h"
+
+// Embedded, so that the runner always matches this build and needs no path.
+MICROFLOW_EMBED(runner_image, MICROFLOW_RUNNER_PATH)
+
+namespace microflow {
+namespace {
+
+using runner::Operation;
+
+constexpr uint64_t kLowestMappable = 0x10000;
+// A runner that uses no CPU is either starved or blocked by the code it runs.
+constexpr int64_t kStallLimitNs = 20 * kSecond;
+constexpr int64_t kProgressCheckNs = 25 * kMillisecond;
+
+// Above the numbers that the runner's descriptors get, even if our own stdin is closed.
+UniqueFd moved_up(UniqueFd fd) {
+  UniqueFd high(::fcntl(fd.get(), F_DUPFD_CLOEXEC, 3));
+  if (!high) fail_errno("cannot create a descriptor for the runner");
+  return high;
+}
+
+UniqueFd create_memory_file(const char* name, unsigned flags) {
+  UniqueFd fd(::memfd_create(name, MFD_CLOEXEC | flags));
+  if (!fd) fail_errno("cannot create {}", name);
+  return moved_up(std::move(fd));
+}
+
+int executable_fd() {
+  static const UniqueFd kFile = [] {
+    UniqueFd fd = create_memory_file("microflow-runner", 0);
+    const ByteView image = runner_image();
+    if (::write(fd.get(), image.data(), image.size()) != std::ssize(image)) {
+      fail_errno("cannot write the runner");
+    }
+    // A file that is open for writing cannot be executed.
+    return moved_up(open_file(fmt::format("/proc/self/fd/{}", fd.get())));
+  }();
+  return kFile.get();
+}
+
+pid_t spawn_runner(int channel, int memory) {
+  std::string path = fmt::format("/proc/self/fd/{}", executable_fd());
+  std::string name = "microflow-runner";
+  const std::array<char*, 2> arguments = {name.data(), nullptr};
+  const std::array<char*, 1> environment = {nullptr};
+  sigset_t no_signals;
+  sigemptyset(&no_signals);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawnattr_t attributes;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawnattr_init(&attributes);
+  posix_spawn_file_actions_adddup2(&actions, channel, runner::kChannelFd);
+  posix_spawn_file_actions_adddup2(&actions, memory, runner::kSharedFd);
+  posix_spawnattr_setsigmask(&attributes, &no_signals);
+  // Its own process group keeps Ctrl-C away from it.
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
+  pid_t pid = 0;
+  const int error = ::posix_spawn(&pid, path.c_str(), &actions, &attributes, arguments.data(),
+                                  environment.data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  errno = error;
+  if (error != 0) fail_errno("cannot start the runner (is vm.memfd_noexec set to 2?)");
+  return pid;
+}
+
+int64_t cpu_time_ns(pid_t pid) {
+  clockid_t clock = 0;
+  return ::clock_getcpuclockid(pid, &clock) == 0 ? clock_ns(clock) : 0;
+}
+
+}  // namespace
+
+int RunnerProcess::Child::kill() {
+  int status = 0;
+  if (pid_ == 0) return status;
+  ::kill(pid_, SIGKILL);
+  while (::waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
+  }
+  pid_ = 0;
+  return status;
+}
+
+RunnerProcess::RunnerProcess() {
+  const UniqueFd memory = create_memory_file("microflow-steps", 0);
+  if (::ftruncate(memory.get(), sizeof(runner::Shared)) != 0)
+    fail_errno("cannot size a memory file");
+  memory_ = MemoryMapping(memory.get(), sizeof(runner::Shared), PROT_READ | PROT_WRITE);
+  shared().vdso_parts = own_vdso_parts();
+
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    fail_errno("cannot create the runner's channel");
+  }
+  channel_ = UniqueFd(ends[0]);
+  // Cheaper than polling before each reply, and there is one for every page fault.
+  const timeval wait{.tv_sec = 0, .tv_usec = kProgressCheckNs / kMicrosecond};
+  ::setsockopt(channel_.get(), SOL_SOCKET, SO_RCVTIMEO, &wait, sizeof wait);
+  process_.adopt(spawn_runner(moved_up(UniqueFd(ends[1])).get(), memory.get()));
+
+  char token = 0;
+  if (!wait_readable(channel_.get(), kStallLimitNs) || ::recv(channel_.get(), &token, 1, 0) != 1) {
+    const int status = process_.kill();
+    errno = WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+    fail_errno("the runner could not set up its sandbox, which needs seccomp");
+  }
+  vdso_address_ = Address(shared().vdso_address);
+}
+
+bool RunnerProcess::can_map(AddressRange range) {
+  return !range.empty() && range.start >= Address(kLowestMappable) &&
+         range.end <= Address(runner::kUserSpaceEnd) &&
+         !range.overlaps({Address(runner::kBase), Address(runner::kEnd)});
+}
+
+void RunnerProcess::move_to_cpu(int cpu) {
+  if (alive() && std::exchange(cpu_, cpu) != cpu) try_set_affinity(process_.pid(), {cpu});
+}
+
+bool RunnerProcess::has_room(size_t steps, size_t bytes) const {
+  constexpr size_t kAlignment = 16;
+  return step_count_ + steps <= runner::kMaxSteps &&
+         data_used_ + bytes + steps * kAlignment <= runner::kDataSize;
+}
+
+RunnerProcess::Slot RunnerProcess::add(Operation operation, AddressRange range, int protection,
+                                       size_t data_size) {
+  if (!has_room(1, data_size)) flush();
+  if (!has_room(1, data_size)) fail("a step of {} bytes is too large for the runner", data_size);
+  const Slot slot{step_count_, data_used_, data_size};
+  shared().steps.at(step_count_++) = {operation, static_cast<uint32_t>(protection),
+                                      range.start.value(), range.size(), slot.offset};
+  data_used_ += (data_size + 15) & ~size_t{15};
+  return slot;
+}
+
+void RunnerProcess::map(AddressRange range) { add(Operation::kMap, range, 0, 0); }
+void RunnerProcess::unmap(AddressRange range) { add(Operation::kUnmap, range, 0, 0); }
+
+void RunnerProcess::protect(AddressRange range, int protection) {
+  add(Operation::kProtect, range, protection & (PROT_READ | PROT_WRITE | PROT_EXEC), 0);
+}
+
+void RunnerProcess::write(Address address, ByteView bytes) {
+  const Slot slot = add(Operation::kWrite, {address, address + bytes.size()}, 0, bytes.size());
+  std::ranges::copy(bytes, shared().data.data() + slot.offset);
+}
+
+RunnerProcess::Slot RunnerProcess::read(AddressRange range) {
+  return add(Operation::kRead, range, 0, range.size());
+}
+
+RunnerProcess::Slot RunnerProcess::call(const runner::CallInput& input) {
+  const Slot slot = add(Operation::kCall, {}, 0, sizeof(runner::CallFrame));
+  runner::CallFrame frame{};
+  frame.input = input;
+  std::ranges::copy(bytes_of(frame), shared().data.data() + slot.offset);
+  return slot;
+}
+
+RunnerProcess::Slot RunnerProcess::resume() {
+  return add(Operation::kResume, {}, 0, sizeof(runner::CallFrame));
+}
+
+uint32_t RunnerProcess::steps_done() const {
+  return __atomic_load_n(&shared().steps_done, __ATOMIC_RELAXED);
+}
+
+RunnerProcess::Ending RunnerProcess::await_reply(int64_t limit_ns) {
+  // Progress only counts upward and within the batch, so a runner cannot fake it for ever.
+  uint32_t progress = 0;
+  int64_t cpu_at_progress = -1;
+  int64_t time_at_progress = 0;
+  while (true) {
+    // More than one byte would put us out of step with the runner.
+    std::array<char, 2> reply{};
+    const ssize_t size = ::recv(channel_.get(), reply.data(), reply.size(), 0);
+    if (size >= 0 || (errno != EAGAIN && errno != EINTR))
+      return size == 1 ? Ending::kDone : Ending::kDied;
+    const uint32_t done = std::min(steps_done(), step_count_);
+    if (cpu_at_progress < 0 || done > progress) {
+      progress = done;
+      cpu_at_progress = cpu_time_ns(process_.pid());
+      time_at_progress = monotonic_ns();
+    } else if (cpu_time_ns(process_.pid()) - cpu_at_progress > limit_ns ||
+               monotonic_ns() - time_at_progress > limit_ns + kStallLimitNs) {
+      return Ending::kTimedOut;
+    }
+  }
+}
+
+RunnerProcess::BatchResult RunnerProcess::submit(int64_t limit_ns) {
+  shared().step_count = step_count_;
+  shared().steps_done = 0;
+  shared().error = 0;
+  const char token = 0;
+  const bool sent = alive() && ::send(channel_.get(), &token, 1, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
+  BatchResult result{.ending = sent ? await_reply(limit_ns) : Ending::kDied};
+  result.steps_done = std::min(steps_done(), step_count_);
+  if (result.ending != Ending::kDone) {
+    process_.kill();
+  } else if (result.steps_done < step_count_) {
+    result.error = shared().error;
+    result.ending = result.error != 0 ? Ending::kRefused : Ending::kTrapped;
+  }
+  step_count_ = 0;
+  data_used_ = 0;
+  return result;
+}
+
+void RunnerProcess::flush() {
+  const BatchResult result = submit(kStallLimitNs);
+  if (result.ending == Ending::kDone) return;
+  process_.kill();
+  errno = result.error;
+  if (result.ending == Ending::kRefused) fail_errno("the runner cannot map the recorded memory");
+  fail("the runner died while its memory was being set up");
+}
+
+ByteView RunnerProcess::bytes(Slot slot) const {
+  return ByteView(shared().data).subspan(slot.offset, slot.size);
+}
+
+runner::CallFrame RunnerProcess::frame(Slot slot) const {
+  return load<runner::CallFrame>(bytes(slot)).value_or(runner::CallFrame{});
+}
+
+}  // namespace microflow

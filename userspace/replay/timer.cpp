@@ -1,0 +1,43 @@
+#include "replay/timer.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "base/clock.h"
+
+namespace microflow {
+
+TickRate::TickRate() : start_(read_both()) {}
+
+// The tightest of a few tries, in case one is interrupted.
+TickRate::Reading TickRate::read_both() {
+  Reading best{};
+  uint64_t best_width = std::numeric_limits<uint64_t>::max();
+  for (int attempt = 0; attempt < 5; ++attempt) {
+    const uint64_t before = __builtin_ia32_rdtsc();
+    const int64_t ns = clock_ns(CLOCK_MONOTONIC_RAW);
+    const uint64_t width = __builtin_ia32_rdtsc() - before;
+    if (width < best_width) best = {ns, before + width / 2};
+    best_width = std::min(best_width, width);
+  }
+  return best;
+}
+
+double TickRate::ns_per_tick() const {
+  sleep_ns(start_.ns + 10 * kMillisecond - clock_ns(CLOCK_MONOTONIC_RAW));
+  const Reading end = read_both();
+  return static_cast<double>(end.ns - start_.ns) / static_cast<double>(end.ticks - start_.ticks);
+}
+
+// A trimmed mean, not a median: some counters advance in steps of twenty ticks or more.
+TimerCost estimate_timer_cost(std::vector<double> ticks) {
+  std::ranges::sort(ticks);
+  const auto tenth = std::ssize(ticks) / 10;
+  const auto first = ticks.begin() + tenth;
+  const auto last = ticks.end() - tenth;
+  return {std::accumulate(first, last, 0.0) / static_cast<double>(last - first),
+          std::max(1.0, (*(last - 1) - *first) / 2)};
+}
+
+}  // namespace microflow

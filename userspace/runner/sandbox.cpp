@@ -1,0 +1,122 @@
+// Recorded code is untrusted, and it shares our address space, so it can jump to any instruction
+// we have. The filter therefore traps every system call made outside the gate, and lets through at
+// the gate only calls that cannot reach beyond this process and its channel.
+#include "runner/sandbox.h"
+
+#include <asm/prctl.h>
+#include <linux/audit.h>
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <array>
+#include <csignal>
+#include <cstddef>
+
+#include "runner/protocol.h"
+#include "runner/system.h"
+
+namespace microflow::runner {
+namespace {
+
+constexpr uint32_t kNobody = 65534;
+
+class Filter {
+ public:
+  void load(uint32_t offset) { add(BPF_LD | BPF_W | BPF_ABS, offset); }
+  void finish(uint32_t action) { add(BPF_RET | BPF_K, action); }
+
+  void trap_unless(uint32_t offset, uint32_t value) {
+    load(offset);
+    add(BPF_JMP | BPF_JEQ | BPF_K, value, 1, 0);
+    finish(SECCOMP_RET_TRAP);
+  }
+
+  // These two expect the system call's number to be loaded.
+  void allow(uint32_t number) {
+    add(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1);
+    finish(SECCOMP_RET_ALLOW);
+  }
+
+  void allow_if(uint32_t number, uint32_t argument, uint32_t value) {
+    add(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 4);
+    load(offsetof(seccomp_data, args) + argument * sizeof(uint64_t));
+    add(BPF_JMP | BPF_JEQ | BPF_K, value, 0, 1);
+    finish(SECCOMP_RET_ALLOW);
+    finish(SECCOMP_RET_TRAP);
+  }
+
+  void install() {
+    const sock_fprog program{.len = length_, .filter = code_.data()};
+    // Without the flag, some kernels turn off store bypass, and the code would time differently.
+    require(system_call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+                        address_of(&program)));
+  }
+
+ private:
+  void add(uint16_t code, uint32_t value, uint8_t if_true = 0, uint8_t if_false = 0) {
+    code_[length_++] = {code, if_true, if_false, value};
+  }
+
+  std::array<sock_filter, 64> code_{};
+  uint16_t length_ = 0;
+};
+
+void install_filter() {
+  const uint64_t gate = address_of(after_gate_instruction);
+  Filter filter;
+  filter.trap_unless(offsetof(seccomp_data, arch), AUDIT_ARCH_X86_64);
+  filter.trap_unless(offsetof(seccomp_data, instruction_pointer), static_cast<uint32_t>(gate));
+  filter.trap_unless(offsetof(seccomp_data, instruction_pointer) + 4, gate >> 32);
+  filter.load(offsetof(seccomp_data, nr));
+  filter.allow_if(SYS_read, 0, kChannelFd);
+  filter.allow_if(SYS_write, 0, kChannelFd);
+  filter.allow_if(SYS_mmap, 3, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE);
+  filter.allow_if(SYS_arch_prctl, 0, ARCH_SET_FS);
+  filter.allow(SYS_mprotect);
+  filter.allow(SYS_munmap);
+  filter.allow(SYS_clock_gettime);
+  filter.allow(SYS_rt_sigreturn);
+  filter.allow(SYS_exit_group);
+  filter.finish(SECCOMP_RET_TRAP);
+  filter.install();
+}
+
+void drop_privilege() {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3, .pid = 0};
+  std::array<__user_cap_data_struct, 2> capabilities{};
+  require(system_call(SYS_capget, address_of(&header), address_of(capabilities.data())));
+  // The parent must stay able to kill us. In a user namespace, nobody may not exist.
+  if ((capabilities[0].effective & CAP_TO_MASK(CAP_KILL)) != 0) {
+    system_call(SYS_setgroups, 0, 0);
+    system_call(SYS_setresgid, kNobody, kNobody, kNobody);
+    system_call(SYS_setresuid, kNobody, kNobody, kNobody);
+  }
+  capabilities = {};
+  require(system_call(SYS_capset, address_of(&header), address_of(capabilities.data())));
+  require(system_call(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1));
+  // We hold production's memory: no core dumps, and no ptrace by others with our user ID.
+  require(system_call(SYS_prctl, PR_SET_DUMPABLE, 0));
+  // After the change of user, which clears it.
+  require(system_call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL));
+}
+
+void close_all_but_channel() {
+  if (system_call(SYS_close_range, kChannelFd + 1, ~0U) == 0) return;
+  rlimit limit{};
+  require(system_call(SYS_getrlimit, RLIMIT_NOFILE, address_of(&limit)));
+  for (uint64_t fd = kChannelFd + 1; fd < limit.rlim_cur; ++fd) system_call(SYS_close, fd);
+}
+
+}  // namespace
+
+void enter_sandbox() {
+  close_all_but_channel();
+  drop_privilege();
+  install_filter();
+}
+
+}  // namespace microflow::runner

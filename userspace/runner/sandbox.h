@@ -1,0 +1,8 @@
+#pragma once
+
+namespace microflow::runner {
+
+// Gives up descriptors, user ID and capabilities, then installs the seccomp filter.
+void enter_sandbox();
+
+}  // namespace microflow::runner

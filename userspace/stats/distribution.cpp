@@ -1,0 +1,96 @@
+#include "stats/distribution.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace microflow {
+
+std::vector<Quantile> parse_quantiles(std::string_view text) {
+  std::vector<Quantile> quantiles;
+  for (const std::string_view field : split(text, ',')) {
+    const std::string_view item = trim(field);
+    const std::string_view digits = item.substr(item.starts_with('p') ? 1 : item.size());
+    const char* last = digits.data() + digits.size();
+    double percent = 0;
+    const auto [end, error] = std::from_chars(digits.data(), last, percent);
+    if (error != std::errc() || end != last || !(percent >= 1e-9 && percent <= 100 - 1e-9)) {
+      fail("'{}' is not a quantile between p0 and p100, such as p99.9", item);
+    }
+    quantiles.push_back({fmt::format("p{}", percent), percent / 100});
+  }
+  std::ranges::sort(quantiles, {}, &Quantile::fraction);
+  quantiles.erase(std::ranges::unique(quantiles, {}, &Quantile::name).begin(), quantiles.end());
+  return quantiles;
+}
+
+std::vector<Quantile> default_quantiles() { return parse_quantiles("p50,p90,p99,p99.9"); }
+
+uint64_t samples_needed(double fraction) {
+  return static_cast<uint64_t>(
+      std::ceil(std::log(0.05) / std::log(std::max(fraction, 1 - fraction))));
+}
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+void Distribution::extend(double min, double max, uint64_t count) {
+  min_ = count_ == 0 ? min : std::min(min_, min);
+  max_ = count_ == 0 ? max : std::max(max_, max);
+  count_ += count;
+}
+
+void Distribution::add(double value, double weight) {
+  extend(value, value, 1);
+  weights_[value] += weight;
+  total_weight_ += weight;
+  squared_weights_ += weight * weight;
+}
+
+void Distribution::add(const Histogram& histogram, double offset) {
+  if (histogram.count() == 0) return;
+  extend(static_cast<double>(histogram.min()) - offset,
+         static_cast<double>(histogram.max()) - offset, histogram.count());
+  for (const auto& [bucket, count] : histogram.buckets()) {
+    // Whole nanoseconds, so that days of histograms with different offsets still share entries.
+    weights_[std::round(histogram.value_of(bucket) - offset)] += static_cast<double>(count);
+  }
+  total_weight_ += static_cast<double>(histogram.count());
+  squared_weights_ += static_cast<double>(histogram.count());
+}
+
+double Distribution::effective_count() const {
+  return count_ == 0 ? 0 : total_weight_ * total_weight_ / squared_weights_;
+}
+
+bool Distribution::has_samples_for(double fraction) const {
+  return std::round(effective_count()) >= static_cast<double>(samples_needed(fraction));
+}
+
+std::optional<double> Distribution::quantile(double fraction) const {
+  if (!has_samples_for(fraction)) return std::nullopt;
+  return resolved(unchecked_quantile(fraction));
+}
+
+double Distribution::unchecked_quantile(double fraction) const {
+  // The slack keeps 0.9 * 10 from asking for a little more than nine samples.
+  const double wanted = fraction * total_weight_ * (1 - 1e-12);
+  double seen = 0;
+  for (const auto& [value, weight] : weights_) {
+    seen += weight;
+    if (seen >= wanted) return std::clamp(value, min_, max_);
+  }
+  return max_;
+}
+
+std::optional<double> Distribution::resolved(double value) const {
+  if (count_ == 0 || value < resolution_) return std::nullopt;
+  return value;
+}
+
+}  // namespace microflow

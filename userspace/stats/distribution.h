@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "stats/histogram.h"
+
+namespace microflow {
+
+struct Quantile {
+  std::string name;  // "p99.9"
+  double fraction;   // 0.999
+};
+
+// "p50,p99.99"
+std::vector<Quantile> parse_quantiles(std::string_view text);
+std::vector<Quantile> default_quantiles();
+
+// How many samples a quantile takes: with fewer, there is over a 5% chance that the true quantile
+// lies outside all of them, so no 95% bound on it exists.
+uint64_t samples_needed(double fraction);
+
+// The middle value, or the mean of the middle two. `values` must not be empty.
+double median(std::vector<double> values);
+
+// Weighted latencies in nanoseconds, together with the least latency that can be told from zero.
+// It answers with nothing where the data cannot support an answer.
+class Distribution {
+ public:
+  void add(double value, double weight = 1);
+  // Adds a histogram with `offset` taken off every value.
+  void add(const Histogram& histogram, double offset);
+  void set_resolution(double resolution) { resolution_ = resolution; }
+
+  uint64_t count() const { return count_; }
+  double resolution() const { return resolution_; }
+  const std::map<double, double>& weights() const { return weights_; }
+  double total_weight() const { return total_weight_; }
+
+  // Unequal weights make a sample worth less than its count (Kish's formula).
+  double effective_count() const;
+  bool has_samples_for(double fraction) const;
+
+  std::optional<double> quantile(double fraction) const;
+  std::optional<double> min() const { return resolved(min_); }
+  std::optional<double> max() const { return resolved(max_); }
+
+  // The nearest-rank quantile, supported or not. The distribution must not be empty.
+  double unchecked_quantile(double fraction) const;
+
+ private:
+  std::optional<double> resolved(double value) const;
+  void extend(double min, double max, uint64_t count);
+
+  std::map<double, double> weights_;
+  uint64_t count_ = 0;
+  double total_weight_ = 0;
+  double squared_weights_ = 0;
+  double min_ = 0;
+  double max_ = 0;
+  double resolution_ = 0;
+};
+
+}  // namespace microflow

@@ -1,0 +1,129 @@
+#include "view/json_output.h"
+
+#include <cmath>
+
+#include "view/arguments.h"
+#include "view/json_document.h"
+
+namespace microflow {
+namespace {
+
+Json nanoseconds(std::optional<double> value) {
+  return value ? Json(std::round(*value * 10) / 10) : Json();
+}
+
+Json latency_json(const Distribution& latency, const std::vector<Quantile>& extra) {
+  Json json;
+  for (const auto& quantiles : {default_quantiles(), extra}) {
+    for (const auto& [name, fraction] : quantiles)
+      json[name] = nanoseconds(latency.quantile(fraction));
+  }
+  json["min"] = nanoseconds(latency.min());
+  json["max"] = nanoseconds(latency.max());
+  return json;
+}
+
+Json excluded_json(const StatusTally& tally) {
+  Json json = Json::object();
+  for (const auto& [status, count] : tally.counts()) {
+    if (!can_be_timed(status)) json[name_of(status)] = count;
+  }
+  return json;
+}
+
+Json function_json(const FunctionSummary& summary, const std::vector<Quantile>& quantiles) {
+  const bool has_calls = summary.latency.count() > 0;
+  return {
+      {"name", summary.function.name},
+      {"symbol", summary.function.symbol},
+      {"object", summary.object_path},
+      {"host", summary.run.host.name},
+      {"labels", summary.run.labels},
+      {"finished", summary.run.finished},
+      {"duration_ns", std::llround(summary.times.duration_ns)},
+      {"entries", summary.counts.entries},
+      {"completed", summary.counts.completed},
+      {"abandoned", summary.counts.abandoned},
+      {"unpaired", summary.counts.unpaired},
+      {"in_flight", summary.in_flight()},
+      {"lost", summary.counts.lost},
+      {"probed_time_fraction", summary.probed_fraction()},
+      {"overhead_fraction", summary.overhead_fraction()},
+      {"probe_floor_ns", nanoseconds(summary.floor_ns)},
+      {"uncertainty_ns", has_calls ? nanoseconds(summary.latency.resolution()) : Json()},
+      {"nested_probe_cost_ns", nanoseconds(summary.nested_cost_ns)},
+      {"latency_ns", latency_json(summary.latency, quantiles)},
+      {"raw_latency_ns", latency_json(summary.raw_latency, quantiles)},
+      {"captured", summary.captured.total()},
+      {"verified", summary.captured.count(Status::kVerified)},
+      {"unchecked", summary.captured.count(Status::kUnchecked)},
+      {"excluded", excluded_json(summary.captured)},
+      {"notes", summary.function.notes},
+  };
+}
+
+}  // namespace
+
+std::string report_json(const std::vector<FunctionSummary>& functions,
+                        const std::vector<Quantile>& quantiles) {
+  Json list = Json::array();
+  for (const FunctionSummary& summary : functions)
+    list.push_back(function_json(summary, quantiles));
+  return json_document({{"functions", list}});
+}
+
+std::string replay_json(const ReplayResult& result, const std::vector<Quantile>& quantiles) {
+  Json list = Json::array();
+  for (const FunctionReplay& function : result.functions) {
+    Json scenarios = Json::object();
+    for (const ScenarioResult& scenario : function.scenarios) {
+      scenarios[scenario.name] = {{"latency_ns", latency_json(scenario.latency, quantiles)}};
+    }
+    list.push_back({
+        {"name", function.production.function.name},
+        {"captured", function.replayed.total()},
+        {"replayed", function.replayed.timeable()},
+        {"verified", function.replayed.count(Status::kVerified)},
+        {"unchecked", function.replayed.count(Status::kUnchecked)},
+        {"excluded", excluded_json(function.replayed)},
+        {"above_p99",
+         {{"captured", function.tail_calls}, {"excluded", function.tail_calls_excluded}}},
+        {"with_emulated_syscalls", function.calls_with_emulated_syscalls},
+        {"production", {{"latency_ns", latency_json(function.production.latency, quantiles)}}},
+        {"scenarios", scenarios},
+    });
+  }
+  return json_document({{"cpu", result.cpu},
+                        {"runs", result.runs},
+                        {"timer_cost_ns", nanoseconds(result.timer_cost_ns)},
+                        {"functions", list}});
+}
+
+std::string calls_json(const std::vector<FunctionSummary>& functions) {
+  Json list = Json::array();
+  for (const FunctionSummary& summary : functions) {
+    for (const Call& call : summary.calls) {
+      list.push_back({
+          {"call_id", call.id},
+          {"function", summary.function.name},
+          {"origin", name_of(call.origin)},
+          {"args", arguments_json(summary.function, call)},
+          {"return", result_json(summary.function, call)},
+          {"latency_ns", nanoseconds(call.latency_ns)},
+          {"raw_latency_ns", or_null(call.raw_latency_ns)},
+          {"status", name_of(call.verdict.status)},
+          {"detail", call.verdict.detail},
+          {"compared",
+           {{"return", call.verdict.compared_return}, {"bytes", call.verdict.compared_bytes}}},
+          {"wrote_long_lived", call.verdict.wrote_long_lived},
+          {"weight", call.weight},
+          {"start_ns", call.start_ns},
+          {"thread", call.thread.id},
+          {"cpu", call.cpu},
+      });
+    }
+  }
+  return json_document({{"calls", list}});
+}
+
+}  // namespace microflow

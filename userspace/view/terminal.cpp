@@ -1,0 +1,92 @@
+#include "view/terminal.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <utility>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace microflow {
+namespace {
+
+constexpr std::string_view kEraseLine = "\r\x1b[K";
+constexpr int64_t kRefreshNs = 100 * kMillisecond;
+
+winsize window_size(int fd) {
+  winsize size{};
+  if (::ioctl(fd, TIOCGWINSZ, &size) != 0 || size.ws_col == 0) return {24, 80, 0, 0};
+  return size;
+}
+
+// Progress is not worth failing for.
+void write_to_stderr(std::string_view text) {
+  [[maybe_unused]] const size_t written = std::fwrite(text.data(), 1, text.size(), stderr);
+}
+
+std::string pager_command() {
+  for (const char* variable : {"PERF_PAGER", "PAGER"}) {
+    if (const char* command = std::getenv(variable)) return command;
+  }
+  return ::access("/usr/bin/less", X_OK) == 0 ? "less -FRSX" : "";
+}
+
+}  // namespace
+
+TerminalProgress::TerminalProgress() {
+  const char* type = std::getenv("TERM");
+  is_terminal_ =
+      ::isatty(STDERR_FILENO) != 0 && (type == nullptr || std::string_view(type) != "dumb");
+}
+
+void TerminalProgress::status(const std::string& text) {
+  if (!is_terminal_ || monotonic_ns() - shown_ns_ < kRefreshNs) return;
+  shown_ns_ = monotonic_ns();
+  // From the background, writing could stop us, or scribble on the user's prompt.
+  if (::tcgetpgrp(STDERR_FILENO) != ::getpgrp()) return;
+  std::string line = printable(text);
+  // A line that wraps cannot be erased.
+  const size_t columns = window_size(STDERR_FILENO).ws_col;
+  while (display_width(line) >= columns) line.pop_back();
+  write_to_stderr(std::string(kEraseLine) + line);
+  is_showing_ = true;
+}
+
+void TerminalProgress::note(const std::string& text) {
+  clear();
+  write_to_stderr(printable_lines(text) + '\n');
+}
+
+void TerminalProgress::clear() {
+  if (std::exchange(is_showing_, false)) write_to_stderr(kEraseLine);
+}
+
+void print(std::string_view text) {
+  // A reader that has seen enough is no error, and perf calls a death by SIGPIPE fatal.
+  std::signal(SIGPIPE, SIG_IGN);
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    if (errno != EPIPE) fail_errno("cannot write the output");
+  }
+}
+
+void print_paged(std::string_view text) {
+  const std::string command = pager_command();
+  const bool fits = std::ranges::count(text, '\n') < window_size(STDOUT_FILENO).ws_row;
+  // NOLINTNEXTLINE(cert-env33-c): the user's pager is a shell command by convention
+  FILE* pager = ::isatty(STDOUT_FILENO) == 0 || fits || command.empty()
+                    ? nullptr
+                    : ::popen(command.c_str(), "w");
+  if (pager == nullptr) return print(text);
+  // Quitting the pager early is no error.
+  std::signal(SIGPIPE, SIG_IGN);
+  [[maybe_unused]] const size_t written = std::fwrite(text.data(), 1, text.size(), pager);
+  ::pclose(pager);
+}
+
+}  // namespace microflow

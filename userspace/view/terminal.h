@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/progress.h"
+
+namespace microflow {
+
+// Progress on stderr. The status line is shown only on a terminal.
+class TerminalProgress : public Progress {
+ public:
+  TerminalProgress();
+  TerminalProgress(const TerminalProgress&) = delete;
+  TerminalProgress& operator=(const TerminalProgress&) = delete;
+  ~TerminalProgress() override { clear(); }
+
+  void status(const std::string& text) override;
+  void note(const std::string& text) override;
+  void clear();
+
+ private:
+  bool is_terminal_;
+  bool is_showing_ = false;
+  int64_t shown_ns_ = 0;
+};
+
+// To stdout; through a pager if that is a terminal and the text is longer than it.
+void print_paged(std::string_view text);
+void print(std::string_view text);
+
+}  // namespace microflow

@@ -1,0 +1,240 @@
+#include "view/text_output.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <ctime>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "view/arguments.h"
+#include "view/latency_text.h"
+#include "view/table.h"
+
+namespace microflow {
+namespace {
+
+std::string format_date(int64_t unix_ns) {
+  const time_t seconds = unix_ns / kSecond;
+  tm parts{};
+  ::gmtime_r(&seconds, &parts);
+  std::array<char, 64> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M UTC", &parts)};
+}
+
+std::string share(uint64_t part, uint64_t whole) {
+  return format_percentage(static_cast<double>(part) / static_cast<double>(whole));
+}
+
+std::string heading(const FunctionSummary& summary) {
+  const Run& run = summary.run;
+  std::string origin =
+      fmt::format("{} on {}, {}, for {}", run.command, run.host.name,
+                  format_date(run.started_unix_ns), format_duration(summary.times.duration_ns));
+  for (const auto& [key, value] : run.labels) origin += fmt::format(", {}={}", key, value);
+  std::string text =
+      paragraph(summary.function.name + " in " + summary.object_path, 0) + paragraph(origin);
+  if (!run.finished)
+    text += paragraph("The recorder had not finished: this is what it saved so far.");
+  return text;
+}
+
+std::string counts_text(const FunctionSummary& summary) {
+  const CallCounts& counts = summary.counts;
+  std::string text = count_of(counts.completed, "call") + " timed";
+  const auto add = [&](uint64_t count, std::string_view what) {
+    if (count > 0) text += fmt::format("; {} {}", format_count(count), what);
+  };
+  add(counts.abandoned, "abandoned (left by an exception, longjmp or exit)");
+  add(counts.unpaired, "unpaired (their return was not seen)");
+  add(summary.in_flight(), "still running at the end");
+  return text + ".";
+}
+
+std::string no_calls_diagnosis(const FunctionSummary& summary) {
+  if (summary.counts.entries > 0)
+    return "It was entered, but no call returned while it was probed.";
+  return "It was never called while it was probed. Check that the load reaches it, that this is "
+         "the process that does the work, and that the compiler has not inlined it.";
+}
+
+std::string floor_text(const FunctionSummary& summary) {
+  std::string text = fmt::format(
+      "A probe floor of {} has been taken off, and these times are good to about ±{}.",
+      format_duration(summary.floor_ns.value_or(0)), format_duration(summary.latency.resolution()));
+  if (summary.nested_cost_ns >= 1) {
+    text += fmt::format(" So has the modelled cost of probes inside the calls, {} on average.",
+                        format_duration(summary.nested_cost_ns));
+  }
+  if (summary.calls_with_borrowed_floor > 0) {
+    text += fmt::format(" For {} of the calls the floor is from another CPU or time.",
+                        share(summary.calls_with_borrowed_floor, summary.latency.count()));
+  }
+  if (summary.latency.unchecked_quantile(0.5) < summary.latency.resolution()) {
+    text += " The typical call is below the probe floor: `replay` can time it, probes cannot.";
+  }
+  return text;
+}
+
+std::string overhead_text(const FunctionSummary& summary) {
+  return fmt::format("Probed {} of the time, at a modelled cost of {} to the busiest thread.",
+                     format_percentage(summary.probed_fraction()),
+                     format_percentage(summary.overhead_fraction()));
+}
+
+// How many calls verified, and why the others did not.
+std::string statuses_text(const StatusTally& tally, const FunctionSummary& summary) {
+  const uint64_t verified = tally.count(Status::kVerified);
+  std::string text = paragraph(fmt::format("{} of {} verified ({}).", format_count(verified),
+                                           count_of(tally.total(), "captured call"),
+                                           share(verified, tally.total())));
+  for (const auto& [status, count] : tally.counts()) {
+    if (status == Status::kVerified) continue;
+    text += paragraph(
+        fmt::format("{} {}, {}: {}", format_count(count), name_of(status),
+                    can_be_timed(status) ? "timed" : "left out", tally.commonest_detail(status)),
+        4, 6);
+  }
+  if (const uint64_t count = summary.live_calls_that_wrote(); count > 0) {
+    text += paragraph(
+        fmt::format("{} wrote long-lived memory, which was read after they had changed it; "
+                    "their replay may do other work than they did.",
+                    count_of(count, "replayable call")));
+  }
+  return text;
+}
+
+std::string capture_text(const FunctionSummary& summary) {
+  std::string text;
+  if (summary.captured.total() > 0 && summary.run.capture == CaptureMode::kArgs) {
+    text += paragraph(fmt::format("The arguments of {} were captured.",
+                                  count_of(summary.captured.total(), "call")));
+  } else if (summary.captured.total() > 0) {
+    text += statuses_text(summary.captured, summary);
+  }
+  if (summary.counts.lost > 0) {
+    text += paragraph(
+        fmt::format("{} lost because the recorder fell behind; the latencies are not affected.",
+                    count_of(summary.counts.lost, "sample")));
+  }
+  for (const std::string& note : summary.function.notes) text += paragraph(note);
+  return text;
+}
+
+std::string function_report(const FunctionSummary& summary,
+                            const std::vector<Quantile>& quantiles) {
+  std::string text = heading(summary) + paragraph(counts_text(summary));
+  if (summary.latency.count() == 0) {
+    return text + paragraph(no_calls_diagnosis(summary)) + capture_text(summary);
+  }
+  text += '\n' + percentile_table({{"latency", &summary.latency, "measured, less the probe floor"},
+                                   {"raw", &summary.raw_latency, "measured"}},
+                                  quantiles);
+  if (const std::string chart = histogram_chart(summary.latency); !chart.empty())
+    text += '\n' + chart;
+  return text + '\n' + paragraph(floor_text(summary)) + paragraph(overhead_text(summary)) +
+         capture_text(summary);
+}
+
+std::string function_replay(const FunctionReplay& function,
+                            const std::vector<Quantile>& quantiles) {
+  const FunctionSummary& production = function.production;
+  std::string text = heading(production);
+  if (function.replayed.total() == 0) return text + paragraph("No calls were captured.");
+
+  std::vector<LatencyRow> rows = {
+      {"production", &production.latency,
+       fmt::format("{}, ±{}", count_of(production.latency.count(), "call"),
+                   format_duration(production.latency.resolution()))}};
+  for (const ScenarioResult& scenario : function.scenarios) {
+    rows.push_back({scenario.name, &scenario.latency, count_of(scenario.latency.count(), "call")});
+  }
+  text += '\n' + percentile_table(rows, quantiles) + '\n' +
+          statuses_text(function.replayed, production);
+  if (function.replayed.timeable() < function.replayed.total() && function.tail_calls > 0) {
+    text += paragraph(fmt::format("Left out above production's p99: {} of {}.",
+                                  format_count(function.tail_calls_excluded),
+                                  count_of(function.tail_calls, "captured call")));
+  }
+  if (function.calls_with_emulated_syscalls > 0) {
+    text += paragraph(
+        fmt::format("{} made system calls, which were emulated: the times hold the cost of "
+                    "trapping them, not the kernel's work.",
+                    count_of(function.calls_with_emulated_syscalls, "call")));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string report_text(const std::vector<FunctionSummary>& functions,
+                        const std::vector<Quantile>& quantiles) {
+  std::vector<std::string> sections;
+  sections.reserve(functions.size());
+  for (const FunctionSummary& summary : functions)
+    sections.push_back(function_report(summary, quantiles));
+  return join(sections, "\n");
+}
+
+std::string calls_text(const std::vector<FunctionSummary>& functions) {
+  std::vector<std::string> sections;
+  for (const FunctionSummary& summary : functions) {
+    Table table("rrrrll");
+    table.add_row({"call", "at", "thread", "latency", "status", "arguments and result"});
+    for (const Call& call : summary.calls) {
+      const Verdict& verdict = call.verdict;
+      const bool explains =
+          !can_be_timed(verdict.status) && summary.run.capture != CaptureMode::kArgs;
+      table.add_row(
+          {std::to_string(call.id),
+           fmt::format("{:.6f} s", static_cast<double>(call.start_ns) / kSecond),
+           std::to_string(call.thread.id),
+           call.latency_ns       ? format_duration(*call.latency_ns)
+           : call.raw_latency_ns ? "too short"
+                                 : "-",
+           name_of(verdict.status),
+           call_text(summary.function, call) + (explains ? "  # " + verdict.detail : "")});
+    }
+    sections.push_back(
+        heading(summary) + '\n' +
+        (summary.calls.empty() ? paragraph("No calls were captured.") : table.render()));
+  }
+  return join(sections, "\n");
+}
+
+std::string replay_text(const ReplayResult& result, const std::vector<Quantile>& quantiles) {
+  std::string text;
+  for (const FunctionReplay& function : result.functions)
+    text += function_replay(function, quantiles) + '\n';
+  if (!result.timer_cost_ns) return text + paragraph("Nothing could be timed.", 0, 0);
+  return text +
+         paragraph(fmt::format(
+                       "Measured on CPU {} of {} ({}), less {} for the timer. Each call's time is "
+                       "its median over {}.",
+                       result.cpu, result.host.name, result.host.cpu_model,
+                       format_duration(*result.timer_cost_ns),
+                       count_of(result.runs, "fresh process", "es")),
+                   0, 0);
+}
+
+std::string recorded_text(const std::vector<FunctionSummary>& functions, const MemoryHeld& memory,
+                          const std::string& path, uint64_t size) {
+  std::string text;
+  for (const FunctionSummary& summary : functions) {
+    text += paragraph(summary.function.name + ": " + counts_text(summary), 0);
+    if (summary.counts.completed == 0) text += paragraph(no_calls_diagnosis(summary));
+    text += capture_text(summary);
+  }
+  std::string holds = "It holds no process memory.";
+  if (memory.pages > 0 || memory.buffer_bytes > 0) {
+    holds = fmt::format("It holds {} of process memory and {}: guard it like a core dump.",
+                        format_bytes(memory.pages * kPageSize + memory.buffer_bytes),
+                        count_of(memory.objects, "ELF file"));
+  } else if (memory.objects > 0) {
+    holds = fmt::format("It holds {} and no process memory.", count_of(memory.objects, "ELF file"));
+  }
+  return text + paragraph(fmt::format("Wrote {} ({}). {}", path, format_bytes(size), holds), 0, 0);
+}
+
+}  // namespace microflow

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "recording/summary.h"
+
+namespace microflow {
+
+std::string report_text(const std::vector<FunctionSummary>& functions,
+                        const std::vector<Quantile>& quantiles);
+std::string calls_text(const std::vector<FunctionSummary>& functions);
+std::string replay_text(const ReplayResult& result, const std::vector<Quantile>& quantiles);
+
+// What `record` says at the end.
+std::string recorded_text(const std::vector<FunctionSummary>& functions, const MemoryHeld& memory,
+                          const std::string& path, uint64_t size);
+
+}  // namespace microflow
