@@ -133,8 +133,7 @@ bench: $(PROGRAM)
 # ---- Lint ----
 
 CODE := $(shell find bpf demo perf-plugin tests userspace -name '*.c' -o -name '*.cpp' -o -name '*.h')
-SCRIPTS := .ci/run scripts/bootstrap scripts/completion.bash demo/run tests/run \
-	$(wildcard tests/*.sh tests/*/*.sh)
+SCRIPTS := .ci/run demo/run tests/run $(wildcard scripts/* tests/*.sh tests/*/*.sh)
 TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h,$(CODE)))
 
 tidy_flags = $(if $(filter bpf/%,$(1)),$(BPF_FLAGS),$(if $(filter %.c,$(1)),,$(PROJECT_FLAGS)))

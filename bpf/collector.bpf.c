@@ -60,18 +60,21 @@ __noinline int add_latency(__u32 function, __u64 latency_ns, __u64 nested_ns) {
   return 0;
 }
 
-/* Asks the recorder, once, to probe the place that a vanished call would have returned to. */
 static __always_inline int is_return_probed(const struct mf_frame_key* key, __u64 address) {
+  const struct mf_return_site site = {key->process, key->function, address};
+  const __u32* state = bpf_map_lookup_elem(&return_sites, &site);
+  return state && *state == MF_RETURN_SITE_PROBED;
+}
+
+/* Asks the recorder, once, to probe the place that a vanished call would have returned to. */
+static __always_inline void want_return_probed(const struct mf_frame_key* key, __u64 address) {
   struct mf_return_site_event event = {{MF_EVENT_RETURN_SITE, key->function, 0},
                                        {key->process, key->function, address}};
-  const __u32* state = bpf_map_lookup_elem(&return_sites, &event.site);
-  if (state) return *state == MF_RETURN_SITE_PROBED;
   const __u32 wanted = MF_RETURN_SITE_WANTED;
   if (bpf_map_update_elem(&return_sites, &event.site, &wanted, BPF_NOEXIST) == 0 &&
       bpf_ringbuf_output(&events, &event, sizeof event, BPF_RB_FORCE_WAKEUP) != 0) {
     bpf_map_delete_elem(&return_sites, &event.site);
   }
-  return 0;
 }
 
 static __always_inline struct mf_frame_key key_of(const struct hit* hit,
@@ -87,6 +90,7 @@ __noinline int enter(const struct hit* hit, const struct mf_action* action) {
   if (!function) return 0;
   struct mf_frame frame = {.return_address = read_stack(key.stack_pointer), .thread = hit->thread};
 
+  const int unseen = (function->flags & MF_LEAVES_UNSEEN) != 0;
   struct mf_frame* old = bpf_map_lookup_elem(&frames, &key);
   if (old && (old->flags & MF_FRAME_LOOPING)) {
     old->flags &= ~MF_FRAME_LOOPING;
@@ -95,13 +99,14 @@ __noinline int enter(const struct hit* hit, const struct mf_action* action) {
   if (old) {
     const __u64 old_sample = old->sample;
     const __u64 old_return = old->return_address;
-    const int unseen = (function->flags & MF_LEAVES_UNSEEN) != 0;
+    const int was_unwatched = old->flags & MF_FRAME_UNWATCHED;
     /* The same return address may mean that the old call jumped back here indirectly. */
     if (unseen && old_return == frame.return_address) frame.flags = MF_FRAME_SUSPECT;
     /* The recorder also removes dead frames; whoever succeeds counts it. */
     if (bpf_map_delete_elem(&frames, &key) == 0) {
       drop_sample(key.function, old_sample);
-      if (unseen && !is_return_probed(&key, old_return)) {
+      if (was_unwatched) {
+        want_return_probed(&key, old_return);
         COUNT(function->unpaired);
       } else {
         COUNT(function->abandoned);
@@ -112,6 +117,7 @@ __noinline int enter(const struct hit* hit, const struct mf_action* action) {
 
   COUNT(function->entries);
   if (!frame.flags) frame.sample = maybe_sample(hit, action, function);
+  if (unseen && !is_return_probed(&key, frame.return_address)) frame.flags |= MF_FRAME_UNWATCHED;
   if (bpf_map_update_elem(&frames, &key, &frame, BPF_NOEXIST) != 0) {
     drop_sample(key.function, frame.sample);
     COUNT(function->unpaired);

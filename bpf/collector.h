@@ -83,8 +83,9 @@ struct mf_frame_key {
   __u64 stack_pointer; /* at the entry, so it points to the return address */
 };
 
-#define MF_FRAME_LOOPING 1 /* the next entry is this same call */
-#define MF_FRAME_SUSPECT 2 /* it may have begun earlier than we saw, so it is not timed */
+#define MF_FRAME_LOOPING 1   /* the next entry is this same call */
+#define MF_FRAME_SUSPECT 2   /* it may have begun earlier than we saw, so it is not timed */
+#define MF_FRAME_UNWATCHED 4 /* it may return without passing a probe */
 
 struct mf_frame {
   __u64 start_ns; /* 0 until the clock starts */

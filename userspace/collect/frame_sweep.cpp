@@ -27,18 +27,7 @@ std::optional<mf_frame> find_frame(const BpfCollector& collector, const mf_frame
   return frame;
 }
 
-bool may_have_returned_unseen(const BpfCollector& collector, const mf_frame_key& key,
-                              const mf_frame& frame) {
-  if ((collector.function(key.function).flags & MF_LEAVES_UNSEEN) == 0) return false;
-  const mf_return_site site{key.process, key.function, frame.return_address};
-  uint32_t state = 0;
-  bpf_map_lookup_elem(collector.return_sites_fd(), &site, &state);
-  return state != MF_RETURN_SITE_PROBED;
-}
-
 }  // namespace
-
-uint64_t count_frames(const BpfCollector& collector) { return frame_keys(collector).size(); }
 
 void sweep_dead_frames(const BpfCollector& collector, const ProcessTable& processes) {
   for (const mf_frame_key& key : frame_keys(collector)) {
@@ -58,7 +47,7 @@ void sweep_dead_frames(const BpfCollector& collector, const ProcessTable& proces
     bpf_map_delete_elem(collector.samples_fd(), &removed.sample);
     mf_function& function = collector.function(key.function);
     const bool unknown =
-        removed.start_ns != frame->start_ns || may_have_returned_unseen(collector, key, removed);
+        removed.start_ns != frame->start_ns || (removed.flags & MF_FRAME_UNWATCHED) != 0;
     ++shared(unknown ? function.unpaired : function.abandoned);
   }
 }

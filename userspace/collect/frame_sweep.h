@@ -5,9 +5,6 @@
 
 namespace microflow {
 
-// Calls that have begun and have not been counted as anything else yet.
-uint64_t count_frames(const BpfCollector& collector);
-
 // BPF notices a call that never returned when the next one takes its place on the stack. This
 // finds the rest: those whose process is gone, or whose return address has been overwritten.
 // The exit probes must still be attached.

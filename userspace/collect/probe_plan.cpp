@@ -26,7 +26,7 @@ void refuse_go(const Object& object) {
 }
 
 std::vector<mf_buffer_plan> untyped_buffers(RegisterMask unseen) {
-  std::vector<mf_buffer_plan> buffers = {{kRsp, 1, kUntypedBufferSize, 0}};
+  std::vector<mf_buffer_plan> buffers = {{kRsp, 0, kUntypedBufferSize, 0}};
   for (const Register reg : kArgumentRegisters) {
     if ((unseen & mask_of(reg)) == 0) buffers.push_back({reg, 1, kUntypedBufferSize, kHeaderSize});
   }

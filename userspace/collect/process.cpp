@@ -84,7 +84,6 @@ MemoryMap Process::memory_map() const {
 // Unlike /proc/PID/mem, this never reads device memory, where a read can have effects.
 bool Process::read(Address address, std::span<uint8_t> into) const {
   const iovec local{into.data(), into.size()};
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel reads it in the other process
   const iovec remote{reinterpret_cast<void*>(address.value()), into.size()};
   return ::process_vm_readv(pid_, &local, 1, &remote, 1, 0) == std::ssize(into);
 }

@@ -14,7 +14,8 @@ uint64_t Sampler::threshold(int64_t now_ns, uint64_t entries, double affordable_
   history_.emplace_back(now_ns, entries);
   while (history_.size() > 2 && now_ns - history_[1].first > kSecond) history_.pop_front();
   const auto [then_ns, entries_then] = history_.front();
-  if (entries == entries_then) return cutoff_;
+  // A short run is captured whole. BPF itself keeps a sudden burst in bounds.
+  if (entries == entries_then || entries <= MF_SAMPLE_BURST) return cutoff_;
 
   const double seconds = static_cast<double>(now_ns - then_ns) / kSecond;
   const double chance =

@@ -47,7 +47,6 @@ uint64_t delete_unused_pages(Database& database) {
   return left.count();
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): a base has no base, so it recurses once
 const Page& PageLoader::load(Database& database, RowId id, bool may_have_base) {
   if (const auto found = loaded_.find(id); found != loaded_.end()) return found->second;
   if (loaded_.size() > 2 * kMaxCapturedBytes / kPageSize) {

@@ -22,7 +22,6 @@ const OwnVdso& own() {
     const auto code = std::ranges::find(map, kVdsoPath, &MapEntry::path);
     OwnVdso vdso;
     if (code == map.end()) return vdso;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): this map is our own
     vdso.image = {reinterpret_cast<const uint8_t*>(code->range.start.value()), code->range.size()};
     size_t count = 0;
     for (const MapEntry& entry : map) {

@@ -142,7 +142,7 @@ class OutputCheck {
   bool is_ours(Address address, bool changed_in_replay) const {
     const auto page = trial_.pages().find(address.page());
     if (page == trial_.pages().end() || scratch_stack(call_).contains(address)) return false;
-    if (changed_in_replay || call_.single_threaded || thread_stack(call_).contains(address)) {
+    if (changed_in_replay || call_.single_threaded) {
       return true;
     }
     const auto after = outcome_.written.find(address.page());

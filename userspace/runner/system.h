@@ -26,7 +26,7 @@ inline uint64_t address_of(const void* pointer) { return reinterpret_cast<uint64
 
 template <typename T = void>
 T* pointer_to(uint64_t address) {
-  return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr): that is our job
+  return reinterpret_cast<T*>(address);
 }
 
 [[noreturn]] inline void exit_with(int status) {

@@ -66,8 +66,7 @@ std::string percentile_table(const std::vector<LatencyRow>& rows,
       if (value) return format_duration(*value);
       if (data.count() == 0) return "-";
       any_unresolved = true;
-      // The estimate is under the uncertainty, so the truth is under twice that.
-      return "<" + format_duration(2 * data.resolution());
+      return "<" + format_duration(data.resolution());
     };
     std::vector<std::string> cells = {label, cell(data.min())};
     for (const auto& [name, fraction] : quantiles) {

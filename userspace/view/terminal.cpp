@@ -78,7 +78,6 @@ void print(std::string_view text) {
 void print_paged(std::string_view text) {
   const std::string command = pager_command();
   const bool fits = std::ranges::count(text, '\n') < window_size(STDOUT_FILENO).ws_row;
-  // NOLINTNEXTLINE(cert-env33-c): the user's pager is a shell command by convention
   FILE* pager = ::isatty(STDOUT_FILENO) == 0 || fits || command.empty()
                     ? nullptr
                     : ::popen(command.c_str(), "w");

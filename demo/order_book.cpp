@@ -1,0 +1,111 @@
+// A small exchange, to have something to record. One thread serves requests from a socket; another
+// plays the clients. It runs for the number of seconds given, or until it is killed.
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+#include <random>
+#include <thread>
+#include <vector>
+
+namespace {
+
+constexpr uint32_t kSymbols = 4000;
+constexpr int kOrdersPerBook = 200;
+constexpr int kPriceLevels = 400;
+constexpr int64_t kLowestPrice = 10000;
+
+enum class Action : uint8_t { kQuote, kAdd };
+
+struct Request {
+  Action action;
+  uint32_t symbol;
+  int64_t price;
+  int64_t quantity;
+};
+
+}  // namespace
+
+class OrderBook {
+ public:
+  [[gnu::noinline]] int64_t add_order(int64_t price, int64_t quantity) {
+    return asks_[price] += quantity;
+  }
+
+  // What it costs to buy `quantity` now, or -1 if there is not that much on offer.
+  [[gnu::noinline]] int64_t cost_to_buy(int64_t quantity) const {
+    int64_t cost = 0;
+    for (const auto& [price, available] : asks_) {
+      const int64_t taken = std::min(quantity, available);
+      cost += taken * price;
+      quantity -= taken;
+      if (quantity == 0) return cost;
+    }
+    return -1;
+  }
+
+ private:
+  std::map<int64_t, int64_t> asks_;
+};
+
+namespace {
+
+Request random_request(std::mt19937_64& random, Action action) {
+  // Most buyers are small, and a few sweep the book.
+  std::lognormal_distribution<double> wanted(6, 0.9);
+  const auto quantity = action == Action::kAdd ? static_cast<int64_t>(1 + random() % 100)
+                                               : 1 + static_cast<int64_t>(wanted(random));
+  return {action, static_cast<uint32_t>(random() % kSymbols),
+          kLowestPrice + static_cast<int64_t>(random() % kPriceLevels), quantity};
+}
+
+void serve(int socket, std::vector<OrderBook>& books) {
+  Request request{};
+  while (read(socket, &request, sizeof request) == sizeof request) {
+    OrderBook& book = books[request.symbol];
+    const int64_t reply = request.action == Action::kAdd
+                              ? book.add_order(request.price, request.quantity)
+                              : book.cost_to_buy(request.quantity);
+    if (write(socket, &reply, sizeof reply) != sizeof reply) return;
+  }
+}
+
+void play_clients(int socket, std::mt19937_64& random, std::chrono::seconds duration) {
+  const auto end = std::chrono::steady_clock::now() + duration;
+  while (std::chrono::steady_clock::now() < end) {
+    const Request request =
+        random_request(random, random() % 20 == 0 ? Action::kAdd : Action::kQuote);
+    int64_t reply = 0;
+    if (write(socket, &request, sizeof request) != sizeof request ||
+        read(socket, &reply, sizeof reply) != sizeof reply) {
+      break;
+    }
+  }
+  shutdown(socket, SHUT_RDWR);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::chrono::seconds duration(argc > 1 ? std::strtol(argv[1], nullptr, 10) : 3600);
+  std::mt19937_64 random(1);
+  std::vector<OrderBook> books(kSymbols);
+  for (uint32_t i = 0; i < kSymbols * kOrdersPerBook; ++i) {
+    const Request order = random_request(random, Action::kAdd);
+    books[order.symbol].add_order(order.price, order.quantity);
+  }
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()) != 0) {
+    std::perror("socketpair");
+    return 1;
+  }
+  const std::jthread clients([&] { play_clients(ends[1], random, duration); });
+  std::puts("ready");
+  std::fflush(stdout);
+  serve(ends[0], books);
+}

@@ -1,0 +1,42 @@
+# shellcheck shell=bash
+# A function of 4 and 20 microseconds: our figures over the program's own, with no probe attached.
+# shellcheck source=../lib.sh
+source "$TESTS/lib.sh"
+# shellcheck source=../bench.sh
+source "$TESTS/bench.sh"
+need_privilege
+
+compile two_modes.c
+turns=$(./two_modes)
+
+for _ in 1 2 3 4 5; do
+  read -r _ own_p50 own_p90 < <(./two_modes "$turns" | grep own)
+  record_work "./two_modes $turns" -e work
+  microflow report --json >report.json
+  began=$EPOCHREALTIME
+  microflow replay --json >replay.json
+  calculate "$EPOCHREALTIME - $began" >>seconds.txt
+  jq '.functions[0].verified' replay.json >>verified.txt
+  echo "$own_p50" >>own.txt
+
+  ratios="\"\(.p50 / $own_p50) \(.p90 / $own_p90)\""
+  jq -r ".functions[0].latency_ns | $ratios" report.json >>recorded.txt
+  for scenario in recorded-order best; do
+    jq -r ".functions[0].scenarios[\"$scenario\"].latency_ns | $ratios" replay.json >>$scenario.txt
+  done
+
+  bpftrace -q -c "./two_modes $turns" -e '
+    uprobe:./two_modes:work { @began[tid] = nsecs }
+    uretprobe:./two_modes:work { printf("took %d\n", nsecs - @began[tid]) }' 2>/dev/null |
+    awk -v own="$own_p50" '$1 == "took" { print $2 / own }' | median >>bpftrace.txt
+done
+
+show "the program's own p50, ns" "$(median <own.txt)"
+for source in recorded recorded-order best; do
+  target "$source p50 / own" "$(cut -d ' ' -f 1 $source.txt | median)" 'x > 0.9 && x < 1.1'
+  target "$source p90 / own" "$(cut -d ' ' -f 2 $source.txt | median)" 'x > 0.9 && x < 1.1'
+done
+show 'bpftrace p50 / own' "$(median <bpftrace.txt)"
+target 'calls replayed and verified' "$(median <verified.txt)" 'x == 2000'
+target 'seconds to replay them' "$(median <seconds.txt)" 'x < 2'
+all_met

@@ -1,0 +1,24 @@
+# shellcheck shell=bash
+# The demo, with and without privilege, and the status line that a terminal gets.
+# shellcheck source=../lib.sh
+source "$TESTS/lib.sh"
+need_privilege
+
+mkdir -p build/bin build/demo
+cp "$BUILD/bin/perf-microflow" build/bin
+cp "$BUILD/demo/order-book" build/demo
+cp "$TESTS/../demo/run" .
+
+TERM=xterm script --quiet --return --command './run build' terminal.txt >/dev/null
+has_text terminal.txt 'recording: [0-9.]+ s, [0-9,]+ calls timed'
+has_text terminal.txt 'checking call'
+has_text terminal.txt 'production .* recorded-order .* best .* captured calls verified'
+check_replay '.verified >= 0.9 * .captured and .captured > 100' -i build/demo/microflow.data -r 1
+
+if ((EUID == 0)); then
+  chmod -R a+rwX .
+  status=0
+  as_nobody ./run build >unprivileged.txt 2>&1 || status=$?
+  ((status == 2))
+  has_text unprivileged.txt 'sudo scripts/bootstrap demo'
+fi

@@ -1,0 +1,22 @@
+# shellcheck shell=bash
+# Captured calls are spread over the whole run, and their weights add up to all calls.
+# shellcheck source=../lib.sh
+source "$TESTS/lib.sh"
+need_privilege
+
+compile counted.c
+record_work './counted 12000 150' -e scale --captures 400
+check_report '.completed == 12000 and .captured == 400 and .verified == 400'
+# The argument counts up, so each quarter of its range should have a quarter of the weight.
+check_calls '(map(.weight) | add) as $all | $all > 8000 and $all < 16000
+  and (group_by(.args.arg0 / 3000 | floor) | length == 4 and all(map(.weight) | add / $all | . > 0.12 and . < 0.4))'
+
+# Nothing is left of the calls that made room for others.
+unused=$(sqlite3 microflow.data 'SELECT count(*) FROM pages WHERE id NOT IN
+  (SELECT page FROM call_pages UNION SELECT base FROM pages WHERE base IS NOT NULL)')
+((unused == 0))
+
+record_work './counted 100' -e scale --capture none
+check_report '.completed == 100 and .captured == 0'
+has_text recorder.err 'no process memory'
+expect_error 'recorded with --capture none' microflow replay

@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# Debian's Redis under load, recorded by an installed copy and replayed after it is gone.
+# shellcheck source=../lib.sh
+source "$TESTS/lib.sh"
+# shellcheck source=../redis.sh
+source "$TESTS/redis.sh"
+need_privilege
+
+env -u MAKEFLAGS make -C "$TESTS/.." install BUILD="$(realpath --relative-to="$TESTS/.." "$BUILD")" \
+  DESTDIR="$PWD/stage" PREFIX=/opt/microflow
+PATH=$PWD/stage/opt/microflow/bin:${PATH#"$BUILD/bin:"}
+[[ $(command -v perf-microflow) == "$PWD"/stage/* ]]
+MANPATH=$PWD/stage/opt/microflow/share/man perf microflow --help >manual.txt
+has_text manual.txt 'PERF-MICROFLOW'
+
+start_redis
+fill_redis 100000 20000
+start_load 100000 get key:__rand_int__
+microflow record -p "$redis_pid" -e dictFind -d 3s --budget off --captures 500 -o get.data
+stop_load
+start_load 20000 zrank ranking member:__rand_int__
+microflow record -p "$redis_pid" -e zsetRank -d 3s --budget off --captures 500 -o zrank.data
+stop_load
+stop_redis
+
+for pair in get.data:key: zrank.data:member:; do
+  file=${pair%%:*}
+  check_replay '.captured >= 200 and .verified >= 0.99 * .captured' -i "$file" -r 1
+  verified=$(jq '.functions[0].verified' replay.json)
+  check_calls '(map(.return) | unique | length) >= length / 5' -i "$file"
+
+  call=$(corrupt_key "$file" "${pair#*:}")
+  check_replay ".verified == $verified - 1" -i "$file" -r 1
+  check_replay '.excluded == {"diverged": 1} and .replayed == 0' -i "$file" --call "$call"
+done

@@ -1,0 +1,37 @@
+# shellcheck shell=bash
+# H7: the target exits, execs or is killed while it is being recorded.
+# shellcheck source=../lib.sh
+source "$TESTS/lib.sh"
+need_privilege
+
+compile endings.c
+
+start_target ./endings exit
+start_recorder -p "$target" -e step --budget off
+begin_work
+wait "$recorder"
+check_report '.completed == 200 and .finished and .captured == 200'
+check_calls 'all(.status == "verified" or (.status == "not-captured" and (.detail | test("ended"))))'
+stop_target || true
+
+record_work './endings exec' -e step
+check_report '.completed == 200 and .finished and .captured == 200'
+check_calls 'all(.status == "verified" or (.status == "not-captured" and (.detail | test("ended"))))'
+
+start_target ./endings spin
+start_recorder -p "$target" -e step --budget off
+begin_work
+wait_for_text "$target" target.out 'round 101'
+kill -KILL "$target"
+wait "$recorder"
+check_report '.completed >= 20000 and .finished and .entries == .completed + .abandoned'
+check_replay '.verified > 0 and .verified + (.excluded["not-captured"] // 0) == .captured' -r 1
+
+# A launched command's status becomes ours, except the one that perf would misread.
+status=0
+microflow record -e step --budget off -- ./endings exit || status=$?
+((status == 7))
+check_report '.completed == 200'
+status=0
+microflow record -e malloc -- sh -c 'exit 127' || status=$?
+((status == 2))

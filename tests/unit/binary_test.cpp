@@ -1,0 +1,104 @@
+#include <algorithm>
+
+#include "base/file.h"
+#include "base/memory_map.h"
+#include "base/text.h"
+#include "binary/entry_block.h"
+#include "binary/function_name.h"
+#include "property.h"
+
+namespace microflow {
+namespace {
+
+Instruction decoded(const Bytes& code) { return decode(code, 0x1000).value(); }
+
+std::shared_ptr<const ElfFile> own_libc() {
+  for (const MapEntry& entry : parse_memory_map(try_read_text("/proc/self/maps").value())) {
+    if (base_name(entry.path) == "libc.so.6") {
+      return std::make_shared<ElfFile>(open_file(entry.path), entry.path);
+    }
+  }
+  return nullptr;
+}
+
+TEST(Instruction, KnowsWhatTheKernelEmulates) {
+  EXPECT_EQ(decoded({0x41, 0x57}).probe_kind, ProbeKind::kPush);
+  EXPECT_EQ(decoded({0x6a, 0x00}).probe_kind, ProbeKind::kStepped);  // push 0
+  EXPECT_EQ(decoded({0x0f, 0x85, 0, 0, 0, 0}).condition, 5);
+  EXPECT_EQ(decoded({0xe3, 0x00}).probe_kind, ProbeKind::kStepped);  // jrcxz
+  EXPECT_EQ(decoded({0xeb, 0xfe}).target, 0x1000U);
+  EXPECT_EQ(decoded({0xf3, 0xc3}).flow, Flow::kReturn);
+  EXPECT_EQ(decoded({0xc5, 0xf8, 0x77}).probe_kind, ProbeKind::kUnprobeable);  // vzeroupper
+  EXPECT_EQ(decoded({0xf0, 0xff, 0x07}).probe_kind, ProbeKind::kUnprobeable);  // lock inc
+  EXPECT_EQ(decoded({0x0f, 0x05}).probe_kind, ProbeKind::kUnprobeable);        // syscall
+}
+
+TEST(Instruction, KnowsWhatItReadsAndWrites) {
+  const Instruction load = decoded({0x48, 0x8b, 0x04, 0xf7});  // mov rax, [rdi + rsi*8]
+  EXPECT_EQ(load.reads, mask_of(kRdi) | mask_of(kRsi));
+  EXPECT_EQ(load.writes, mask_of(kRax));
+  EXPECT_EQ(decoded({0x31, 0xd2}).reads, 0);                              // xor edx, edx
+  EXPECT_EQ(decoded({0xb2, 0x01}).reads, mask_of(kRdx));                  // mov dl, 1
+  EXPECT_EQ(decoded({0x48, 0x83, 0xec, 0x18}).stack_growth, 24);          // sub rsp, 24
+  EXPECT_FALSE(decoded({0x48, 0x83, 0xe4, 0xe0}).stack_growth);           // and rsp, -32
+  EXPECT_TRUE(decoded({0x89, 0x37}).stores_elsewhere);                    // mov [rdi], esi
+  EXPECT_TRUE(decoded({0xf2, 0x0f, 0x58, 0xc1}).writes_vector_argument);  // addsd xmm0, xmm1
+}
+
+PROPERTY(Instruction, NeverRunsPastItsBytes, (const Bytes& code)) {
+  const auto instruction = decode(code, 0);
+  RC_ASSERT(!instruction ||
+            (instruction->length > 0 && size_t{instruction->length} <= code.size()));
+}
+
+TEST(FunctionName, HasAPlainSpelling) {
+  const auto plain = [](const char* symbol) { return parse_symbol(symbol).plain; };
+  EXPECT_EQ(plain("_ZNK4shop6BasketclEl"), "shop::Basket::operator()");
+  EXPECT_EQ(plain("_ZN4shop7combineIliEElT_T0_"), "shop::combine<long, int>");
+  EXPECT_EQ(plain("_Z4nameB5cxx11v"), "name");
+  EXPECT_EQ(plain("_ZN12_GLOBAL__N_11fEPFviE"), "(anonymous namespace)::f");
+  EXPECT_EQ(plain("_Znwm"), "operator new");
+  EXPECT_EQ(parse_symbol("_Z1fi.isra.0").full, "f(int)");
+  EXPECT_TRUE(parse_symbol("f.part.0.cold").is_cold_part());
+  EXPECT_TRUE(names_match("a::b<int, char>", "b<int,char>", true));
+  EXPECT_FALSE(names_match("a::rerun", "run", true));
+}
+
+// Hand-written assembly, cold parts and tail calls, none of it ours.
+TEST(FunctionExits, AreReturnsThroughoutLibc) {
+  const Object libc(own_libc());
+  size_t analysed = 0;
+  for (const FunctionSymbol& symbol : libc.symbols()) {
+    error_from([&] {
+      const FunctionExits exits = find_exits(libc, symbol.address);
+      for (const Instruction& exit : exits.returns) {
+        EXPECT_EQ(libc.file().code_from(exit.next() - 1).front(), 0xc3) << symbol.name;
+      }
+      for (const EntryPoint& point : find_entry_points(libc, symbol.address, exits)) {
+        EXPECT_NE(point.instruction.probe_kind, ProbeKind::kUnprobeable) << symbol.name;
+      }
+      ++analysed;
+    });
+  }
+  EXPECT_GT(analysed, libc.symbols().size() * 99 / 100);
+}
+
+PROPERTY(ElfFile, ADamagedFileIsReadOrRefused, ()) {
+  static const auto kLibc = own_libc();
+  Bytes image(kLibc->bytes().begin(), kLibc->bytes().end());
+  // Its headers are at the two ends.
+  for (int i = 0; i < 8; ++i) {
+    image[pick<size_t>(0, 1024)] = pick(0, 256);
+    image[image.size() - 1 - pick<size_t>(0, 4096)] = pick(0, 256);
+  }
+  const std::string error = error_from([&] {
+    const Object object(std::make_shared<ElfFile>(std::move(image), "damaged"));
+    for (const Segment& segment : object.file().segments()) {
+      RC_ASSERT(object.file().code_from(segment.address).size() <= object.file().bytes().size());
+    }
+  });
+  RC_ASSERT(error.empty() || error.starts_with("damaged"));
+}
+
+}  // namespace
+}  // namespace microflow

@@ -1,0 +1,83 @@
+#include "recording/recording.h"
+
+#include <sys/mman.h>
+
+#include <filesystem>
+
+#include "property.h"
+#include "recording/format.h"
+#include "recording/writer.h"
+
+namespace microflow {
+namespace {
+
+class ScratchFile {
+ public:
+  ScratchFile() : directory_(std::filesystem::temp_directory_path() / "microflow-XXXXXX") {
+    if (::mkdtemp(directory_.data()) == nullptr) fail_errno("cannot make a directory");
+  }
+  ~ScratchFile() { std::filesystem::remove_all(directory_); }
+  std::string path() const { return directory_ + "/test.data"; }
+
+ private:
+  std::string directory_;
+};
+
+// Few addresses and few contents, so that versions are shared and serve as bases.
+std::vector<Page> any_pages() {
+  std::vector<Page> pages;
+  for (uint64_t number = 16; number < 20; ++number) {
+    auto bytes = std::make_shared<PageBytes>();
+    bytes->fill(pick(0, 3));
+    if (pick(0, 2) == 0) pages.push_back({Address(number * kPageSize), pick(1, 4), bytes});
+  }
+  return pages;
+}
+
+PROPERTY(Recording, KeptCallsComeBackWholeAfterOthersAreRemoved, (const Bytes& text)) {
+  const ScratchFile file;
+  std::map<RowId, Call> kept;
+  RecordingWriter writer(file.path());
+  const RowId run = writer.add_run({.kind = "record"});
+  const RowId function =
+      writer.add_function({.run = run, .object = writer.add_object("", "", 0)}, {});
+  const RowId space = writer.add_space(run, 1, "");
+  writer.publish();
+  for (int i = 0; i < 12; ++i) {
+    Call call{.function = function, .space = space, .start_ns = i, .pages = any_pages()};
+    call.registers.general.fill(*rc::gen::arbitrary<uint64_t>());
+    call.buffers = {{0, Address(~0ULL - 9999), text, text}, {1, Address(8), text, std::nullopt}};
+    kept[writer.add_call(call)] = call;
+    if (pick(0, 3) == 0) writer.remove_call(kept.extract(kept.begin()).key());
+    writer.commit();
+  }
+  writer.finish(run);
+
+  Recording recording(file.path());
+  const std::vector<Call> calls = recording.calls(function);
+  RC_ASSERT(calls.size() == kept.size());
+  for (const Call& call : calls) {
+    const Call& original = kept.at(call.id);
+    RC_ASSERT(call.registers.general == original.registers.general);
+    RC_ASSERT(call.buffers[0].address == original.buffers[0].address);
+    RC_ASSERT(call.buffers[0].at_exit == text && !call.buffers[1].at_exit);
+    RC_ASSERT(std::ranges::is_permutation(
+        recording.pages(call.id), original.pages, [](const Page& a, const Page& b) {
+          return a.address == b.address && a.protection == b.protection && *a.bytes == *b.bytes;
+        }));
+  }
+}
+
+TEST(Recording, ObjectsOfSeveralChunksComeBackWhole) {
+  const ScratchFile file;
+  Bytes contents(2 * kObjectChunkSize + 5);
+  for (size_t i = 0; i < contents.size(); ++i) contents[i] = static_cast<uint8_t>(i % 251);
+  RecordingWriter writer(file.path());
+  const RowId object = writer.add_object("big", "", contents.size());
+  writer.store_object(object, contents);
+  writer.publish();
+  EXPECT_EQ(Recording(file.path()).object_contents(object), contents);
+}
+
+}  // namespace
+}  // namespace microflow

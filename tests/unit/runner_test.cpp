@@ -1,0 +1,137 @@
+// Machine code that tries each way of ending a call, in a real runner.
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "property.h"
+#include "replay/timing.h"
+
+namespace microflow {
+namespace {
+
+constexpr Address kCode(0x400000);
+constexpr Address kStackTop(0x7ffe'0000'0800);
+
+// Code at kCode, and zeroes at every address above it.
+class Snippet : public MemorySource {
+ public:
+  explicit Snippet(Bytes code) : code_(std::move(code)) {}
+
+  std::optional<CodeImage> code_at(Address address) override {
+    if (!page_range(kCode).contains(address)) return std::nullopt;
+    return CodeImage{page_range(kCode), code_};
+  }
+  std::optional<Page> page_at(Address page) override {
+    if (page < kCode) return std::nullopt;
+    return Page{page, PROT_READ | PROT_WRITE, std::make_shared<PageBytes>()};
+  }
+  Verdict explain_missing(Address /*address*/) override { return {Status::kFault, "missing"}; }
+
+  CheckedCall check(uint64_t expected, const std::map<Register, uint64_t>& registers = {}) {
+    Call call;
+    call.entry = kCode;
+    call.registers.general[kRsp] = kStackTop.value();
+    for (const auto& [reg, value] : registers) call.registers.general[reg] = value;
+    call.returned = {expected, 0};
+    return check_call(sandbox_, *this, {}, call);
+  }
+  const Sandbox& sandbox() const { return sandbox_; }
+
+ private:
+  Bytes code_;
+  Sandbox sandbox_;
+};
+
+void expect_ending(const Bytes& code, Status status, const std::string& detail,
+                   const std::map<Register, uint64_t>& registers = {}) {
+  Snippet snippet(code);
+  // Twice, since whatever ended the first must not affect the next.
+  for (int i = 0; i < 2; ++i) {
+    const Verdict verdict = snippet.check(0, registers).verdict;
+    EXPECT_EQ(verdict.status, status) << verdict.detail;
+    EXPECT_NE(verdict.detail.find(detail), std::string::npos) << verdict.detail;
+  }
+}
+
+TEST(Runner, LabelsEachWayOfEnding) {
+  expect_ending({0x31, 0xc0, 0xc3}, Status::kVerified, "");
+  expect_ending({0xb0, 0x01, 0xc3}, Status::kDiverged,
+                "returned 0x1 where production returned 0x0");
+  expect_ending({0xc3}, Status::kUnchecked, "");
+  expect_ending({0x0f, 0x0b}, Status::kFault, "illegal instruction");
+  expect_ending({0xcc}, Status::kFault, "breakpoint");
+  expect_ending({0xf4}, Status::kFault, "`hlt`");
+  expect_ending({0xf7, 0xf1}, Status::kFault, "arithmetic");                  // div ecx
+  expect_ending({0x8b, 0x07}, Status::kFault, "missing", {{kRdi, 0x20000}});  // mov eax, [rdi]
+  expect_ending({0x89, 0x07}, Status::kFault, "invalid", {{kRdi, kCode.value()}});
+  expect_ending({0xeb, 0xfe}, Status::kTimeout, "still running");
+  expect_ending({0x0f, 0x05}, Status::kSyscall, "execve", {{kRax, SYS_execve}});
+  expect_ending({0xfd, 0x31, 0xc0, 0xc3}, Status::kVerified, "");  // std
+}
+
+TEST(Runner, StopsACallThatTouchesTooMuch) {
+  // again: mov eax, [rdi]; add rdi, 4096; jmp again
+  expect_ending({0x8b, 0x07, 0x48, 0x81, 0xc7, 0, 0x10, 0, 0, 0xeb, 0xf5}, Status::kNotCaptured,
+                "limit of 4,096 pages", {{kRdi, 0x10000000}});
+}
+
+TEST(Runner, SurvivesCodeThatScribblesOnIt) {
+  // rep stosb; ret
+  const Bytes fill = {0xf3, 0xaa, 0xc3};
+  const Verdict verdict =
+      Snippet(fill)
+          .check(0, {{kRdi, runner::kSharedAddress}, {kRcx, sizeof(runner::Shared)}, {kRax, 0xff}})
+          .verdict;
+  EXPECT_FALSE(can_be_timed(verdict.status));
+}
+
+// Recorded code can find the runner's own `syscall` instruction, and call it.
+TEST(Runner, TheFilterHoldsAtTheRunnersOwnGate) {
+  const Bytes code = {
+      0x48, 0xff, 0xc3,                    // again: inc rbx
+      0x81, 0x3b, 0x08, 0x0f, 0x05, 0xc3,  // cmp dword [rbx], the end of a mov, syscall and ret
+      0x75, 0xf5,                          // jne again
+      0x48, 0xff, 0xc3,                    // inc rbx
+      0x48, 0x89, 0xe8,                    // mov rax, rbp
+      0xff, 0xe3,                          // jmp rbx
+  };
+  const auto at_gate = [&](uint64_t number, uint64_t first) {
+    return std::map<Register, uint64_t>{{kRbx, runner::kBase}, {kRbp, number}, {kRdi, first}};
+  };
+  expect_ending(code, Status::kVerified, "", at_gate(SYS_mprotect, 0));  // it is the gate
+  expect_ending(code, Status::kSyscall, "getppid", at_gate(SYS_getppid, 0));
+  expect_ending(code, Status::kSyscall, "openat", at_gate(SYS_openat, 0));
+  expect_ending(code, Status::kSyscall, "write", at_gate(SYS_write, 1));
+  expect_ending(code, Status::kSyscall, "mmap", at_gate(SYS_mmap, 0));
+  expect_ending(code, Status::kFault, "brought down", at_gate(SYS_exit_group, 0));
+}
+
+TEST(Timing, RestoresMemoryBeforeEveryCall) {
+  // inc qword [rdi]; mov rax, [rdi]; ret
+  Snippet snippet({0x48, 0xff, 0x07, 0x48, 0x8b, 0x07, 0xc3});
+  const CheckedCall call = snippet.check(1, {{kRdi, 0x10000fc0}});
+  ASSERT_EQ(call.verdict.status, Status::kVerified);
+  EXPECT_TRUE(call.verdict.wrote_long_lived);
+  CheckedCall unrestored = call;
+  for (NeededPage& page : unrestored.pages) page.changed = 0;
+
+  TimingSession session(snippet, snippet.sandbox().code_used(), {&call});
+  // More than fit in one batch.
+  const auto timings = session.run(std::vector<const CheckedCall*>(20000, &call));
+  EXPECT_TRUE(std::ranges::none_of(timings, [](const Timing& t) { return t.failure.has_value(); }));
+  EXPECT_TRUE(session.run(std::vector<const CheckedCall*>(2, &unrestored)).back().failure);
+}
+
+PROPERTY(Timing, CoalescedRangesCoverEveryPage, (const std::set<uint16_t>& numbers)) {
+  std::set<Address> pages;
+  for (const uint64_t number : numbers) pages.insert(Address((16 + number * number) * kPageSize));
+  const size_t limit = pick(1, 20);
+  const auto ranges = coalesce(pages, limit);
+  RC_ASSERT(ranges.size() <= limit);
+  for (const Address page : pages) {
+    RC_ASSERT(std::ranges::count_if(ranges, [&](AddressRange r) { return r.contains(page); }) == 1);
+  }
+}
+
+}  // namespace
+}  // namespace microflow

@@ -1,0 +1,117 @@
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "collect/sampler.h"
+#include "collector.h"
+#include "property.h"
+#include "stats/distribution.h"
+
+namespace microflow {
+namespace {
+
+uint64_t any_latency() { return pick<uint64_t>(0, uint64_t{1} << pick(1, 44)); }
+
+TEST(Histogram, BucketsTileTheRangeAndAreUnderOnePercentWide) {
+  for (uint32_t bucket = 0; bucket < Histogram::kBucketCount; ++bucket) {
+    const uint64_t low = Histogram::lowest_in(bucket);
+    const uint64_t high = Histogram::highest_in(bucket);
+    ASSERT_LE((high - low) * 100, low);
+    for (const uint64_t value : {low, high}) {
+      ASSERT_EQ(Histogram::bucket_of(value), bucket);
+      ASSERT_EQ(mf_bucket_of(value), bucket);
+    }
+  }
+  EXPECT_EQ(mf_bucket_of(~0ULL), Histogram::kBucketCount - 1);
+}
+
+PROPERTY(Histogram, SurvivesEncoding, ()) {
+  Histogram histogram;
+  for (int i = pick(1, 200); i > 0; --i) histogram.add(any_latency());
+  const Histogram decoded =
+      Histogram::decode(histogram.encode_buckets(), histogram.min(), histogram.max());
+  RC_ASSERT(decoded.buckets() == histogram.buckets());
+}
+
+PROPERTY(Histogram, RandomBytesDecodeOrFail, (const Bytes& bytes)) {
+  const std::string error =
+      error_from([&] { RC_ASSERT(Histogram::decode(bytes, 0, 0).buckets().size() <= 1U); });
+  RC_ASSERT(error.empty() || error.starts_with("a histogram"));
+}
+
+PROPERTY(Distribution, BucketedQuantilesAreWithinHalfAPercent, ()) {
+  std::vector<uint64_t> values(pick(1, 500));
+  std::ranges::generate(values, any_latency);
+  Histogram histogram;
+  for (const uint64_t value : values) histogram.add(value);
+  Distribution distribution;
+  distribution.add(histogram, 0);
+  std::ranges::sort(values);
+  const size_t percent = pick(1, 100);
+  const auto exact = static_cast<double>(values[(values.size() * percent + 99) / 100 - 1]);
+  const double estimate = distribution.unchecked_quantile(static_cast<double>(percent) / 100);
+  RC_ASSERT(std::abs(estimate - exact) <= 0.005 * exact);
+  RC_ASSERT(distribution.min() == static_cast<double>(values.front()));
+  RC_ASSERT(distribution.max() == static_cast<double>(values.back()));
+}
+
+TEST(Distribution, ClaimsOnlyWhatTheDataSupports) {
+  Distribution distribution;
+  EXPECT_FALSE(distribution.min() || distribution.quantile(0.5));
+  for (int i = 1; i <= 298; ++i) distribution.add(i);
+  EXPECT_FALSE(distribution.quantile(0.99));
+  distribution.add(299);
+  EXPECT_EQ(distribution.quantile(0.99), 297);
+  distribution.set_resolution(200);
+  EXPECT_FALSE(distribution.quantile(0.5) || distribution.min());
+  EXPECT_EQ(distribution.max(), 299);
+}
+
+TEST(Distribution, HonoursWeights) {
+  Distribution distribution;
+  for (int i = 0; i < 400; ++i) distribution.add(1, 1);
+  for (int i = 0; i < 40; ++i) distribution.add(2, 100);
+  EXPECT_EQ(distribution.quantile(0.5), 2);
+  EXPECT_FALSE(distribution.quantile(0.99)) << "440 calls, but worth fewer than 50";
+}
+
+TEST(Quantiles, Parse) {
+  const auto quantiles = parse_quantiles("p99.990, p50,p50");
+  ASSERT_EQ(quantiles.size(), 2U);
+  EXPECT_EQ(quantiles[1].name, "p99.99");
+  for (const char* bad : {"", "50", "p", "p0", "p100", "pnan", "p50,"}) {
+    EXPECT_NE(error_from([&] { parse_quantiles(bad); }), "") << bad;
+  }
+}
+
+// Two seconds at 2,000 calls a second, then two at 50,000, sampled as BPF does it.
+TEST(Sampler, WeightsRecoverEachPhasesShareOfTheCalls) {
+  constexpr int kTrials = 20;
+  std::mt19937 random(1);
+  std::array<double, 2> estimates{};
+  for (int trial = 0; trial < kTrials; ++trial) {
+    Sampler sampler(500, 250);
+    std::map<RowId, std::pair<int, double>> kept;
+    RowId calls = 0;
+    for (int64_t tick = 0; tick < 400; ++tick) {
+      const int phase = tick < 200 ? 0 : 1;
+      const uint64_t threshold = sampler.threshold(tick * 10'000'000, calls, 1e9);
+      for (int i = 0; i < (phase == 0 ? 20 : 500); ++i) {
+        const uint32_t key = random();
+        ++calls;
+        if (key >= threshold || !sampler.admit(key)) continue;
+        kept[calls] = {phase, static_cast<double>(MF_KEY_RANGE) / static_cast<double>(threshold)};
+        kept.erase(sampler.keep(key, calls).value_or(0));
+      }
+    }
+    ASSERT_EQ(kept.size(), 500U);
+    for (const auto& [id, call] : kept) {
+      estimates.at(call.first) += std::max(call.second, sampler.least_weight()) / kTrials;
+    }
+  }
+  EXPECT_NEAR(estimates[0], 4000, 400);
+  EXPECT_NEAR(estimates[1], 100000, 4000);
+}
+
+}  // namespace
+}  // namespace microflow
