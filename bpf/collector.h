@@ -107,7 +107,7 @@ enum mf_return_site_state { MF_RETURN_SITE_WANTED = 1, MF_RETURN_SITE_PROBED };
 /* ---- Histograms ---- */
 
 #define MF_SUB_BUCKET_BITS 7
-#define MF_BUCKETS ((44 - 6) * 128)
+#define MF_BUCKETS ((44UL - 6) * 128)
 
 /* For one function on one CPU. There are two sets: BPF fills one while the other is read. */
 struct mf_histogram {

@@ -47,8 +47,7 @@ TEST(Instruction, KnowsWhatItReadsAndWrites) {
 
 PROPERTY(Instruction, NeverRunsPastItsBytes, (const Bytes& code)) {
   const auto instruction = decode(code, 0);
-  RC_ASSERT(!instruction ||
-            (instruction->length > 0 && size_t{instruction->length} <= code.size()));
+  if (instruction) RC_ASSERT(instruction->length > 0 && size_t{instruction->length} <= code.size());
 }
 
 TEST(FunctionName, HasAPlainSpelling) {

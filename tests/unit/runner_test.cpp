@@ -76,13 +76,12 @@ TEST(Runner, StopsACallThatTouchesTooMuch) {
 }
 
 TEST(Runner, SurvivesCodeThatScribblesOnIt) {
-  // rep stosb; ret
-  const Bytes fill = {0xf3, 0xaa, 0xc3};
-  const Verdict verdict =
-      Snippet(fill)
-          .check(0, {{kRdi, runner::kSharedAddress}, {kRcx, sizeof(runner::Shared)}, {kRax, 0xff}})
-          .verdict;
-  EXPECT_FALSE(can_be_timed(verdict.status));
+  Snippet fill({0xf3, 0xaa, 0x31, 0xc0, 0xc3});  // rep stosb; xor eax, eax; ret
+  for (const uint64_t byte : {0x00, 0x01, 0xff}) {
+    fill.check(0, {{kRdi, runner::kSharedAddress}, {kRcx, sizeof(runner::Shared)}, {kRax, byte}});
+    EXPECT_EQ(fill.check(0).verdict.status, Status::kVerified);
+    EXPECT_EQ(fill.check(1).verdict.status, Status::kDiverged);
+  }
 }
 
 // Recorded code can find the runner's own `syscall` instruction, and call it.

@@ -25,6 +25,7 @@ class Address {
   constexpr Address operator+(uint64_t bytes) const { return Address(value_ + bytes); }
   constexpr Address operator-(uint64_t bytes) const { return Address(value_ - bytes); }
   constexpr uint64_t operator-(Address other) const { return value_ - other.value_; }
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads what the default compares with
   constexpr auto operator<=>(const Address&) const = default;
 
  private:

@@ -112,7 +112,8 @@ std::vector<FunctionSymbol> ElfFile::function_symbols() const {
     return std::tie(symbol.address, symbol.name);
   };
   std::ranges::sort(functions, {}, key);
-  functions.erase(std::ranges::unique(functions, {}, key).begin(), functions.end());
+  const auto same = [&](const auto& a, const auto& b) { return key(a) == key(b); };
+  functions.erase(std::unique(functions.begin(), functions.end(), same), functions.end());
   return functions;
 }
 

@@ -28,8 +28,9 @@ constexpr size_t kSamplesKept = 16 * size_t{kCallsPerBurst};
 constexpr int64_t kFreshNs = kSecond;
 // A real-time thread can keep us off its CPU for ever.
 constexpr int64_t kStarvedNs = 100 * kMillisecond;
-// The target's caches and predictors are not in the state that ours are in.
-constexpr double kLeastUncertainty = 0.1;
+// The stubs run warm. An empty function that is called after a sleep, or with the caches swept,
+// reads about this much of the floor too high.
+constexpr double kLeastUncertainty = 0.3;
 
 const CalibrationStub& stub_for(ProbeKind kind) {
   return microflow_calibration_stubs.at(static_cast<size_t>(kind));
@@ -176,7 +177,7 @@ ProbeFloor Calibrator::floor(int cpu, ProbeKind kind, int64_t since_ns) const {
   ProbeFloor floor{.ns = floors.unchecked_quantile(0.5), .is_local = has_own && is_fresh};
   const double spread = floors.unchecked_quantile(0.75) - floors.unchecked_quantile(0.25);
   // Floors from another CPU or time have been off by half.
-  floor.uncertainty_ns = spread + floor.ns * (floor.is_local ? kLeastUncertainty : 0.5);
+  floor.uncertainty_ns = spread + floor.ns * (floor.is_local ? kLeastUncertainty : 0.6);
   return floor;
 }
 

@@ -23,7 +23,8 @@ std::vector<Quantile> parse_quantiles(std::string_view text) {
     quantiles.push_back({fmt::format("p{}", percent), percent / 100});
   }
   std::ranges::sort(quantiles, {}, &Quantile::fraction);
-  quantiles.erase(std::ranges::unique(quantiles, {}, &Quantile::name).begin(), quantiles.end());
+  const auto same = [](const Quantile& a, const Quantile& b) { return a.fraction == b.fraction; };
+  quantiles.erase(std::unique(quantiles.begin(), quantiles.end(), same), quantiles.end());
   return quantiles;
 }
 
