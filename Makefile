@@ -17,14 +17,15 @@ PROGRAM := $(BUILD)/bin/perf-microflow
 
 PROJECT_FLAGS := -std=c++20 $(WARNINGS) -pthread -Iuserspace -Ibpf -isystem $(GENERATED) \
 	-DMICROFLOW_RUNNER_PATH='"$(RUNNER)"'
-LIBS := -lbpf -ldw -lelf -lZydis -lsqlite3 -lzstd -lxxhash -lfmt
+LIBS := -lbpf -ldw -lelf -lZydis -lsqlite3 -lzstd -lxxhash -lfmt -liberty -lz
 
 # The address is kBase in userspace/runner/protocol.h.
 RUNNER_FLAGS := -std=c++20 $(WARNINGS) -Iuserspace -O2 -fPIE -ffreestanding -fno-exceptions \
 	-fno-rtti -fno-stack-protector -fcf-protection=none -fvisibility=hidden -U_FORTIFY_SOURCE
 RUNNER_LINK_FLAGS := -nostdlib -static -no-pie -s -Wl,--no-relax,-Ttext-segment=0x3a5a00000000
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g $(WARNINGS) -I/usr/include/x86_64-linux-gnu
-SANITIZE_FLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+SANITIZE_FLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all \
+	-D_GLIBCXX_ASSERTIONS
 
 sources_in = $(wildcard $(addsuffix /*.cpp,$(1)) $(addsuffix /*.S,$(1)))
 LIBRARIES := base stats binary recording replay collect view
@@ -132,7 +133,8 @@ bench: $(PROGRAM)
 
 # ---- Lint ----
 
-CODE := $(shell find bpf demo perf-plugin tests userspace -name '*.c' -o -name '*.cpp' -o -name '*.h')
+CODE := $(shell find bpf demo perf-plugin tests userspace \
+	-name '*.c' -o -name '*.cpp' -o -name '*.h')
 SCRIPTS := .ci/run demo/run tests/run $(wildcard scripts/* tests/*.sh tests/*/*.sh)
 TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h,$(CODE)))
 

@@ -2,22 +2,25 @@
 /* Sampling: copies a call's entry and exit state into the ring buffer. */
 #pragma once
 
-#include "maps.bpf.h"
-// Needs the helpers above.
-#include <bpf/bpf_core_read.h>
-
-#include "kernel_types.bpf.h"
+#include "task.bpf.h"
 
 #define PAGE_SIZE 4096
-#define SMALL_BUFFER_SIZE 512
+#define SMALL_BUFFER_SIZE 640
+
+static __always_inline __u64 read_word(__u64 address) {
+  __u64 value = 0;
+  bpf_probe_read_user(&value, sizeof value, (void*)address);
+  return value;
+}
 
 /*
  * Copies as much of the range as can be read, and returns that size, or -1 if the ring is full.
  * A read fails whole at an unreadable page, hence the split. `capacity` must be a constant.
  */
 static __always_inline int emit_within(const struct mf_buffer_event* wanted, const __u32 capacity) {
-  __u64 size = wanted->size;
-  __u64 first = PAGE_SIZE - (wanted->address & (PAGE_SIZE - 1));
+  const __u64 address = wanted->pointer - wanted->lead;
+  __u64 size = wanted->wanted;
+  __u64 first = PAGE_SIZE - (address & (PAGE_SIZE - 1));
   if (size > capacity) size = capacity;
   if (first > size) first = size;
   __u64 second = size - first;
@@ -26,15 +29,14 @@ static __always_inline int emit_within(const struct mf_buffer_event* wanted, con
   if (first > capacity || second > capacity) return 0;
 
   /* Twice the room, because the verifier cannot tell that the two parts add up to `size`. */
-  struct mf_buffer_event* event = bpf_ringbuf_reserve(&events, sizeof *event + 2 * capacity, 0);
+  struct mf_buffer_event* event = bpf_ringbuf_reserve(&events, sizeof *event + 2UL * capacity, 0);
   if (!event) return -1;
   __u8* bytes = (__u8*)(event + 1);
-  if (bpf_probe_read_user(bytes, first, (void*)wanted->address) != 0) {
-    bpf_ringbuf_discard(event, BPF_RB_NO_WAKEUP);
-    return 0;
-  }
-  if (bpf_probe_read_user(bytes + first, second, (void*)(wanted->address + first)) != 0)
+  if (bpf_probe_read_user(bytes, first, (void*)address) != 0) {
+    size = 0;
+  } else if (bpf_probe_read_user(bytes + first, second, (void*)(address + first)) != 0) {
     size = first;
+  }
   *event = *wanted;
   event->size = size;
   bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
@@ -43,89 +45,163 @@ static __always_inline int emit_within(const struct mf_buffer_event* wanted, con
 
 /* Not static, so that the verifier checks it once and not at every call. */
 __noinline int emit_buffer(const struct mf_buffer_event* wanted) {
-  if (!wanted || wanted->size == 0 || wanted->address < PAGE_SIZE) return 0;
-  if (wanted->size <= SMALL_BUFFER_SIZE) return emit_within(wanted, SMALL_BUFFER_SIZE);
+  if (!wanted || wanted->wanted == 0 || wanted->pointer < PAGE_SIZE) return 0;
+  if (wanted->wanted <= SMALL_BUFFER_SIZE) return emit_within(wanted, SMALL_BUFFER_SIZE);
   return emit_within(wanted, MF_MAX_BUFFER_SIZE);
 }
 
-/* The thread's number as the recorder's PID namespace knows it. */
-static __always_inline __u32 visible_thread_id(const struct task_struct* task) {
-  const struct pid* pid = BPF_CORE_READ(task, thread_pid);
-  const char* numbers = (const char*)pid + bpf_core_field_offset(struct pid, numbers);
-  const __u64 offset = (__u64)control.pid_namespace_level * bpf_core_type_size(struct upid);
-  return BPF_CORE_READ((const struct upid*)(numbers + offset), nr);
-}
-
 static __always_inline int emit_entry(const struct hit* hit, const struct mf_action* action,
-                                      __u64 id) {
+                                      __u64 id, int is_held) {
   struct mf_entry_event* event = bpf_ringbuf_reserve(&events, sizeof *event, 0);
   if (!event) return -1;
-  const struct task_struct* task = (const struct task_struct*)bpf_get_current_task();
+  const struct task_struct* task = current_task();
   event->header = (struct mf_event){MF_EVENT_ENTRY, action->function, id};
   __builtin_memcpy(event->registers, hit->registers, sizeof event->registers);
   event->registers[RSP] += action->stack_growth;
   event->entry = hit->ip - action->entry_distance;
   event->tls_base = BPF_CORE_READ(task, thread.fsbase);
+  event->time_ns = hit->now_ns;
   event->process = hit->process;
   event->thread = visible_thread_id(task);
   event->thread_count = BPF_CORE_READ(task, signal, nr_threads);
+  event->is_held = is_held;
   bpf_get_current_comm(event->thread_name, sizeof event->thread_name);
   /* A wake-up is an interrupt, which must not land inside the call. */
   bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
   return 0;
 }
 
+static __always_inline __u64 value_of(const struct mf_operand* operand, const struct hit* hit,
+                                      const struct mf_action* action,
+                                      const struct mf_sample* sample) {
+  __u64 source = operand->source;
+  barrier_var(source);
+  if (source < MF_FROM_BUFFER) {
+    return hit->registers[source] + (source == RSP ? action->stack_growth : 0);
+  }
+  source -= MF_FROM_BUFFER;
+  barrier_var(source);
+  if (source >= MF_MAX_BUFFERS || sample->pointers[source] < PAGE_SIZE) return 0;
+  return read_word(sample->pointers[source] + operand->offset);
+}
+
+/* Only the length of what is copied here matters, so all threads can share it. */
+static char string_scratch[MF_MAX_BUFFER_SIZE];
+
+static __always_inline __u64 size_of(const struct mf_buffer_plan* plan, __u64 pointer,
+                                     __u64 length) {
+  if (plan->extent == MF_BOUNDED) return length - pointer;
+  if (plan->extent == MF_COUNTED) return length > MF_MAX_BUFFER_SIZE ? length : length * plan->size;
+  if (plan->extent == MF_FIXED || pointer < PAGE_SIZE) return plan->size;
+  /* An error is a huge size, which keeps whatever can be read. */
+  const __u64 size = bpf_probe_read_user_str(string_scratch, sizeof string_scratch, (void*)pointer);
+  return size > plan->size ? size : plan->size;
+}
+
 __noinline int capture_buffer(const struct hit* hit, const struct mf_action* action, __u64 id,
                               __u64 index) {
   if (!hit || !action || index >= MF_MAX_BUFFERS) return 0;
-  const __u32 function_index = action->function;
-  const struct mf_function* function = bpf_map_lookup_elem(&functions, &function_index);
-  struct mf_sample* sample = bpf_map_lookup_elem(&samples, &id);
+  struct mf_buffer_event wanted = {.header = {MF_EVENT_BUFFER, action->function, id},
+                                   .index = index};
+  const struct mf_function* function = bpf_map_lookup_elem(&functions, &wanted.header.function);
+  struct mf_sample* sample = bpf_map_lookup_elem(&samples, &wanted.header.sample);
   if (!function || !sample) return 0;
 
   const struct mf_buffer_plan* plan = &function->buffers[index];
-  const __u64 pointer =
-      hit->registers[plan->base & 15] + (plan->base == RSP ? action->stack_growth : 0);
-  struct mf_buffer_event wanted = {
-      .header = {MF_EVENT_BUFFER, function_index, id},
-      .address = pointer - plan->lead,
-      .size = plan->size,
-      .index = index,
-  };
-  int size = emit_buffer(&wanted);
-  if (size == 0 && plan->lead != 0) {
-    /* The page before may be unreadable. */
-    wanted.address = pointer & ~(PAGE_SIZE - 1ULL);
-    if (pointer - wanted.address < plan->lead) size = emit_buffer(&wanted);
+  wanted.pointer = value_of(&plan->pointer, hit, action, sample);
+  __u64 size = size_of(plan, wanted.pointer, value_of(&plan->length, hit, action, sample));
+  if (size > MF_MAX_BUFFER_SIZE) size = MF_MAX_BUFFER_SIZE;
+  /* What lies behind the pointer comes first, and the page before may be unreadable. */
+  __u64 lead = size + plan->lead <= MF_MAX_BUFFER_SIZE ? plan->lead : 0;
+  const __u64 page_offset = wanted.pointer & (PAGE_SIZE - 1);
+  __u8 byte = 0;
+  if (lead > page_offset && bpf_probe_read_user(&byte, 1, (void*)(wanted.pointer - lead)) != 0) {
+    lead = page_offset;
   }
-  if (size < 0) sample->incomplete = 1;
-  sample->addresses[index] = wanted.address;
-  sample->sizes[index] = size > 0 && plan->at_exit ? size : 0;
+  wanted.lead = lead;
+  wanted.wanted = size + lead;
+  const int copied = emit_buffer(&wanted);
+  if (copied < 0) sample->incomplete = 1;
+  sample->pointers[index] = wanted.pointer;
+  sample->leads[index] = wanted.lead;
+  sample->exit_sizes[index] = copied > 0 && plan->at_exit ? copied : 0;
   return 0;
 }
 
 static const struct mf_sample empty_sample;
 
-/* Decides whether to sample this call. If so, copies its entry state and returns its number. */
-static __always_inline __u64 maybe_sample(const struct hit* hit, const struct mf_action* action,
-                                          struct mf_function* function) {
-  __u64 threshold = function->sample_threshold;
-  if (threshold == 0) return 0;
-  const __u64 recent = COUNT(function->recent_entries) + 1;
-  const __u64 burst_threshold = MF_SAMPLE_BURST * MF_KEY_RANGE / recent;
-  if (burst_threshold < threshold) threshold = burst_threshold;
-  const __u32 key = bpf_get_prandom_u32();
-  if (key >= threshold) return 0;
-
+/* Copies a call's entry state and returns the sample's number. */
+static __always_inline __u64 begin_sample(const struct hit* hit, const struct mf_action* action,
+                                          const struct mf_function* function, __u64 threshold,
+                                          __u32 key) {
   const __u64 id = COUNT(control.last_sample) + 1;
   bpf_map_update_elem(&samples, &id, &empty_sample, BPF_ANY);
   struct mf_sample* sample = bpf_map_lookup_elem(&samples, &id);
   if (!sample) return id;
   sample->threshold = threshold;
   sample->key = key;
-  sample->incomplete = emit_entry(hit, action, id) != 0;
+  sample->incomplete = emit_entry(hit, action, id, (function->flags & MF_HOLDS) != 0) != 0;
   for (__u32 i = 0; i < MF_MAX_BUFFERS && i < function->buffer_count; ++i) {
     capture_buffer(hit, action, id, i);
+  }
+  return id;
+}
+
+__noinline int emit_ticket(const struct hit* hit, const struct mf_action* action, __u64 threshold,
+                           __u32 key) {
+  if (!hit || !action) return 0;
+  struct mf_ticket_event* event = bpf_ringbuf_reserve(&events, sizeof *event, 0);
+  if (!event) return 0;
+  event->header = (struct mf_event){MF_EVENT_TICKET, action->function, 0};
+  event->threshold = threshold;
+  event->entry = hit->ip - action->entry_distance;
+  event->key = key;
+  event->process = hit->process;
+  event->thread = visible_thread_id(current_task());
+  bpf_ringbuf_submit(event, BPF_RB_FORCE_WAKEUP);
+  return 0;
+}
+
+/* Whether this is the call that the recorder is waiting to hold. That is true only once. */
+__noinline int claim_hold(__u32 function) {
+  const __u64 thread = control.hold.thread;
+  const struct task_struct* task = current_task();
+  if (thread == 0 || control.hold.function != function || visible_thread_id(task) != thread) {
+    return 0;
+  }
+  if (control.hold.skip > 0) {
+    --control.hold.skip;
+    return 0;
+  }
+  return can_be_held_with(task, control.hold.signal) &&
+         __sync_val_compare_and_swap(&control.hold.thread, thread, 0) == thread;
+}
+
+/* Decides whether to sample this call. If so, returns the sample's number. */
+static __always_inline __u64 maybe_sample(const struct hit* hit, const struct mf_action* action,
+                                          struct mf_function* function) {
+  __u64 threshold = function->sample_threshold;
+  if (threshold == 0) return 0;
+  const int holds = (function->flags & MF_HOLDS) != 0;
+  __u32 key = 0;
+  if (holds && claim_hold(action->function)) {
+    threshold = control.hold.threshold;
+    key = control.hold.key;
+  } else {
+    const __u64 recent = COUNT(function->recent_entries) + 1;
+    const __u64 burst_threshold = MF_SAMPLE_BURST * MF_KEY_RANGE / recent;
+    if (burst_threshold < threshold) threshold = burst_threshold;
+    key = bpf_get_prandom_u32();
+    if (key >= threshold) return 0;
+    if (holds) {
+      emit_ticket(hit, action, threshold, key);
+      return 0;
+    }
+  }
+  const __u64 id = begin_sample(hit, action, function, threshold, key);
+  if (holds) {
+    control.hold.sample = id;
+    bpf_send_signal_thread(control.hold.signal);
   }
   return id;
 }
@@ -133,27 +209,26 @@ static __always_inline __u64 maybe_sample(const struct hit* hit, const struct mf
 /* Returns whether the whole sample reached the ring buffer. */
 __noinline int emit_exit(struct mf_exit_event* event) {
   if (!event) return 0;
-  const __u64 id = event->header.sample;
-  const struct mf_sample* sample = bpf_map_lookup_elem(&samples, &id);
+  struct mf_buffer_event wanted = {
+      .header = {MF_EVENT_BUFFER, event->header.function, event->header.sample}, .at_exit = 1};
+  const struct mf_sample* sample = bpf_map_lookup_elem(&samples, &wanted.header.sample);
   if (!sample || sample->incomplete) return 0;
   for (__u32 i = 0; i < MF_MAX_BUFFERS; ++i) {
-    const struct mf_buffer_event wanted = {
-        .header = {MF_EVENT_BUFFER, event->header.function, id},
-        .address = sample->addresses[i],
-        .size = sample->sizes[i],
-        .index = i,
-        .at_exit = 1,
-    };
-    if (emit_buffer(&wanted) < 0) return 0;
+    wanted.pointer = sample->pointers[i];
+    wanted.lead = sample->leads[i];
+    wanted.wanted = sample->exit_sizes[i];
+    wanted.index = i;
+    if (wanted.wanted != 0 && emit_buffer(&wanted) < 0) return 0;
   }
   event->threshold = sample->threshold;
   event->key = sample->key;
   return bpf_ringbuf_output(&events, event, sizeof *event, BPF_RB_FORCE_WAKEUP) == 0;
 }
 
-static __always_inline void drop_sample(__u32 function, __u64 id) {
-  if (id == 0) return;
+__noinline int drop_sample(__u32 function, __u64 id) {
+  if (id == 0) return 0;
   struct mf_event event = {MF_EVENT_ABANDONED, function, id};
   bpf_ringbuf_output(&events, &event, sizeof event, BPF_RB_NO_WAKEUP);
-  bpf_map_delete_elem(&samples, &id);
+  bpf_map_delete_elem(&samples, &event.sample);
+  return 0;
 }

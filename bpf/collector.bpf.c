@@ -14,11 +14,8 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-static __always_inline __u64 read_stack(__u64 address) {
-  __u64 value = 0;
-  bpf_probe_read_user(&value, sizeof value, (void*)address);
-  return value;
-}
+/* What an action has done to the thread. */
+enum { QUICK, SAMPLED, HELD };
 
 /* Whether a jcc with this condition jumps. Odd conditions negate the even one before. */
 static __always_inline int is_taken(__u32 condition, __u64 flags) {
@@ -67,7 +64,8 @@ static __always_inline int is_return_probed(const struct mf_frame_key* key, __u6
 }
 
 /* Asks the recorder, once, to probe the place that a vanished call would have returned to. */
-static __always_inline void want_return_probed(const struct mf_frame_key* key, __u64 address) {
+__noinline int want_return_probed(const struct mf_frame_key* key, __u64 address) {
+  if (!key) return 0;
   struct mf_return_site_event event = {{MF_EVENT_RETURN_SITE, key->function, 0},
                                        {key->process, key->function, address}};
   const __u32 wanted = MF_RETURN_SITE_WANTED;
@@ -75,6 +73,7 @@ static __always_inline void want_return_probed(const struct mf_frame_key* key, _
       bpf_ringbuf_output(&events, &event, sizeof event, BPF_RB_FORCE_WAKEUP) != 0) {
     bpf_map_delete_elem(&return_sites, &event.site);
   }
+  return 0;
 }
 
 static __always_inline struct mf_frame_key key_of(const struct hit* hit,
@@ -88,7 +87,9 @@ __noinline int enter(const struct hit* hit, const struct mf_action* action) {
   const struct mf_frame_key key = key_of(hit, action);
   struct mf_function* function = bpf_map_lookup_elem(&functions, &key.function);
   if (!function) return 0;
-  struct mf_frame frame = {.return_address = read_stack(key.stack_pointer), .thread = hit->thread};
+  struct mf_frame frame = {.return_address = read_word(key.stack_pointer),
+                           .thread = hit->thread,
+                           .holds_before = hit->holds};
 
   const int unseen = (function->flags & MF_LEAVES_UNSEEN) != 0;
   struct mf_frame* old = bpf_map_lookup_elem(&frames, &key);
@@ -99,30 +100,33 @@ __noinline int enter(const struct hit* hit, const struct mf_action* action) {
   if (old) {
     const __u64 old_sample = old->sample;
     const __u64 old_return = old->return_address;
-    const int was_unwatched = old->flags & MF_FRAME_UNWATCHED;
+    const __u32 old_flags = old->flags;
     /* The same return address may mean that the old call jumped back here indirectly. */
     if (unseen && old_return == frame.return_address) frame.flags = MF_FRAME_SUSPECT;
     /* The recorder also removes dead frames; whoever succeeds counts it. */
     if (bpf_map_delete_elem(&frames, &key) == 0) {
       drop_sample(key.function, old_sample);
-      if (was_unwatched) {
-        want_return_probed(&key, old_return);
-        COUNT(function->unpaired);
-      } else {
-        COUNT(function->abandoned);
+      if (old_flags & MF_FRAME_UNWATCHED) want_return_probed(&key, old_return);
+      if (!(old_flags & MF_FRAME_UNCOUNTED)) {
+        COUNT(*(old_flags & MF_FRAME_UNWATCHED ? &function->unpaired : &function->abandoned));
       }
     }
   }
   if (!control.admitting && !(function->flags & MF_CALIBRATION)) return 0;
 
-  COUNT(function->entries);
   if (!frame.flags) frame.sample = maybe_sample(hit, action, function);
+  const int is_held = frame.sample != 0 && (function->flags & MF_HOLDS);
+  if (is_held) {
+    frame.flags |= MF_FRAME_HELD | MF_FRAME_UNCOUNTED;
+  } else {
+    COUNT(function->entries);
+  }
   if (unseen && !is_return_probed(&key, frame.return_address)) frame.flags |= MF_FRAME_UNWATCHED;
   if (bpf_map_update_elem(&frames, &key, &frame, BPF_NOEXIST) != 0) {
     drop_sample(key.function, frame.sample);
-    COUNT(function->unpaired);
+    if (!is_held) COUNT(function->unpaired);
   }
-  return frame.sample != 0;
+  return is_held ? HELD : frame.sample != 0 ? SAMPLED : QUICK;
 }
 
 static __always_inline int finish_sample(const struct hit* hit, __u32 function,
@@ -152,11 +156,17 @@ __noinline int leave(const struct hit* hit, const struct mf_action* action) {
   if (!function || !found) return 0;
   const struct mf_frame frame = *found;
   /* Otherwise the frame is a dead call's, and other code is now using its place on the stack. */
-  if (read_stack(key.stack_pointer) != frame.return_address) return 0;
-  if (action->role == MF_RETURNED && hit->ip != frame.return_address) return 0;
+  if (action->role != MF_HOOKED && read_word(key.stack_pointer) != frame.return_address) return 0;
+  if (action->role != MF_RETURN && hit->ip != frame.return_address) return 0;
   if (bpf_map_delete_elem(&frames, &key) != 0) return 0;
 
-  if (frame.start_ns == 0 || (frame.flags & MF_FRAME_SUSPECT)) {
+  if (frame.flags & MF_FRAME_HELD) {
+    if (!finish_sample(hit, key.function, &frame, 0)) COUNT(function->lost);
+    return SAMPLED;
+  }
+  if (frame.flags & MF_FRAME_UNCOUNTED) return 0;
+  const int spans_hold = frame.thread == hit->thread && frame.holds_before != (__u16)hit->holds;
+  if (frame.start_ns == 0 || (frame.flags & MF_FRAME_SUSPECT) || spans_hold) {
     drop_sample(key.function, frame.sample);
     COUNT(function->unpaired);
     return 0;
@@ -165,8 +175,7 @@ __noinline int leave(const struct hit* hit, const struct mf_action* action) {
   __u64 latency_ns = hit->now_ns > frame.start_ns ? hit->now_ns - frame.start_ns : 0;
   if (function->flags & MF_CALIBRATION) {
     control.calibration_ns = latency_ns;
-    control.pid_namespace_level =
-        BPF_CORE_READ((const struct task_struct*)bpf_get_current_task(), thread_pid, level);
+    if (control.pid_namespace == 0) learn_pid_namespace();
     return 0;
   }
   __u64 nested_ns = frame.thread == hit->thread ? hit->probe_cost - frame.probe_cost_before : 0;
@@ -174,28 +183,43 @@ __noinline int leave(const struct hit* hit, const struct mf_action* action) {
   latency_ns -= nested_ns;
   add_latency(key.function, latency_ns, nested_ns);
   if (frame.sample && !finish_sample(hit, key.function, &frame, latency_ns)) COUNT(function->lost);
-  return frame.sample != 0;
+  return frame.sample != 0 ? SAMPLED : QUICK;
 }
 
-/* Returns nonzero if the action copied a sample, which takes a while. */
-__noinline int act(const struct hit* hit, const struct mf_action* action, __u64 cost_after) {
-  if (!hit || !action) return 0;
-  if (action->role == MF_ENTER) return enter(hit, action);
-  if (action->role == MF_RETURN || action->role == MF_RETURNED) return leave(hit, action);
+__noinline int loop(const struct hit* hit, const struct mf_action* action) {
+  if (!hit || !action || !is_taken(action->condition, hit->flags)) return 0;
+  const struct mf_frame_key key = key_of(hit, action);
+  const __u64 return_address = read_word(key.stack_pointer);
+  struct mf_frame* frame = bpf_map_lookup_elem(&frames, &key);
+  if (frame && frame->return_address == return_address) {
+    frame->flags |= MF_FRAME_LOOPING;
+  } else if (!frame && action->entry_distance != 0) {
+    /* A call that began before we were looking must not be timed from here. */
+    const struct mf_frame earlier = {.return_address = return_address,
+                                     .flags = MF_FRAME_LOOPING | MF_FRAME_UNCOUNTED};
+    bpf_map_update_elem(&frames, &key, &earlier, BPF_NOEXIST);
+  }
+  return 0;
+}
 
+__noinline int start_clock(const struct hit* hit, const struct mf_action* action,
+                           __u64 cost_after) {
+  if (!hit || !action) return 0;
   const struct mf_frame_key key = key_of(hit, action);
   struct mf_frame* frame = bpf_map_lookup_elem(&frames, &key);
-  if (!frame) return 0;
-  if (action->role == MF_LOOP) {
-    if (is_taken(action->condition, hit->flags) &&
-        read_stack(key.stack_pointer) == frame->return_address) {
-      frame->flags |= MF_FRAME_LOOPING;
-    }
-  } else if (frame->start_ns == 0) {
+  if (frame && frame->start_ns == 0) {
     frame->probe_cost_before = cost_after;
     frame->start_ns = bpf_ktime_get_ns();
   }
   return 0;
+}
+
+static __always_inline int act(const struct hit* hit, const struct mf_action* action,
+                               __u64 cost_after) {
+  if (action->role == MF_ENTER) return enter(hit, action);
+  if (action->role == MF_START) return start_clock(hit, action, cost_after);
+  if (action->role == MF_LOOP) return loop(hit, action);
+  return leave(hit, action);
 }
 
 static __always_inline void charge(struct thread_cost* cost, struct mf_cpu* cpu, __u64 total_ns) {
@@ -203,39 +227,76 @@ static __always_inline void charge(struct thread_cost* cost, struct mf_cpu* cpu,
     cost->period = control.period;
     cost->before_period_ns = cost->total_ns;
   }
+  const __u64 on_cpu_ns = __sync_fetch_and_add(&cpu->period_cost_ns, total_ns - cost->total_ns);
+  const __u64 on_thread_ns = total_ns - cost->before_period_ns;
   cost->total_ns = total_ns;
-  raise_to(&cpu->worst_thread_cost_ns, total_ns - cost->before_period_ns);
+  raise_to(&cpu->worst_thread_cost_ns, on_thread_ns);
+
+  const __u64 limit_ns = control.cost_limit_ns;
+  if (limit_ns != 0 && (on_thread_ns > limit_ns || on_cpu_ns > limit_ns)) {
+    control.cost_limit_ns = 0;
+    struct mf_alarm alarm = {0};
+    bpf_ringbuf_output(&alarms, &alarm, sizeof alarm, BPF_RB_FORCE_WAKEUP);
+  }
+}
+
+static __always_inline void read_registers(struct hit* hit, const struct pt_regs* regs) {
+  __u64* next = hit->registers;
+  *next++ = regs->rax, *next++ = regs->rcx, *next++ = regs->rdx, *next++ = regs->rbx;
+  *next++ = regs->rsp, *next++ = regs->rbp, *next++ = regs->rsi, *next++ = regs->rdi;
+  *next++ = regs->r8, *next++ = regs->r9, *next++ = regs->r10, *next++ = regs->r11;
+  *next++ = regs->r12, *next++ = regs->r13, *next++ = regs->r14, *next++ = regs->r15;
+  hit->ip = regs->rip;
+  hit->flags = regs->eflags;
 }
 
 SEC("uprobe")
 int on_probe(struct pt_regs* regs) {
-  const __u64 now_ns = bpf_ktime_get_ns();
+  struct hit hit = {.now_ns = bpf_ktime_get_ns()};
   const __u64 cookie = bpf_get_attach_cookie(regs);
-  const __u32 site_index = (__u32)cookie;
-  const __u32 cpu_index = bpf_get_smp_processor_id();
-  const struct mf_site* site = bpf_map_lookup_elem(&sites, &site_index);
-  struct mf_cpu* cpu = bpf_map_lookup_elem(&cpus, &cpu_index);
+  __u32 index = (__u16)cookie;
+  const struct mf_site* site = bpf_map_lookup_elem(&sites, &index);
+  index = bpf_get_smp_processor_id();
+  struct mf_cpu* cpu = bpf_map_lookup_elem(&cpus, &index);
   struct thread_cost* cost = bpf_task_storage_get(&thread_costs, bpf_get_current_task_btf(), 0,
                                                   BPF_LOCAL_STORAGE_GET_F_CREATE);
-  if (!site || !cpu) return 0;
+  if (!site || !cpu || !cost) return 0;
 
-  const struct hit hit = {
-      .now_ns = now_ns,
-      .registers = {regs->rax, regs->rcx, regs->rdx, regs->rbx, regs->rsp, regs->rbp, regs->rsi,
-                    regs->rdi, regs->r8, regs->r9, regs->r10, regs->r11, regs->r12, regs->r13,
-                    regs->r14, regs->r15},
-      .ip = regs->rip,
-      .flags = regs->eflags,
-      .probe_cost = cost ? cost->total_ns : 0,
-      .process = cookie >> 32,
-      .thread = (__u32)bpf_get_current_pid_tgid(),
-  };
-  const __u64 usual_cost = hit.probe_cost + cpu->cost_ns[site->stepped & 1];
-  __u64 cost_after = usual_cost;
-  for (__u32 i = 0; i < MF_MAX_ACTIONS && i < site->action_count; ++i) {
-    if (act(&hit, &site->actions[i], cost_after))
-      cost_after = usual_cost + bpf_ktime_get_ns() - now_ns;
+  read_registers(&hit, regs);
+  hit.probe_cost = cost->total_ns;
+  hit.holds = cost->holds;
+  hit.process = cookie >> 32;
+  hit.thread = (__u32)bpf_get_current_pid_tgid();
+  int is_ours = hit.process == MF_RECORDER_PROCESS || (__u16)(cookie >> 16) == control.generation;
+  if (hit.process == MF_ANY_PROCESS) {
+    const __u32 pid = visible_process_id(current_task());
+    if (pid == control.recorder_pid) return 0;
+    hit.process |= pid;
+    is_ours &= pid != 0;
   }
-  if (cost && hit.process != MF_RECORDER_PROCESS) charge(cost, cpu, cost_after);
+  const __u64 usual_cost = hit.probe_cost + cpu->cost_ns[site->trap & 2 ? 2 : site->trap & 1];
+  __u64 cost_after = usual_cost;
+  for (__u32 i = 0; is_ours && i < MF_MAX_ACTIONS && i < site->action_count; ++i) {
+    const int effect = act(&hit, &site->actions[i], cost_after);
+    if (effect != QUICK) cost_after = usual_cost + bpf_ktime_get_ns() - hit.now_ns;
+    if (effect == HELD) ++cost->holds;
+  }
+  if (hit.process != MF_RECORDER_PROCESS) charge(cost, cpu, cost_after);
+  return 0;
+}
+
+/* A child inherits its parent's breakpoints, so the governor must hear of it either way. */
+SEC("raw_tracepoint/sched_process_fork")
+int on_fork(struct bpf_raw_tracepoint_args* context) {
+  const struct task_struct* child = (const struct task_struct*)context->args[1];
+  if (BPF_CORE_READ(child, group_leader) != child) return 0;
+  const __u32 parent = visible_process_id(current_task());
+  const __u32* follows_children = bpf_map_lookup_elem(&watched, &parent);
+  if (!follows_children) return 0;
+  struct mf_alarm alarm = {visible_thread_id(child)};
+  /* At once, in case it forks before the governor wakes. */
+  if (*follows_children)
+    bpf_map_update_elem(&watched, &alarm.forked_pid, follows_children, BPF_ANY);
+  bpf_ringbuf_output(&alarms, &alarm, sizeof alarm, BPF_RB_FORCE_WAKEUP);
   return 0;
 }

@@ -11,9 +11,12 @@
 
 /* ---- Probe sites ---- */
 
-/* A probe's cookie names its process and its site. */
-#define MF_COOKIE(process, site) (((__u64)(process) << 32) | (site))
+/* A probe's cookie names its process, the attachment that it is part of, and its site. */
+#define MF_COOKIE(process, generation, site) \
+  (((__u64)(process) << 32) | (__u64)(__u16)(generation) << 16 | (site))
 #define MF_RECORDER_PROCESS 0
+/* In a cookie: any process. In a process's number: the other bits are its PID. */
+#define MF_ANY_PROCESS 0x80000000U
 
 /* A site carries out its actions in this order. */
 enum mf_role {
@@ -22,6 +25,7 @@ enum mf_role {
   MF_START,    /* the clock starts */
   MF_LOOP,     /* a jump to the first instruction */
   MF_RETURN,   /* a `ret` */
+  MF_HOOKED,   /* a uretprobe: the call is over */
 };
 
 #define MF_ALWAYS 16 /* in place of a jcc's condition */
@@ -29,32 +33,52 @@ enum mf_role {
 struct mf_action {
   __u16 function;
   __u8 role;
-  __u8 condition;     /* MF_LOOP */
-  __s32 stack_growth; /* rsp plus this is rsp at the function's entry */
-  __u32 entry_distance;
+  __u8 condition;       /* MF_LOOP */
+  __s32 stack_growth;   /* rsp plus this is rsp at the function's entry */
+  __u32 entry_distance; /* MF_ENTER; for MF_LOOP, nonzero if the jump is the function's own */
 };
+
+enum mf_trap { MF_TRAP_EMULATED, MF_TRAP_STEPPED, MF_TRAP_HOOK, MF_TRAP_KINDS };
 
 struct mf_site {
   __u32 action_count;
-  __u32 stepped; /* the kernel single-steps this instruction */
+  __u32 trap;
   struct mf_action actions[MF_MAX_ACTIONS];
 };
 
 /* ---- Functions ---- */
 
-#define MF_MAX_BUFFERS 16
+#define MF_MAX_BUFFERS 24
 #define MF_MAX_BUFFER_SIZE 4096
+
+#define MF_FROM_BUFFER 16
+
+/* A register, or the word at an offset from an earlier buffer's pointer. */
+struct mf_operand {
+  __u16 source; /* a register in encoding order, or MF_FROM_BUFFER plus the buffer's index */
+  __u16 offset;
+};
+
+enum mf_extent {
+  MF_FIXED,   /* `size` bytes */
+  MF_STRING,  /* through the first zero byte, and at least `size` bytes */
+  MF_COUNTED, /* `length` elements of `size` bytes */
+  MF_BOUNDED, /* up to the address in `length` */
+};
 
 /* One range of memory to copy for a sampled call. */
 struct mf_buffer_plan {
-  __u8 base;    /* the register that points to it, in encoding order */
+  struct mf_operand pointer;
+  struct mf_operand length;
+  __u8 extent;
   __u8 at_exit; /* copy it again when the call returns */
   __u16 size;
-  __u16 lead; /* this many of those bytes lie before the pointer */
+  __u16 lead; /* also copy this many bytes from before the pointer */
 };
 
 #define MF_LEAVES_UNSEEN 1 /* it may return from code that has no probes */
 #define MF_CALIBRATION 2   /* one of the recorder's own stubs */
+#define MF_HOLDS 4         /* its samples are taken by holding the thread */
 
 struct mf_function {
   __u32 flags;
@@ -69,7 +93,8 @@ struct mf_function {
   __u64 entries;
   __u64 abandoned;
   __u64 unpaired;
-  __u64 lost; /* completed samples that did not fit in the ring buffer */
+  __u64 outlasted; /* those unpaired that were still running when the probes had to go */
+  __u64 lost;      /* completed samples that did not fit in the ring buffer */
 };
 
 #define MF_SAMPLE_BURST 256
@@ -86,6 +111,8 @@ struct mf_frame_key {
 #define MF_FRAME_LOOPING 1   /* the next entry is this same call */
 #define MF_FRAME_SUSPECT 2   /* it may have begun earlier than we saw, so it is not timed */
 #define MF_FRAME_UNWATCHED 4 /* it may return without passing a probe */
+#define MF_FRAME_UNCOUNTED 8 /* it is not among the entries */
+#define MF_FRAME_HELD 16
 
 struct mf_frame {
   __u64 start_ns; /* 0 until the clock starts */
@@ -93,7 +120,8 @@ struct mf_frame {
   __u64 probe_cost_before; /* the thread's total when the clock started */
   __u64 sample;            /* 0 unless sampled */
   __u32 thread;
-  __u32 flags;
+  __u16 flags;
+  __u16 holds_before; /* how often the thread had been held */
 };
 
 struct mf_return_site {
@@ -134,21 +162,48 @@ static inline __u32 mf_bucket_of(__u64 ns) {
 /* A cache line each. */
 struct mf_cpu {
   __u64 completed;
-  __u64 cost_ns[2]; /* of a hit on an emulated and on a stepped instruction; the recorder sets it */
-  __u64 worst_thread_cost_ns; /* the most that one thread has paid in this period */
-  __u64 padding[4];
+  __u64 cost_ns[MF_TRAP_KINDS]; /* of one hit; the recorder sets it */
+  /* In this period: what all threads have paid here, and the most that one has paid anywhere. */
+  __u64 period_cost_ns;
+  __u64 worst_thread_cost_ns;
+  __u64 padding[2];
+};
+
+/* The one call that is to be held next. */
+struct mf_hold {
+  __u64 thread; /* 0 when there is none */
+  __u64 threshold;
+  __u64 sample; /* set once the signal has been sent */
+  __u32 key;
+  __u32 function;
+  __u32 skip; /* calls to let pass first */
+  __u32 signal;
 };
 
 struct mf_control {
   __u32 admitting; /* calls may begin */
   __u32 histogram_set;
-  __u32 pid_namespace_level;
-  __u32 period; /* threads' costs are added up afresh when this changes */
+  __u32 generation; /* probes of other generations are on their way out */
+  __u32 period;     /* threads' costs are added up afresh when this changes */
+  /* A thread or CPU that pays more in one period zeroes this and raises an alarm. */
+  __u64 cost_limit_ns;
   __u64 last_sample;
-  __u64 calibration_ns; /* the latest stub's latency */
+  struct mf_hold hold;
+
+  /* Learned from the recorder's own stubs. */
+  __u64 calibration_ns; /* the latest one's latency */
+  __u64 pid_namespace;
+  __u32 pid_namespace_level;
+  __u32 recorder_pid;
 };
 
-/* ---- The ring buffer ---- */
+/* ---- The governor's ring buffer ---- */
+
+struct mf_alarm {
+  __u32 forked_pid; /* 0 when the cost limit has been passed */
+};
+
+/* ---- The samples' ring buffer ---- */
 
 enum mf_event_type {
   MF_EVENT_ENTRY,
@@ -156,6 +211,7 @@ enum mf_event_type {
   MF_EVENT_EXIT,
   MF_EVENT_ABANDONED,
   MF_EVENT_RETURN_SITE,
+  MF_EVENT_TICKET,
 };
 
 struct mf_event {
@@ -169,20 +225,33 @@ struct mf_entry_event {
   __u64 registers[16];
   __u64 entry;
   __u64 tls_base;
+  __u64 time_ns;
   __u32 process;
   __u32 thread;
   __u32 thread_count;
-  __u32 unused;
+  __u32 is_held;
   char thread_name[16];
 };
 
-/* Followed by `size` bytes. */
+/* Followed by `size` bytes, which are fewer than wanted if memory was unreadable. */
 struct mf_buffer_event {
   struct mf_event header;
-  __u64 address;
-  __u32 size;
-  __u16 index;
-  __u16 at_exit;
+  __u64 pointer;
+  __u16 lead; /* the bytes start this far before the pointer */
+  __u16 size;
+  __u16 wanted;
+  __u8 index;
+  __u8 at_exit;
+};
+
+/* In hold mode, a sampled call only entitles a later call of the same thread to be held. */
+struct mf_ticket_event {
+  struct mf_event header;
+  __u64 threshold;
+  __u64 entry;
+  __u32 key;
+  __u32 process;
+  __u32 thread;
 };
 
 struct mf_exit_event {
@@ -206,6 +275,7 @@ struct mf_sample {
   __u64 threshold;
   __u32 key;
   __u32 incomplete; /* the ring buffer was full */
-  __u64 addresses[MF_MAX_BUFFERS];
-  __u16 sizes[MF_MAX_BUFFERS];
+  __u64 pointers[MF_MAX_BUFFERS];
+  __u16 leads[MF_MAX_BUFFERS];
+  __u16 exit_sizes[MF_MAX_BUFFERS];
 };

@@ -16,6 +16,7 @@ struct signal_struct {
 
 struct upid {
   int nr;
+  struct pid_namespace* ns;
 };
 
 struct pid {
@@ -23,9 +24,29 @@ struct pid {
   struct upid numbers[];
 };
 
+struct sigaction {
+  void* sa_handler;
+};
+
+struct k_sigaction {
+  struct sigaction sa;
+};
+
+struct sighand_struct {
+  struct k_sigaction action[64];
+};
+
+typedef struct {
+  unsigned long sig[1];
+} sigset_t;
+
 struct task_struct {
+  unsigned int ptrace;
+  struct task_struct* group_leader;
   struct pid* thread_pid;
   struct signal_struct* signal;
+  struct sighand_struct* sighand;
+  sigset_t blocked;
   struct thread_struct thread;
 };
 

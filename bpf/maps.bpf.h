@@ -39,12 +39,15 @@ MAPPED_ARRAY(cpus, struct mf_cpu, 1);
 HASH(frames, struct mf_frame_key, struct mf_frame, MF_MAX_FRAMES);
 HASH(samples, __u64, struct mf_sample, 8192);
 HASH(return_sites, struct mf_return_site, __u32, 4096);
+/* The PIDs whose forks the governor hears of. */
+HASH(watched, __u32, __u32, 8192);
 
 /* The time that probes have cost a thread. */
 struct thread_cost {
   __u64 total_ns;
   __u64 before_period_ns;
-  __u64 period;
+  __u32 period;
+  __u32 holds;
 };
 
 struct {
@@ -59,6 +62,11 @@ struct {
   __uint(max_entries, 8 << 20);
 } events SEC(".maps");
 
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, 64 << 10);
+} alarms SEC(".maps");
+
 #define COUNT(counter) __sync_fetch_and_add(&(counter), 1)
 
 /* What every action needs to know about the probe that fired. */
@@ -70,6 +78,7 @@ struct hit {
   __u64 probe_cost; /* the thread's total, up to this hit */
   __u32 process;
   __u32 thread;
+  __u32 holds; /* how often the thread has been held */
 };
 
 enum { RAX = 0, RDX = 2, RSP = 4 };

@@ -8,5 +8,7 @@ namespace microflow {
 int record_command(Arguments arguments);
 int report_command(Arguments arguments);
 int replay_command(Arguments arguments);
+int list_command(Arguments arguments);
+int doctor_command(Arguments arguments);
 
 }  // namespace microflow

@@ -25,6 +25,8 @@ constexpr std::array kCommands = {
     Command{"record", "Time a running program's functions and capture real calls", record_command},
     Command{"report", "Show a recording's latencies and calls", report_command},
     Command{"replay", "Run the recorded calls again, natively, and time them", replay_command},
+    Command{"list", "Show the functions that can be probed, and what that costs", list_command},
+    Command{"doctor", "Check what this machine can do", doctor_command},
 };
 
 std::string usage() {

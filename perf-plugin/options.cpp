@@ -57,6 +57,10 @@ void Options::repeated(const std::string& names, const std::string& placeholder,
   app_->add_option_function<std::vector<std::string>>(names, each, help)->option_text(placeholder);
 }
 
+void Options::positional(const std::string& name, const std::string& help, std::string& value) {
+  app_->add_option(name, value, help)->type_name("");
+}
+
 void Options::footer(const std::string& text) { app_->footer(text); }
 
 bool Options::parse(Arguments arguments) {

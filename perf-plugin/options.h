@@ -39,6 +39,8 @@ class Options {
   void repeated(const std::string& names, const std::string& placeholder, const std::string& help,
                 const Handler& handler);
   void footer(const std::string& text);
+  // An optional word that belongs to no option.
+  void positional(const std::string& name, const std::string& help, std::string& value);
 
   // False if help was asked for, and has been printed.
   bool parse(Arguments arguments);

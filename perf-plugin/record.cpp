@@ -1,38 +1,61 @@
 #include "collect/record.h"
 
 #include <algorithm>
+#include <bit>
 #include <climits>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "collect/survey.h"
 #include "commands.h"
+#include "view/survey_output.h"
 #include "view/terminal.h"
 #include "view/text_output.h"
 
 namespace microflow {
 namespace {
 
-void declare(Options& options, RecordOptions& record) {
-  using Text = const std::string&;
-  options.repeated("-e,--function", "FUNC...", "Functions, by symbol or demangled name",
+using Text = const std::string&;
+
+void declare_target(Options& options, RecordOptions& record) {
+  TargetOptions& target = record.target;
+  options.repeated("-e,--function", "FUNC...", "Functions: names, FILE:NAME, globs or addresses",
                    [&](Text name) { record.functions.push_back(name); });
-  options.text("-x,--object", "OBJECT", "The executable or library that has them", record.object);
+  options.text("-x,--object", "OBJECT", "The executable or library that has them", target.object);
   options.value("-p,--pid", "PID", "The process to record",
-                [&](Text text) { record.pid = parse_number(text, 1, INT_MAX); });
+                [&](Text text) { target.pid = parse_number(text, 1, INT_MAX); });
+  options.flag("--children", record.follows_children, "With -p, its descendants too");
+  options.flag("-a,--all", target.is_system_wide, "Every process");
+  options.value("--debug-dir", "DIR", "Where else to look for debug files",
+                [&](Text text) { target.debug_directories = {text}; });
+}
+
+void declare_run(Options& options, RecordOptions& record) {
   options.text("-o,--output", "FILE", "The recording (microflow.data)", record.output);
   options.value("-d,--duration", "10s", "Stop after this long (at Ctrl-C)",
                 [&](Text text) { record.duration_ns = parse_duration_ns(text); });
-  options.value("--capture", "none|live", "What to keep of sampled calls (live)", [&](Text text) {
-    record.capture = parse_capture_mode(text);
-    if (text != "none" && text != "live") fail("'{}' is not available; use none or live", text);
-  });
+  options.value("--capture", "none|args|live|hold", "What to keep of sampled calls (live)",
+                [&](Text text) { record.capture = parse_capture_mode(text); });
   options.value(
       "--captures", "N", "How many calls to keep of each function (2000)",
       [&](Text text) { record.captures = parse_number(text, 0, RecordOptions::kMaxCaptures); });
-  options.value("--budget", "off", "Probe every call", [&](Text text) {
-    if (text != "off") fail("'{}' is not available; every call is probed", text);
+  options.value("--max-pause", "2ms", "The longest that a thread may be held", [&](Text text) {
+    record.max_pause_ns = parse_duration_ns(text);
+    if (record.max_pause_ns > RecordOptions::kLongestPauseNs)
+      fail("'{}' is over the limit of 1s", text);
   });
+  options.value("--budget", "1%|off", "The most that recording may take of a thread's time (1%)",
+                [&](Text text) {
+                  record.limits.budget =
+                      text == "off" ? std::nullopt : std::optional(parse_percentage(text));
+                });
+  options.value("--max-probed", "0.1%", "The most of the time that probes may be attached",
+                [&](Text text) { record.limits.max_probed = parse_percentage(text); });
+  options.value("--ring-pages", "N", "The size of the buffer for samples, in 4 KiB pages (2048)",
+                [&](Text text) {
+                  record.ring_size = std::bit_ceil(parse_number(text, 1, 65536)) * kPageSize;
+                });
   options.value("-C,--cpus", "CPUS", "Where the recorder and its shadow runs may run",
                 [&](Text text) { record.cpus = parse_cpu_list(text); });
   options.repeated("--label", "K=V", "A label to store with the run", [&](Text text) {
@@ -49,15 +72,28 @@ int record_command(Arguments arguments) {
   RecordOptions settings;
   settings.output = kDefaultFile;
   Options options("record", "Time a running program's functions and capture real calls.");
-  declare(options, settings);
+  bool is_dry_run = false;
+  declare_target(options, settings);
+  declare_run(options, settings);
+  options.flag("--dry-run", is_dry_run, "Show the probes and their cost, and touch nothing");
+  TargetOptions& target = settings.target;
   const auto separator = std::ranges::find(arguments, "--");
-  if (separator != arguments.end()) settings.command.assign(separator + 1, arguments.end());
+  if (separator != arguments.end()) target.command.assign(separator + 1, arguments.end());
   if (!options.parse({arguments.begin(), separator})) return 0;
   if (settings.functions.empty()) fail("name a function to record with -e");
-  if (settings.pid.has_value() == !settings.command.empty())
-    fail("give either -p PID or -- COMMAND");
+  if (std::ranges::count(
+          std::array{target.pid.has_value(), !target.command.empty(), target.is_system_wide},
+          true) != 1) {
+    fail("give one of -p PID, -a and -- COMMAND");
+  }
+  if (settings.follows_children && target.is_system_wide)
+    fail("--children is for -p; -a covers every process");
 
   TerminalProgress progress;
+  if (is_dry_run) {
+    print(dry_run_text(dry_run(settings, progress)));
+    return 0;
+  }
   const int status = record(settings, progress, [&](uint64_t size) {
     Recording recording(settings.output);
     const std::string text =

@@ -8,12 +8,11 @@ is_our_redis_up() {
     ! kill -0 "$redis_pid" 2>/dev/null
 }
 
-# start_redis [PREFIX COMMAND...]
 start_redis() {
   cp "$(realpath "$(command -v redis-server)")" redis-server
   for _ in 1 2 3 4 5; do
     redis_port=$((20000 + RANDOM % 10000))
-    "$@" ./redis-server --bind 127.0.0.1 --port "$redis_port" --save '' >redis.log &
+    ./redis-server --bind 127.0.0.1 --port "$redis_port" --save '' >redis.log &
     redis_pid=$!
     wait_until is_our_redis_up
     if kill -0 "$redis_pid" 2>/dev/null; then return; fi
@@ -32,7 +31,8 @@ fill_redis() {
 
 # start_load RANGE COMMAND...
 start_load() {
-  timeout 600 redis-benchmark -h 127.0.0.1 -p "$redis_port" -n 100000000 -c 10 -q -r "$@" >/dev/null &
+  timeout 600 redis-benchmark -h 127.0.0.1 -p "$redis_port" -n 100000000 -c 10 -q -r "$@" \
+    >/dev/null &
   load_pid=$!
   wait_until has_load
 }
@@ -53,7 +53,8 @@ corrupt_key() {
   sqlite3 "$1" "
     CREATE TEMP TABLE victim AS
       SELECT call, slot FROM call_buffers WHERE instr(at_entry, CAST('$2' AS BLOB)) = 33 LIMIT 1;
-    UPDATE call_buffers SET at_entry = CAST(substr(at_entry, 1, 32) || 'X' || substr(at_entry, 34) AS BLOB)
+    UPDATE call_buffers
+      SET at_entry = CAST(substr(at_entry, 1, 32) || 'X' || substr(at_entry, 34) AS BLOB)
       WHERE (call, slot) IN victim;
     SELECT call FROM victim;"
 }

@@ -12,11 +12,14 @@ keys=2000000
 members=${MEMBERS:-200000}
 start_redis
 fill_redis $keys "$members"
-target 'data in Redis, MB' "$(redis info memory | awk -F '[:\r]' '$1 == "used_memory" { print $2 / 1e6 }')" 'x >= 500'
+target 'data in Redis, MB' \
+  "$(redis info memory | awk -F '[:\r]' '$1 == "used_memory" { print $2 / 1e6 }')" 'x >= 500'
 
 # Prints a line whenever Redis is stopped or traced.
 watch_redis() {
-  while sleep 0.05; do grep -E '^State:.[tT]|^TracerPid:.[1-9]' "/proc/$redis_pid/status" || true; done
+  while sleep 0.05; do
+    grep -E '^State:.[tT]|^TracerPid:.[1-9]' "/proc/$redis_pid/status" || true
+  done
 }
 
 record_under_load() {
@@ -39,15 +42,18 @@ for pair in dictFind:key: zsetRank:member:; do
   file=$function.data
   microflow replay -i "$file" --json >replay.json
   target "$function: calls captured" "$(jq '.functions[0].captured' replay.json)" 'x == 2000'
-  target "$function: calls verified in replay" "$(jq '.functions[0].verified' replay.json)" 'x >= 1980'
-  target "$function: distinct results" \
-    "$(microflow report -i "$file" --calls --json | jq '[.calls[].return] | unique | length')" 'x >= 500'
+  target "$function: calls verified in replay" \
+    "$(jq '.functions[0].verified' replay.json)" 'x >= 1980'
+  target "$function: distinct results" "$(microflow report -i "$file" --calls --json |
+    jq '[.calls[].return] | unique | length')" 'x >= 500'
   target "$function: recording, MB" "$(calculate "$(stat -c %s "$file") / 1e6")" 'x < 25'
-  target "$function: recorder's peak memory, MB" "$(calculate "$(cat "$function.kb") * 1024 / 1e6")" 'x < 200'
+  target "$function: recorder's peak memory, MB" \
+    "$(calculate "$(cat "$function.kb") * 1024 / 1e6")" 'x < 200'
   show "$function: p50 in production, recorded order and best, ns" "$(jq -r '.functions[0] |
     [.production, .scenarios[] | .latency_ns.p50 // "unknown" | tostring] | join(" ")' replay.json)"
   call=$(corrupt_key "$file" "${pair#*:}")
   target "$function: calls that diverge when one key is corrupted" \
-    "$(microflow replay -i "$file" --call "$call" --json | jq '.functions[0].excluded.diverged')" 'x == 1'
+    "$(microflow replay -i "$file" --call "$call" --json |
+      jq '.functions[0].excluded.diverged')" 'x == 1'
 done
 all_met

@@ -30,6 +30,7 @@ edited "UPDATE calls SET status = 'fine'" && unreadable "damaged: 'fine' is not 
 edited "UPDATE histograms SET buckets = X'ff'" && unreadable 'damaged: a histogram'
 edited 'UPDATE pages SET hash = 1' && expect_error 'damaged: page' microflow replay -i bad.data
 edited 'UPDATE pages SET base = id' && expect_error 'damaged: page' microflow replay -i bad.data
-edited 'DELETE FROM object_chunks' && expect_error 'damaged: its copy of' microflow replay -i bad.data
+edited 'DELETE FROM object_chunks' &&
+  expect_error 'damaged: its copy of' microflow replay -i bad.data
 
 expect_error 'cannot write the output' bash -c 'perf microflow report -i good.data >/dev/full'

@@ -11,7 +11,9 @@ has_text code.txt '<tail_direct>:[^>]* jmp [0-9a-f]+ <slow>'
 has_text code.txt '<tail_indirect>:[^>]*>[^>]* jmp \*%rax'
 has_text code.txt '<has_cold_part.cold>:'
 
-exactly() { echo ".completed == $1 and .abandoned == 0 and .unpaired == 0 and .verified == .captured"; }
+exactly() {
+  echo ".completed == $1 and .abandoned == 0 and .unpaired == 0 and .verified == .captured"
+}
 
 check_recording() {
   cmp target.out unprobed.out

@@ -19,8 +19,8 @@ refused "there is no process $dead" -p $dead -e scale
 refused 'cannot run ./absent: No such file' -e scale -- ./absent
 refused 'is not an ELF file' -p "$target" -e scale -x before.data
 refused 'name a function' -p "$target"
-refused 'either -p PID or -- COMMAND' -e scale
-refused 'either -p PID or -- COMMAND' -e scale -p "$target" -- ./counted
+refused 'one of -p PID, -a and -- COMMAND' -e scale
+refused 'one of -p PID, -a and -- COMMAND' -e scale -p "$target" -- ./counted
 refused "--duration: '5 parsecs' is not a duration" -p "$target" -e scale -d '5 parsecs'
 refused '--captures: .* from 0 to 100000' -p "$target" -e scale --captures 100001
 refused '--cpus: .* not a list of CPUs' -p "$target" -e scale -C 1-

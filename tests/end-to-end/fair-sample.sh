@@ -8,8 +8,10 @@ compile counted.c
 record_work './counted 12000 150' -e scale --captures 400
 check_report '.completed == 12000 and .captured == 400 and .verified == 400'
 # The argument counts up, so each quarter of its range should have a quarter of the weight.
+# shellcheck disable=SC2016 # a variable of jq
 check_calls '(map(.weight) | add) as $all | $all > 8000 and $all < 16000
-  and (group_by(.args.arg0 / 3000 | floor) | length == 4 and all(map(.weight) | add / $all | . > 0.12 and . < 0.4))'
+  and (group_by(.args.arg0 / 3000 | floor)
+    | length == 4 and all(map(.weight) | add / $all | . > 0.12 and . < 0.4))'
 
 # Nothing is left of the calls that made room for others.
 unused=$(sqlite3 microflow.data 'SELECT count(*) FROM pages WHERE id NOT IN

@@ -23,7 +23,8 @@ check_replay '.verified == 1'
 record_work './counted 50' -e scale
 microflow report --calls --json >calls.json
 read -r least most < <(jq -r '[.calls[].raw_latency_ns] | "\(min) \(max)"' calls.json)
-check_report ".raw_latency_ns | .min == $least and .max == $most and .p90 != null and .[\"p99.9\"] == null"
+check_report ".raw_latency_ns | .min == $least and .max == $most
+  and .p90 != null and .[\"p99.9\"] == null"
 microflow report >report.txt
 has_text report.txt 'too few calls: p99 takes 299, p99.9 takes 2,995'
 

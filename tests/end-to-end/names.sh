@@ -12,7 +12,8 @@ record_work ./names -e run -e 'Basket::total(long, long) const' -e _ZNK4shop6Bas
   -e 'operator()' -e 'combine<long,int>' -e from_library -e shop::run
 microflow report --json >report.json
 check report.json '.functions | all(.completed == 50 and .verified == .captured and .captured > 0)'
-check report.json '[.functions[].name] == ["shop::run(long)", "shop::Basket::total(long, long) const",
+check report.json '[.functions[].name] == ["shop::run(long)",
+  "shop::Basket::total(long, long) const",
   "shop::Basket::total(long) const", "shop::Basket::operator()(long) const",
   "long shop::combine<long, int>(long, int)", "from_library"]'
 

@@ -15,7 +15,8 @@ cp microflow.data before.data
 as_nobody ./perf-microflow replay --json >replay.json
 check replay.json '.functions[0].verified == 50'
 
-expect_error 'missing CAP_BPF and CAP_PERFMON' as_nobody ./perf-microflow record -e scale -- ./counted
+expect_error 'missing CAP_BPF and CAP_PERFMON' \
+  as_nobody ./perf-microflow record -e scale -- ./counted
 start_target ./counted 50
 expect_error 'missing CAP_SYS_PTRACE' as_nobody ./perf-microflow record -e scale -p "$target"
 cmp microflow.data before.data

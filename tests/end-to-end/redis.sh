@@ -6,8 +6,8 @@ source "$TESTS/lib.sh"
 source "$TESTS/redis.sh"
 need_privilege
 
-env -u MAKEFLAGS make -C "$TESTS/.." install BUILD="$(realpath --relative-to="$TESTS/.." "$BUILD")" \
-  DESTDIR="$PWD/stage" PREFIX=/opt/microflow
+env -u MAKEFLAGS make -C "$TESTS/.." install DESTDIR="$PWD/stage" PREFIX=/opt/microflow \
+  BUILD="$(realpath --relative-to="$TESTS/.." "$BUILD")"
 PATH=$PWD/stage/opt/microflow/bin:${PATH#"$BUILD/bin:"}
 [[ $(command -v perf-microflow) == "$PWD"/stage/* ]]
 MANPATH=$PWD/stage/opt/microflow/share/man perf microflow --help >manual.txt

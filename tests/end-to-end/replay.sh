@@ -7,8 +7,8 @@ need_privilege
 compile effects.c
 # The recorder is held back, so that every call's memory is read after the work is over.
 start_target ./effects
-start_recorder -p "$target" --budget off -e sort_in_place writes_file waits_for_lock follows_pointer \
-  reads_clock maps_memory counts takes_double returns_nothing needs_extension raw_call
+start_recorder -p "$target" --budget off -e sort_in_place writes_file waits_for_lock \
+  follows_pointer reads_clock maps_memory counts takes_double returns_nothing needs_extension raw_call
 kill -STOP "$recorder"
 begin_work
 await_work
@@ -49,8 +49,8 @@ change_first_call() {
   sqlite3 microflow.data "
     UPDATE call_buffers
     SET $2 = CAST(substr($2, 1, 32) || X'$3' || substr($2, 33 + length(X'$3')) AS BLOB)
-    WHERE slot = 1 AND call = (SELECT min(calls.id) FROM calls JOIN functions ON functions.id = function
-      WHERE name = '$1')"
+    WHERE slot = 1 AND call = (SELECT min(calls.id) FROM calls
+      JOIN functions ON functions.id = function WHERE name = '$1')"
 }
 
 change_first_call sort_in_place at_exit ffffffff

@@ -11,12 +11,14 @@ start_recorder -p "$target" -e step --budget off
 begin_work
 wait "$recorder"
 check_report '.completed == 200 and .finished and .captured == 200'
-check_calls 'all(.status == "verified" or (.status == "not-captured" and (.detail | test("ended"))))'
+check_calls 'all(.status == "verified"
+  or (.status == "not-captured" and (.detail | test("ended"))))'
 stop_target || true
 
 record_work './endings exec' -e step
 check_report '.completed == 200 and .finished and .captured == 200'
-check_calls 'all(.status == "verified" or (.status == "not-captured" and (.detail | test("ended"))))'
+check_calls 'all(.status == "verified"
+  or (.status == "not-captured" and (.detail | test("ended"))))'
 
 start_target ./endings spin
 start_recorder -p "$target" -e step --budget off

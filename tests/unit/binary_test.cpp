@@ -37,12 +37,13 @@ TEST(Instruction, KnowsWhatItReadsAndWrites) {
   const Instruction load = decoded({0x48, 0x8b, 0x04, 0xf7});  // mov rax, [rdi + rsi*8]
   EXPECT_EQ(load.reads, mask_of(kRdi) | mask_of(kRsi));
   EXPECT_EQ(load.writes, mask_of(kRax));
-  EXPECT_EQ(decoded({0x31, 0xd2}).reads, 0);                              // xor edx, edx
-  EXPECT_EQ(decoded({0xb2, 0x01}).reads, mask_of(kRdx));                  // mov dl, 1
-  EXPECT_EQ(decoded({0x48, 0x83, 0xec, 0x18}).stack_growth, 24);          // sub rsp, 24
-  EXPECT_FALSE(decoded({0x48, 0x83, 0xe4, 0xe0}).stack_growth);           // and rsp, -32
-  EXPECT_TRUE(decoded({0x89, 0x37}).stores_elsewhere);                    // mov [rdi], esi
-  EXPECT_TRUE(decoded({0xf2, 0x0f, 0x58, 0xc1}).writes_vector_argument);  // addsd xmm0, xmm1
+  EXPECT_EQ(decoded({0x31, 0xd2}).reads, 0);                      // xor edx, edx
+  EXPECT_EQ(decoded({0xb2, 0x01}).reads, mask_of(kRdx));          // mov dl, 1
+  EXPECT_EQ(decoded({0x48, 0x83, 0xec, 0x18}).stack_growth, 24);  // sub rsp, 24
+  EXPECT_FALSE(decoded({0x48, 0x83, 0xe4, 0xe0}).stack_growth);   // and rsp, -32
+  EXPECT_TRUE(decoded({0x89, 0x37}).stores_elsewhere);            // mov [rdi], esi
+  EXPECT_EQ(decoded({0x66, 0x0f, 0xef, 0xc9}).vector_reads, 0);   // pxor xmm1, xmm1
+  EXPECT_EQ(decoded({0xf2, 0x0f, 0x58, 0xc1}).vector_writes, 1);  // addsd xmm0, xmm1
 }
 
 PROPERTY(Instruction, NeverRunsPastItsBytes, (const Bytes& code)) {

@@ -55,6 +55,11 @@ bool try_set_affinity(pid_t thread, const CpuSet& cpus) {
   return ::sched_setaffinity(thread, sizeof bits, as_cpu_set(bits)) == 0;
 }
 
+bool try_run_at_real_time_priority() {
+  const sched_param lowest{.sched_priority = 1};
+  return ::sched_setscheduler(0, SCHED_FIFO, &lowest) == 0;
+}
+
 ScopedPin::ScopedPin(int cpu) : before_(allowed_cpus()), pinned_(try_set_affinity(0, {cpu})) {}
 
 }  // namespace microflow

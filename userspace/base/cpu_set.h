@@ -18,6 +18,9 @@ CpuSet allowed_cpus();
 // Thread 0 is the caller. False if none of the CPUs is available to it.
 bool try_set_affinity(pid_t thread, const CpuSet& cpus);
 
+// For a thread that does little and must do it on time. It takes CAP_SYS_NICE.
+bool try_run_at_real_time_priority();
+
 // Keeps the calling thread on one CPU for a scope.
 class ScopedPin {
  public:

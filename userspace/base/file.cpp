@@ -34,6 +34,18 @@ UniqueFd open_file(const std::string& path, int flags) {
   return fd;
 }
 
+// Looks before it opens, since opening a device can have effects.
+UniqueFd open_if_regular(const std::string& path, std::optional<uint64_t> inode) {
+  const UniqueFd handle(::open(path.c_str(), O_PATH | O_CLOEXEC));
+  struct stat status {};
+  if (!handle || ::fstat(handle.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      status.st_ino != inode.value_or(status.st_ino)) {
+    return {};
+  }
+  return UniqueFd(
+      ::open(fmt::format("/proc/self/fd/{}", handle.get()).c_str(), O_RDONLY | O_CLOEXEC));
+}
+
 uint64_t file_size(int fd) {
   struct stat status {};
   if (::fstat(fd, &status) != 0) fail_errno("cannot read a file's size");

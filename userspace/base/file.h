@@ -51,6 +51,8 @@ class MemoryMapping {
 };
 
 UniqueFd open_file(const std::string& path, int flags = O_RDONLY);
+// For paths that a target chooses. Not open unless it is a regular file, with that inode if given.
+UniqueFd open_if_regular(const std::string& path, std::optional<uint64_t> inode = std::nullopt);
 uint64_t file_size(int fd);
 
 // Reads until `into` is full or the file ends, and returns the count.

@@ -4,7 +4,6 @@
 #include <gelf.h>
 
 #include <algorithm>
-#include <tuple>
 
 #include "base/error.h"
 
@@ -15,33 +14,21 @@ bool fits(ByteView bytes, uint64_t offset, uint64_t size) {
   return offset <= bytes.size() && size <= bytes.size() - offset;
 }
 
-void append_functions(Elf* elf, Elf_Scn* table, const GElf_Shdr& header,
-                      std::vector<FunctionSymbol>& functions) {
-  Elf_Data* data = elf_getdata(table, nullptr);
-  GElf_Sym symbol;
-  for (int index = 0; gelf_getsym(data, index, &symbol) != nullptr; ++index) {
-    const unsigned type = GELF_ST_TYPE(symbol.st_info);
-    const char* name = elf_strptr(elf, header.sh_link, symbol.st_name);
-    if (type != STT_FUNC && type != STT_GNU_IFUNC) continue;
-    if (symbol.st_shndx == SHN_UNDEF || name == nullptr || *name == '\0') continue;
-    functions.push_back({name, symbol.st_value, symbol.st_size, type == STT_GNU_IFUNC});
-  }
-}
-
 }  // namespace
 
 void ElfFile::ElfCloser::operator()(Elf* elf) const { elf_end(elf); }
 
-ElfFile::ElfFile(UniqueFd fd, std::string path) : path_(std::move(path)), fd_(std::move(fd)) {
+ElfFile::ElfFile(UniqueFd fd, std::string path, Contents contents)
+    : path_(std::move(path)), fd_(std::move(fd)) {
   elf_version(EV_CURRENT);
   elf_.reset(elf_begin(fd_.get(), ELF_C_READ_MMAP, nullptr));
-  read_headers();
+  read_headers(contents);
 }
 
 ElfFile::ElfFile(Bytes image, std::string path) : path_(std::move(path)), image_(std::move(image)) {
   elf_version(EV_CURRENT);
   elf_.reset(elf_memory(reinterpret_cast<char*>(image_.data()), image_.size()));
-  read_headers();
+  read_headers(Contents::kProgram);
 }
 
 bool ElfFile::is_elf(int fd) {
@@ -49,7 +36,7 @@ bool ElfFile::is_elf(int fd) {
   return read_at(fd, 0, magic) == magic.size() && as_text(magic) == ELFMAG;
 }
 
-void ElfFile::read_headers() {
+void ElfFile::read_headers(Contents contents) {
   Elf* elf = elf_.get();
   GElf_Ehdr header;
   if (elf == nullptr || gelf_getehdr(elf, &header) == nullptr) fail("{} is not an ELF file", path_);
@@ -67,6 +54,8 @@ void ElfFile::read_headers() {
     GElf_Phdr segment;
     if (gelf_getphdr(elf, index, &segment) == nullptr) fail("{} is truncated", path_);
     if (segment.p_type != PT_LOAD || segment.p_filesz == 0) continue;
+    // A separate debug file describes the program's segments without holding them.
+    if (contents == Contents::kDebugOnly) continue;
     if (!fits(bytes_, segment.p_offset, segment.p_filesz)) fail("{} is truncated", path_);
     segments_.push_back({segment.p_vaddr, segment.p_offset, segment.p_filesz,
                          (segment.p_flags & PF_W) != 0, (segment.p_flags & PF_X) != 0});
@@ -96,25 +85,6 @@ std::string ElfFile::build_id() const {
 const Section* ElfFile::find_section(std::string_view name) const {
   const auto section = std::ranges::find(sections_, name, &Section::name);
   return section == sections_.end() ? nullptr : &*section;
-}
-
-std::vector<FunctionSymbol> ElfFile::function_symbols() const {
-  Elf* elf = elf_.get();
-  std::vector<FunctionSymbol> functions;
-  for (Elf_Scn* scn = elf_nextscn(elf, nullptr); scn != nullptr; scn = elf_nextscn(elf, scn)) {
-    GElf_Shdr header;
-    if (gelf_getshdr(scn, &header) == nullptr) continue;
-    if (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM) {
-      append_functions(elf, scn, header, functions);
-    }
-  }
-  const auto key = [](const FunctionSymbol& symbol) {
-    return std::tie(symbol.address, symbol.name);
-  };
-  std::ranges::sort(functions, {}, key);
-  const auto same = [&](const auto& a, const auto& b) { return key(a) == key(b); };
-  functions.erase(std::unique(functions.begin(), functions.end(), same), functions.end());
-  return functions;
 }
 
 const Segment* ElfFile::code_segment(uint64_t address) const {

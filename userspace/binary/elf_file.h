@@ -29,17 +29,12 @@ struct Section {
   ByteView bytes;
 };
 
-struct FunctionSymbol {
-  std::string name;
-  uint64_t address = 0;
-  uint64_t size = 0;  // 0 if the file does not say
-  bool is_ifunc = false;
-};
-
 class ElfFile {
  public:
+  enum class Contents : uint8_t { kProgram, kDebugOnly };
+
   // `path` is what messages call the file.
-  ElfFile(UniqueFd fd, std::string path);
+  ElfFile(UniqueFd fd, std::string path, Contents contents = Contents::kProgram);
   ElfFile(Bytes image, std::string path);
 
   static bool is_elf(int fd);
@@ -54,9 +49,9 @@ class ElfFile {
   // In hexadecimal; empty if there is none.
   std::string build_id() const;
   const Section* find_section(std::string_view name) const;
-
-  // Defined functions from both symbol tables, in order of address.
-  std::vector<FunctionSymbol> function_symbols() const;
+  bool has_dwarf() const {
+    return find_section(".debug_info") != nullptr || find_section(".zdebug_info") != nullptr;
+  }
 
   // From `address` to the end of its executable segment; empty if it is not code.
   ByteView code_from(uint64_t address) const;
@@ -68,7 +63,7 @@ class ElfFile {
     void operator()(Elf* elf) const;
   };
 
-  void read_headers();
+  void read_headers(Contents contents);
   const Segment* code_segment(uint64_t address) const;
 
   std::string path_;

@@ -22,6 +22,7 @@ std::vector<EntryPoint> find_entry_points(const Object& object, uint64_t entry,
   std::vector<EntryPoint> points;
   EntryPoint point;
   RegisterMask inputs = 0;
+  VectorMask vector_inputs = 0;
   for (uint64_t address = entry; point.instructions_before <= kMaxUntimedInstructions;) {
     const auto instruction = decode(object.file().code_from(address), address);
     if (!instruction || (address != entry && exits.branch_targets.contains(address))) break;
@@ -35,7 +36,9 @@ std::vector<EntryPoint> find_entry_points(const Object& object, uint64_t entry,
     inputs |= instruction->reads & ~point.overwritten;
     point.overwritten |= instruction->writes & ~mask_of(kRsp);
     point.lost_inputs = inputs & point.overwritten;
-    point.overwrote_vector_argument |= instruction->writes_vector_argument;
+    vector_inputs |= instruction->vector_reads & ~point.overwritten_vectors;
+    point.overwritten_vectors |= instruction->vector_writes;
+    point.lost_vector_inputs = vector_inputs & point.overwritten_vectors;
     point.stack_growth += instruction->stack_growth.value_or(0);
     ++point.instructions_before;
     address = instruction->next();

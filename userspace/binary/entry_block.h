@@ -20,7 +20,8 @@ struct EntryPoint {
   int64_t stack_growth = 0;  // how far rsp has moved down since the entry
   RegisterMask overwritten = 0;
   RegisterMask lost_inputs = 0;  // overwritten after the function had read them
-  bool overwrote_vector_argument = false;
+  VectorMask overwritten_vectors = 0;
+  VectorMask lost_vector_inputs = 0;
 };
 
 // In order of execution, ending with the best place to start the clock if one is emulated.

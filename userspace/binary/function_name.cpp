@@ -2,19 +2,39 @@
 
 #include <cxxabi.h>
 
+// Or the header declares its own, which is not glibc's.
+#define HAVE_DECL_BASENAME 1
+#include <libiberty/demangle.h>
+
 #include <cstdlib>
 #include <memory>
+#include <optional>
 
 namespace microflow {
 namespace {
 
 constexpr size_t kNone = std::string_view::npos;
 
+using MallocedText = std::unique_ptr<char, decltype(&std::free)>;
+
 std::string demangle(const std::string& symbol) {
   if (!symbol.starts_with("_Z")) return symbol;
-  const std::unique_ptr<char, decltype(&std::free)> text(
-      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), &std::free);
+  const MallocedText text(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
+                          &std::free);
   return text ? text.get() : symbol;
+}
+
+// Rust's older symbols have dots of their own.
+std::optional<FunctionName> parse_rust_symbol(const std::string& symbol) {
+  if (!symbol.starts_with("_R") && !symbol.starts_with("_ZN")) return std::nullopt;
+  const MallocedText text(::rust_demangle(symbol.c_str(), 0), &std::free);
+  if (!text) return std::nullopt;
+  FunctionName name{text.get(), text.get(), ""};
+  if (const size_t generic = name.plain.rfind("::<");
+      generic != kNone && name.plain.ends_with('>')) {
+    name.plain.erase(generic, 2);
+  }
+  return name;
 }
 
 // The position of the bracket that opens the one at `close`.
@@ -55,6 +75,7 @@ std::string plain_name(std::string_view full) {
 }  // namespace
 
 FunctionName parse_symbol(const std::string& symbol) {
+  if (auto name = parse_rust_symbol(symbol)) return std::move(*name);
   const size_t dot = symbol.find('.', 1);
   FunctionName name;
   name.full = demangle(symbol.substr(0, dot));

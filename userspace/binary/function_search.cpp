@@ -1,49 +1,81 @@
 #include "binary/function_search.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <set>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "binary/function_name.h"
+#include "binary/signature_reader.h"
 
 namespace microflow {
 namespace {
 
-using Objects = std::vector<std::shared_ptr<const Object>>;
-
+constexpr size_t kNone = std::string::npos;
 constexpr size_t kMaxSuggestions = 5;
 constexpr size_t kMaxChoices = 20;
+constexpr size_t kMaxNameLength = 8192;
 
-// Best first.
-enum class Match : uint8_t { kSymbol, kWholeName, kInnerName, kTemplate, kNone };
+// Best first. A library's private functions come after all of these.
+enum Match : int { kWholeName, kInnerName, kTemplate, kMatchKinds, kNoMatch = 2 * kMatchKinds };
 
-Match match(const FunctionSymbol& symbol, const std::string& wanted) {
-  if (symbol.name == wanted) return Match::kSymbol;
-  const FunctionName name = parse_symbol(symbol.name);
-  if (name.is_cold_part()) return Match::kNone;
-  for (const bool inner : {false, true}) {
-    if (names_match(name.full, wanted, inner) || names_match(name.plain, wanted, inner)) {
-      return inner ? Match::kInnerName : Match::kWholeName;
-    }
-  }
-  if (names_match(without_template_arguments(name.plain), wanted, true)) return Match::kTemplate;
-  return Match::kNone;
+bool glob_matches(const std::string& glob, const std::string& text) {
+  return ::fnmatch(glob.c_str(), text.c_str(), 0) == 0;
 }
 
-[[noreturn]] void fail_unknown(const Objects& objects, const std::string& wanted) {
+Match match(const std::string& symbol, const std::string& wanted, bool as_glob) {
+  if (symbol == wanted) return kWholeName;
+  const FunctionName name = parse_symbol(symbol);
+  if (name.is_cold_part()) return kNoMatch;
+  if (as_glob) {
+    const bool matches = glob_matches(wanted, name.plain) || glob_matches(wanted, name.full) ||
+                         glob_matches("*::" + wanted, name.plain) ||
+                         (wanted.starts_with("_Z") && glob_matches(wanted, symbol));
+    return matches ? kWholeName : kNoMatch;
+  }
+  if (symbol == wanted + name.clone) return kWholeName;
+  for (const bool inner : {false, true}) {
+    if (names_match(name.full, wanted, inner) || names_match(name.plain, wanted, inner) ||
+        names_match(name.full + name.clone, wanted, inner)) {
+      return inner ? kInnerName : kWholeName;
+    }
+  }
+  return names_match(without_template_arguments(name.plain), wanted, true) ? kTemplate : kNoMatch;
+}
+
+FoundFunction found_at(const std::shared_ptr<const Object>& object, const FunctionSymbol& symbol) {
+  const FunctionName name = parse_symbol(symbol.name);
+  return {object, symbol,
+          name.full + name.clone + (symbol.is_old_version ? "@" + symbol.version : "")};
+}
+
+void drop_aliases(std::vector<FoundFunction>& found) {
+  std::set<std::pair<const Object*, uint64_t>> seen;
+  std::erase_if(found, [&](const FoundFunction& each) {
+    return !seen.emplace(each.object.get(), each.symbol.address).second;
+  });
+}
+
+bool path_ends_with(std::string_view path, std::string_view tail) {
+  return path == tail || (path.ends_with(tail) && path[path.size() - tail.size() - 1] == '/');
+}
+
+std::vector<std::string> near_names(const Objects& objects, const std::string& wanted) {
   const size_t limit = 1 + wanted.size() / 4;
   std::set<std::pair<size_t, std::string>> near;
   for (const auto& object : objects) {
     for (const FunctionSymbol& symbol : object->symbols()) {
+      if (symbol.is_local && object != objects.front()) continue;
       const FunctionName name = parse_symbol(symbol.name);
-      const size_t scope =
-          wanted.find("::") == std::string::npos ? name.plain.rfind("::") : std::string::npos;
-      const std::string_view last =
-          std::string_view(name.plain).substr(scope == std::string::npos ? 0 : scope + 2);
-      if (last.size() <= wanted.size() + limit && edit_distance(last, wanted) <= limit) {
+      const size_t scope = wanted.find("::") == kNone ? name.plain.rfind("::") : kNone;
+      const auto last = std::string_view(name.plain).substr(scope == kNone ? 0 : scope + 2);
+      if (last.size() <= wanted.size() + limit && wanted.size() <= last.size() + limit &&
+          edit_distance(last, wanted) <= limit) {
         near.emplace(edit_distance(last, wanted), name.plain);
-      } else if (wanted.size() > 2 && last.find(wanted) != std::string_view::npos) {
+      } else if (wanted.size() > 2 && last.find(wanted) != kNone) {
         near.emplace(limit + last.size(), name.plain);
       }
     }
@@ -52,55 +84,286 @@ Match match(const FunctionSymbol& symbol, const std::string& wanted) {
   for (const auto& [distance, name] : near) {
     if (names.size() < kMaxSuggestions) names.push_back(name);
   }
-  const std::string where =
-      objects.front()->file().path() + (objects.size() > 1 ? " or its libraries" : "");
-  if (!names.empty())
-    fail("no function '{}' in {}\nDid you mean: {}?", wanted, where, join(names, ", "));
-  fail(
-      "no function '{}' in {}\nIt may be inlined, stripped, or in an object that is not loaded "
-      "yet: name that with -x.",
-      wanted, where);
+  return names;
 }
 
-[[noreturn]] void fail_ambiguous(const std::vector<FoundFunction>& found,
-                                 const std::string& wanted) {
-  std::vector<std::string> choices;
-  for (const FoundFunction& function : found) {
-    if (choices.size() == kMaxChoices) break;
-    const bool shared = std::ranges::count(found, function.name, &FoundFunction::name) > 1;
-    choices.push_back(fmt::format("  -e '{}'", shared ? function.symbol.name : function.name));
+std::vector<std::string> aliases_of(const FoundFunction& function) {
+  const auto bare = [](const std::string& name) {
+    const size_t start = name.find_first_not_of('_');
+    return name.substr(start == kNone ? 0 : start);
+  };
+  const std::string own = parse_symbol(function.symbol.name).full;
+  std::set<std::string> names;
+  for (const FunctionSymbol& symbol : function.object->symbols_at(function.symbol.address)) {
+    const std::string name = parse_symbol(symbol.name).full;
+    // libc gives most functions private names as well, which tell nobody anything.
+    const bool is_private_spelling = name.starts_with("__") && name.ends_with(bare(own));
+    if (name != own && !is_private_spelling && names.size() < kMaxChoices) names.insert(name);
   }
-  fail("'{}' names {} functions; choose with\n{}", wanted, found.size(), join(choices, "\n"));
+  return {names.begin(), names.end()};
 }
 
 }  // namespace
 
-FoundFunction find_function(const Objects& objects, const std::string& wanted) {
-  Match best = Match::kNone;
-  std::vector<FoundFunction> found;
-  for (const auto& object : objects) {
-    for (const FunctionSymbol& symbol : object->symbols()) {
-      const Match quality = match(symbol, wanted);
-      if (quality == Match::kNone || quality > best) continue;
-      if (quality < best) found.clear();
-      best = quality;
-      if (!found.empty() &&
-          (found.back().object != object || found.back().symbol.address == symbol.address)) {
-        continue;
-      }
-      const FunctionName name = parse_symbol(symbol.name);
-      found.push_back({object, symbol, name.full + name.clone});
+struct FunctionFinder::Query {
+  std::string name;
+  std::string file;
+  std::string version;
+
+  explicit Query(const std::string& wanted) : name(wanted) {
+    if (wanted.size() > kMaxNameLength)
+      fail("a function's name may have at most {} bytes", kMaxNameLength);
+    const size_t colon = wanted.find(':');
+    if (colon != kNone && wanted.substr(colon, 2) != "::" && wanted.find('[') > colon) {
+      file = wanted.substr(0, colon);
+      name = wanted.substr(colon + 1);
+    }
+    if (const size_t at = name.find('@'); at != kNone) {
+      version = name.substr(name.rfind('@') + 1);
+      name.resize(at);
     }
   }
-  if (found.empty()) fail_unknown(objects, wanted);
-  if (found.size() > 1) fail_ambiguous(found, wanted);
+};
+
+bool is_glob(std::string_view wanted) {
+  // A star is also part of many signatures, and of operator*.
+  const std::string_view name = wanted.substr(0, std::min(wanted.find('('), wanted.find('<')));
+  return name.find_first_of("*?") != kNone && !name.ends_with("operator*") &&
+         !name.ends_with("operator*=");
+}
+
+DebugInfo& FunctionFinder::debug_info(const std::shared_ptr<const Object>& object) {
+  return debug_infos_.try_emplace(object, *object).first->second;
+}
+
+Die FunctionFinder::die_of(const FoundFunction& function) {
+  return debug_info(function.object).function_at(function.symbol.address, function.symbol.name);
+}
+
+std::vector<std::string> FunctionFinder::source_files(const FoundFunction& function) {
+  std::vector<std::string> files = DebugInfo::source_files(die_of(function));
+  if (!function.symbol.source_file.empty()) files.push_back(function.symbol.source_file);
+  return files;
+}
+
+bool FunctionFinder::is_from_file(const FoundFunction& function, std::string_view file) {
+  return file.empty() || std::ranges::any_of(source_files(function), [&](const std::string& path) {
+           return path_ends_with(path, file);
+         });
+}
+
+std::vector<FoundFunction> FunctionFinder::best_matches(const Query& query) {
+  const bool as_glob = is_glob(query.name);
+  int best = kNoMatch;
+  std::vector<FoundFunction> found;
+  for (const auto& object : objects_) {
+    for (const FunctionSymbol& symbol : object->symbols()) {
+      if (!query.version.empty() && symbol.version != query.version) continue;
+      int quality = match(symbol.name, query.name, as_glob);
+      if (symbol.is_local && object != objects_.front()) quality += kMatchKinds;
+      if (quality >= kNoMatch || quality > best) continue;
+      if (quality == best && found.back().object != object) continue;
+      FoundFunction function = found_at(object, symbol);
+      if (!is_from_file(function, query.file)) continue;
+      if (std::exchange(best, quality) != quality) found.clear();
+      found.push_back(std::move(function));
+    }
+  }
+  return found;
+}
+
+std::vector<FoundFunction> FunctionFinder::at_address(uint64_t address) const {
+  const auto& object = objects_.front();
+  const std::string& path = object->file().path();
+  if (const auto symbols = object->symbols_at(address); !symbols.empty()) {
+    return {found_at(object, symbols.front())};
+  }
+  const auto range = object->range_holding(address);
+  if (!range) {
+    fail(
+        "{:#x} is in no function that the symbols or the unwind table of {} know\nGive the "
+        "address as objdump shows it, not as it is in the running process.",
+        address, path);
+  }
+  if (range->start != address) {
+    fail("{:#x} is inside a function of {}, which starts at {:#x}", address, path, range->start);
+  }
+  if (!object->unwind_table().frame_is_empty(address).value_or(true)) {
+    fail("{:#x} is the cold part of a function and is never called", address);
+  }
+  const std::string name = fmt::format("{:#x}", address);
+  return {{object, {name, address, range->end - address}, name}};
+}
+
+void FunctionFinder::keep_versions_in_use(std::vector<FoundFunction>& found) const {
+  const auto is_old = [](const FoundFunction& each) { return each.symbol.is_old_version; };
+  if (std::ranges::none_of(found, is_old)) return;
+  std::map<std::string, std::set<std::string>> used;
+  for (const auto& object : importers_) {
+    for (const Import& import : imports_of(object->file()))
+      used[import.name].insert(import.version);
+  }
+  std::vector<FoundFunction> kept;
+  for (const FoundFunction& each : found) {
+    const std::set<std::string>& versions = used[each.symbol.name];
+    const bool is_default_used = versions.empty() || versions.contains("");
+    if (versions.contains(each.symbol.version) || (!is_old(each) && is_default_used))
+      kept.push_back(each);
+  }
+  if (!kept.empty()) found = std::move(kept);
+}
+
+// Equal for a function's clones and versions.
+std::string FunctionFinder::identity(const FoundFunction& function,
+                                     const std::vector<FoundFunction>& among) {
+  const FunctionName name = parse_symbol(function.symbol.name);
+  // Rust's generics can share a name and differ only in their symbols' hashes.
+  const bool is_cpp = name.full.ends_with(')') || name.full.find(") ") != kNone;
+  const std::string base =
+      is_cpp ? name.full
+             : function.symbol.name.substr(0, function.symbol.name.size() - name.clone.size());
+  if (among.size() == 1) return base;
+  // A global function's local clones have a file, where it may have none.
+  const auto same_symbol = std::ranges::count_if(among, [&](const FoundFunction& other) {
+    return other.symbol.name == function.symbol.name &&
+           other.symbol.version == function.symbol.version;
+  });
+  const bool has_global = std::ranges::any_of(among, [&](const FoundFunction& other) {
+    return !other.symbol.is_local && other.symbol.name + name.clone == function.symbol.name;
+  });
+  if (!function.symbol.is_local || (has_global && !name.clone.empty())) return base;
+  const std::vector<std::string> files = source_files(function);
+  if (files.empty()) return same_symbol > 1 ? fmt::format("{:#x}", function.symbol.address) : base;
+  return files.front() + ":" + base;
+}
+
+// What to type after -e to get only this one.
+std::string FunctionFinder::unambiguous_name(const FoundFunction& function,
+                                             const std::vector<FoundFunction>& among) {
+  const std::string own = identity(function, among);
+  const std::string name = parse_symbol(function.symbol.name).full;
+  std::vector<std::string> spellings = {name};
+  for (const std::string& path : source_files(function)) {
+    spellings.push_back(fmt::format("{}:{}", base_name(path), name));
+    spellings.push_back(fmt::format("{}:{}", path, name));
+  }
+  spellings.push_back(function.symbol.name);
+  for (const std::string& spelling : spellings) {
+    const Query query(spelling);
+    const auto is_own_if_matched = [&](const FoundFunction& other) {
+      return match(other.symbol.name, query.name, false) != kWholeName ||
+             !is_from_file(other, query.file) || identity(other, among) == own;
+    };
+    if (std::ranges::all_of(among, is_own_if_matched)) return spelling;
+  }
+  return fmt::format("{:#x}", function.symbol.address);
+}
+
+void FunctionFinder::fail_unknown(const Query& query, const std::string& wanted) {
+  const std::string where =
+      objects_.front()->file().path() + (objects_.size() > 1 ? " or its libraries" : "");
+  size_t inlined = 0;
+  for (const auto& [symbol, count] : debug_info(objects_.front()).inlined_counts()) {
+    const bool matches = match(symbol, query.name, false) != kNoMatch ||
+                         (!symbol.starts_with("_Z") && names_match(query.name, symbol, true));
+    inlined += matches ? count : 0;
+  }
+  if (inlined > 0 && query.file.empty()) {
+    fail(
+        "'{}' is inlined everywhere, at {}, and has no code of its own\nRecord one of its callers, "
+        "or rebuild it with __attribute__((noinline)).",
+        wanted, count_of(inlined, "call site"));
+  }
+  std::string advice =
+      "It may be inlined, stripped, or in an object that is not loaded yet: name that with -x.";
+  if (const auto names = near_names(objects_, query.name); !names.empty()) {
+    advice = fmt::format("Did you mean: {}?", join(names, ", "));
+  }
+  for (const std::string& refusal : objects_.front()->debug_files().refusals)
+    advice += "\n" + refusal;
+  fail("no function '{}' in {}\n{}", wanted, where, advice);
+}
+
+bool FunctionFinder::has(const std::string& wanted) { return !best_matches(Query(wanted)).empty(); }
+
+std::vector<FoundFunction> FunctionFinder::find(const std::string& wanted) {
+  if (wanted.starts_with("0x")) {
+    const auto address = parse_unsigned(wanted.substr(2), 16);
+    if (!address) fail("'{}' is not a hexadecimal address", wanted);
+    return at_address(*address);
+  }
+  const Query query(wanted);
+  std::vector<FoundFunction> found = best_matches(query);
+  if (found.empty()) fail_unknown(query, wanted);
+  if (query.version.empty()) keep_versions_in_use(found);
+  drop_aliases(found);
+  if (is_glob(query.name)) return found;
   if (parse_symbol(found.front().symbol.name).is_cold_part()) {
     fail("'{}' is the cold part of a function and is never called; name the function", wanted);
   }
-  if (found.front().symbol.is_ifunc) {
-    fail("'{}' is an IFUNC, whose symbol only selects an implementation; name that one", wanted);
+  std::map<std::string, const FoundFunction*> distinct;
+  for (const FoundFunction& function : found)
+    distinct.emplace(identity(function, found), &function);
+  if (distinct.size() == 1) return found;
+
+  std::vector<std::string> choices;
+  for (const auto& [key, function] : distinct) {
+    if (choices.size() == kMaxChoices) break;
+    choices.push_back(fmt::format("  -e '{}'", unambiguous_name(*function, found)));
   }
-  return found.front();
+  fail("'{}' names {} functions; choose with\n{}", wanted, distinct.size(), join(choices, "\n"));
+}
+
+std::vector<FoundFunction> FunctionFinder::list(const std::string& pattern) {
+  const Query query(pattern);
+  std::vector<FoundFunction> found;
+  for (const auto& object : objects_) {
+    for (const FunctionSymbol& symbol : object->symbols()) {
+      if (parse_symbol(symbol.name).is_cold_part()) continue;
+      FoundFunction function = found_at(object, symbol);
+      const bool matches = is_glob(query.name) ? match(symbol.name, query.name, true) != kNoMatch
+                                               : function.name.find(query.name) != kNone ||
+                                                     symbol.name == query.name;
+      if (matches && is_from_file(function, query.file)) found.push_back(std::move(function));
+    }
+  }
+  return found;
+}
+
+std::string FunctionFinder::declaration(const FoundFunction& function) {
+  return function.symbol.is_ifunc ? "" : declaration_text(die_of(function));
+}
+
+void FunctionFinder::describe(FoundFunction& function) {
+  DebugInfo& debug = debug_info(function.object);
+  const Die die = die_of(function);
+  std::vector<std::string>& notes = function.notes;
+  function.signature = read_signature(debug, die, function.symbol);
+  for (const std::string& refusal : function.object->debug_files().refusals)
+    notes.push_back(refusal);
+  if (const size_t count = debug.inlined_count(die); count > 0) {
+    notes.push_back(fmt::format("It is also inlined at {}, which probes do not cover.",
+                                count_of(count, "call site")));
+  } else if (die && !debug.can_scan()) {
+    notes.push_back(fmt::format("Its DWARF is over {}, so inlined copies were not looked for.",
+                                format_bytes(DebugInfo::kMaxScanSize)));
+  }
+  if (parse_symbol(function.symbol.name).clone.find(".part") != kNone) {
+    notes.emplace_back(
+        "It is the part of the function that the compiler split off; calls that return early do "
+        "not reach it.");
+  }
+  if (function.signature && !function.signature->result.pieces.empty() &&
+      (function.symbol.name.find(".isra") != kNone ||
+       die.number(DW_AT_calling_convention) == DW_CC_nocall)) {
+    notes.emplace_back(
+        "If no caller uses its result, the compiler may have dropped it, and the one shown means "
+        "nothing.");
+  }
+  if (const std::vector<std::string> aliases = aliases_of(function); !aliases.empty()) {
+    notes.push_back(fmt::format("The same code is also {}; calls by any name are counted.",
+                                join(aliases, ", ")));
+  }
 }
 
 }  // namespace microflow

@@ -33,9 +33,10 @@ RegisterMask general_mask(ZydisRegister reg) {
   return mask_of(static_cast<Register>(whole - ZYDIS_REGISTER_RAX));
 }
 
-bool is_vector_argument(ZydisRegister reg) {
+VectorMask vector_mask(ZydisRegister reg) {
   const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(kMode, reg);
-  return whole >= ZYDIS_REGISTER_ZMM0 && whole <= ZYDIS_REGISTER_ZMM7;
+  if (whole < ZYDIS_REGISTER_ZMM0 || whole > ZYDIS_REGISTER_ZMM7) return 0;
+  return 1U << (whole - ZYDIS_REGISTER_ZMM0);
 }
 
 Flow flow_of(const Decoded& decoded) {
@@ -113,7 +114,9 @@ void note_operand(const ZydisDecodedOperand& operand, Instruction& instruction) 
     const bool keeps_old = operand.size < 32 || operand.actions != ZYDIS_OPERAND_ACTION_WRITE;
     if (keeps_old) instruction.reads |= mask;
     if (written) instruction.writes |= mask;
-    if (written && is_vector_argument(operand.reg.value)) instruction.writes_vector_argument = true;
+    if (written) instruction.vector_writes |= vector_mask(operand.reg.value);
+    if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_READ) != 0)
+      instruction.vector_reads |= vector_mask(operand.reg.value);
   } else if (operand.type == ZYDIS_OPERAND_TYPE_MEMORY) {
     instruction.reads |= general_mask(operand.mem.base) | general_mask(operand.mem.index);
     if (!written) return;
@@ -125,16 +128,49 @@ void note_operand(const ZydisDecodedOperand& operand, Instruction& instruction) 
   }
 }
 
+void note_frame_use(const Decoded& decoded, Instruction& instruction) {
+  const auto& [info, operands] = decoded;
+  for (size_t i = 0; i < info.operand_count_visible; ++i) {
+    const ZydisDecodedOperand& operand = operands[i];
+    if (operand.type == ZYDIS_OPERAND_TYPE_MEMORY &&
+        (operand.mem.base == ZYDIS_REGISTER_RSP || operand.mem.base == ZYDIS_REGISTER_RBP)) {
+      instruction.frame_operand = {operand.mem.base == ZYDIS_REGISTER_RSP ? kRsp : kRbp,
+                                   operand.mem.disp.value, std::max(1, operand.size / 8)};
+    } else if (operand.type == ZYDIS_OPERAND_TYPE_REGISTER && i > 0 &&
+               operand.reg.value == ZYDIS_REGISTER_RSP) {
+      const bool to_rbp =
+          info.mnemonic == ZYDIS_MNEMONIC_MOV && instruction.writes == mask_of(kRbp);
+      instruction.stack_use = to_rbp ? StackUse::kSetFramePointer : StackUse::kCopy;
+    }
+  }
+  const bool names_rsp = operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+                         operands[0].reg.value == ZYDIS_REGISTER_RSP;
+  if (info.mnemonic == ZYDIS_MNEMONIC_LEAVE) instruction.stack_use = StackUse::kLeave;
+  if (info.operand_width != 64 || names_rsp) return;
+  if (info.mnemonic == ZYDIS_MNEMONIC_PUSH) instruction.stack_use = StackUse::kPush;
+  if (info.mnemonic == ZYDIS_MNEMONIC_POP) instruction.stack_use = StackUse::kPop;
+}
+
+bool is_exclusive_or(ZydisMnemonic mnemonic) {
+  static constexpr std::array kKinds = {
+      ZYDIS_MNEMONIC_XOR,   ZYDIS_MNEMONIC_PXOR,   ZYDIS_MNEMONIC_XORPS, ZYDIS_MNEMONIC_XORPD,
+      ZYDIS_MNEMONIC_VPXOR, ZYDIS_MNEMONIC_VXORPS, ZYDIS_MNEMONIC_VXORPD};
+  return std::ranges::find(kKinds, mnemonic) != kKinds.end();
+}
+
 void note_effects(const Decoded& decoded, Instruction& instruction) {
   const auto& [info, operands] = decoded;
   if (info.mnemonic == ZYDIS_MNEMONIC_NOP) return;
   for (size_t i = 0; i < info.operand_count; ++i) note_operand(operands[i], instruction);
 
-  const bool two_registers = operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
-                             operands[1].type == ZYDIS_OPERAND_TYPE_REGISTER;
-  if (info.mnemonic == ZYDIS_MNEMONIC_XOR && two_registers && operands[0].size >= 32 &&
-      operands[0].reg.value == operands[1].reg.value) {
-    instruction.reads = 0;  // the idiom for zero
+  note_frame_use(decoded, instruction);
+
+  const size_t last = std::max<size_t>(info.operand_count_visible, 2) - 1;
+  if (is_exclusive_or(info.mnemonic) && operands[0].size >= 32 &&
+      operands[last].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+      operands[last - 1].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+      operands[last].reg.value == operands[last - 1].reg.value) {
+    instruction.reads = instruction.vector_reads = 0;  // the idiom for zero
   }
   if ((instruction.writes & mask_of(kRsp)) == 0) return;
   const bool by_constant =
@@ -170,6 +206,7 @@ std::optional<Instruction> decode(ByteView code, uint64_t address) {
   instruction.probe_kind = probe_kind_of(info, instruction);
   instruction.is_padding = info.mnemonic == ZYDIS_MNEMONIC_NOP;
   instruction.is_slow = is_slow(info);
+  instruction.enters_kernel = enters_kernel(info);
   note_effects(*decoded, instruction);
   return instruction;
 }

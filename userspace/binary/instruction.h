@@ -28,6 +28,19 @@ inline constexpr size_t kProbeKindCount = static_cast<size_t>(ProbeKind::kUnprob
 constexpr bool is_emulated(ProbeKind kind) { return kind < ProbeKind::kStepped; }
 const char* name_of(ProbeKind kind);
 
+// What an instruction does with rsp, apart from adding a constant or addressing memory.
+enum class StackUse : uint8_t { kNone, kPush, kPop, kSetFramePointer, kLeave, kCopy };
+
+// A memory operand that is based on rsp or rbp.
+struct FrameOperand {
+  Register base = kRsp;
+  int64_t offset = 0;
+  int64_t size = 0;
+};
+
+// Bit N stands for xmmN, up to xmm7.
+using VectorMask = uint8_t;
+
 struct Instruction {
   uint64_t address = 0;
   uint8_t length = 0;
@@ -40,7 +53,11 @@ struct Instruction {
   std::optional<int64_t> stack_growth = 0;  // nothing if not a constant
   std::optional<int64_t> stack_store;       // a store at this offset from rsp
   bool stores_elsewhere = false;
-  bool writes_vector_argument = false;  // xmm0 to xmm7
+  StackUse stack_use = StackUse::kNone;
+  std::optional<FrameOperand> frame_operand;
+  VectorMask vector_reads = 0;
+  VectorMask vector_writes = 0;
+  bool enters_kernel = false;
   bool is_padding = false;
   bool is_slow = false;  // may take far more than a few cycles, even on cached data
 

@@ -4,8 +4,17 @@
 
 namespace microflow {
 
-Object::Object(std::shared_ptr<const ElfFile> file)
-    : file_(std::move(file)), symbols_(file_->function_symbols()), unwind_table_(*file_) {}
+Object::Object(std::shared_ptr<const ElfFile> file, DebugFiles debug_files)
+    : file_(std::move(file)), debug_files_(std::move(debug_files)), unwind_table_(*file_) {
+  std::vector<const ElfFile*> files = {file_.get()};
+  if (debug_files_.separate) files.push_back(debug_files_.separate.get());
+  symbols_ = function_symbols(files);
+}
+
+std::span<const FunctionSymbol> Object::symbols_at(uint64_t address) const {
+  return {std::ranges::lower_bound(symbols_, address, {}, &FunctionSymbol::address),
+          std::ranges::upper_bound(symbols_, address, {}, &FunctionSymbol::address)};
+}
 
 std::optional<CodeRange> Object::range_holding(uint64_t address) const {
   auto symbol = std::ranges::upper_bound(symbols_, address, {}, &FunctionSymbol::address);

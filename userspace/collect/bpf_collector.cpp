@@ -1,5 +1,6 @@
 #include "collect/bpf_collector.h"
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -42,7 +43,7 @@ void BpfCollector::Closer::operator()(collector_bpf* skeleton) const {
   collector_bpf__destroy(skeleton);
 }
 
-BpfCollector::BpfCollector(UprobeMethod method, size_t function_count)
+BpfCollector::BpfCollector(UprobeMethod method, size_t function_count, size_t ring_size)
     : method_(method), function_count_(function_count), cpu_count_(possible_cpus()) {
   const uint64_t bytes_per_function = 2 * cpu_count_ * sizeof(mf_histogram);
   const size_t most = std::min<size_t>(MF_MAX_FUNCTIONS, kMaxHistogramBytes / bytes_per_function);
@@ -56,7 +57,8 @@ BpfCollector::BpfCollector(UprobeMethod method, size_t function_count)
   const auto& maps = skeleton_->maps;
   skeleton_->rodata->function_count = function_count_;
   skeleton_->rodata->cpu_count = cpu_count_;
-  bpf_map__set_max_entries(maps.functions, function_count_ + kProbeKindCount);
+  bpf_map__set_max_entries(maps.functions, function_count_ + 2 * kProbeKindCount);
+  bpf_map__set_max_entries(maps.events, ring_size);
   bpf_map__set_max_entries(maps.histograms, 2 * function_count_ * cpu_count_);
   bpf_map__set_max_entries(maps.cpus, cpu_count_);
   if (method == UprobeMethod::kMultiLink) {
@@ -83,9 +85,22 @@ BpfCollector::BpfCollector(UprobeMethod method, size_t function_count)
 mf_control& BpfCollector::control() const { return skeleton_->bss->control; }
 
 int BpfCollector::events_fd() const { return bpf_map__fd(skeleton_->maps.events); }
+int BpfCollector::alarms_fd() const { return bpf_map__fd(skeleton_->maps.alarms); }
 int BpfCollector::frames_fd() const { return bpf_map__fd(skeleton_->maps.frames); }
 int BpfCollector::samples_fd() const { return bpf_map__fd(skeleton_->maps.samples); }
 int BpfCollector::return_sites_fd() const { return bpf_map__fd(skeleton_->maps.return_sites); }
+
+void BpfCollector::watch_forks(pid_t pid, bool of_descendants) {
+  bpf_link*& link = skeleton_->links.on_fork;
+  if (link == nullptr) link = bpf_program__attach(skeleton_->progs.on_fork);
+  if (link == nullptr) fail_errno("cannot attach to the tracepoint sched_process_fork");
+  const uint32_t value = of_descendants ? 1 : 0;
+  bpf_map_update_elem(bpf_map__fd(skeleton_->maps.watched), &pid, &value, BPF_ANY);
+}
+
+void BpfCollector::stop_watching_forks(pid_t pid) const {
+  bpf_map_delete_elem(bpf_map__fd(skeleton_->maps.watched), &pid);
+}
 
 uint32_t BpfCollector::new_site() {
   const uint32_t index = site_count_++;

@@ -22,9 +22,10 @@ std::atomic_ref<T> shared(T& field) {
 // The loaded BPF program, with its arrays mapped into our memory.
 class BpfCollector {
  public:
-  // After the user's functions come the calibration stubs, one for each ProbeKind.
-  BpfCollector(UprobeMethod method, size_t function_count);
+  // After the user's functions come the calibration stubs, two for each ProbeKind.
+  BpfCollector(UprobeMethod method, size_t function_count, size_t ring_size);
 
+  UprobeMethod method() const { return method_; }
   size_t function_count() const { return function_count_; }
   size_t cpu_count() const { return cpu_count_; }
 
@@ -37,9 +38,14 @@ class BpfCollector {
   }
 
   int events_fd() const;
+  int alarms_fd() const;
   int frames_fd() const;
   int samples_fd() const;
   int return_sites_fd() const;
+
+  // From now on, that process's forks raise alarms; and its children's too, if asked.
+  void watch_forks(pid_t pid, bool of_descendants);
+  void stop_watching_forks(pid_t pid) const;
 
   // A number for a new probe site.
   uint32_t new_site();

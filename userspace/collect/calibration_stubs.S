@@ -1,48 +1,54 @@
-// Functions that do nothing, one for each kind of instruction that can start the clock.
+// Functions that do nothing, one for each kind of instruction that can start the clock. There are
+// two sets: one for probes on `ret`, and one for uretprobes.
 	.intel_syntax noprefix
 
-.macro stub kind, first:vararg
+.macro stub name, first:vararg
 	.text
 	.balign 64
-\kind\()_entry:
+\name\()_entry:
 	test edi, edi
-\kind\()_start:
+\name\()_start:
 	\first
 .endm
 
-.macro end_stub kind
-\kind\()_return:
+.macro end_stub name
+\name\()_return:
 	ret
 	.section .data.rel.ro
-	.quad \kind\()_entry, \kind\()_start, \kind\()_return
+	.quad \name\()_entry, \name\()_start, \name\()_return
 .endm
+
+.macro stubs set	// in the order of ProbeKind
+	stub \set\()_push, push rbx
+	pop rbx
+	end_stub \set\()_push
+
+	stub \set\()_branch, jz \set\()_branch_return
+	end_stub \set\()_branch
+
+	stub \set\()_jump, jmp \set\()_jump_return
+	end_stub \set\()_jump
+
+	stub \set\()_call, call callee
+	end_stub \set\()_call
+
+	stub \set\()_nop, nop
+	end_stub \set\()_nop
+
+	stub \set\()_stepped, mov eax, edi
+	end_stub \set\()_stepped
+.endm
+
+	.text
+callee:
+	ret
 
 	.section .data.rel.ro
 	.balign 8
 	.globl microflow_calibration_stubs
 	.hidden microflow_calibration_stubs
-microflow_calibration_stubs:	// in the order of ProbeKind
-
-	stub push, push rbx
-	pop rbx
-	end_stub push
-
-	stub branch, jz branch_return
-	end_stub branch
-
-	stub jump, jmp jump_return
-	end_stub jump
-
-	stub call, call callee
-	end_stub call
-	.text
-callee:
-	ret
-
-	stub nop, nop
-	end_stub nop
-
-	stub stepped, mov eax, edi
-	end_stub stepped
+microflow_calibration_stubs:
+	stubs plain
+	stubs hooked
 
 	.section .note.GNU-stack, "", @progbits

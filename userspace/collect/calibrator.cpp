@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -15,7 +16,7 @@ struct CalibrationStub {
   uint64_t start;
   uint64_t exit;
 };
-extern "C" const std::array<CalibrationStub, microflow::kProbeKindCount>
+extern "C" const std::array<CalibrationStub, 2 * microflow::kProbeKindCount>
     microflow_calibration_stubs;
 
 namespace microflow {
@@ -32,17 +33,23 @@ constexpr int64_t kStarvedNs = 100 * kMillisecond;
 // reads about this much of the floor too high.
 constexpr double kLeastUncertainty = 0.3;
 
-const CalibrationStub& stub_for(ProbeKind kind) {
-  return microflow_calibration_stubs.at(static_cast<size_t>(kind));
+size_t index_of(FloorKind kind) {
+  return static_cast<size_t>(kind.start) + (kind.is_hooked ? kProbeKindCount : 0);
+}
+
+const CalibrationStub& stub_for(FloorKind kind) {
+  return microflow_calibration_stubs.at(index_of(kind));
 }
 
 }  // namespace
 
-Calibrator::Calibrator(BpfCollector& collector, std::set<ProbeKind> kinds)
+Calibrator::Calibrator(BpfCollector& collector, std::set<FloorKind> kinds)
     : collector_(collector), kinds_(std::move(kinds)) {
-  // The two costs of a trap are worked out from one stub of each sort.
-  kinds_.insert(ProbeKind::kStepped);
-  if (!is_emulated(*kinds_.begin())) kinds_.insert(ProbeKind::kPush);
+  // A uretprobe may have to give way to probes on `ret` during the run.
+  for (const FloorKind kind : std::set(kinds_)) kinds_.insert({kind.start, false});
+  // The costs of traps are worked out from one stub of each sort.
+  kinds_.insert({ProbeKind::kStepped, false});
+  if (!is_emulated(kinds_.begin()->start)) kinds_.insert({ProbeKind::kPush, false});
   attach();
   {
     const ScopedPin pin(::sched_getcpu());
@@ -58,32 +65,38 @@ Calibrator::Calibrator(BpfCollector& collector, std::set<ProbeKind> kinds)
 void Calibrator::attach() {
   const MemoryMap map = parse_memory_map(try_read_text("/proc/self/maps").value_or(""));
   const UniqueFd self = open_file("/proc/self/exe");
-  UprobeRequest request{self.get(), ::getpid(), {}, {}};
-  const auto add_site = [&](uint64_t address, const mf_site& site) {
+  UprobeRequest probes{self.get(), ::getpid()};
+  UprobeRequest hooks{self.get(), ::getpid(), {}, {}, true};
+  const auto add_site = [&](UprobeRequest& request, uint64_t address, const mf_site& site) {
     const MapEntry* code = find_entry(map, Address(address));
     if (code == nullptr) fail("cannot find our own code in /proc/self/maps");
     const uint32_t index = collector_.new_site();
     collector_.site(index) = site;
     request.offsets.push_back(Address(address) - code->range.start + code->file_offset);
-    request.cookies.push_back(MF_COOKIE(MF_RECORDER_PROCESS, index));
+    request.cookies.push_back(MF_COOKIE(MF_RECORDER_PROCESS, 0, index));
   };
-  for (const ProbeKind kind : kinds_) {
-    const auto function =
-        static_cast<uint16_t>(collector_.function_count() + static_cast<size_t>(kind));
+  for (const FloorKind kind : kinds_) {
+    const auto function = static_cast<uint16_t>(collector_.function_count() + index_of(kind));
+    const CalibrationStub& stub = stub_for(kind);
     collector_.function(function).flags = MF_CALIBRATION;
-    add_site(stub_for(kind).start,
-             {2, 0, {{function, MF_ENTER, 0, 0, 0}, {function, MF_START, 0, 0, 0}}});
-    add_site(stub_for(kind).exit, {1, 1, {{function, MF_RETURN, 0, 0, 0}}});
+    add_site(probes, stub.start,
+             {2, MF_TRAP_EMULATED, {{function, MF_ENTER, 0, 0, 0}, {function, MF_START, 0, 0, 0}}});
+    if (kind.is_hooked) {
+      add_site(hooks, stub.start, {1, MF_TRAP_HOOK, {{function, MF_HOOKED, 0, -8, 0}}});
+    } else {
+      add_site(probes, stub.exit, {1, MF_TRAP_STEPPED, {{function, MF_RETURN, 0, 0, 0}}});
+    }
   }
-  collector_.attach(request, links_);
+  collector_.attach(probes, links_);
+  if (!hooks.offsets.empty()) collector_.attach(hooks, links_);
 }
 
 void Calibrator::burst() {
   const int cpu = ::sched_getcpu();
   const int64_t began_ns = monotonic_ns();
   const auto result = shared(collector_.control().calibration_ns);
-  std::vector<std::pair<ProbeKind, Sample>> samples;
-  for (const ProbeKind kind : kinds_) {
+  std::vector<std::pair<FloorKind, Sample>> samples;
+  for (const FloorKind kind : kinds_) {
     // The first call pays for having just arrived on this CPU.
     for (int call = -1; call < kCallsPerBurst; ++call) {
       result = 0;
@@ -114,14 +127,18 @@ void Calibrator::burst() {
 }
 
 // The stepped stub is two stepped traps; an emulated stub is one of each.
-std::array<double, 2> Calibrator::trap_costs(const CpuState& cpu) const {
-  const auto total = [&](ProbeKind kind) {
+std::array<double, MF_TRAP_KINDS> Calibrator::trap_costs(const CpuState& cpu) const {
+  const auto total = [&](FloorKind kind) {
     std::vector<double> totals;
     for (const Sample& sample : cpu.samples.at(kind)) totals.push_back(sample.total_ns);
     return median(totals);
   };
-  const double stepped = total(ProbeKind::kStepped) / 2;
-  return {std::max(0.0, total(*kinds_.begin()) - stepped), stepped};
+  const double stepped = total({ProbeKind::kStepped, false}) / 2;
+  const double emulated = std::max(0.0, total(*kinds_.begin()) - stepped);
+  const auto hooked = std::ranges::find(kinds_, true, &FloorKind::is_hooked);
+  if (hooked == kinds_.end()) return {emulated, stepped, 0};
+  return {emulated, stepped,
+          std::max(0.0, total(*hooked) - (is_emulated(hooked->start) ? emulated : stepped))};
 }
 
 void Calibrator::serve(const std::stop_token& stop) {
@@ -163,7 +180,7 @@ void Calibrator::wait() {
                     [&] { return wanted_.empty() && !busy_since_ns_; });
 }
 
-ProbeFloor Calibrator::floor(int cpu, ProbeKind kind, int64_t since_ns) const {
+ProbeFloor Calibrator::floor(int cpu, FloorKind kind, int64_t since_ns) const {
   const std::scoped_lock lock(mutex_);
   const auto own = cpus_.find(cpu);
   const bool has_own = own != cpus_.end() && !own->second.samples.empty();
@@ -181,10 +198,10 @@ ProbeFloor Calibrator::floor(int cpu, ProbeKind kind, int64_t since_ns) const {
   return floor;
 }
 
-double Calibrator::cost_ns(std::array<int, 2> traps) const {
+double Calibrator::cost_ns(const TrapCounts& traps) const {
   const std::scoped_lock lock(mutex_);
   const auto costs = trap_costs(cpus_.at(latest_cpu_));
-  return traps[0] * costs[0] + traps[1] * costs[1];
+  return std::inner_product(traps.begin(), traps.end(), costs.begin(), 0.0);
 }
 
 int64_t Calibrator::take_stolen_ns() {

@@ -15,24 +15,24 @@
 #include "base/cpu_set.h"
 #include "base/worker.h"
 #include "collect/bpf_collector.h"
-#include "recording/model.h"
+#include "collect/probe_plan.h"
 
 namespace microflow {
 
 class Calibrator {
  public:
   // Returns after a first measurement on the calling thread's CPU.
-  Calibrator(BpfCollector& collector, std::set<ProbeKind> kinds);
+  Calibrator(BpfCollector& collector, std::set<FloorKind> kinds);
 
   // Asks for a burst on each of `cpus` that has not had one lately, and returns at once.
   void request(const CpuSet& cpus);
   // Waits a short while for the bursts asked for so far.
   void wait();
 
-  // For calls on `cpu` since that time, whose clock started on that kind of instruction.
-  ProbeFloor floor(int cpu, ProbeKind kind, int64_t since_ns) const;
-  // The time that a thread loses to that many emulated and stepped traps.
-  double cost_ns(std::array<int, 2> traps) const;
+  // For calls on `cpu` since that time, with that kind of probes.
+  ProbeFloor floor(int cpu, FloorKind kind, int64_t since_ns) const;
+  // The time that a thread loses to that many traps.
+  double cost_ns(const TrapCounts& traps) const;
   // The most time taken from any one CPU since the last call.
   int64_t take_stolen_ns();
 
@@ -46,7 +46,7 @@ class Calibrator {
   };
 
   struct CpuState {
-    std::map<ProbeKind, std::deque<Sample>> samples;
+    std::map<FloorKind, std::deque<Sample>> samples;
     int64_t requested_ns = 0;
     int64_t stolen_ns = 0;
   };
@@ -54,10 +54,10 @@ class Calibrator {
   void attach();
   void serve(const std::stop_token& stop);
   void burst();
-  std::array<double, 2> trap_costs(const CpuState& cpu) const;
+  std::array<double, MF_TRAP_KINDS> trap_costs(const CpuState& cpu) const;
 
   BpfCollector& collector_;
-  std::set<ProbeKind> kinds_;
+  std::set<FloorKind> kinds_;
   Links links_;
 
   mutable std::mutex mutex_;

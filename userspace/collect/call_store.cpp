@@ -11,6 +11,7 @@ namespace {
 
 // The share of the time that shadow runs may take. Any more, and samples would wait for them.
 constexpr double kShadowDuty = 0.85;
+constexpr uint64_t kMaxDebugFileSize = 256 << 20;
 
 // So that storing a huge program does not count against our memory.
 void drop_file_pages(ByteView chunk) {
@@ -29,7 +30,8 @@ CallStore::CallStore(RecordingWriter& writer, RowId run, std::vector<FunctionPla
   for (FunctionPlan& plan : plans) {
     plan.function.run = run;
     // Now, while no sample is waiting for it.
-    plan.function.object = object_id(plan.found.object->file(), plan.needs_code);
+    plan.function.object = object_id(plan.found.object->file(), plan.is_replayed());
+    if (plan.is_replayed()) store_debug_files(*plan.found.object, plan.function.object);
     plan.function.id = writer_.add_function(plan.function, plan.sites());
   }
 }
@@ -43,6 +45,14 @@ RowId CallStore::object_id(const ElfFile& file, bool with_contents) {
     writer_.store_object(object.id, file.bytes(), is_file ? drop_file_pages : nullptr);
   }
   return object.id;
+}
+
+void CallStore::store_debug_files(const Object& object, RowId id) {
+  for (const auto& file : {object.debug_files().separate, object.debug_files().shared}) {
+    if (!file || file->bytes().size() > kMaxDebugFileSize) continue;
+    const RowId debug_id = object_id(*file, true);
+    writer_.link_debug_object(std::exchange(id, debug_id), debug_id);
+  }
 }
 
 RowId CallStore::space_id(const SpaceIdentity& space) {
@@ -75,7 +85,7 @@ void CallStore::add(CapturedCall captured, int64_t run_began_ns) {
   call.start_ns -= run_began_ns;
   const RowId id = writer_.add_call(call);
   if (call.raw_latency_ns) {
-    unsettled_.push_back({id, plans_[function].start_kind, call.cpu, *call.raw_latency_ns});
+    unsettled_.push_back({id, plans_[function].floor_kind(), call.cpu, *call.raw_latency_ns});
   }
   statuses_[id] = call.verdict.status;
   verified_ += call.verdict.status == Status::kVerified ? 1 : 0;
@@ -99,10 +109,10 @@ void CallStore::steer(const BpfCollector& collector) {
 }
 
 void CallStore::settle(const Calibrator& calibrator, int64_t since_ns) {
-  std::map<std::pair<int, ProbeKind>, ProbeFloor> floors;
+  std::map<std::pair<int, FloorKind>, ProbeFloor> floors;
   for (const Unsettled& each : std::exchange(unsettled_, {})) {
-    const auto [floor, is_new] = floors.try_emplace({each.cpu, each.start_kind});
-    if (is_new) floor->second = calibrator.floor(each.cpu, each.start_kind, since_ns);
+    const auto [floor, is_new] = floors.try_emplace({each.cpu, each.floor_kind});
+    if (is_new) floor->second = calibrator.floor(each.cpu, each.floor_kind, since_ns);
     const double latency_ns = static_cast<double>(each.raw_latency_ns) - floor->second.ns;
     if (latency_ns >= floor->second.uncertainty_ns) writer_.set_latency(each.call, latency_ns);
   }

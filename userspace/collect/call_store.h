@@ -35,12 +35,13 @@ class CallStore {
 
   struct Unsettled {
     RowId call;
-    ProbeKind start_kind;
+    FloorKind floor_kind;
     int cpu;
     int64_t raw_latency_ns;
   };
 
   RowId object_id(const ElfFile& file, bool with_contents);
+  void store_debug_files(const Object& object, RowId id);
   RowId space_id(const SpaceIdentity& space);
 
   RecordingWriter& writer_;

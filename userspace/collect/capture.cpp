@@ -3,9 +3,9 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <set>
 
-#include "replay/verification.h"
+#include "base/units.h"
+#include "collect/sample_trim.h"
 
 namespace microflow {
 namespace {
@@ -14,82 +14,34 @@ constexpr int kIdleWaitMs = 20;
 constexpr size_t kMaxBacklog = 2048;
 constexpr size_t kMaxQueuedPages = 4096;
 
-// A buffer of guessed length is kept only as far as it lies on pages that the call touched.
-void trim_to_pages(std::vector<Buffer>& buffers, const std::vector<NeededPage>& pages) {
-  std::set<Address> touched;
-  for (const NeededPage& page : pages) touched.insert(page.fetched.address);
-  for (Buffer& buffer : buffers) {
-    // A buffer is at most a page long, so only its two ends can be on different pages.
-    AddressRange kept = buffer.range();
-    if (!touched.contains(kept.start.page())) kept.start = kept.start.page() + kPageSize;
-    if (!touched.contains((kept.end - 1).page())) kept.end = (kept.end - 1).page();
-    const auto cut = [&](Bytes& bytes) {
-      bytes.erase(
-          bytes.begin(),
-          bytes.begin() + std::min<int64_t>(std::ssize(bytes),
-                                            static_cast<int64_t>(kept.start - buffer.address)));
-      bytes.resize(std::min(bytes.size(), kept.size()));
-    };
-    cut(buffer.at_entry);
-    if (buffer.at_exit) cut(*buffer.at_exit);
-    buffer.address = kept.start;
-  }
-  std::erase_if(buffers, [](const Buffer& buffer) { return buffer.at_entry.empty(); });
+// Each is a process with its own copy of the target's code.
+constexpr int64_t kMaxActiveRunners = 16;
+
+// The thread stops once the probed instruction is done. Anywhere else, memory has moved on.
+bool is_stopped_at_entry(const StoppedThread& stopped, const Call& call, const FunctionPlan& plan) {
+  const Instruction& probed = plan.enter.instruction;
+  const uint64_t address = stopped.general.rip - (call.entry.value() - plan.function.address);
+  return address == probed.next() || (probed.has_target() && address == probed.target) ||
+         probed.flow == Flow::kReturn || probed.flow == Flow::kIndirectJump ||
+         probed.flow == Flow::kIndirectCall;
 }
 
-void leave_out(Call& call, std::string reason) {
-  call.verdict = {Status::kNotCaptured, std::move(reason)};
-  trim_to_pages(call.buffers, {});
-}
-
-uint64_t next_space_number() {
-  static std::atomic<uint64_t> last = 0;
-  return ++last;
+VectorRegisters vector_registers_of(const StoppedThread& stopped) {
+  VectorRegisters registers{.mxcsr = stopped.floating.mxcsr};
+  std::memcpy(registers.xmm.data(), stopped.floating.xmm_space, sizeof registers.xmm);
+  return registers;
 }
 
 }  // namespace
 
-ShadowRunner::ShadowRunner(std::shared_ptr<const Process> process) : process_(std::move(process)) {
-  start_new_space();
-}
-
-void ShadowRunner::start_new_space() {
-  space_ = {next_space_number(), process_->pid(), process_->executable()};
-  memory_ = std::make_unique<LiveMemory>(process_);
-  sandbox_ = std::make_unique<Sandbox>();
-}
-
-void ShadowRunner::run(const Function& function, CapturedCall& captured) {
-  Call& call = captured.sample.call;
-  bool readable = memory_->begin_call();
-  if (!readable && !process_->has_exited() && ProgramImage(*process_).is_current()) {
-    if (!memory_->is_same_program()) program_began_ns_ = monotonic_ns();
-    start_new_space();
-    readable = memory_->begin_call();
-  }
-  if (!readable || call.start_ns < program_began_ns_) {
-    leave_out(call, "the program ended before its memory was read");
-    return;
-  }
-  // Each fault is a round trip, which is several times cheaper within one CPU.
-  const int cpu = ::sched_getcpu();
-  const ScopedPin pin(cpu);
-  sandbox_->runner().move_to_cpu(cpu);
-  const CheckedCall checked = check_call(*sandbox_, *memory_, function, call);
-  call.verdict = checked.verdict;
-  trim_to_pages(call.buffers, checked.pages);
-  if (can_be_timed(call.verdict.status)) {
-    for (const NeededPage& page : checked.pages) call.pages.push_back(page.fetched);
-  }
-  captured.new_mappings = memory_->take_used_mappings();
-}
-
 Capture::Capture(const BpfCollector& collector, const ProcessTable& processes,
-                 const std::vector<FunctionPlan>& plans, CaptureMode mode)
+                 const std::vector<FunctionPlan>& plans, HoldSettings hold)
     : processes_(processes),
       plans_(plans),
-      mode_(mode),
+      hold_(std::move(hold)),
       reader_(collector),
+      holder_(hold_.tracer != nullptr ? std::make_optional<Holder>(*hold_.tracer, collector)
+                                      : std::nullopt),
       worker_([this](const std::stop_token& stop) { serve(stop); }) {}
 
 void Capture::set_cpus(const CpuSet& cpus) {
@@ -110,23 +62,100 @@ std::vector<mf_return_site> Capture::take_return_sites() {
   return std::exchange(return_sites_, {});
 }
 
+std::string Capture::hold_obstacle() {
+  const std::scoped_lock lock(mutex_);
+  return hold_obstacle_;
+}
+
+ShadowRunner* Capture::runner_for(uint32_t number) {
+  auto process = processes_.find(number);
+  auto found = runners_.find(number);
+  // With -a, a number is a PID, which can come round again.
+  if (process && (found == runners_.end() ||
+                  (found->second.shadow.process().has_exited() && !process->has_exited()))) {
+    const int64_t long_ago_ns = monotonic_ns() - kSecond;
+    std::erase_if(runners_, [&](const auto& each) {
+      return each.second.used_ns < long_ago_ns && each.second.shadow.process().has_exited();
+    });
+    found = runners_.insert_or_assign(number, Runner{ShadowRunner(std::move(process))}).first;
+  }
+  if (found == runners_.end()) return nullptr;
+  const bool was_resting = std::exchange(found->second.used_ns, monotonic_ns()) == 0;
+  const auto is_active = [](const auto& each) { return each.second.used_ns != 0; };
+  if (was_resting && std::ranges::count_if(runners_, is_active) > kMaxActiveRunners) {
+    Runner& idlest = std::ranges::min_element(runners_, {}, [&](const auto& each) {
+                       return is_active(each) ? each.second.used_ns : INT64_MAX;
+                     })->second;
+    idlest.shadow.rest();
+    idlest.used_ns = 0;
+  }
+  return &found->second.shadow;
+}
+
+void Capture::hold(const std::vector<mf_ticket_event>& tickets, const std::stop_token& stop) {
+  // The smallest key is the one that the recording is likeliest to keep.
+  const mf_ticket_event& ticket = *std::ranges::min_element(tickets, {}, &mf_ticket_event::key);
+  ShadowRunner* runner = runner_for(ticket.process);
+  if (runner == nullptr) return;
+  const FunctionPlan& plan = plans_[ticket.header.function];
+  runner->prepare(Address(ticket.entry));
+  bool is_exact = false;
+  const auto while_held = [&](uint64_t id, const StoppedThread& stopped) {
+    reader_.read(0);
+    Sample* sample = reader_.find(id);
+    is_exact = sample != nullptr && is_stopped_at_entry(stopped, sample->call, plan);
+    if (!is_exact) return;
+    sample->call.vector_registers = vector_registers_of(stopped);
+    if (plan.is_held_late) sample->call.entry = Address(stopped.general.rip);
+    runner->fetch_pages(sample->call);
+  };
+  const auto give_up = [&] { return stop.stop_requested() || deadline_ns_ != 0; };
+  const Holder::Result result = holder_->hold(ticket, runner->process(), give_up, while_held);
+  reader_.read(0);
+  if (Sample* sample = reader_.find(result.sample)) {
+    const int64_t pause_ns = std::max<int64_t>(result.release.time_ns - sample->entered_ns, 0);
+    sample->was_held_throughout = is_exact && result.release.was_in_time;
+    sample->call.pause_ns = pause_ns;
+    hold_.charge(pause_ns);
+    next_hold_ns_ =
+        sample->entered_ns + static_cast<int64_t>(static_cast<double>(pause_ns) / hold_.time_share);
+  }
+  const std::scoped_lock lock(mutex_);
+  hold_obstacle_ = holder_->obstacle();
+}
+
 CapturedCall Capture::capture(Sample sample, bool is_behind) {
   const int64_t began_ns = monotonic_ns();
-  CapturedCall captured{std::move(sample), {}, {}, 0};
-  Call& call = captured.sample.call;
-  const uint32_t number = captured.sample.process;
-  if (auto process = processes_.find(number)) runners_.try_emplace(number, std::move(process));
-  const auto runner = runners_.find(number);
-  if (mode_ == CaptureMode::kArgs) {
+  const FunctionPlan& plan = plans_[sample.function];
+  Call& call = sample.call;
+  ShadowRunner* runner = runner_for(sample.process);
+  if (runner != nullptr && plan.function.signature) runner->fetch_constants(sample);
+  if (plan.capture == CaptureMode::kArgs) {
     call.verdict = {Status::kNotCaptured, "only its arguments were recorded"};
-  } else if (runner == runners_.end()) {
-    leave_out(call, "the program ended before its memory was read");
-  } else if (is_behind) {
-    leave_out(call, "the recorder fell behind");
+    clear_other_registers(call, plan.function);
+  } else if (runner == nullptr || is_behind) {
+    call.verdict = {Status::kNotCaptured, is_behind ? "the recorder fell behind" : kProgramEnded};
+    call.pages.clear();
   } else {
-    runner->second.run(plans_[captured.sample.function].function, captured);
+    runner->run(plan.function, call);
   }
-  if (runner != runners_.end()) captured.space = runner->second.space();
+  // Once it is let go, it is only as good as a live capture of a call that changes nothing.
+  if (call.origin == Origin::kHeld && !sample.was_held_throughout &&
+      (call.verdict.status != Status::kVerified || call.verdict.wrote_long_lived ||
+       !call.vector_registers)) {
+    call.verdict = {Status::kNotCaptured,
+                    call.vector_registers
+                        ? fmt::format("it was let go at --max-pause {}",
+                                      format_duration(static_cast<double>(hold_.max_pause_ns)))
+                        : "its thread did not stop at the entry"};
+  }
+  trim_buffers(sample, plan);
+  if (!can_be_timed(call.verdict.status)) call.pages.clear();
+  CapturedCall captured{std::move(sample)};
+  if (runner != nullptr) {
+    captured.space = runner->space();
+    captured.new_mappings = runner->take_used_mappings();
+  }
   captured.shadow_ns = monotonic_ns() - began_ns;
   return captured;
 }
@@ -139,19 +168,25 @@ void Capture::hand_over(CapturedCall captured, const std::stop_token& stop) {
 }
 
 void Capture::serve(const std::stop_token& stop) {
-  // Waking up must never push the target off its CPU. Runners inherit this.
+  // Waking up must never push the target off its CPU, unless it is waiting for us. Runners inherit
+  // this.
   const sched_param no_priority{};
-  ::sched_setscheduler(0, SCHED_BATCH, &no_priority);
+  if (!holder_) ::sched_setscheduler(0, SCHED_BATCH, &no_priority);
   // In order of key: those with the smallest are the ones that the recording will keep.
   std::multimap<uint32_t, Sample> backlog;
   while (!stop.stop_requested()) {
     const int64_t deadline_ns = deadline_ns_;
     reader_.read(backlog.empty() && deadline_ns == 0 ? kIdleWaitMs : 0);
+    const std::vector<mf_ticket_event> tickets = reader_.take_tickets();
+    if (!tickets.empty() && backlog.empty() && deadline_ns == 0 && monotonic_ns() >= next_hold_ns_)
+      hold(tickets, stop);
     for (Sample& sample : reader_.take_samples()) backlog.emplace(sample.key, std::move(sample));
     {
       const std::scoped_lock lock(mutex_);
       for (const mf_return_site& site : reader_.take_return_sites()) return_sites_.push_back(site);
-      if (const auto cpus = std::exchange(new_cpus_, std::nullopt)) try_set_affinity(0, *cpus);
+      // A held thread's own CPU is the best place to be.
+      if (const auto cpus = std::exchange(new_cpus_, std::nullopt); cpus && !holder_)
+        try_set_affinity(0, *cpus);
     }
     while (backlog.size() > kMaxBacklog) {
       hand_over(capture(std::move(backlog.extract(std::prev(backlog.end())).mapped()), true), stop);

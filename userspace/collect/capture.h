@@ -3,6 +3,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -11,18 +12,12 @@
 #include "base/clock.h"
 #include "base/cpu_set.h"
 #include "base/worker.h"
-#include "collect/live_memory.h"
-#include "collect/probe_set.h"
-#include "collect/sample_reader.h"
-#include "replay/sandbox.h"
+#include "collect/holder.h"
+#include "collect/probe_plan.h"
+#include "collect/process_table.h"
+#include "collect/shadow_runner.h"
 
 namespace microflow {
-
-struct SpaceIdentity {
-  uint64_t number = 0;
-  pid_t pid = 0;
-  std::string executable;
-};
 
 struct CapturedCall {
   Sample sample;
@@ -31,48 +26,48 @@ struct CapturedCall {
   int64_t shadow_ns = 0;  // what it cost us
 };
 
-// Shadow runs for one process, through all the programs it runs.
-class ShadowRunner {
- public:
-  explicit ShadowRunner(std::shared_ptr<const Process> process);
-
-  // Gives the call its verdict and its pages.
-  void run(const Function& function, CapturedCall& captured);
-  const SpaceIdentity& space() const { return space_; }
-
- private:
-  void start_new_space();
-
-  std::shared_ptr<const Process> process_;
-  SpaceIdentity space_;
-  int64_t program_began_ns_ = 0;
-  std::unique_ptr<LiveMemory> memory_;
-  std::unique_ptr<Sandbox> sandbox_;
+// For `--capture hold`.
+struct HoldSettings {
+  Tracer* tracer = nullptr;
+  int64_t max_pause_ns = 0;
+  double time_share = 0;  // that threads may spend held
+  std::function<void(int64_t)> charge;
 };
 
 class Capture {
  public:
   Capture(const BpfCollector& collector, const ProcessTable& processes,
-          const std::vector<FunctionPlan>& plans, CaptureMode mode);
+          const std::vector<FunctionPlan>& plans, HoldSettings hold);
 
   void set_cpus(const CpuSet& cpus);
   std::vector<CapturedCall> take_calls();
   std::vector<mf_return_site> take_return_sites();
+  // Why calls could not be held, if some could not.
+  std::string hold_obstacle();
 
   // Asks it to finish what has been sampled. Keep taking calls until finished().
   void finish() { deadline_ns_ = monotonic_ns() + kSecond; }
   bool finished() const { return finished_; }
 
  private:
+  struct Runner {
+    ShadowRunner shadow;
+    int64_t used_ns = 0;  // 0 while it rests
+  };
+
   void serve(const std::stop_token& stop);
+  ShadowRunner* runner_for(uint32_t process);
+  void hold(const std::vector<mf_ticket_event>& tickets, const std::stop_token& stop);
   CapturedCall capture(Sample sample, bool is_behind);
   void hand_over(CapturedCall captured, const std::stop_token& stop);
 
   const ProcessTable& processes_;
   const std::vector<FunctionPlan>& plans_;
-  CaptureMode mode_;
+  HoldSettings hold_;
   SampleReader reader_;
-  std::map<uint32_t, ShadowRunner> runners_;
+  std::map<uint32_t, Runner> runners_;
+  std::optional<Holder> holder_;
+  int64_t next_hold_ns_ = 0;
 
   std::mutex mutex_;
   std::condition_variable_any taken_;
@@ -80,6 +75,7 @@ class Capture {
   size_t queued_pages_ = 0;
   std::vector<mf_return_site> return_sites_;
   std::optional<CpuSet> new_cpus_;
+  std::string hold_obstacle_;
 
   std::atomic<int64_t> deadline_ns_ = 0;
   std::atomic<bool> finished_ = false;

@@ -45,20 +45,7 @@ uint64_t HistogramReader::completed() const {
   return total;
 }
 
-uint64_t HistogramReader::in_flight() const {
-  // Ends first: a call that begins and ends meanwhile then counts as in flight, never as minus one.
-  uint64_t ended = completed();
-  uint64_t entries = 0;
-  for (size_t index = 0; index < plans_.size(); ++index) {
-    mf_function& function = collector_.function(index);
-    ended += shared(function.abandoned) + shared(function.unpaired);
-    entries += shared(function.entries);
-  }
-  return entries - std::min(entries, ended);
-}
-
-void HistogramReader::read_into(Interval& interval) {
-  const uint32_t set = shared(collector_.control().histogram_set)++ & 1;
+void HistogramReader::read_into(Interval& interval, uint32_t set) {
   sleep_ns(50 * kMicrosecond);  // for programs that had already chosen this set
   for (size_t index = 0; index < plans_.size(); ++index) {
     const RowId id = plans_[index].function.id;
@@ -80,6 +67,7 @@ void HistogramReader::read_into(Interval& interval) {
     added.abandoned = since_last(function.abandoned, counted_[index].abandoned);
     added.unpaired = since_last(function.unpaired, counted_[index].unpaired);
     added.lost = since_last(function.lost, counted_[index].lost);
+    added.outlasted = since_last(function.outlasted, counted_[index].outlasted);
     added.entries = since_last(function.entries, counted_[index].entries);
     if (added != CallCounts{}) interval.counts[id] += added;
   }
@@ -90,7 +78,7 @@ void HistogramReader::set_floors(Interval& interval, const Calibrator& calibrato
   for (CpuHistogram& histogram : interval.histograms) {
     const auto plan = std::ranges::find(plans_, histogram.function,
                                         [](const FunctionPlan& each) { return each.function.id; });
-    histogram.floor = calibrator.floor(histogram.cpu, plan->start_kind, since_ns);
+    histogram.floor = calibrator.floor(histogram.cpu, plan->floor_kind(), since_ns);
   }
 }
 

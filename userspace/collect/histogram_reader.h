@@ -22,10 +22,9 @@ class HistogramReader {
   // Where calls have completed since the last time.
   CpuSet take_active_cpus();
   uint64_t completed() const;
-  uint64_t in_flight() const;
 
-  // Adds what has happened since the last time. Without floors: see set_floors().
-  void read_into(Interval& interval);
+  // Empties one of the two sets, which BPF must have left. Without floors: see set_floors().
+  void read_into(Interval& interval, uint32_t set);
   void set_floors(Interval& interval, const Calibrator& calibrator, int64_t since_ns) const;
 
  private:

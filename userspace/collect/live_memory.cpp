@@ -30,6 +30,13 @@ bool LiveMemory::begin_call() {
   return !code_replaced_ && image_.is_current();
 }
 
+bool LiveMemory::is_constant(Address address) {
+  if (monotonic_ns() - map_read_ns_ > kSecond) read_map();
+  const MapEntry* entry = find_entry(map_, address);
+  return entry != nullptr && entry->is_file() && !entry->shared &&
+         (entry->protection & (PROT_READ | PROT_WRITE)) == PROT_READ && image_.is_current();
+}
+
 std::shared_ptr<const ElfFile> LiveMemory::open_code(const MapEntry& entry) const {
   try {
     if (entry.path == kVdsoPath) {

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/clock.h"
 #include "binary/elf_file.h"
 #include "collect/process.h"
 #include "replay/memory_source.h"
@@ -25,6 +26,10 @@ class LiveMemory : public MemorySource {
   // has replaced code that calls have entered.
   bool begin_call();
   bool is_same_program() const { return image_.is_current(); }
+  // Lets an unknown address cause one more reading of the process's map.
+  void allow_new_mappings() { call_began_ns_ = monotonic_ns(); }
+  // Whether that address is in a read-only, private mapping of a file.
+  bool is_constant(Address address);
 
   std::optional<CodeImage> code_at(Address address) override;
   std::optional<Page> page_at(Address page) override;

@@ -6,7 +6,13 @@
 namespace microflow {
 
 // Numbered as in <linux/capability.h>.
-enum class Capability : uint8_t { kSysPtrace = 19, kSysAdmin = 21, kPerfmon = 38, kBpf = 39 };
+enum class Capability : uint8_t {
+  kSysPtrace = 19,
+  kSysAdmin = 21,
+  kSysNice = 23,
+  kPerfmon = 38,
+  kBpf = 39
+};
 
 bool has_capability(Capability capability);
 

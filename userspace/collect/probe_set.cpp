@@ -6,40 +6,19 @@
 
 namespace microflow {
 
-uint32_t ProcessTable::add(std::shared_ptr<const Process> process) {
-  const std::scoped_lock lock(mutex_);
-  processes_[++last_number_] = std::move(process);
-  return last_number_;
-}
-
-void ProcessTable::remove(uint32_t number) {
-  const std::scoped_lock lock(mutex_);
-  processes_.erase(number);
-}
-
-std::shared_ptr<const Process> ProcessTable::find(uint32_t number) const {
-  const std::scoped_lock lock(mutex_);
-  const auto found = processes_.find(number);
-  return found == processes_.end() ? nullptr : found->second;
-}
-
-std::map<uint32_t, std::shared_ptr<const Process>> ProcessTable::all() const {
-  const std::scoped_lock lock(mutex_);
-  return processes_;
-}
-
 void ProbeSet::add_function(size_t index, const FunctionPlan& plan) {
   mf_function& function = collector_.function(index);
-  function.flags = plan.leaves_unseen ? MF_LEAVES_UNSEEN : 0;
+  function.flags = (plan.leaves_unseen ? MF_LEAVES_UNSEEN : 0) |
+                   (plan.capture == CaptureMode::kHold ? MF_HOLDS : 0);
   function.buffer_count = plan.buffers.size();
-  std::ranges::copy(plan.buffers, function.buffers);
-  for (const PlannedProbe& probe : plan.probes) add(plan.found.object->shared_file(), probe);
+  std::ranges::transform(plan.buffers, function.buffers, &BufferPlan::copy);
+  for (const PlannedProbe& probe : plan.probes()) add(plan.found.object->shared_file(), probe);
 }
 
 void ProbeSet::add(const std::shared_ptr<const ElfFile>& file, const PlannedProbe& probe) {
   const std::scoped_lock lock(mutex_);
-  File& known = files_[file.get()];
-  known.elf = file;
+  Group& known = groups_[{file.get(), probe.action.role == MF_HOOKED}];
+  known.file = file;
   const uint64_t offset = file->code_offset(probe.instruction.address);
   const size_t position = std::ranges::find(known.offsets, offset) - known.offsets.begin();
   if (position == known.offsets.size()) {
@@ -56,39 +35,71 @@ void ProbeSet::add(const std::shared_ptr<const ElfFile>& file, const PlannedProb
     fail("more than {} of these functions end at {:#x} in {}; record fewer at a time",
          MF_MAX_ACTIONS, probe.instruction.address, file->path());
   }
-  site.stepped = is_emulated(probe.instruction.probe_kind) ? 0 : 1;
+  site.trap = probe.trap();
   site.actions[site.action_count] = probe.action;
   // Last, because the site may be live.
   ++shared(site.action_count);
 }
 
-void ProbeSet::attach() {
+void ProbeSet::remove_hooks() {
   const std::scoped_lock lock(mutex_);
-  for (const auto& [number, process] : processes_.all()) {
-    Attachment& attachment = attachments_[number];
-    for (const auto& [key, file] : files_) {
-      UprobeRequest request{file.elf->fd(), process->pid(), {}, {}};
-      size_t& attached = attachment.sites_attached[key];
-      for (; attached < file.sites.size(); ++attached) {
-        request.offsets.push_back(file.offsets[attached]);
-        request.cookies.push_back(MF_COOKIE(number, file.sites[attached]));
-      }
-      // Once it has exited, its number may be another process's.
-      if (!request.offsets.empty() && !process->has_exited()) {
-        collector_.attach(request, attachment.links);
-      }
+  std::erase_if(groups_, [](const auto& each) { return each.first.second; });
+}
+
+void ProbeSet::attach_missing(uint32_t number, pid_t pid) {
+  const uint32_t generation = shared(collector_.control().generation);
+  for (const auto& [key, group] : groups_) {
+    UprobeRequest request{group.file->fd(), pid, {}, {}, key.second};
+    for (size_t& done = sites_attached_[{number, key}]; done < group.sites.size(); ++done) {
+      request.offsets.push_back(group.offsets[done]);
+      request.cookies.push_back(MF_COOKIE(number, generation, group.sites[done]));
     }
+    if (!request.offsets.empty()) collector_.attach(request, links_);
   }
+}
+
+void ProbeSet::attach() {
+  {
+    const std::scoped_lock lock(mutex_);
+    is_attached_ = true;
+  }
+  refresh();
+}
+
+void ProbeSet::refresh() {
+  const std::scoped_lock lock(mutex_);
+  if (!is_attached_) return;
+  if (is_everywhere_) attach_missing(MF_ANY_PROCESS, 0);
+  for (const auto& [number, process] : processes_.all()) {
+    // Once it has exited, its PID may be another process's.
+    if (!process->has_exited()) attach_missing(number, process->pid());
+  }
+}
+
+Links ProbeSet::attach_decoys() {
+  const std::scoped_lock lock(mutex_);
+  Links links;
+  const auto processes = processes_.all();
+  if (processes.empty() || processes.begin()->second->has_exited()) return links;
+  const auto& [number, process] = *processes.begin();
+  const uint32_t old_generation = shared(collector_.control().generation) - 1;
+  for (const auto& [key, group] : groups_) {
+    if (key.second) continue;  // a uretprobe shares its breakpoint with an entry
+    UprobeRequest request{group.file->fd(), process->pid(), group.offsets};
+    for (const uint32_t site : group.sites)
+      request.cookies.push_back(MF_COOKIE(number, old_generation, site));
+    collector_.attach(request, links);
+  }
+  return links;
 }
 
 Links ProbeSet::release_links() {
   const std::scoped_lock lock(mutex_);
-  Links links;
-  for (auto& [number, attachment] : attachments_) {
-    std::ranges::move(attachment.links, std::back_inserter(links));
-  }
-  attachments_.clear();
-  return links;
+  is_attached_ = false;
+  sites_attached_.clear();
+  const auto generation = shared(collector_.control().generation);
+  generation = static_cast<uint16_t>(generation + 1);
+  return std::exchange(links_, {});
 }
 
 }  // namespace microflow

@@ -6,6 +6,9 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <filesystem>
+#include <map>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "collect/privilege.h"
@@ -28,18 +31,6 @@ struct PagemapScan {
   uint64_t any_categories = 0;
   uint64_t returned_categories = 1 << 6;
 };
-
-// Looks before it opens, since opening a device can have effects.
-UniqueFd open_if_regular(const std::string& path, std::optional<uint64_t> inode) {
-  const UniqueFd handle(::open(path.c_str(), O_PATH | O_CLOEXEC));
-  struct stat status {};
-  if (!handle || ::fstat(handle.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
-      status.st_ino != inode.value_or(status.st_ino)) {
-    return {};
-  }
-  return UniqueFd(
-      ::open(fmt::format("/proc/self/fd/{}", handle.get()).c_str(), O_RDONLY | O_CLOEXEC));
-}
 
 }  // namespace
 
@@ -65,6 +56,14 @@ Process::Process(pid_t pid)
   }
 }
 
+std::shared_ptr<const Process> Process::try_open(pid_t pid) {
+  try {
+    return std::make_shared<Process>(pid);
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
 std::string Process::proc_path(std::string_view name) const {
   return fmt::format("/proc/{}/{}", pid_, name);
 }
@@ -74,6 +73,19 @@ std::string Process::name() const {
 }
 
 std::string Process::executable() const { return try_read_link(proc_path("exe")).value_or(""); }
+
+std::string Process::status_field(std::string_view key) const {
+  return std::string(field_value(try_read_text(proc_path("status")).value_or(""), key));
+}
+
+std::string Process::environment_variable(std::string_view name) const {
+  const std::string environment = try_read_text(proc_path("environ")).value_or("");
+  for (const std::string_view entry : split(environment, '\0')) {
+    if (entry.substr(0, entry.find('=')) == name && entry != name)
+      return std::string(entry.substr(name.size() + 1));
+  }
+  return "";
+}
 
 MemoryMap Process::memory_map() const {
   const std::string text = try_read_text(proc_path("maps")).value_or("");
@@ -112,6 +124,32 @@ UniqueFd Process::open_mapped_file(const MapEntry& entry) const {
   // That takes CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE. These need the inode to confirm them.
   if (UniqueFd fd = open_if_regular(proc_path("exe"), entry.inode)) return fd;
   return open_if_regular(proc_path("root") + entry.path, entry.inode);
+}
+
+std::vector<pid_t> all_pids() {
+  std::vector<pid_t> pids;
+  std::error_code ignored;
+  for (std::filesystem::directory_iterator entry("/proc", ignored), end; entry != end;
+       entry.increment(ignored)) {
+    const auto pid =
+        static_cast<pid_t>(parse_unsigned(entry->path().filename().native()).value_or(0));
+    if (pid != 0 && pid != ::getpid()) pids.push_back(pid);
+  }
+  return pids;
+}
+
+std::vector<pid_t> descendants_of(pid_t ancestor) {
+  std::multimap<uint64_t, pid_t> children;
+  for (const pid_t pid : all_pids()) {
+    const std::string status = try_read_text(fmt::format("/proc/{}/status", pid)).value_or("");
+    children.emplace(parse_unsigned(field_value(status, "PPid")).value_or(0), pid);
+  }
+  std::vector<pid_t> found = {ancestor};
+  for (size_t next = 0; next < found.size(); ++next) {
+    while (auto child = children.extract(found[next])) found.push_back(child.mapped());
+  }
+  found.erase(found.begin());
+  return found;
 }
 
 // An open /proc/PID/maps belongs to one address space, and reads as empty once that is gone.

@@ -2,9 +2,11 @@
 
 #include <sys/types.h>
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/file.h"
 #include "base/memory_map.h"
@@ -16,6 +18,8 @@ class Process {
  public:
   // Fails, naming the cause, if it does not exist or we may not read it.
   explicit Process(pid_t pid);
+  // Null instead of failing.
+  static std::shared_ptr<const Process> try_open(pid_t pid);
 
   pid_t pid() const { return pid_; }
   // Becomes readable when the process ends.
@@ -25,6 +29,9 @@ class Process {
   std::string proc_path(std::string_view name) const;
   std::string name() const;
   std::string executable() const;
+  // A line of /proc/PID/status.
+  std::string status_field(std::string_view key) const;
+  std::string environment_variable(std::string_view name) const;
 
   // Empty once it has exited.
   MemoryMap memory_map() const;
@@ -39,6 +46,10 @@ class Process {
   pid_t pid_;
   UniqueFd pidfd_;
 };
+
+// Every process that we can see, but ourselves.
+std::vector<pid_t> all_pids();
+std::vector<pid_t> descendants_of(pid_t ancestor);
 
 // Tells whether a process still runs the program that it ran when this was made.
 class ProgramImage {

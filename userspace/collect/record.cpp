@@ -1,28 +1,41 @@
 #include "collect/record.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 
 #include "base/error.h"
 #include "collect/launch.h"
 #include "collect/privilege.h"
+#include "collect/return_hooks.h"
+#include "collect/selection.h"
 #include "collect/session.h"
 
 namespace microflow {
 namespace {
 
-std::vector<FunctionPlan> plan_functions(const RecordOptions& options, const Process& process,
-                                         ObjectCache& cache) {
-  const auto objects = options.object.empty() ? cache.mapped_in(process)
-                                              : std::vector{cache.named(process, options.object)};
-  std::vector<FunctionPlan> plans;
-  for (const std::string& name : options.functions) {
-    const FoundFunction found = find_function(objects, name);
-    const bool is_repeated = std::ranges::any_of(plans, [&](const FunctionPlan& plan) {
-      return plan.found.object == found.object && plan.found.symbol.address == found.symbol.address;
-    });
-    if (!is_repeated) plans.push_back(plan_probes(found, plans.size(), options.capture));
+std::vector<FunctionPlan> make_plans(const RecordOptions& options,
+                                     const std::shared_ptr<const Process>& process,
+                                     ObjectCache& cache, Progress& progress) {
+  const std::string& object = options.target.object;
+  const std::vector<Scope> scopes = process ? std::vector{scope_of_process(process, object, cache)}
+                                            : scopes_of_system(object, cache);
+  progress.status("reading symbols and types");
+  std::vector<FunctionPlan> plans =
+      plan_functions(options.functions, scopes, options.capture, cache, progress);
+  if (process && (options.target.pid ? tolerates_hooks(*process)
+                                     : !may_catch_signals(scopes.front().program))) {
+    choose_hooks(plans);
   }
   return plans;
+}
+
+// Every process and library takes a descriptor, and so does each of their links.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 // Reading the map takes less privilege than reading the memory.
@@ -36,10 +49,12 @@ void check_memory_access(const Process& process) {
 int await_command(LaunchedCommand& command, const Process& process, StopSignals& signals,
                   bool was_interrupted, Progress& progress) {
   // Ctrl-C has reached the command too, and it may need a moment to end.
-  if (signals.wait(kSecond / 2, process.exit_fd()) == StopSignals::Event::kNone &&
-      !was_interrupted) {
+  StopSignals::Event event = signals.wait(kSecond / 2, process.exit_fd());
+  if (event == StopSignals::Event::kNone && !was_interrupted) {
     progress.note("waiting for the command to end");
-    while (signals.wait(kSecond, process.exit_fd()) == StopSignals::Event::kNone) {
+    while (event == StopSignals::Event::kNone || event == StopSignals::Event::kSuspend) {
+      if (event == StopSignals::Event::kSuspend) StopSignals::suspend();
+      event = signals.wait(kSecond, process.exit_fd());
     }
   }
   const auto status = command.exit_status();
@@ -53,24 +68,33 @@ int await_command(LaunchedCommand& command, const Process& process, StopSignals&
 int record(const RecordOptions& options, Progress& progress,
            const std::function<void(uint64_t)>& on_written) {
   std::shared_ptr<const Process> process;
-  if (options.pid) process = std::make_shared<Process>(*options.pid);
+  if (options.target.pid) process = std::make_shared<Process>(*options.target.pid);
   const UprobeMethod method = detect_uprobe_method();
-  // Before we change our signal mask and our CPUs, which it would inherit.
+  const bool holds = options.capture == CaptureMode::kHold;
+  if (holds && process) check_can_hold(*process);
+  // Before we change our signal mask, our limits and our CPUs, which it would inherit.
   std::optional<LaunchedCommand> command;
-  if (!process) process = std::make_shared<Process>(command.emplace(options.command).pid());
-  check_memory_access(*process);
+  if (!options.target.command.empty())
+    process = std::make_shared<Process>(command.emplace(options.target.command).pid());
+  if (process) check_memory_access(*process);
+  raise_descriptor_limit();
   if (options.cpus && !try_set_affinity(0, *options.cpus)) {
     fail("none of the CPUs given with -C is online and available to this process");
   }
 
-  ObjectCache objects;
-  std::vector<FunctionPlan> plans = plan_functions(options, *process, objects);
+  std::optional<Tracer> tracer;
+  if (holds) tracer.emplace(options.max_pause_ns);
+  ObjectCache objects(options.target.debug_directories);
+  std::vector<FunctionPlan> plans = make_plans(options, process, objects, progress);
   StopSignals signals;
   Session::Ending ending{};
   uint64_t size = 0;
   {
-    Session session(options, method, process, objects, std::move(plans), progress);
-    if (command) command->release();
+    Session session(options, method, process, objects, std::move(plans),
+                    tracer ? &*tracer : nullptr, progress);
+    session.start([&] {
+      if (command) command->release();
+    });
     ending = session.run(signals);
     size = session.finish();
   }

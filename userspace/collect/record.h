@@ -8,23 +8,37 @@
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/cpu_set.h"
 #include "base/progress.h"
+#include "collect/window_planner.h"
 #include "recording/model.h"
 
 namespace microflow {
 
-struct RecordOptions {
-  static constexpr size_t kMaxCaptures = 100000;
-
-  std::vector<std::string> functions;
-  std::string object;  // where to look for them; empty for everything the target has mapped
+// Which code is meant. At most one of `pid`, `command` and `is_system_wide` is set.
+struct TargetOptions {
   std::optional<pid_t> pid;
   std::vector<std::string> command;
+  bool is_system_wide = false;
+  std::string object;  // where to look for functions; empty for everything the target has mapped
+  std::vector<std::string> debug_directories;
+};
+
+struct RecordOptions {
+  static constexpr size_t kMaxCaptures = 100000;
+  static constexpr int64_t kLongestPauseNs = kSecond;
+
+  TargetOptions target;
+  bool follows_children = false;  // a command's always are
+  std::vector<std::string> functions;
   std::string output;
   std::optional<int64_t> duration_ns;
   CaptureMode capture = CaptureMode::kLive;
   size_t captures = 2000;
+  int64_t max_pause_ns = 2 * kMillisecond;
+  Limits limits;
+  size_t ring_size = 8 << 20;
   std::optional<CpuSet> cpus;
   std::map<std::string, std::string> labels;
 };

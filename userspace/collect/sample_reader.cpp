@@ -1,10 +1,6 @@
 #include "collect/sample_reader.h"
 
-#include <bpf/libbpf.h>
-
 #include <algorithm>
-
-#include "base/error.h"
 
 namespace microflow {
 namespace {
@@ -16,22 +12,16 @@ constexpr size_t kMaxAtOnce = 2048;
 
 }  // namespace
 
-void SampleReader::Closer::operator()(ring_buffer* ring) const { ring_buffer__free(ring); }
+SampleReader::SampleReader(const BpfCollector& collector)
+    : collector_(collector), ring_(collector.events_fd(), [this](ByteView bytes) {
+        on_event(bytes);
+        return finished_.size() < kMaxAtOnce;
+      }) {}
 
-SampleReader::SampleReader(const BpfCollector& collector) : collector_(collector) {
-  const auto callback = [](void* context, void* data, size_t size) {
-    auto* reader = static_cast<SampleReader*>(context);
-    reader->on_event({static_cast<const uint8_t*>(data), size});
-    return reader->finished_.size() < kMaxAtOnce ? 0 : -EAGAIN;
-  };
-  ring_.reset(ring_buffer__new(collector.events_fd(), callback, this, nullptr));
-  if (!ring_) fail_errno("cannot map the BPF ring buffer");
-}
-
-void SampleReader::read(int timeout_ms) {
-  if (ring_buffer__consume(ring_.get()) == 0 && timeout_ms > 0) {
-    ring_buffer__poll(ring_.get(), timeout_ms);
-  }
+Sample* SampleReader::find(uint64_t id) {
+  if (const auto found = in_flight_.find(id); found != in_flight_.end()) return &found->second;
+  const auto found = std::ranges::find(finished_, id, &Sample::id);
+  return found == finished_.end() ? nullptr : &*found;
 }
 
 void SampleReader::on_event(ByteView bytes) {
@@ -51,6 +41,9 @@ void SampleReader::on_event(ByteView bytes) {
       if (const auto event = load<mf_return_site_event>(bytes))
         return_sites_.push_back(event->site);
       break;
+    case MF_EVENT_TICKET:
+      if (const auto event = load<mf_ticket_event>(bytes)) tickets_.push_back(*event);
+      break;
     default: in_flight_.erase(header.sample);
   }
 }
@@ -60,12 +53,15 @@ void SampleReader::on_entry(const mf_entry_event& event) {
   Sample& sample = in_flight_[event.header.sample];
   sample.function = event.header.function;
   sample.process = event.process;
+  sample.id = event.header.sample;
+  sample.entered_ns = static_cast<int64_t>(event.time_ns);
   Call& call = sample.call;
   const std::string_view name(event.thread_name, sizeof event.thread_name);
   call.thread = {static_cast<int>(event.thread), std::string(name.substr(0, name.find('\0'))),
                  event.tls_base};
   call.single_threaded = event.thread_count == 1;
   call.entry = Address(event.entry);
+  call.origin = event.is_held != 0 ? Origin::kHeld : Origin::kSampled;
   std::ranges::copy(event.registers, call.registers.general.begin());
 }
 
@@ -75,7 +71,9 @@ void SampleReader::on_buffer(const mf_buffer_event& event, ByteView bytes) {
   std::vector<Buffer>& buffers = sample->second.call.buffers;
   bytes = bytes.first(std::min<size_t>(bytes.size(), event.size));
   if (event.at_exit == 0) {
-    buffers.push_back({event.index, Address(event.address), {bytes.begin(), bytes.end()}, {}});
+    buffers.push_back(
+        {event.index, Address(event.pointer - event.lead), {bytes.begin(), bytes.end()}, {}});
+    sample->second.wishes[event.index] = {Address(event.pointer), event.wanted};
   } else if (const auto buffer = std::ranges::find(buffers, event.index, &Buffer::slot);
              buffer != buffers.end()) {
     buffer->at_exit.emplace(bytes.begin(), bytes.end());
@@ -92,8 +90,9 @@ void SampleReader::on_exit(const mf_exit_event& event) {
   sample.key = event.key;
   Call& call = sample.call;
   call.weight = static_cast<double>(MF_KEY_RANGE) / static_cast<double>(event.threshold);
-  call.start_ns = static_cast<int64_t>(event.start_ns);
-  call.raw_latency_ns = event.latency_ns;
+  const bool is_held = call.origin == Origin::kHeld;
+  call.start_ns = is_held ? sample.entered_ns : static_cast<int64_t>(event.start_ns);
+  if (!is_held) call.raw_latency_ns = event.latency_ns;
   call.cpu = static_cast<int>(event.cpu);
   call.returned = {event.rax, event.rdx};
 }

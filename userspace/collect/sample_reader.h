@@ -6,18 +6,26 @@
 #include <vector>
 
 #include "collect/bpf_collector.h"
+#include "collect/ring_reader.h"
 #include "recording/model.h"
-
-struct ring_buffer;
 
 namespace microflow {
 
-// A sampled call that has returned.
+// What BPF set out to copy into a buffer.
+struct BufferWish {
+  Address pointer;
+  uint64_t size = 0;  // from the buffer's start
+};
+
 struct Sample {
+  uint64_t id = 0;
   uint32_t function = 0;
   uint32_t process = 0;
   uint32_t key = 0;
-  Call call;  // its start_ns is still on the monotonic clock
+  int64_t entered_ns = 0;
+  Call call;                         // its start_ns is still on the monotonic clock
+  std::map<int, BufferWish> wishes;  // by slot
+  bool was_held_throughout = false;
 };
 
 // Puts samples together from the events in the ring buffer.
@@ -26,26 +34,28 @@ class SampleReader {
   explicit SampleReader(const BpfCollector& collector);
 
   // Waits up to `timeout_ms` for a first event, then reads all there are.
-  void read(int timeout_ms);
+  void read(int timeout_ms) { ring_.read(timeout_ms); }
 
+  // One that has not been taken yet, whether or not its call has returned; or null.
+  Sample* find(uint64_t id);
+
+  // Those whose calls have returned.
   std::vector<Sample> take_samples() { return std::exchange(finished_, {}); }
   std::vector<mf_return_site> take_return_sites() { return std::exchange(return_sites_, {}); }
+  std::vector<mf_ticket_event> take_tickets() { return std::exchange(tickets_, {}); }
 
  private:
-  struct Closer {
-    void operator()(ring_buffer* ring) const;
-  };
-
   void on_event(ByteView bytes);
   void on_entry(const mf_entry_event& event);
   void on_buffer(const mf_buffer_event& event, ByteView bytes);
   void on_exit(const mf_exit_event& event);
 
   const BpfCollector& collector_;
-  std::unique_ptr<ring_buffer, Closer> ring_;
+  RingReader ring_;
   std::map<uint64_t, Sample> in_flight_;
   std::vector<Sample> finished_;
   std::vector<mf_return_site> return_sites_;
+  std::vector<mf_ticket_event> tickets_;
 };
 
 }  // namespace microflow

@@ -4,23 +4,23 @@
 
 #include "base/error.h"
 #include "base/units.h"
-#include "collect/frame_sweep.h"
+#include "collect/return_hooks.h"
 #include "collect/return_sites.h"
 
 namespace microflow {
 namespace {
 
 constexpr int64_t kTickNs = 10 * kMillisecond;
-// How long calls in flight at the end get to return.
-constexpr int64_t kDrainNs = 200 * kMillisecond;
+constexpr int64_t kWatchPeriodNs = 50 * kMillisecond;
 
-Run describe_run(const RecordOptions& options, const Process& target) {
+Run describe_run(const RecordOptions& options, const Process* target) {
   Run run;
   run.kind = "record";
   run.started_unix_ns = clock_ns(CLOCK_REALTIME);
   run.host = this_host();
   // Not its arguments, which may hold secrets.
-  run.command = target.name();
+  run.command = target != nullptr ? target->name() : "all processes";
+  run.budget = options.limits.budget;
   run.capture = options.capture;
   run.labels = options.labels;
   return run;
@@ -33,41 +33,68 @@ Sampler make_sampler(const RecordOptions& options) {
   return {capacity, std::max(200.0, 2 * static_cast<double>(capacity) / seconds)};
 }
 
-std::set<ProbeKind> start_kinds(const std::vector<FunctionPlan>& plans) {
-  std::set<ProbeKind> kinds;
-  for (const FunctionPlan& plan : plans) kinds.insert(plan.start_kind);
+std::set<FloorKind> floor_kinds(const std::vector<FunctionPlan>& plans) {
+  std::set<FloorKind> kinds;
+  for (const FunctionPlan& plan : plans) kinds.insert(plan.floor_kind());
   return kinds;
 }
+
+// Half of the budget, so that calls are still timed; and never most of a thread's time.
+double hold_share(const Limits& limits) { return std::min(limits.budget.value_or(1) / 2, 0.25); }
 
 }  // namespace
 
 Session::Session(const RecordOptions& options, UprobeMethod method,
                  std::shared_ptr<const Process> target, ObjectCache& objects,
-                 std::vector<FunctionPlan> plans, Progress& progress)
+                 std::vector<FunctionPlan> plans, Tracer* tracer, Progress& progress)
     : options_(options),
       progress_(progress),
       objects_(objects),
       target_(std::move(target)),
       plans_(std::move(plans)),
       writer_(options.output),
-      run_(writer_.add_run(describe_run(options, *target_))),
+      run_(writer_.add_run(describe_run(options, target_.get()))),
       store_(writer_, run_, plans_, make_sampler(options)),
-      collector_(method, plans_.size()),
-      calibrator_(collector_, start_kinds(plans_)),
+      collector_(method, plans_.size(), options.ring_size),
+      calibrator_(collector_, floor_kinds(plans_)),
       histograms_(collector_, plans_),
-      capture_(collector_, processes_, plans_, options.capture),
-      probes_(collector_, processes_) {
-  processes_.add(target_);
+      probes_(collector_, processes_, !target_),
+      capture_(collector_, processes_, plans_,
+               {tracer, options.max_pause_ns, hold_share(options.limits),
+                [this](int64_t ns) { held_ns_ += ns; }}),
+      governor_(
+          options.limits, collector_, probes_, processes_,
+          [this] { return held_ns_.exchange(0) + calibrator_.take_stolen_ns(); },
+          follows_children()) {
   for (size_t index = 0; index < plans_.size(); ++index) probes_.add_function(index, plans_[index]);
   writer_.commit();
-  probes_.attach();
-  if (target_->has_exited()) fail("process {} has exited", target_->pid());
-  writer_.publish();
+}
+
+void Session::add_processes() {
+  // Watched first, so that a child is either found below or heard of.
+  collector_.watch_forks(target_->pid(), follows_children());
+  processes_.add(target_);
+  for (const pid_t pid :
+       options_.follows_children ? descendants_of(target_->pid()) : std::vector<pid_t>()) {
+    auto child = Process::try_open(pid);
+    if (!child) continue;
+    if (!processes_.add(std::move(child))) {
+      fail("process {} has more descendants than the limit of {}; use -a", target_->pid(),
+           ProcessTable::kMaxProcesses);
+    }
+    collector_.watch_forks(pid, true);
+  }
+}
+
+void Session::start(const std::function<void()>& on_live) {
+  if (target_) add_processes();
   store_.steer(collector_);
-  began_ns_ = interval_began_ns_ = monotonic_ns();
-  // Only now, so that no call is seen entering without being seen leaving.
-  shared(collector_.control().admitting) = 1;
+  watch_processes();
+  began_ns_ = interval_began_ns_ = governor_.start();
+  if (target_ && target_->has_exited()) fail("process {} has exited", target_->pid());
+  writer_.publish();
   announce();
+  on_live();
 }
 
 void Session::announce() const {
@@ -77,12 +104,15 @@ void Session::announce() const {
     least = std::min(least, calibrator_.cost_ns(plan.traps_per_call()));
     most = std::max(most, calibrator_.cost_ns(plan.traps_per_call()));
   }
+  const auto budget = options_.limits.budget;
   progress_.note(fmt::format(
-      "attached to {} in {} (PID {}); probes add about {} to each probed call",
+      "attached to {} in {}; probes add about {} to each probed call, {}",
       plans_.size() == 1 ? plans_.front().function.name : count_of(plans_.size(), "function"),
-      target_->name(), target_->pid(),
+      target_ ? fmt::format("{} (PID {})", target_->name(), target_->pid()) : "all processes",
       least == most ? format_duration(most)
-                    : format_duration(least) + " to " + format_duration(most)));
+                    : format_duration(least) + " to " + format_duration(most),
+      budget ? fmt::format("within a budget of {}", format_percentage(*budget))
+             : "with no budget"));
 }
 
 // Short runs need enough intervals to resample, and long ones a file of modest size.
@@ -97,11 +127,42 @@ Session::Ending Session::run(StopSignals& signals) {
     const int64_t left_ns =
         options_.duration_ns ? began_ns_ + *options_.duration_ns - monotonic_ns() : kTickNs;
     if (left_ns <= 0) return Ending::kTime;
-    const auto event = signals.wait(std::min(kTickNs, left_ns), target_->exit_fd());
+    const auto event = signals.wait(std::min(kTickNs, left_ns), target_ ? target_->exit_fd() : -1);
     if (event == StopSignals::Event::kStop) return Ending::kSignal;
     if (event == StopSignals::Event::kOtherFd) return Ending::kTargetExited;
+    // Stopped in a window, we would leave the target paying for every call.
+    if (event == StopSignals::Event::kSuspend) without_probes(StopSignals::suspend);
     tick();
   }
+}
+
+void Session::without_probes(const std::function<void()>& action) {
+  const Stretch rest = governor_.stop();
+  if (const auto stretch = governor_.take_stretch()) store_stretch(*stretch);
+  store_stretch(rest);
+  governor_.await_removal();
+  action();
+  const int64_t resumed_ns = governor_.start();
+  writer_.add_interval(run_, {interval_began_ns_ - began_ns_, resumed_ns - interval_began_ns_});
+  interval_began_ns_ = resumed_ns;
+}
+
+void Session::watch_processes() {
+  watched_ns_ = monotonic_ns();
+  for (const pid_t pid : processes_.remove_exited()) collector_.stop_watching_forks(pid);
+  if (std::ranges::none_of(plans_, &FunctionPlan::is_hooked) ||
+      std::ranges::all_of(processes_.all(),
+                          [](const auto& each) { return tolerates_hooks(*each.second); })) {
+    return;
+  }
+  const auto unhook = [&] {
+    probes_.remove_hooks();
+    for (size_t index = 0; index < plans_.size(); ++index) {
+      plans_[index].is_hooked = false;
+      probes_.add_function(index, plans_[index]);
+    }
+  };
+  began_ns_ == 0 ? unhook() : without_probes(unhook);
 }
 
 void Session::store_captured_calls() {
@@ -115,24 +176,34 @@ void Session::tick() {
   busy_cpus_.insert(active.begin(), active.end());
   if (busy_cpus_.size() > known) keep_out_of_the_way();
 
-  for (const mf_return_site& site : capture_.take_return_sites()) {
-    if (!add_return_site(site, processes_, objects_, probes_)) continue;
-    probes_.attach();
-    mark_return_site_probed(site, collector_);
+  for (const auto& sites : {capture_.take_return_sites(), governor_.take_return_sites()}) {
+    for (const mf_return_site& site : sites) {
+      if (!add_return_site(site, processes_, objects_, probes_)) continue;
+      probes_.refresh();
+      mark_return_site_probed(site, collector_);
+    }
   }
   store_captured_calls();
   store_.steer(collector_);
 
   const int64_t now_ns = monotonic_ns();
-  if (now_ns - interval_began_ns_ >= interval_length_ns()) {
-    if (histograms_.in_flight() > MF_MAX_FRAMES / 8) sweep_dead_frames(collector_, processes_);
-    close_interval(false);
+  if (now_ns - watched_ns_ >= kWatchPeriodNs) watch_processes();
+  if (const auto stretch = governor_.take_stretch()) {
+    store_stretch(*stretch);
     busy_cpus_.clear();
+  } else if (now_ns - interval_began_ns_ >= interval_length_ns() &&
+             !std::exchange(awaits_stretch_, true)) {
+    governor_.request_stretch();
   }
-  progress_.status(fmt::format("recording: {:.1f} s, {} timed, {} captured, {} verified",
-                               static_cast<double>(now_ns - began_ns_) / kSecond,
-                               count_of(histograms_.completed(), "call"),
-                               format_count(store_.kept()), format_count(store_.verified())));
+  std::string status = fmt::format("recording: {:.1f} s, {} timed, {} captured, {} verified",
+                                   static_cast<double>(now_ns - began_ns_) / kSecond,
+                                   count_of(histograms_.completed(), "call"),
+                                   format_count(store_.kept()), format_count(store_.verified()));
+  if (usage_.duration_ns > 0) {
+    status += ", overhead " + format_percentage(static_cast<double>(usage_.cost_ns) /
+                                                static_cast<double>(usage_.duration_ns));
+  }
+  progress_.status(status);
 }
 
 // Our own work would show up in the latencies of calls on the same CPU.
@@ -142,25 +213,14 @@ void Session::keep_out_of_the_way() {
   const CpuSet& cpus = free.empty() ? allowed_cpus_ : free;
   try_set_affinity(0, cpus);
   capture_.set_cpus(cpus);
+  governor_.set_cpus(cpus);
 }
 
-int64_t Session::take_overhead_ns() {
-  ++shared(collector_.control().period);
-  uint64_t worst = 0;
-  for (mf_cpu& cpu : collector_.cpus()) {
-    worst = std::max<uint64_t>(worst, shared(cpu.worst_thread_cost_ns).exchange(0));
-  }
-  return static_cast<int64_t>(worst) + calibrator_.take_stolen_ns();
-}
-
-void Session::close_interval(bool is_last) {
-  const int64_t end_ns = is_last ? ended_ns_ : monotonic_ns();
-  Interval interval;
-  interval.start_ns = interval_began_ns_ - began_ns_;
-  interval.duration_ns = interval.probed_ns = end_ns - interval_began_ns_;
-  interval.overhead_ns = take_overhead_ns();
-  histograms_.read_into(interval);
-  if (is_last) histograms_.read_into(interval);  // the other set
+void Session::store_stretch(const Stretch& stretch) {
+  const Usage& usage = stretch.usage;
+  Interval interval{interval_began_ns_ - began_ns_, usage.duration_ns,
+                    std::min(usage.probed_ns, usage.duration_ns), usage.admitted_ns, usage.cost_ns};
+  histograms_.read_into(interval, stretch.histogram_set);
 
   // The first calls on a CPU may have come too late for a measurement there.
   CpuSet unmeasured;
@@ -176,25 +236,29 @@ void Session::close_interval(bool is_last) {
   writer_.add_interval(run_, interval);
   store_.settle(calibrator_, interval_began_ns_);
   writer_.commit();
-  interval_began_ns_ = end_ns;
+  interval_began_ns_ += usage.duration_ns;
+  usage_ += usage;
+  awaits_stretch_ = false;
 }
 
 uint64_t Session::finish() {
-  shared(collector_.control().admitting) = 0;
-  ended_ns_ = monotonic_ns();
+  const Stretch rest = governor_.stop();
   progress_.status("finishing");
-  do {
-    sleep_ns(kMillisecond);
-    sweep_dead_frames(collector_, processes_);
-  } while (histograms_.in_flight() > 0 && monotonic_ns() - ended_ns_ < kDrainNs);
-  const std::jthread detaching([links = probes_.release_links()]() mutable { links.clear(); });
-
   capture_.finish();
   for (bool finished = false; !finished; sleep_ns(kMillisecond)) {
     finished = capture_.finished();
     store_captured_calls();
   }
-  close_interval(true);
+  if (const auto stretch = governor_.take_stretch()) store_stretch(*stretch);
+  store_stretch(rest);
+  if (const uint64_t count = governor_.children_left_out(); count > 0) {
+    progress_.warn(fmt::format("{} not recorded: at most {} are at a time. Use -a for more.",
+                               count_of(count, "child process", "es"),
+                               ProcessTable::kMaxProcesses));
+  }
+  if (const std::string obstacle = capture_.hold_obstacle(); !obstacle.empty()) {
+    progress_.warn("a thread could not be held: " + obstacle);
+  }
   const std::jthread uncalibrating(
       [links = calibrator_.release_links()]() mutable { links.clear(); });
   return writer_.finish(run_);

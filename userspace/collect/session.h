@@ -1,11 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
-#include "collect/calibrator.h"
 #include "collect/call_store.h"
-#include "collect/capture.h"
+#include "collect/governor.h"
 #include "collect/histogram_reader.h"
 #include "collect/record.h"
 #include "collect/stop_signals.h"
@@ -17,22 +17,31 @@ class Session {
  public:
   enum class Ending : uint8_t { kTime, kTargetExited, kSignal };
 
-  // Returns with the probes live. Until then, an earlier recording is not touched.
+  // Without a target, every process is recorded.
   Session(const RecordOptions& options, UprobeMethod method, std::shared_ptr<const Process> target,
-          ObjectCache& objects, std::vector<FunctionPlan> plans, Progress& progress);
+          ObjectCache& objects, std::vector<FunctionPlan> plans, Tracer* tracer,
+          Progress& progress);
 
+  // Calls `on_live` once the probes are in. Until then, an earlier recording is not touched.
+  void start(const std::function<void()>& on_live);
   Ending run(StopSignals& signals);
   // Removes the probes, and returns the file's size.
   uint64_t finish();
 
  private:
+  bool follows_children() const {
+    return options_.follows_children || !options_.target.command.empty();
+  }
+  void add_processes();
   void announce() const;
   void tick();
+  void watch_processes();
   void store_captured_calls();
   void keep_out_of_the_way();
-  void close_interval(bool is_last);
+  // Takes the probes out for as long as `action` runs.
+  void without_probes(const std::function<void()>& action);
+  void store_stretch(const Stretch& stretch);
   int64_t interval_length_ns() const;
-  int64_t take_overhead_ns();
 
   const RecordOptions& options_;
   Progress& progress_;
@@ -48,13 +57,17 @@ class Session {
   ProcessTable processes_;
   Calibrator calibrator_;
   HistogramReader histograms_;
+  ProbeSet probes_;
+  std::atomic<int64_t> held_ns_ = 0;
   Capture capture_;
   // Last, so that on any failure the target is freed first.
-  ProbeSet probes_;
+  Governor governor_;
 
   int64_t began_ns_ = 0;
   int64_t interval_began_ns_ = 0;
-  int64_t ended_ns_ = 0;
+  int64_t watched_ns_ = 0;
+  bool awaits_stretch_ = false;
+  Usage usage_;
   CpuSet busy_cpus_;
 };
 

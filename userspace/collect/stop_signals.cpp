@@ -32,6 +32,7 @@ StopSignals::StopSignals() {
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGTSTP);
   // A blocked signal is queued even if it is ignored, which would defeat `nohup`.
   struct sigaction hang_up {};
   ::sigaction(SIGHUP, nullptr, &hang_up);
@@ -41,6 +42,8 @@ StopSignals::StopSignals() {
   // These two become failed writes.
   sigaddset(&signals, SIGPIPE);
   sigaddset(&signals, SIGXFSZ);
+  // And writing to the terminal from the background must not stop us.
+  sigaddset(&signals, SIGTTOU);
   ::pthread_sigmask(SIG_BLOCK, &signals, &before_);
   stop_when_perf_dies();
 }
@@ -56,12 +59,23 @@ StopSignals::~StopSignals() {
   ::pthread_sigmask(SIG_SETMASK, &before_, nullptr);
 }
 
+void StopSignals::suspend() {
+  sigset_t signal;
+  sigemptyset(&signal);
+  sigaddset(&signal, SIGTSTP);
+  ::raise(SIGTSTP);
+  ::pthread_sigmask(SIG_UNBLOCK, &signal, nullptr);
+  ::pthread_sigmask(SIG_BLOCK, &signal, nullptr);
+}
+
 StopSignals::Event StopSignals::wait(int64_t timeout_ns, int other_fd) {
   std::array<pollfd, 2> watched = {{{fd_.get(), POLLIN, 0}, {other_fd, POLLIN, 0}}};
   const timespec timeout = to_timespec(std::max<int64_t>(timeout_ns, 0));
   ::ppoll(watched.data(), watched.size(), &timeout, nullptr);
   signalfd_siginfo signal{};
-  if (watched[0].revents != 0 && ::read(fd_.get(), &signal, sizeof signal) > 0) return Event::kStop;
+  if (watched[0].revents != 0 && ::read(fd_.get(), &signal, sizeof signal) > 0) {
+    return signal.ssi_signo == SIGTSTP ? Event::kSuspend : Event::kStop;
+  }
   return watched[1].revents != 0 ? Event::kOtherFd : Event::kNone;
 }
 

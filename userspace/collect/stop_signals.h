@@ -12,7 +12,7 @@ namespace microflow {
 // before any thread, since threads inherit the mask.
 class StopSignals {
  public:
-  enum class Event : uint8_t { kNone, kStop, kOtherFd };
+  enum class Event : uint8_t { kNone, kStop, kSuspend, kOtherFd };
 
   StopSignals();
   StopSignals(const StopSignals&) = delete;
@@ -21,6 +21,9 @@ class StopSignals {
 
   // Returns early on a signal, or when `other_fd` becomes readable.
   Event wait(int64_t timeout_ns, int other_fd = -1);
+
+  // Does what Ctrl-Z would have done, and returns when the process is continued.
+  static void suspend();
 
  private:
   sigset_t before_{};

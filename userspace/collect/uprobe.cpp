@@ -37,6 +37,7 @@ UniqueFd create_multi_link(int program_fd, const std::string& path, const Uprobe
                                  .offsets = reinterpret_cast<uint64_t>(request.offsets.data()),
                                  .cookies = reinterpret_cast<uint64_t>(request.cookies.data()),
                                  .count = static_cast<uint32_t>(request.offsets.size()),
+                                 .flags = request.at_return ? 1U : 0U,
                                  .pid = request.pid};
   return UniqueFd(
       static_cast<int>(::syscall(SYS_bpf, BPF_LINK_CREATE, &attributes, sizeof attributes)));
@@ -52,9 +53,13 @@ UniqueFd create_perf_link(int program_fd, const std::string& path, const UprobeR
   attributes.type = static_cast<uint32_t>(*kType);
   attributes.uprobe_path = reinterpret_cast<uint64_t>(path.c_str());
   attributes.probe_offset = request.offsets[index];
-  // The kernel filters by address space, so one event covers every thread.
-  const UniqueFd event(static_cast<int>(
-      ::syscall(SYS_perf_event_open, &attributes, request.pid, -1, -1, PERF_FLAG_FD_CLOEXEC)));
+  attributes.config = request.at_return ? 1 : 0;
+  // The kernel filters by address space, so one event covers every thread; and its BPF program
+  // runs whichever CPU it is opened on.
+  const bool everywhere = request.pid == 0;
+  const UniqueFd event(
+      static_cast<int>(::syscall(SYS_perf_event_open, &attributes, everywhere ? -1 : request.pid,
+                                 everywhere ? 0 : -1, -1, PERF_FLAG_FD_CLOEXEC)));
   if (!event) return {};
   bpf_link_create_opts options{};
   options.sz = sizeof options;

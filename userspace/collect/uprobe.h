@@ -24,9 +24,10 @@ UprobeMethod detect_uprobe_method();
 
 struct UprobeRequest {
   int file_fd = -1;
-  pid_t pid = 0;
+  pid_t pid = 0;  // 0 for every process
   std::vector<uint64_t> offsets;
   std::vector<uint64_t> cookies;
+  bool at_return = false;  // uretprobes
 };
 
 using Links = std::vector<UniqueFd>;

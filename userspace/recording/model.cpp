@@ -27,6 +27,7 @@ CallCounts& CallCounts::operator+=(const CallCounts& more) {
   abandoned += more.abandoned;
   unpaired += more.unpaired;
   lost += more.lost;
+  outlasted += more.outlasted;
   return *this;
 }
 

@@ -13,6 +13,7 @@
 #include "base/address.h"
 #include "base/host.h"
 #include "base/registers.h"
+#include "base/signature.h"
 #include "stats/histogram.h"
 
 namespace microflow {
@@ -69,9 +70,10 @@ struct Function {
   uint64_t address = 0;  // in the object
   // Argument registers that were overwritten, unread, before the probe saw them.
   RegisterMask unseen_registers = 0;
+  uint8_t unseen_vectors = 0;  // likewise for xmm0 to xmm7, in held calls
   // The bits that the declared return type defines, if it is known.
   std::optional<ReturnRegisters> return_mask;
-  std::string signature;  // JSON; empty without debug information
+  std::optional<Signature> signature;
   std::vector<std::string> notes;
 };
 
@@ -95,6 +97,7 @@ struct CallCounts {
   uint64_t abandoned = 0;
   uint64_t unpaired = 0;
   uint64_t lost = 0;
+  uint64_t outlasted = 0;  // of the unpaired
 
   CallCounts& operator+=(const CallCounts& more);
   bool operator==(const CallCounts&) const = default;
@@ -106,12 +109,15 @@ struct CpuHistogram {
   Histogram raw;
   uint64_t nested_cost_ns = 0;
   ProbeFloor floor;
+  // Its interval's duration over its admitted time. Worked out on reading.
+  double weight = 1;
 };
 
 struct Interval {
   int64_t start_ns = 0;  // since the run began
   int64_t duration_ns = 0;
-  int64_t probed_ns = 0;
+  int64_t probed_ns = 0;    // probes were attached
+  int64_t admitted_ns = 0;  // and calls that began were timed
   int64_t overhead_ns = 0;
   std::map<RowId, CallCounts> counts;
   std::vector<CpuHistogram> histograms;
@@ -166,12 +172,13 @@ struct Call {
   RowId space = 0;
   Thread thread;
   Origin origin = Origin::kSampled;
-  double weight = 1;     // how many of the timed calls it stands for
+  double weight = 1;     // how many calls it stands for
   int64_t start_ns = 0;  // since the run began
   int cpu = 0;
   std::optional<int64_t> raw_latency_ns;
   std::optional<double> latency_ns;  // nothing if too short to tell from the probe floor
   bool single_threaded = false;
+  std::optional<int64_t> pause_ns;  // how long its thread was held
 
   Address entry;
   Registers registers;

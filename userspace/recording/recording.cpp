@@ -1,8 +1,11 @@
 #include "recording/recording.h"
 
+#include <map>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "recording/format.h"
+#include "recording/signature_json.h"
 
 namespace microflow {
 namespace {
@@ -16,6 +19,13 @@ auto parse_in(const Database& database, Parse parse) {
     if (std::string_view(error.what()).starts_with(database.name())) throw;
     database.fail_damaged(error.what());
   }
+}
+
+// From the next two columns: an interval's duration and its admitted time.
+double read_interval_weight(Rows& row) {
+  const auto duration_ns = static_cast<double>(row.count());
+  const auto admitted_ns = static_cast<double>(row.count());
+  return admitted_ns > 0 ? std::max(1.0, duration_ns / admitted_ns) : 1;
 }
 
 }  // namespace
@@ -67,9 +77,13 @@ std::vector<Function> Recording::functions() {
     function.symbol = row.text();
     function.object = row.integer();
     function.address = row.bits();
-    function.unseen_registers = static_cast<RegisterMask>(row.bits());
+    const uint64_t unseen = row.bits();
+    function.unseen_registers = static_cast<RegisterMask>(unseen);
+    function.unseen_vectors = static_cast<uint8_t>(unseen >> kRegisterCount);
     function.return_mask = row.optional(&Rows::packed<ReturnRegisters>);
-    function.signature = row.text();
+    if (const std::string signature = row.text(); !signature.empty()) {
+      function.signature = parse_in(database_, [&] { return decode_signature(signature); });
+    }
     const std::string notes = row.text();
     for (const std::string_view note : split(notes, '\n')) {
       if (!note.empty()) function.notes.emplace_back(note);
@@ -80,11 +94,11 @@ std::vector<Function> Recording::functions() {
 
 CallCounts Recording::counts(RowId function) {
   CallCounts total;
-  for (Rows row = database_.query("SELECT entries, completed, abandoned, unpaired, lost FROM "
-                                  "call_counts WHERE function = ?",
+  for (Rows row = database_.query("SELECT entries, completed, abandoned, unpaired, lost, outlasted "
+                                  "FROM call_counts WHERE function = ?",
                                   function);
        row.next();) {
-    total += {row.count(), row.count(), row.count(), row.count(), row.count()};
+    total += {row.count(), row.count(), row.count(), row.count(), row.count(), row.count()};
   }
   return total;
 }
@@ -93,7 +107,8 @@ void Recording::for_each_histogram(RowId function,
                                    const std::function<void(const CpuHistogram&)>& visit) {
   for (Rows row = database_.query(
            "SELECT cpu, min_ns, max_ns, buckets, nested_cost_ns, floor_ns, floor_uncertainty_ns, "
-           "floor_is_local FROM histograms WHERE function = ?",
+           "floor_is_local, duration_ns, admitted_ns FROM histograms "
+           "LEFT JOIN intervals ON intervals.id = interval WHERE function = ?",
            function);
        row.next();) {
     CpuHistogram histogram;
@@ -104,6 +119,7 @@ void Recording::for_each_histogram(RowId function,
     histogram.raw = parse_in(database_, [&] { return Histogram::decode(row.blob(), min, max); });
     histogram.nested_cost_ns = row.count();
     histogram.floor = {row.real(), row.real(), row.integer() != 0};
+    histogram.weight = read_interval_weight(row);
     visit(histogram);
   }
 }
@@ -118,12 +134,20 @@ MemoryHeld Recording::memory_held() {
 }
 
 std::vector<Call> Recording::calls(RowId function) {
+  std::map<int64_t, double> interval_weights;
+  for (Rows row = database_.query("SELECT start_ns, duration_ns, admitted_ns FROM intervals "
+                                  "JOIN functions USING (run) WHERE functions.id = ?",
+                                  function);
+       row.next();) {
+    const int64_t start_ns = row.integer();
+    interval_weights[start_ns] = read_interval_weight(row);
+  }
   std::vector<Call> calls;
   for (Rows row = database_.query(
            "SELECT calls.id, space, tid, threads.name, tls_base, origin, weight, least_weight, "
            "start_ns, cpu, raw_latency_ns, latency_ns, single_threaded, entry, registers, "
            "vector_registers, returned, status, detail, compared_return, compared_bytes, "
-           "wrote_long_lived FROM calls LEFT JOIN threads ON threads.id = thread "
+           "wrote_long_lived, pause_ns FROM calls LEFT JOIN threads ON threads.id = thread "
            "JOIN functions ON functions.id = function WHERE function = ? ORDER BY start_ns, "
            "calls.id",
            function);
@@ -149,7 +173,12 @@ std::vector<Call> Recording::calls(RowId function) {
     call.returned = row.packed<ReturnRegisters>();
     const Status status = parse_in(database_, [&] { return parse_status(row.text()); });
     call.verdict = {status, row.text(), row.integer() != 0, row.count(), row.integer() != 0};
+    call.pause_ns = row.optional(&Rows::integer);
     call.buffers = buffers(call.id);
+    const auto later = interval_weights.upper_bound(call.start_ns);
+    if (stands_for_production(call.origin) && later != interval_weights.begin()) {
+      call.weight *= std::prev(later)->second;
+    }
   }
   return calls;
 }

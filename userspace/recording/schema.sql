@@ -48,7 +48,7 @@ CREATE TABLE functions (
   symbol TEXT NOT NULL,
   object INTEGER NOT NULL REFERENCES objects,
   address INTEGER NOT NULL,           -- in the object
-  unseen_registers INTEGER NOT NULL,  -- bit N: register N was overwritten before the probe
+  unseen_registers INTEGER NOT NULL,  -- overwritten before the probe; bit 16 + N is xmmN
   return_mask BLOB,                   -- the bits of rax and rdx that the return type defines
   signature TEXT NOT NULL,            -- JSON; empty without debug information
   notes TEXT NOT NULL,                -- one a line
@@ -62,13 +62,15 @@ CREATE TABLE probe_sites (
   instruction_kind TEXT NOT NULL
 );
 
+-- A call in an interval stands for duration_ns / admitted_ns calls.
 CREATE TABLE intervals (
   id INTEGER PRIMARY KEY,
   run INTEGER NOT NULL REFERENCES runs,
   start_ns INTEGER NOT NULL,          -- since the run began
   duration_ns INTEGER NOT NULL,
-  probed_ns INTEGER NOT NULL,         -- how long calls were admitted
-  overhead_ns INTEGER NOT NULL        -- time taken from the thread that lost the most
+  probed_ns INTEGER NOT NULL,         -- how long probes were attached
+  admitted_ns INTEGER NOT NULL,       -- how long, of that, new calls were timed
+  overhead_ns INTEGER NOT NULL        -- time taken from the thread or CPU that lost the most
 );
 
 -- Entries that are in none of the other columns were still in flight.
@@ -80,6 +82,7 @@ CREATE TABLE call_counts (
   abandoned INTEGER NOT NULL,
   unpaired INTEGER NOT NULL,
   lost INTEGER NOT NULL,              -- samples; their calls are still in the histograms
+  outlasted INTEGER NOT NULL,         -- of the unpaired: still running when the probes had to go
   PRIMARY KEY (function, interval)
 ) WITHOUT ROWID;
 
@@ -132,11 +135,12 @@ CREATE TABLE calls (
   function INTEGER NOT NULL REFERENCES functions,
   thread INTEGER NOT NULL REFERENCES threads,
   origin TEXT NOT NULL,               -- sampled, tail, held, solved or edited
-  weight REAL NOT NULL,               -- see also functions.least_weight
+  weight REAL NOT NULL,               -- among timed calls; see also functions.least_weight
   start_ns INTEGER NOT NULL,          -- since the run began
   cpu INTEGER NOT NULL,
   raw_latency_ns INTEGER,
   latency_ns REAL,                    -- less the floor; NULL if under its uncertainty
+  pause_ns INTEGER,                   -- how long its thread was held
   single_threaded INTEGER NOT NULL,
   entry INTEGER NOT NULL,
   registers BLOB NOT NULL,            -- rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8 to r15

@@ -17,8 +17,8 @@ void add_latencies(Recording& recording, FunctionSummary& summary) {
   double nested = 0;
   recording.for_each_histogram(summary.function.id, [&](const CpuHistogram& each) {
     const auto count = static_cast<double>(each.raw.count());
-    summary.latency.add(each.raw, each.floor.ns);
-    summary.raw_latency.add(each.raw, 0);
+    summary.latency.add(each.raw, each.floor.ns, each.weight);
+    summary.raw_latency.add(each.raw, 0, each.weight);
     floors += count * each.floor.ns;
     uncertainties += count * each.floor.uncertainty_ns;
     nested += static_cast<double>(each.nested_cost_ns);
@@ -82,6 +82,14 @@ uint64_t FunctionSummary::live_calls_that_wrote() const {
     return call.origin != Origin::kHeld && can_be_timed(call.verdict.status) &&
            call.verdict.wrote_long_lived;
   });
+}
+
+Distribution FunctionSummary::pauses() const {
+  Distribution pauses;
+  for (const Call& call : calls) {
+    if (call.pause_ns) pauses.add(static_cast<double>(*call.pause_ns));
+  }
+  return pauses;
 }
 
 std::vector<FunctionSummary> summarize(Recording& recording, const std::string& name) {

@@ -48,6 +48,8 @@ struct FunctionSummary {
   double overhead_fraction() const;
   // Replayable calls whose inputs were read after they had changed them.
   uint64_t live_calls_that_wrote() const;
+  // Of the held calls that were kept.
+  Distribution pauses() const;
 };
 
 // All functions, or the one called `name`.

@@ -9,6 +9,7 @@
 #include "recording/format.h"
 #include "recording/page_store.h"
 #include "recording/recording.h"
+#include "recording/signature_json.h"
 
 namespace microflow {
 namespace {
@@ -115,8 +116,9 @@ RowId RecordingWriter::add_function(const Function& function, const std::vector<
       "INSERT INTO functions (run, name, symbol, object, address, unseen_registers, return_mask, "
       "signature, notes, least_weight) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 1)",
       function.run, function.name, function.symbol, function.object, function.address,
-      function.unseen_registers, optional_bytes(function.return_mask), function.signature,
-      join(function.notes, "\n"));
+      function.unseen_registers | function.unseen_vectors << kRegisterCount,
+      optional_bytes(function.return_mask),
+      function.signature ? encode_signature(*function.signature) : "", join(function.notes, "\n"));
   for (const ProbeSite& site : sites) {
     database().run(
         "INSERT INTO probe_sites (function, address, role, instruction_kind) VALUES (?, ?, ?, ?)",
@@ -127,15 +129,16 @@ RowId RecordingWriter::add_function(const Function& function, const std::vector<
 
 void RecordingWriter::add_interval(RowId run, const Interval& interval) {
   const RowId id = database().run(
-      "INSERT INTO intervals (run, start_ns, duration_ns, probed_ns, overhead_ns) "
-      "VALUES (?, ?, ?, ?, ?)",
-      run, interval.start_ns, interval.duration_ns, interval.probed_ns, interval.overhead_ns);
+      "INSERT INTO intervals (run, start_ns, duration_ns, probed_ns, admitted_ns, overhead_ns) "
+      "VALUES (?, ?, ?, ?, ?, ?)",
+      run, interval.start_ns, interval.duration_ns, interval.probed_ns, interval.admitted_ns,
+      interval.overhead_ns);
   for (const auto& [function, counts] : interval.counts) {
     database().run(
         "INSERT INTO call_counts (interval, function, entries, completed, abandoned, unpaired, "
-        "lost) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        "lost, outlasted) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         id, function, counts.entries, counts.completed, counts.abandoned, counts.unpaired,
-        counts.lost);
+        counts.lost, counts.outlasted);
   }
   for (const CpuHistogram& each : interval.histograms) {
     database().run(
@@ -187,13 +190,13 @@ RowId RecordingWriter::add_call(const Call& call) {
   const RowId id = database().run(
       "INSERT INTO calls (function, thread, origin, weight, start_ns, cpu, raw_latency_ns, "
       "latency_ns, single_threaded, entry, registers, vector_registers, returned, status, detail, "
-      "compared_return, compared_bytes, wrote_long_lived) "
-      "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      "compared_return, compared_bytes, wrote_long_lived, pause_ns) "
+      "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
       call.function, thread_id(call.space, call.thread), name_of(call.origin), call.weight,
       call.start_ns, call.cpu, call.raw_latency_ns, call.latency_ns, call.single_threaded,
       call.entry.value(), bytes_of(call.registers), optional_bytes(call.vector_registers),
       bytes_of(call.returned), name_of(verdict.status), verdict.detail, verdict.compared_return,
-      verdict.compared_bytes, verdict.wrote_long_lived);
+      verdict.compared_bytes, verdict.wrote_long_lived, call.pause_ns);
   for (const Buffer& buffer : call.buffers) {
     std::optional<ByteView> at_exit;
     if (buffer.at_exit) at_exit = *buffer.at_exit == buffer.at_entry ? ByteView() : *buffer.at_exit;

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/memory_map.h"
 #include "binary/elf_file.h"
+#include "binary/elf_symbols.h"
 #include "recording/model.h"
 
 namespace microflow {
@@ -41,7 +42,7 @@ std::map<std::string, uint64_t> entry_points(ByteView image) {
   std::map<std::string, uint64_t> entries;
   if (image.empty()) return entries;
   const ElfFile file(Bytes(image.begin(), image.end()), std::string(kVdsoPath));
-  for (const FunctionSymbol& symbol : file.function_symbols())
+  for (const FunctionSymbol& symbol : function_symbols({&file}))
     entries[symbol.name] = symbol.address;
   return entries;
 }

@@ -142,9 +142,7 @@ class OutputCheck {
   bool is_ours(Address address, bool changed_in_replay) const {
     const auto page = trial_.pages().find(address.page());
     if (page == trial_.pages().end() || scratch_stack(call_).contains(address)) return false;
-    if (changed_in_replay || call_.single_threaded) {
-      return true;
-    }
+    if (changed_in_replay || call_.single_threaded) return true;
     const auto after = outcome_.written.find(address.page());
     if (after == outcome_.written.end()) return false;
     const LineMask changed = differing_lines(*page->second.at_entry, after->second);
@@ -193,6 +191,14 @@ void compare_with_production(const Trial& trial, const Outcome& outcome, const C
   }
 }
 
+bool may_take_vectors(const Function& function) {
+  if (!function.signature || function.signature->is_variadic) return true;
+  return std::ranges::any_of(function.signature->parameters, [](const Parameter& parameter) {
+    return parameter.pieces.empty() ||
+           std::ranges::count(parameter.pieces, Place::kVector, &Piece::place) > 0;
+  });
+}
+
 // Returns the first run.
 Outcome run_and_judge(Trial& trial, Sandbox& sandbox, const Function& function, const Call& call,
                       CheckedCall& checked) {
@@ -207,14 +213,15 @@ Outcome run_and_judge(Trial& trial, Sandbox& sandbox, const Function& function, 
   // The runner's copies of the inputs are not to be trusted.
   first.frame.input = checked.input;
   second.frame.input = other_input;
-  checked.return_mask = function.return_mask.value_or(
-      ReturnRegisters{~untouched_bytes(checked.input.registers[kRax], first.frame.output.rax,
-                                       other_input.registers[kRax], second.frame.output.rax),
-                      0});
+  // Even a declared result may be missing, from a clone whose callers do not use it.
+  checked.return_mask = function.return_mask.value_or(ReturnRegisters{~uint64_t{0}, 0});
+  checked.return_mask[0] &= ~untouched_bytes(checked.input.registers[kRax], first.frame.output.rax,
+                                             other_input.registers[kRax], second.frame.output.rax);
   checked.emulates_system_calls = first.frame.emulated_system_calls > 0;
 
   // A call that reads a clock differs from run to run whatever its inputs, so ask a third time.
-  if (!call.vector_registers && !same_results(first, second, checked, call) &&
+  if (!call.vector_registers && may_take_vectors(function) &&
+      !same_results(first, second, checked, call) &&
       (!runner.alive() ||
        same_results(first, trial.run(checked.input, checked.limit_ns), checked, call))) {
     checked.verdict = {Status::kNeedsHold, "takes floating-point arguments, which BPF cannot read"};
@@ -239,6 +246,14 @@ LineMask differing_lines(const PageBytes& a, const PageBytes& b) {
 bool CheckedCall::returned_rightly(const runner::CallOutput& output) const {
   return ((output.rax ^ returned[0]) & return_mask[0]) == 0 &&
          ((output.rdx ^ returned[1]) & return_mask[1]) == 0;
+}
+
+std::vector<Page> find_pages(Sandbox& sandbox, MemorySource& memory, const Call& call) {
+  Trial trial(sandbox, memory, call);
+  trial.run(input_of(call), time_limit_ns(call));
+  std::vector<Page> pages;
+  for (const auto& [address, page] : trial.pages()) pages.push_back(page.fetched);
+  return pages;
 }
 
 CheckedCall check_call(Sandbox& sandbox, MemorySource& memory, const Function& function,

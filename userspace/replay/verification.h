@@ -48,4 +48,7 @@ struct CheckedCall {
 CheckedCall check_call(Sandbox& sandbox, MemorySource& memory, const Function& function,
                        const Call& call);
 
+// The pages that a call touches, from a single run, in the least time. It may have failed.
+std::vector<Page> find_pages(Sandbox& sandbox, MemorySource& memory, const Call& call);
+
 }  // namespace microflow

@@ -53,16 +53,17 @@ void Distribution::add(double value, double weight) {
   squared_weights_ += weight * weight;
 }
 
-void Distribution::add(const Histogram& histogram, double offset) {
+void Distribution::add(const Histogram& histogram, double offset, double weight) {
   if (histogram.count() == 0) return;
   extend(static_cast<double>(histogram.min()) - offset,
          static_cast<double>(histogram.max()) - offset, histogram.count());
   for (const auto& [bucket, count] : histogram.buckets()) {
     // Whole nanoseconds, so that days of histograms with different offsets still share entries.
-    weights_[std::round(histogram.value_of(bucket) - offset)] += static_cast<double>(count);
+    weights_[std::round(histogram.value_of(bucket) - offset)] +=
+        weight * static_cast<double>(count);
   }
-  total_weight_ += static_cast<double>(histogram.count());
-  squared_weights_ += static_cast<double>(histogram.count());
+  total_weight_ += weight * static_cast<double>(histogram.count());
+  squared_weights_ += weight * weight * static_cast<double>(histogram.count());
 }
 
 double Distribution::effective_count() const {

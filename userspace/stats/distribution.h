@@ -33,7 +33,7 @@ class Distribution {
  public:
   void add(double value, double weight = 1);
   // Adds a histogram with `offset` taken off every value.
-  void add(const Histogram& histogram, double offset);
+  void add(const Histogram& histogram, double offset, double weight = 1);
   void set_resolution(double resolution) { resolution_ = resolution; }
 
   uint64_t count() const { return count_; }

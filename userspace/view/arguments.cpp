@@ -1,57 +1,136 @@
 #include "view/arguments.h"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "view/value_reader.h"
 
 namespace microflow {
 namespace {
 
-// Without a type, a register is an address if the call read through it, or if it lies where Linux
-// puts programs, heaps and stacks.
-Json untyped_value(uint64_t value, const Call& call) {
-  constexpr AddressRange kUsualAddresses{Address(0x5500'0000'0000), Address(0x8000'0000'0000)};
+using Kind = Value::Kind;
+
+constexpr size_t kMostElementsShown = 16;
+constexpr size_t kMostCharactersShown = 80;
+// Past this much of one argument, its nested parts become {...}.
+constexpr size_t kLongestText = 240;
+
+// Those that JSON cannot carry exactly stay as text.
+Json number_json(const Value& value) {
   constexpr int64_t kExactLimit = int64_t{1} << 53;
-  const Address address(value);
-  if (kUsualAddresses.contains(address) ||
-      std::ranges::any_of(call.buffers,
-                          [&](const Buffer& buffer) { return buffer.range().contains(address); })) {
-    return address.hex();
+  const char* end = value.text.data() + value.text.size();
+  if (double real = 0; value.kind == Kind::kFloat) {
+    const bool is_parsed = std::from_chars(value.text.data(), end, real).ec == std::errc();
+    return is_parsed && std::isfinite(real) ? Json(real) : Json(value.text);
   }
-  const auto number = static_cast<int64_t>(value);
-  if (number > kExactLimit || number < -kExactLimit) return std::to_string(number);
-  return number;
+  int64_t integer = 0;
+  const bool is_parsed = std::from_chars(value.text.data(), end, integer).ec == std::errc();
+  return is_parsed && integer <= kExactLimit && integer >= -kExactLimit ? Json(integer)
+                                                                        : Json(value.text);
 }
 
-std::string plain_text(const Json& value) {
-  return value.is_string() ? value.get<std::string>() : value.dump();
+Json value_json(const Value& value, const std::string& path, Json& incomplete) {
+  if (value.kind == Kind::kMissing || !value.is_whole) {
+    Json& note = incomplete[path];
+    note["reason"] = value.kind == Kind::kMissing ? value.text : "truncated";
+    if (value.length) note["length"] = *value.length;
+  }
+  Json json = value.kind == Kind::kList ? Json::array() : Json::object();
+  switch (value.kind) {
+    case Kind::kMissing: return nullptr;
+    case Kind::kInteger:
+    case Kind::kChar:
+    case Kind::kFloat: return number_json(value);
+    case Kind::kBool: return value.number != 0;
+    case Kind::kList:
+      for (const Value& part : value.parts)
+        json.push_back(value_json(part, fmt::format("{}[{}]", path, json.size()), incomplete));
+      return json;
+    case Kind::kRecord:
+      for (const Value& part : value.parts)
+        json[part.name] = value_json(part, path + "." + part.name, incomplete);
+      return json;
+    default: return value.text;
+  }
+}
+
+std::string in_quotes(std::string_view text, char quote) {
+  std::string escaped;
+  for (const char each : text) {
+    if (each == quote || each == '\\') escaped += '\\';
+    escaped += each;
+  }
+  return quote + printable(escaped) + quote;
+}
+
+std::string length_note(const Value& value) {
+  return value.length ? fmt::format(" (length {})", *value.length) : "";
+}
+
+void append_value(std::string& text, const Value& value);
+
+void append_parts(std::string& text, const Value& value) {
+  const bool is_list = value.kind == Kind::kList;
+  size_t shown = 0;
+  text += '{';
+  for (; shown < value.parts.size() && text.size() < kLongestText &&
+         (!is_list || shown < kMostElementsShown);
+       ++shown) {
+    if (shown > 0) text += ", ";
+    if (!is_list) text += value.parts[shown].name + " = ";
+    append_value(text, value.parts[shown]);
+  }
+  text += shown == value.parts.size() && value.is_whole ? "}" : "...}" + length_note(value);
+}
+
+void append_value(std::string& text, const Value& value) {
+  if (value.address) text += value.address->hex() + " ";
+  switch (value.kind) {
+    case Kind::kMissing: text += "<" + value.text + ">" + length_note(value); break;
+    case Kind::kBool: text += value.number != 0 ? "true" : "false"; break;
+    case Kind::kChar:
+      text += value.text + " " +
+              in_quotes(std::string(1, static_cast<char>(std::clamp(value.number, -128.0, 127.0))),
+                        '\'');
+      break;
+    case Kind::kText:
+      text += in_quotes(std::string_view(value.text).substr(0, kMostCharactersShown), '"');
+      if (!value.is_whole || value.text.size() > kMostCharactersShown)
+        text += "..." + length_note(value);
+      break;
+    case Kind::kRecord:
+    case Kind::kList: append_parts(text, value); break;
+    default: text += value.text;
+  }
+}
+
+std::string value_text(const Value& value) {
+  std::string text;
+  append_value(text, value);
+  return text;
 }
 
 }  // namespace
 
-Json arguments_json(const Function& function, const Call& call) {
+Json call_values_json(const Function& function, const Call& call) {
   Json arguments = Json::object();
-  for (size_t index = 0; index < kArgumentRegisters.size(); ++index) {
-    const Register reg = kArgumentRegisters.at(index);
-    if ((function.unseen_registers & mask_of(reg)) != 0) continue;
-    arguments[fmt::format("arg{}", index)] = untyped_value(call.registers.general[reg], call);
-  }
-  return arguments;
-}
-
-Json result_json(const Function& /*function*/, const Call& call) {
-  if (can_be_timed(call.verdict.status) && !call.verdict.compared_return) return nullptr;
-  return untyped_value(call.returned[0], call);
+  Json incomplete = Json::object();
+  for (const Value& value : read_arguments(function, call))
+    arguments[value.name] = value_json(value, value.name, incomplete);
+  const auto result = read_result(function, call);
+  const Json returned = result ? value_json(*result, "return", incomplete) : Json();
+  return {{"args", arguments}, {"return", returned}, {"incomplete", incomplete}};
 }
 
 std::string call_text(const Function& function, const Call& call) {
   std::vector<std::string> parts;
-  const Json arguments = arguments_json(function, call);
-  for (const auto& [name, value] : arguments.items())
-    parts.push_back(name + "=" + plain_text(value));
-  const Json result = result_json(function, call);
-  return "(" + join(parts, ", ") + ")" + (result.is_null() ? "" : " = " + plain_text(result));
+  for (const Value& value : read_arguments(function, call))
+    parts.push_back(value.name + "=" + value_text(value));
+  const auto result = read_result(function, call);
+  return fmt::format("({}){}", join(parts, ", "), result ? " = " + value_text(*result) : "");
 }
 
 }  // namespace microflow

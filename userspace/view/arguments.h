@@ -9,11 +9,10 @@ namespace microflow {
 
 using Json = nlohmann::ordered_json;
 
-// A call's arguments by name, and its result, which is null if it has none that we know.
-Json arguments_json(const Function& function, const Call& call);
-Json result_json(const Function& function, const Call& call);
+// "args", "return", and "incomplete", which says by path what is missing from them and why.
+Json call_values_json(const Function& function, const Call& call);
 
-// "(arg0=1, arg1=0x7f00) = 3"
+// As a debugger would: (key=0x7f00 "abc", at={x = 1, y = 2}) = 3
 std::string call_text(const Function& function, const Call& call);
 
 }  // namespace microflow

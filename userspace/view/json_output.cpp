@@ -4,6 +4,8 @@
 
 #include "view/arguments.h"
 #include "view/json_document.h"
+#include "view/latency_driver.h"
+#include "view/latency_text.h"
 
 namespace microflow {
 namespace {
@@ -31,6 +33,32 @@ Json excluded_json(const StatusTally& tally) {
   return json;
 }
 
+Json driver_json(const FunctionSummary& summary) {
+  const auto driver = find_latency_driver(summary);
+  if (!driver) return nullptr;
+  const auto group = [](const std::string& values, double median_ns) {
+    return Json{{"values", values}, {"median_ns", median_ns > 0 ? nanoseconds(median_ns) : Json()}};
+  };
+  return {{"argument", driver->name},
+          {"share_of_rank_variance", driver->dependence.share},
+          {"fastest", group(driver->lowest_values, driver->dependence.lowest.median_effect)},
+          {"slowest", group(driver->highest_values, driver->dependence.highest.median_effect)}};
+}
+
+Json histogram_json(const Distribution& latency) {
+  Json bins = Json::array();
+  for (const HistogramBin& bin : histogram_bins(latency)) {
+    bins.push_back(
+        {{"from_ns", or_null(bin.from_ns)}, {"to_ns", or_null(bin.to_ns)}, {"share", bin.share}});
+  }
+  return bins;
+}
+
+Json pause_json(const FunctionSummary& summary) {
+  const Distribution pauses = summary.pauses();
+  return pauses.count() > 0 ? latency_json(pauses, {}) : Json();
+}
+
 Json function_json(const FunctionSummary& summary, const std::vector<Quantile>& quantiles) {
   const bool has_calls = summary.latency.count() > 0;
   return {
@@ -46,14 +74,20 @@ Json function_json(const FunctionSummary& summary, const std::vector<Quantile>& 
       {"abandoned", summary.counts.abandoned},
       {"unpaired", summary.counts.unpaired},
       {"in_flight", summary.in_flight()},
+      {"outlasted", summary.counts.outlasted},
       {"lost", summary.counts.lost},
       {"probed_time_fraction", summary.probed_fraction()},
       {"overhead_fraction", summary.overhead_fraction()},
+      {"budget", or_null(summary.run.budget)},
       {"probe_floor_ns", nanoseconds(summary.floor_ns)},
       {"uncertainty_ns", has_calls ? nanoseconds(summary.latency.resolution()) : Json()},
       {"nested_probe_cost_ns", nanoseconds(summary.nested_cost_ns)},
       {"latency_ns", latency_json(summary.latency, quantiles)},
       {"raw_latency_ns", latency_json(summary.raw_latency, quantiles)},
+      {"effective_calls", std::llround(summary.latency.effective_count())},
+      {"histogram", histogram_json(summary.latency)},
+      {"goes_with", driver_json(summary)},
+      {"pause_ns", pause_json(summary)},
       {"captured", summary.captured.total()},
       {"verified", summary.captured.count(Status::kVerified)},
       {"unchecked", summary.captured.count(Status::kUnchecked)},
@@ -103,14 +137,17 @@ std::string calls_json(const std::vector<FunctionSummary>& functions) {
   Json list = Json::array();
   for (const FunctionSummary& summary : functions) {
     for (const Call& call : summary.calls) {
+      Json values = call_values_json(summary.function, call);
       list.push_back({
           {"call_id", call.id},
           {"function", summary.function.name},
           {"origin", name_of(call.origin)},
-          {"args", arguments_json(summary.function, call)},
-          {"return", result_json(summary.function, call)},
+          {"args", std::move(values["args"])},
+          {"return", std::move(values["return"])},
+          {"incomplete", std::move(values["incomplete"])},
           {"latency_ns", nanoseconds(call.latency_ns)},
           {"raw_latency_ns", or_null(call.raw_latency_ns)},
+          {"pause_ns", or_null(call.pause_ns)},
           {"status", name_of(call.verdict.status)},
           {"detail", call.verdict.detail},
           {"compared",

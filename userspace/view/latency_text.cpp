@@ -91,9 +91,8 @@ std::string percentile_table(const std::vector<LatencyRow>& rows,
   return text;
 }
 
-std::string histogram_chart(const Distribution& latency) {
-  const auto max = latency.max();
-  if (!max) return "";
+std::vector<HistogramBin> histogram_bins(const Distribution& latency) {
+  if (!latency.max()) return {};
   // A few extreme calls must not squeeze all the others into one bar.
   const double low = std::max({1.0, latency.resolution(), latency.unchecked_quantile(0.0001)});
   const std::vector<double> edges =
@@ -102,18 +101,25 @@ std::string histogram_chart(const Distribution& latency) {
   for (const auto& [value, weight] : latency.weights()) {
     weights[std::ranges::upper_bound(edges, value) - edges.begin()] += weight;
   }
-  const double heaviest = std::ranges::max(weights);
-  Table table("rlrrl");
+  std::vector<HistogramBin> bins;
   for (size_t i = 0; i < weights.size(); ++i) {
-    const bool is_open_ended = i == 0 || i == edges.size();
-    if (is_open_ended && weights[i] == 0) continue;
-    table.add_row({i == 0 ? "" : format_duration(edges[i - 1]),
-                   i == 0              ? "under " + format_duration(edges[i])
-                   : i == edges.size() ? "and over"
-                                       : "to " + format_duration(edges[i]),
-                   format_count(std::llround(weights[i])),
-                   weights[i] > 0 ? format_percentage(weights[i] / latency.total_weight()) : "",
-                   bar(weights[i] / heaviest)});
+    HistogramBin bin{.share = weights[i] / latency.total_weight()};
+    if (i > 0) bin.from_ns = edges[i - 1];
+    if (i < edges.size()) bin.to_ns = edges[i];
+    if (bin.share > 0 || (bin.from_ns && bin.to_ns)) bins.push_back(bin);
+  }
+  return bins;
+}
+
+std::string histogram_chart(const Distribution& latency) {
+  const std::vector<HistogramBin> bins = histogram_bins(latency);
+  if (bins.empty()) return "";
+  const double heaviest = std::ranges::max(bins, {}, &HistogramBin::share).share;
+  Table table("rlrl");
+  for (const auto& [from_ns, to_ns, share] : bins) {
+    table.add_row({from_ns ? format_duration(*from_ns) : "",
+                   to_ns ? (from_ns ? "to " : "under ") + format_duration(*to_ns) : "and over",
+                   share > 0 ? format_percentage(share) : "", bar(share / heaviest)});
   }
   return table.render();
 }

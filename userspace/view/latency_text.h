@@ -17,7 +17,15 @@ struct LatencyRow {
 std::string percentile_table(const std::vector<LatencyRow>& rows,
                              const std::vector<Quantile>& quantiles);
 
-// Bars over a logarithmic scale.
+struct HistogramBin {
+  std::optional<double> from_ns;  // the first and the last may be open-ended
+  std::optional<double> to_ns;
+  double share = 0;
+};
+
+// At most about 16, on a logarithmic scale. None if no call can be told from the floor.
+std::vector<HistogramBin> histogram_bins(const Distribution& latency);
+
 std::string histogram_chart(const Distribution& latency);
 
 }  // namespace microflow

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "view/arguments.h"
+#include "view/latency_driver.h"
 #include "view/latency_text.h"
 #include "view/table.h"
 
@@ -47,7 +48,10 @@ std::string counts_text(const FunctionSummary& summary) {
     if (count > 0) text += fmt::format("; {} {}", format_count(count), what);
   };
   add(counts.abandoned, "abandoned (left by an exception, longjmp or exit)");
-  add(counts.unpaired, "unpaired (their return was not seen)");
+  add(counts.unpaired - std::min(counts.unpaired, counts.outlasted),
+      "unpaired (their return was not seen, or they spanned a hold)");
+  add(counts.outlasted,
+      "still running when the budget took the probes out, so the tail is understated");
   add(summary.in_flight(), "still running at the end");
   return text + ".";
 }
@@ -78,9 +82,48 @@ std::string floor_text(const FunctionSummary& summary) {
 }
 
 std::string overhead_text(const FunctionSummary& summary) {
-  return fmt::format("Probed {} of the time, at a modelled cost of {} to the busiest thread.",
-                     format_percentage(summary.probed_fraction()),
-                     format_percentage(summary.overhead_fraction()));
+  const auto budget = summary.run.budget;
+  std::string text = fmt::format(
+      "Probed {} of the time, at a modelled cost of {} to the busiest thread ({}).",
+      format_percentage(summary.probed_fraction()), format_percentage(summary.overhead_fraction()),
+      budget ? "budget " + format_percentage(*budget) : "no budget");
+  if (summary.probed_fraction() < 0.99 && summary.latency.count() > 0) {
+    text +=
+        " The counts are of calls made in that time; percentiles weight each by the time it stands "
+        "for.";
+  }
+  return text;
+}
+
+std::string driver_text(const FunctionSummary& summary) {
+  const auto driver = find_latency_driver(summary);
+  if (!driver) return "";
+  const auto median = [](const Dependence::Group& group) {
+    return group.median_effect > 0 ? format_duration(group.median_effect) : "under the probe floor";
+  };
+  return paragraph(fmt::format(
+      "Latency goes with {}: the median is {} at {}, and {} at {} ({} of the variance in rank).",
+      driver->name, median(driver->dependence.lowest), driver->lowest_values,
+      median(driver->dependence.highest), driver->highest_values,
+      format_percentage(driver->dependence.share)));
+}
+
+std::string hold_text(const FunctionSummary& summary) {
+  if (const Distribution pauses = summary.pauses(); pauses.count() > 0) {
+    return paragraph(
+        fmt::format("Holding a call paused its thread for a median of {} and at most {}. Held "
+                    "calls are not timed.",
+                    format_duration(pauses.unchecked_quantile(0.5)),
+                    format_duration(pauses.max().value_or(0))));
+  }
+  const StatusTally& tally = summary.captured;
+  const uint64_t curable = tally.count(Status::kNeedsHold) + tally.count(Status::kDiverged) +
+                           tally.count(Status::kFault) + summary.live_calls_that_wrote();
+  if (summary.run.capture != CaptureMode::kLive || curable * 100 <= tally.total()) return "";
+  return paragraph(
+      "Live capture reads memory a moment after each call, and cannot see floating-point "
+      "arguments. "
+      "Try --capture hold, which stops the thread at the entry for up to --max-pause.");
 }
 
 // How many calls verified, and why the others did not.
@@ -111,7 +154,7 @@ std::string capture_text(const FunctionSummary& summary) {
     text += paragraph(fmt::format("The arguments of {} were captured.",
                                   count_of(summary.captured.total(), "call")));
   } else if (summary.captured.total() > 0) {
-    text += statuses_text(summary.captured, summary);
+    text += statuses_text(summary.captured, summary) + hold_text(summary);
   }
   if (summary.counts.lost > 0) {
     text += paragraph(
@@ -126,15 +169,16 @@ std::string function_report(const FunctionSummary& summary,
                             const std::vector<Quantile>& quantiles) {
   std::string text = heading(summary) + paragraph(counts_text(summary));
   if (summary.latency.count() == 0) {
-    return text + paragraph(no_calls_diagnosis(summary)) + capture_text(summary);
+    return text + paragraph(no_calls_diagnosis(summary)) + paragraph(overhead_text(summary)) +
+           capture_text(summary);
   }
   text += '\n' + percentile_table({{"latency", &summary.latency, "measured, less the probe floor"},
                                    {"raw", &summary.raw_latency, "measured"}},
                                   quantiles);
   if (const std::string chart = histogram_chart(summary.latency); !chart.empty())
     text += '\n' + chart;
-  return text + '\n' + paragraph(floor_text(summary)) + paragraph(overhead_text(summary)) +
-         capture_text(summary);
+  return text + '\n' + driver_text(summary) + paragraph(floor_text(summary)) +
+         paragraph(overhead_text(summary)) + capture_text(summary);
 }
 
 std::string function_replay(const FunctionReplay& function,
@@ -226,8 +270,12 @@ std::string recorded_text(const std::vector<FunctionSummary>& functions, const M
     if (summary.counts.completed == 0) text += paragraph(no_calls_diagnosis(summary));
     text += capture_text(summary);
   }
+  text += paragraph(overhead_text(functions.front()), 0, 0);
   std::string holds = "It holds no process memory.";
-  if (memory.pages > 0 || memory.buffer_bytes > 0) {
+  if (functions.front().run.capture == CaptureMode::kArgs) {
+    holds = fmt::format("It holds arguments and results, with {} of the memory that they name.",
+                        format_bytes(memory.buffer_bytes));
+  } else if (memory.pages > 0 || memory.buffer_bytes > 0) {
     holds = fmt::format("It holds {} of process memory and {}: guard it like a core dump.",
                         format_bytes(memory.pages * kPageSize + memory.buffer_bytes),
                         count_of(memory.objects, "ELF file"));

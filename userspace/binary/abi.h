@@ -1,0 +1,40 @@
+// The System V calling convention for x86-64, with the Itanium C++ ABI's rule for classes.
+#pragma once
+
+#include <optional>
+
+#include "binary/type_reader.h"
+
+namespace microflow {
+
+// Gives the result and then each parameter its place, in order.
+class ArgumentPlacer {
+ public:
+  ArgumentPlacer(TypeReader& types, const Signature& signature)
+      : types_(types), signature_(signature) {}
+
+  void place_result(const Die& type, Parameter& result);
+  // After a type that cannot be classified, the places of all later ones are unknown too.
+  void place(const Die& type, Parameter& parameter);
+
+  // Whether a C++ class of this type goes by hidden reference.
+  bool goes_by_reference(const Die& type, int depth = 0);
+
+ private:
+  enum class Class : uint8_t { kNone, kSse, kSseUp, kInteger, kX87, kMemory };
+  // For each eight bytes.
+  using Classes = std::vector<Class>;
+
+  std::optional<Classes> classify(const Die& type, uint64_t size);
+  bool merge_into(Classes& classes, const Die& type, uint64_t offset, int depth);
+  uint64_t alignment_of(const Die& type, int depth = 0);
+
+  TypeReader& types_;
+  const Signature& signature_;
+  size_t registers_used_ = 0;
+  size_t vectors_used_ = 0;
+  uint64_t stack_used_ = 0;
+  bool is_lost_ = false;
+};
+
+}  // namespace microflow

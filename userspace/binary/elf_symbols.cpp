@@ -1,0 +1,151 @@
+#include "binary/elf_symbols.h"
+
+#include <gelf.h>
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <tuple>
+
+namespace microflow {
+namespace {
+
+constexpr GElf_Versym kHiddenVersion = 0x8000;
+
+// A section's data, with the string table that it refers to.
+struct Table {
+  Elf* elf = nullptr;
+  Elf_Data* data = nullptr;
+  GElf_Shdr header{};
+
+  std::string text(size_t offset) const {
+    const char* found = elf_strptr(elf, header.sh_link, offset);
+    return found != nullptr ? found : "";
+  }
+};
+
+// Without data if the file has none.
+Table find_table(const ElfFile& file, GElf_Word type) {
+  Table table{file.handle()};
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(table.elf, section)) != nullptr;) {
+    if (gelf_getshdr(section, &table.header) != nullptr && table.header.sh_type == type) {
+      table.data = elf_getdata(section, nullptr);
+      break;
+    }
+  }
+  return table;
+}
+
+// Walks a chain of version records. Each `visit` returns the distance to the next, or 0.
+void follow_chain(int offset, const std::function<GElf_Word(int)>& visit) {
+  constexpr GElf_Word kLongestStep = 1 << 16;
+  for (int count = 0; count < 4096; ++count) {
+    const GElf_Word step = visit(offset);
+    if (step == 0 || step > kLongestStep || offset > 1 << 30) return;
+    offset += static_cast<int>(step);
+  }
+}
+
+std::map<GElf_Versym, std::string> version_names(const ElfFile& file) {
+  std::map<GElf_Versym, std::string> names;
+  const Table defined = find_table(file, SHT_GNU_verdef);
+  follow_chain(0, [&](int offset) -> GElf_Word {
+    GElf_Verdef version;
+    GElf_Verdaux name;
+    if (gelf_getverdef(defined.data, offset, &version) == nullptr ||
+        gelf_getverdaux(defined.data, static_cast<int>(offset + version.vd_aux), &name) ==
+            nullptr) {
+      return 0;
+    }
+    if ((version.vd_flags & VER_FLG_BASE) == 0) names[version.vd_ndx] = defined.text(name.vda_name);
+    return version.vd_next;
+  });
+  const Table needed = find_table(file, SHT_GNU_verneed);
+  follow_chain(0, [&](int offset) -> GElf_Word {
+    GElf_Verneed library;
+    if (gelf_getverneed(needed.data, offset, &library) == nullptr) return 0;
+    follow_chain(static_cast<int>(offset + library.vn_aux), [&](int inner) -> GElf_Word {
+      GElf_Vernaux version;
+      if (gelf_getvernaux(needed.data, inner, &version) == nullptr) return 0;
+      names[version.vna_other] = needed.text(version.vna_name);
+      return version.vna_next;
+    });
+    return library.vn_next;
+  });
+  return names;
+}
+
+void for_each_symbol(const ElfFile& file, GElf_Word table_type,
+                     const std::function<void(const GElf_Sym&, FunctionSymbol)>& visit) {
+  const Table table = find_table(file, table_type);
+  const Table versions = table_type == SHT_DYNSYM ? find_table(file, SHT_GNU_versym) : Table();
+  auto names = version_names(file);
+  std::string source_file;
+  GElf_Sym raw;
+  for (int index = 0; gelf_getsym(table.data, index, &raw) != nullptr; ++index) {
+    FunctionSymbol symbol{table.text(raw.st_name), raw.st_value, raw.st_size,
+                          GELF_ST_TYPE(raw.st_info) == STT_GNU_IFUNC,
+                          GELF_ST_BIND(raw.st_info) == STB_LOCAL};
+    if (GELF_ST_TYPE(raw.st_info) == STT_FILE) source_file = symbol.name;
+    if (symbol.is_local) symbol.source_file = source_file;
+    if (GElf_Versym version = 0; gelf_getversym(versions.data, index, &version) != nullptr) {
+      symbol.version = names[version & ~kHiddenVersion];
+      symbol.is_old_version = (version & kHiddenVersion) != 0;
+    } else if (const size_t at = symbol.name.find('@'); at != std::string::npos) {
+      symbol.is_old_version = symbol.name.rfind('@') == at;
+      symbol.version = symbol.name.substr(symbol.name.rfind('@') + 1);
+      symbol.name.resize(at);
+    }
+    if (!symbol.name.empty()) visit(raw, std::move(symbol));
+  }
+}
+
+}  // namespace
+
+std::vector<FunctionSymbol> function_symbols(const std::vector<const ElfFile*>& files) {
+  std::vector<FunctionSymbol> functions;
+  const auto add = [&](const GElf_Sym& raw, FunctionSymbol symbol) {
+    if (raw.st_shndx != SHN_UNDEF && (symbol.is_ifunc || GELF_ST_TYPE(raw.st_info) == STT_FUNC)) {
+      functions.push_back(std::move(symbol));
+    }
+  };
+  for (const ElfFile* file : files) {
+    // First, because of two equal symbols the first is kept, and only these have all versions.
+    for_each_symbol(*file, SHT_DYNSYM, add);
+    for_each_symbol(*file, SHT_SYMTAB, add);
+  }
+  const auto key = [](const FunctionSymbol& symbol) {
+    return std::tie(symbol.address, symbol.name);
+  };
+  std::ranges::stable_sort(functions, {}, key);
+  const auto same = [&](const FunctionSymbol& a, const FunctionSymbol& b) {
+    return key(a) == key(b) && (b.version.empty() || a.version == b.version);
+  };
+  functions.erase(std::unique(functions.begin(), functions.end(), same), functions.end());
+  return functions;
+}
+
+std::vector<Import> imports_of(const ElfFile& file) {
+  std::vector<Import> imports;
+  for_each_symbol(file, SHT_DYNSYM, [&](const GElf_Sym& raw, FunctionSymbol symbol) {
+    if (raw.st_shndx == SHN_UNDEF) {
+      imports.push_back({std::move(symbol.name), std::move(symbol.version)});
+    }
+  });
+  return imports;
+}
+
+LibraryNeeds library_needs_of(const ElfFile& file) {
+  LibraryNeeds needs;
+  const Table table = find_table(file, SHT_DYNAMIC);
+  GElf_Dyn entry;
+  for (int index = 0; gelf_getdyn(table.data, index, &entry) != nullptr; ++index) {
+    if (entry.d_tag == DT_NEEDED) needs.names.push_back(table.text(entry.d_un.d_val));
+    if (entry.d_tag == DT_RUNPATH || entry.d_tag == DT_RPATH) {
+      needs.search_path = table.text(entry.d_un.d_val);
+    }
+  }
+  return needs;
+}
+
+}  // namespace microflow

@@ -1,0 +1,40 @@
+// What an ELF file defines for others, and what it needs from them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "binary/elf_file.h"
+
+namespace microflow {
+
+struct FunctionSymbol {
+  std::string name;
+  uint64_t address = 0;
+  uint64_t size = 0;  // 0 if the file does not say
+  bool is_ifunc = false;
+  bool is_local = false;
+  bool is_old_version = false;  // f@V1, where there may be an f@@V2
+  std::string version;
+  std::string source_file;  // for some local ones
+};
+
+// The defined functions of both symbol tables of each file, in order of address.
+std::vector<FunctionSymbol> function_symbols(const std::vector<const ElfFile*>& files);
+
+struct Import {
+  std::string name;
+  std::string version;
+};
+
+std::vector<Import> imports_of(const ElfFile& file);
+
+struct LibraryNeeds {
+  std::vector<std::string> names;
+  std::string search_path;  // with colons, and perhaps $ORIGIN
+};
+
+LibraryNeeds library_needs_of(const ElfFile& file);
+
+}  // namespace microflow

@@ -1,0 +1,178 @@
+// Arguments are placed by the ABI, because unoptimised code's DWARF gives only the places that
+// the prologue copies them to. Where the compiler was free to leave the ABI (clones, clang's
+// static functions, other languages), DWARF's locations at the first instruction are used instead.
+#include "binary/signature_reader.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.h"
+#include "binary/abi.h"
+#include "binary/entry_location.h"
+#include "binary/function_name.h"
+
+namespace microflow {
+namespace {
+
+constexpr size_t kMaxParameters = 128;
+
+std::vector<Die> own_parameters(const Die& function) {
+  std::vector<Die> parameters;
+  for (const Die& child : function.children()) {
+    const bool is_pack = child.tag() == DW_TAG_GNU_formal_parameter_pack;
+    for (const Die& each : is_pack ? child.children() : std::vector{child}) {
+      if (each.tag() == DW_TAG_formal_parameter) parameters.push_back(each);
+    }
+  }
+  return parameters;
+}
+
+bool comes_from(Die die, const Die& origin) {
+  for (int step = 0; die && step < 4; ++step, die = die.reference(DW_AT_abstract_origin)) {
+    if (die.identity() == origin.identity()) return true;
+  }
+  return false;
+}
+
+// In the order of the source. A copy of a function may list them in any order, or leave some out.
+std::vector<Die> parameters_of(const Die& function) {
+  std::vector<Die> own = own_parameters(function);
+  Die origin = function;
+  for (int step = 0; step < 4 && origin.has_own(DW_AT_abstract_origin); ++step) {
+    origin = origin.reference(DW_AT_abstract_origin);
+  }
+  std::vector<Die> parameters;
+  for (const Die& declared : own_parameters(origin)) {
+    const auto copy =
+        std::ranges::find_if(own, [&](const Die& each) { return comes_from(each, declared); });
+    // GCC gives constructors hidden parameters that only some of their variants take.
+    if (copy == own.end() && declared.flag(DW_AT_artificial) && declared.name() != "this") continue;
+    parameters.push_back(copy != own.end() ? *copy : declared);
+  }
+  // It also leaves packs out of the origin.
+  return own.size() > parameters.size() ? own : parameters;
+}
+
+bool is_variadic(const Die& function) {
+  return std::ranges::count(function.children(), DW_TAG_unspecified_parameters, &Die::tag) > 0;
+}
+
+// With -g1 every function looks like `void f()`.
+bool has_types(const Die& function) {
+  if (function.type() || function.flag(DW_AT_prototyped) || !parameters_of(function).empty())
+    return true;
+  return function.linkage_name().ends_with('v') &&
+         std::ranges::count(function.unit().children(), DW_TAG_base_type, &Die::tag) > 0;
+}
+
+bool is_c_or_cpp(const Die& function) {
+  constexpr uint64_t kCpp17 = 0x2a;
+  constexpr uint64_t kCpp20 = 0x2b;
+  constexpr uint64_t kC17 = 0x2c;
+  static const std::set<uint64_t> kLanguages = {DW_LANG_C89,
+                                                DW_LANG_C,
+                                                DW_LANG_C99,
+                                                DW_LANG_C11,
+                                                DW_LANG_C_plus_plus,
+                                                DW_LANG_C_plus_plus_03,
+                                                DW_LANG_C_plus_plus_11,
+                                                DW_LANG_C_plus_plus_14,
+                                                kCpp17,
+                                                kCpp20,
+                                                kC17};
+  return kLanguages.contains(function.unit().number(DW_AT_language).value_or(0));
+}
+
+bool is_changed_copy(const FunctionSymbol& symbol) {
+  const std::string clone = parse_symbol(symbol.name).clone;
+  return std::ranges::any_of(
+      std::array{"isra", "constprop", "part", "specialized", "argprom"},
+      [&](const char* kind) { return clone.find(kind) != std::string::npos; });
+}
+
+// clang changes a function's arguments without renaming it, if it sees all the callers.
+bool may_have_been_changed(const Die& function, const FunctionSymbol& symbol) {
+  const bool is_optimised =
+      function.flag(DW_AT_call_all_calls) || function.flag(DW_AT_GNU_all_call_sites);
+  return symbol.is_local && is_optimised &&
+         function.unit().text(DW_AT_producer).find("clang") != std::string_view::npos;
+}
+
+bool starts_in_same_place(const Parameter& parameter, const EntryLocation& location) {
+  return !parameter.pieces.empty() && parameter.pieces[0].place == location.pieces[0].place &&
+         parameter.pieces[0].where == location.pieces[0].where;
+}
+
+// Returns false if that leaves nothing known.
+bool follow_dwarf(Signature& signature, const std::vector<Die>& dies, const Die& function,
+                  const FunctionSymbol& symbol) {
+  const bool has_left_abi =
+      !is_c_or_cpp(function) || is_changed_copy(symbol) ||
+      function.number(DW_AT_calling_convention).value_or(DW_CC_normal) != DW_CC_normal;
+  const bool is_doubtful = has_left_abi || may_have_been_changed(function, symbol);
+  bool abi_holds = !has_left_abi;
+  bool knows_any = dies.empty();
+  for (size_t index = 0; index < dies.size(); ++index) {
+    Parameter& parameter = signature.parameters[index];
+    const auto location =
+        entry_location(function, dies[index], symbol.address, signature.type(parameter.type).size);
+    if (is_doubtful) {
+      abi_holds &= location ? starts_in_same_place(parameter, *location)
+                            : dies[index].has_own(DW_AT_location);
+    }
+    if (!abi_holds || parameter.pieces.empty()) {
+      parameter.pieces = location ? location->pieces : std::vector<Piece>();
+      parameter.is_indirect = location && location->is_indirect;
+    }
+    knows_any |= !parameter.pieces.empty();
+  }
+  if (!is_c_or_cpp(function) || (!abi_holds && signature.result.is_indirect)) {
+    signature.result.pieces.clear();
+    signature.result.is_indirect = false;
+  }
+  return knows_any || is_c_or_cpp(function);
+}
+
+std::string unique_name(const Die& die, const Signature& signature) {
+  std::string name(die.name());
+  const auto& others = signature.parameters;
+  if (name.empty()) name = fmt::format("arg{}", others.size());
+  if (std::ranges::count(others, name, &Parameter::name) > 0)
+    name += fmt::format("#{}", others.size());
+  return name;
+}
+
+}  // namespace
+
+std::optional<Signature> read_signature(DebugInfo& debug, const Die& function,
+                                        const FunctionSymbol& symbol) {
+  const std::vector<Die> dies = parameters_of(function);
+  if (!function || !has_types(function) || dies.size() > kMaxParameters) return std::nullopt;
+  Signature signature;
+  TypeReader types(debug, signature);
+  ArgumentPlacer placer(types, signature);
+  signature.is_variadic = is_variadic(function);
+  signature.result.type = types.read(function.type());
+  placer.place_result(function.type(), signature.result);
+  for (const Die& die : dies) {
+    Parameter parameter{unique_name(die, signature), types.read(die.type())};
+    placer.place(die.type(), parameter);
+    signature.parameters.push_back(std::move(parameter));
+  }
+  if (!follow_dwarf(signature, dies, function, symbol)) return std::nullopt;
+  return signature;
+}
+
+std::string declaration_text(const Die& function) {
+  if (!function || !has_types(function)) return "";
+  std::vector<std::string> parts;
+  for (const Die& parameter : parameters_of(function)) {
+    parts.emplace_back(trim(parameter.type().type_name() + " " + std::string(parameter.name())));
+  }
+  if (is_variadic(function)) parts.emplace_back("...");
+  return fmt::format("({}) -> {}", join(parts, ", "), function.type().type_name());
+}
+
+}  // namespace microflow

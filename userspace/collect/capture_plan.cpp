@@ -1,0 +1,235 @@
+#include "collect/capture_plan.h"
+
+#include <algorithm>
+#include <deque>
+
+namespace microflow {
+namespace {
+
+constexpr uint64_t kWord = 8;
+// A pointer may lead to an array or to something untyped, so replay gets at least this much.
+constexpr uint16_t kGuessedSize = 512;
+// Strings and allocators often keep a length just before the pointer.
+constexpr uint16_t kHeaderSize = 32;
+constexpr uint16_t kNestedGuessedSize = 64;
+// Pointers are followed from this many elements of an array or a sequence.
+constexpr uint64_t kElementsFollowed = 8;
+
+uint16_t capped(uint64_t size) { return std::min<uint64_t>(size, MF_MAX_BUFFER_SIZE); }
+
+// Where a value is: in a parameter's pieces, or else behind an earlier buffer's pointer.
+struct Site {
+  const Parameter* parameter = nullptr;
+  uint16_t buffer = 0;
+  uint64_t offset = 0;
+
+  Site operator+(uint64_t bytes) const { return {parameter, buffer, offset + bytes}; }
+};
+
+class Planner {
+ public:
+  Planner(const Signature& signature, std::vector<BufferPlan>& plans, bool for_replay)
+      : signature_(signature), plans_(plans), for_replay_(for_replay) {}
+
+  void run() {
+    if (signature_.result.is_indirect) {
+      add({{kRdi, 0}, {}, MF_FIXED, 1, capped(signature_.type(signature_.result.type).size), 0},
+          true);
+    }
+    for (const Parameter& parameter : signature_.parameters) {
+      if (parameter.is_indirect) {
+        follow({&parameter}, parameter.type, true);
+      } else {
+        visit({&parameter}, parameter.type, true);
+      }
+    }
+    // Breadth first, so that a full plan leaves out only what is farthest from the arguments.
+    for (; !pending_.empty(); pending_.pop_front())
+      visit(pending_.front().first, pending_.front().second, false);
+  }
+
+ private:
+  static std::optional<mf_operand> operand_at(const Site& site) {
+    if (site.parameter == nullptr) {
+      if (site.offset + kWord > MF_MAX_BUFFER_SIZE) return std::nullopt;
+      return mf_operand{static_cast<uint16_t>(MF_FROM_BUFFER + site.buffer),
+                        static_cast<uint16_t>(site.offset)};
+    }
+    uint64_t start = 0;
+    for (const Piece& piece : site.parameter->pieces) {
+      if (piece.place == Place::kRegister && site.offset == start) {
+        return mf_operand{static_cast<uint16_t>(piece.where), 0};
+      }
+      // The first buffer is the stack.
+      if (piece.place == Place::kStack && site.offset - start < piece.size) {
+        return operand_at({nullptr, 0, piece.where + site.offset - start});
+      }
+      start += piece.size;
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Site> add(mf_buffer_plan copy, bool is_argument) {
+    if (plans_.size() == MF_MAX_BUFFERS) return std::nullopt;
+    const uint16_t named_size = copy.size;
+    if (for_replay_ && (copy.extent == MF_FIXED || copy.extent == MF_STRING)) {
+      copy.size = std::max(copy.size, is_argument ? kGuessedSize : kNestedGuessedSize);
+      copy.lead = kHeaderSize;
+    }
+    // What lies farther away may be shared with other threads, and say nothing about this call.
+    copy.at_exit |= for_replay_ && is_argument ? 1 : 0;
+    plans_.push_back({copy, named_size});
+    return Site{nullptr, static_cast<uint16_t>(plans_.size() - 1)};
+  }
+
+  void follow(const Site& pointer, TypeId target, bool is_argument) {
+    const auto operand = operand_at(pointer);
+    const Type& type = signature_.type(target);
+    const uint16_t size = type.kind == TypeKind::kOpaque ? 0 : capped(type.size);
+    if (!operand || (size == 0 && !(for_replay_ && is_argument))) return;
+    if (const auto site = add({*operand, {}, MF_FIXED, 0, size, 0}, is_argument))
+      pending_.emplace_back(*site, target);
+  }
+
+  void visit_pointer(const Site& site, const Type& type, bool is_argument) {
+    const TypeKind target = signature_.type(type.target).kind;
+    if (type.kind == TypeKind::kReference || target == TypeKind::kStruct ||
+        target == TypeKind::kSequence) {
+      follow(site, type.target, is_argument);
+    } else if (target != TypeKind::kChar) {
+      follow(site, Signature::kVoid, is_argument);  // printed as an address
+    } else if (const auto operand = operand_at(site)) {
+      add({*operand, {}, MF_STRING, 0, 0, 0}, is_argument);
+    }
+  }
+
+  void visit_sequence(const Site& site, const Type& type) {
+    const auto& [data_offset, count_offset, end_offset] = type.sequence;
+    const uint64_t element_size = signature_.type(type.target).size;
+    const auto data = operand_at(site + data_offset);
+    const auto length = operand_at(site + count_offset.value_or(end_offset.value_or(data_offset)));
+    if (!data || !length) return;
+    mf_buffer_plan copy{*data, *length, MF_FIXED, for_replay_, capped(element_size * type.count),
+                        0};
+    if (count_offset || end_offset) {
+      copy.extent = count_offset ? MF_COUNTED : MF_BOUNDED;
+      copy.size = capped(element_size);
+    }
+    if (const auto elements = add(copy, false)) {
+      for (uint64_t i = 0; i < kElementsFollowed; ++i)
+        pending_.emplace_back(*elements + i * element_size, type.target);
+    }
+  }
+
+  void visit(const Site& site, TypeId id, bool is_argument) {
+    const Type& type = signature_.type(id);
+    if (plans_.size() == MF_MAX_BUFFERS || site.offset >= MF_MAX_BUFFER_SIZE) return;
+    if (type.kind == TypeKind::kPointer || type.kind == TypeKind::kReference) {
+      visit_pointer(site, type, is_argument);
+    } else if (type.kind == TypeKind::kSequence) {
+      visit_sequence(site, type);
+    } else if (type.kind == TypeKind::kArray) {
+      for (uint64_t i = 0; i < std::min(type.count, kElementsFollowed); ++i) {
+        visit(site + i * signature_.type(type.target).size, type.target, false);
+      }
+    }
+    for (const Member& member : type.members)
+      visit(site + member.offset(), member.type, is_argument);
+  }
+
+  const Signature& signature_;
+  std::vector<BufferPlan>& plans_;
+  bool for_replay_;
+  std::deque<std::pair<Site, TypeId>> pending_;
+};
+
+uint64_t stack_arguments_end(const Signature& signature) {
+  uint64_t end = 0;
+  for (const Parameter& parameter : signature.parameters) {
+    for (const Piece& piece : parameter.pieces) {
+      if (piece.place == Place::kStack) end = std::max(end, piece.where + piece.size);
+    }
+  }
+  return end;
+}
+
+// Those that may hold a pointer which the types do not tell of.
+RegisterMask untyped_registers(const Function& function) {
+  RegisterMask mask = 0;
+  for (const Register reg : kArgumentRegisters) mask |= mask_of(reg);
+  mask &= ~function.unseen_registers;
+  if (!function.signature) return mask;
+  const Signature& signature = *function.signature;
+  const auto is_lost = [](const Parameter& each) { return each.pieces.empty(); };
+  if (!signature.is_variadic && std::ranges::none_of(signature.parameters, is_lost)) return 0;
+  return mask & ~argument_registers(signature);
+}
+
+void mark_value_bits(const Signature& signature, TypeId id, uint64_t bit, uint64_t width,
+                     ReturnRegisters& mask) {
+  const Type& type = signature.type(id);
+  if (type.kind == TypeKind::kStruct) {
+    for (const Member& member : type.members) {
+      mark_value_bits(signature, member.type, bit + member.bit_offset, member.bit_size, mask);
+    }
+    return;
+  }
+  const uint64_t end = std::min<uint64_t>(bit + (width != 0 ? width : type.size * 8), 128);
+  for (; bit < end; ++bit) mask.at(bit / 64) |= uint64_t{1} << bit % 64;
+}
+
+bool has_union(const Signature& signature, const Type& type) {
+  uint64_t end = 0;
+  for (const Member& member : type.members) {
+    const Type& inner = signature.type(member.type);
+    if (inner.kind == TypeKind::kStruct && inner.members.empty()) continue;
+    if (member.bit_offset < end || has_union(signature, inner)) return true;
+    end = member.bit_offset + std::max<uint64_t>(member.bit_size, 1);
+  }
+  return false;
+}
+
+}  // namespace
+
+RegisterMask argument_registers(const Signature& signature) {
+  RegisterMask mask = signature.result.is_indirect ? mask_of(kRdi) : 0;
+  for (const Parameter& parameter : signature.parameters) {
+    for (const Piece& piece : parameter.pieces) {
+      if (piece.place == Place::kRegister) mask |= mask_of(static_cast<Register>(piece.where));
+    }
+  }
+  return mask;
+}
+
+std::vector<BufferPlan> plan_buffers(const Function& function, CaptureMode capture) {
+  const bool for_replay = capture == CaptureMode::kLive || capture == CaptureMode::kHold;
+  if (capture == CaptureMode::kNone || (!for_replay && !function.signature)) return {};
+  const uint16_t named = function.signature ? capped(stack_arguments_end(*function.signature)) : 0;
+  const uint16_t size = for_replay ? std::max(named, kGuessedSize) : named;
+  std::vector<BufferPlan> plans = {{{{kRsp, 0}, {}, MF_FIXED, 0, size, 0}, named}};
+  for (const Register reg : kArgumentRegisters) {
+    if (for_replay && (untyped_registers(function) & mask_of(reg)) != 0) {
+      plans.push_back({{{reg, 0}, {}, MF_FIXED, 1, kGuessedSize, kHeaderSize}, 0});
+    }
+  }
+  if (function.signature) Planner(*function.signature, plans, for_replay).run();
+  return plans;
+}
+
+std::optional<ReturnRegisters> return_mask_of(const Signature& signature) {
+  const Parameter& result = signature.result;
+  if (result.is_indirect) return ReturnRegisters{~uint64_t{0}, 0};
+  if (result.type != Signature::kVoid && result.pieces.empty()) return std::nullopt;
+  // An empty std::optional leaves its value undefined, and which that is cannot be told.
+  if (has_union(signature, signature.type(result.type))) return std::nullopt;
+  ReturnRegisters in_value{};
+  mark_value_bits(signature, result.type, 0, 0, in_value);
+  ReturnRegisters mask{};
+  for (size_t word = 0; word < std::min(result.pieces.size(), in_value.size()); ++word) {
+    const Piece& piece = result.pieces[word];
+    if (piece.place == Place::kRegister) mask.at(piece.where == kRax ? 0 : 1) = in_value.at(word);
+  }
+  return mask;
+}
+
+}  // namespace microflow

@@ -1,0 +1,196 @@
+#include "collect/doctor.h"
+
+#include <linux/perf_event.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/host.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "collect/calibrator.h"
+#include "collect/privilege.h"
+#include "collect/return_hooks.h"
+#include "replay/runner_process.h"
+
+namespace microflow {
+namespace {
+
+using State = Finding::State;
+
+const std::string kCpus = "/sys/devices/system/cpu/";
+
+std::string setting(const std::string& path) {
+  return std::string(trim(try_read_text(path).value_or("")));
+}
+
+bool cpu_has(std::string_view flag) {
+  return std::ranges::count(split(this_host().cpu_features, ' '), flag) > 0;
+}
+
+Finding privilege() {
+  std::vector<std::string> missing;
+  const bool is_admin = has_capability(Capability::kSysAdmin);
+  if (!is_admin && !has_capability(Capability::kBpf)) missing.emplace_back("CAP_BPF");
+  if (!is_admin && !has_capability(Capability::kPerfmon)) missing.emplace_back("CAP_PERFMON");
+  const bool can_probe = missing.empty();
+  if (!has_capability(Capability::kSysPtrace)) missing.emplace_back("CAP_SYS_PTRACE");
+  if (missing.empty()) return {"privilege", State::kOk, "enough to record any process"};
+  return {"privilege", can_probe ? State::kLimited : State::kMissing,
+          fmt::format("missing {}, which only `record` needs", join(missing, ", ")),
+          "Run `record` with sudo, or grant those capabilities."};
+}
+
+Finding btf() {
+  if (::access("/sys/kernel/btf/vmlinux", R_OK) == 0)
+    return {"btf", State::kOk, "the kernel describes its types"};
+  return {"btf", State::kMissing, "there is no /sys/kernel/btf/vmlinux",
+          "Mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF."};
+}
+
+std::vector<Finding> probes() {
+  try {
+    const UprobeMethod method = detect_uprobe_method();
+    BpfCollector collector(method, 1, kPageSize);
+    const bool hooks = uretprobes_pass_seccomp();
+    const Calibrator calibrator(collector, {{ProbeKind::kPush, hooks}});
+    const auto cost = [&](const TrapCounts& traps) {
+      return format_duration(calibrator.cost_ns(traps));
+    };
+    return {
+        {"bpf", State::kOk,
+         fmt::format("uprobes fire; measured {} on an emulated instruction, {} on a stepped one",
+                     cost({1, 0, 0}), cost({0, 1, 0}))},
+        method == UprobeMethod::kMultiLink
+            ? Finding{"uprobe_multi", State::kOk,
+                      "probes come and go in a fraction of a millisecond"}
+            : Finding{"uprobe_multi", State::kLimited,
+                      "perf events are used, which are slow to remove, so a budget buys fewer "
+                      "windows",
+                      "Use Linux 6.10 or later."},
+        hooks ? Finding{"uretprobe", State::kOk,
+                        fmt::format("measured {}; used for plain leaf functions", cost({0, 0, 1}))}
+              : Finding{"uretprobe", State::kLimited,
+                        "not used, since it could trip a target's seccomp filter",
+                        "Use Linux 6.14 or later, and run the recorder outside seccomp."}};
+  } catch (const Error& error) {
+    const std::vector<std::string_view> lines = split(error.what(), '\n');
+    return {{"bpf", State::kMissing, std::string(lines.front()),
+             lines.size() > 1 ? std::string(lines.back())
+                              : "Use Linux 5.15 or later, built with CONFIG_UPROBE_EVENTS."}};
+  }
+}
+
+Finding hold() {
+  const std::string scope = setting("/proc/sys/kernel/yama/ptrace_scope");
+  if (scope == "3")
+    return {"hold", State::kMissing, "kernel.yama.ptrace_scope is 3", "Reboot with a lower value."};
+  if (!scope.empty() && scope != "0" && !has_capability(Capability::kSysPtrace)) {
+    return {"hold", State::kMissing, "kernel.yama.ptrace_scope is " + scope,
+            "Grant CAP_SYS_PTRACE."};
+  }
+  if (has_capability(Capability::kSysNice))
+    return {"hold", State::kOk, "ptrace is allowed, and so is real-time priority"};
+  return {"hold", State::kLimited,
+          "without real-time priority, windows and pauses can end late on a busy machine",
+          "Grant CAP_SYS_NICE."};
+}
+
+Finding sandbox() {
+  try {
+    const RunnerProcess runner;
+    return {"sandbox", State::kOk, "the runner starts under its seccomp filter"};
+  } catch (const Error& error) {
+    return {"sandbox", State::kMissing, error.what(),
+            "Allow seccomp filters, and executing from memfd (vm.memfd_noexec)."};
+  }
+}
+
+Finding pmu() {
+  perf_event_attr attributes{};
+  attributes.size = sizeof attributes;
+  attributes.type = PERF_TYPE_HARDWARE;
+  attributes.config = PERF_COUNT_HW_INSTRUCTIONS;
+  attributes.exclude_kernel = 1;
+  attributes.exclude_hv = 1;
+  const UniqueFd counter(static_cast<int>(
+      ::syscall(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC)));
+  if (!counter && (errno == EACCES || errno == EPERM)) {
+    return {"pmu", State::kMissing, "not permitted to open a hardware counter",
+            "Set kernel.perf_event_paranoid to 2 or less, or grant CAP_PERFMON."};
+  }
+  // Some hypervisors offer counters that stay at zero.
+  sleep_ns(kMicrosecond);
+  uint64_t count = 0;
+  if (counter && ::read(counter.get(), &count, sizeof count) > 0 && count > 0)
+    return {"pmu", State::kOk, "hardware counters count"};
+  return {
+      "pmu", State::kMissing,
+      counter ? "a hardware counter opens, but does not count" : "there are no hardware counters",
+      "Use bare metal, or turn on the virtual PMU of this machine's hypervisor."};
+}
+
+Finding intel_pt() {
+  if (::access("/sys/bus/event_source/devices/intel_pt", F_OK) == 0)
+    return {"intel_pt", State::kOk, "the kernel offers it"};
+  return {"intel_pt", State::kMissing,
+          cpu_has("intel_pt") ? "the CPU has it, but the kernel does not offer it"
+                              : "this CPU does not offer it",
+          "Use an Intel CPU from Broadwell on, on bare metal or with PT passed through."};
+}
+
+Finding tsc() {
+  const std::string source =
+      setting("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+  if (!cpu_has("constant_tsc") || !cpu_has("nonstop_tsc")) {
+    return {"tsc", State::kLimited,
+            "it is not known to tick at a constant rate, which `replay` relies on",
+            "Replay on another machine, or have the hypervisor offer an invariant TSC."};
+  }
+  if (source == "tsc" || source == "kvm-clock" || source.starts_with("hyperv")) {
+    return {"tsc", State::kOk, "invariant; the clock source is " + source};
+  }
+  return {"tsc", State::kLimited,
+          fmt::format("the clock source is '{}', which makes probes slow and coarse", source),
+          "Boot with clocksource=tsc."};
+}
+
+Finding governor() {
+  const std::string name =
+      setting(fmt::format("{}cpu{}/cpufreq/scaling_governor", kCpus, *allowed_cpus().rbegin()));
+  if (name == "performance") return {"governor", State::kOk, name};
+  if (name.empty()) {
+    return {"governor", State::kLimited, "this machine has no say in its CPUs' frequency",
+            "For steadier replays, use bare metal with the performance governor."};
+  }
+  return {"governor", State::kLimited,
+          fmt::format("'{}' changes the frequency during a replay", name),
+          "Run: cpupower frequency-set --governor performance"};
+}
+
+Finding isolation() {
+  const std::string isolated = setting(kCpus + "isolated");
+  const std::string siblings =
+      setting(kCpus + "smt/active") == "1" ? "; each core has sibling threads" : "";
+  if (!isolated.empty())
+    return {"isolation", State::kOk,
+            fmt::format("CPUs {} are isolated: give one to `replay -C`{}", isolated, siblings)};
+  return {"isolation", State::kLimited,
+          "no CPU is isolated, so other work can disturb a replay" + siblings,
+          "Boot with isolcpus=N nohz_full=N, and use `replay -C N`."};
+}
+
+}  // namespace
+
+std::vector<Finding> examine_machine() {
+  std::vector<Finding> findings = {privilege(), btf()};
+  std::ranges::move(probes(), std::back_inserter(findings));
+  findings.insert(findings.end(),
+                  {hold(), sandbox(), pmu(), intel_pt(), tsc(), governor(), isolation()});
+  return findings;
+}
+
+}  // namespace microflow

@@ -1,0 +1,66 @@
+#include "collect/sample_trim.h"
+
+#include <algorithm>
+
+namespace microflow {
+namespace {
+
+AddressRange named_range(const Buffer& buffer, Address pointer, const BufferPlan& plan) {
+  if (!buffer.range().contains(pointer)) return {};
+  if (plan.copy.extent == MF_FIXED) return {pointer, pointer + plan.named_size};
+  if (plan.copy.extent != MF_STRING) return buffer.range();
+  const size_t end = as_text(buffer.at_entry).find('\0', pointer - buffer.address);
+  return {pointer, end == std::string::npos ? buffer.range().end : buffer.address + end + 1};
+}
+
+AddressRange touched_range(const Buffer& buffer, const std::vector<Page>& pages) {
+  const auto is_touched = [&](Address address) {
+    return std::ranges::binary_search(pages, address.page(), {}, &Page::address);
+  };
+  // A buffer is at most a page long, so only its two ends can be on different pages.
+  AddressRange kept = buffer.range();
+  if (!is_touched(kept.start)) kept.start = kept.start.page() + kPageSize;
+  if (!is_touched(kept.end - 1)) kept.end = (kept.end - 1).page();
+  return kept;
+}
+
+void cut(Bytes& bytes, Address address, AddressRange kept) {
+  kept = kept.intersect({address, address + bytes.size()});
+  const auto first =
+      bytes.begin() + (kept.empty() ? 0 : static_cast<int64_t>(kept.start - address));
+  bytes = Bytes(first, first + static_cast<int64_t>(kept.size()));
+}
+
+}  // namespace
+
+void trim_buffers(Sample& sample, const FunctionPlan& plan) {
+  for (Buffer& buffer : sample.call.buffers) {
+    const AddressRange named =
+        named_range(buffer, sample.wishes.at(buffer.slot).pointer, plan.buffers.at(buffer.slot));
+    AddressRange kept = touched_range(buffer, sample.call.pages);
+    if (kept.empty()) {
+      kept = named;
+    } else if (!named.empty()) {
+      kept = {std::min(kept.start, named.start), std::max(kept.end, named.end)};
+    }
+    cut(buffer.at_entry, buffer.address, kept);
+    if (buffer.at_exit) cut(*buffer.at_exit, buffer.address, kept);
+    buffer.address = kept.start;
+  }
+  std::erase_if(sample.call.buffers, [](const Buffer& buffer) { return buffer.at_entry.empty(); });
+}
+
+void clear_other_registers(Call& call, const Function& function) {
+  RegisterMask kept = mask_of(kRsp);
+  for (const Register reg : kArgumentRegisters) kept |= function.signature ? 0 : mask_of(reg);
+  if (function.signature) kept |= argument_registers(*function.signature);
+  for (uint8_t reg = 0; reg < kRegisterCount; ++reg) {
+    if ((kept & mask_of(static_cast<Register>(reg))) == 0) call.registers.general.at(reg) = 0;
+  }
+  const uint64_t all = ~uint64_t{0};
+  const ReturnRegisters mask =
+      function.return_mask.value_or(ReturnRegisters{all, function.signature ? all : 0});
+  for (size_t index = 0; index < mask.size(); ++index) call.returned.at(index) &= mask.at(index);
+}
+
+}  // namespace microflow

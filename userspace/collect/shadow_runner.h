@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "collect/live_memory.h"
+#include "collect/sample_reader.h"
+#include "replay/sandbox.h"
+
+namespace microflow {
+
+struct SpaceIdentity {
+  uint64_t number = 0;
+  pid_t pid = 0;
+  std::string executable;
+};
+
+// Shadow runs for one process, through all the programs it runs.
+class ShadowRunner {
+ public:
+  explicit ShadowRunner(std::shared_ptr<const Process> process);
+
+  const Process& process() const { return *process_; }
+  const SpaceIdentity& space() const { return space_; }
+
+  // Fills in what BPF could not read because the target had not touched it yet, if it is constant.
+  void fetch_constants(Sample& sample);
+
+  // Does ahead of a hold whatever need not be done during it.
+  void prepare(Address entry);
+  // For a call whose thread is held at its entry.
+  void fetch_pages(Call& call);
+
+  // Gives the call its verdict and its pages.
+  void run(const Function& function, Call& call);
+  std::vector<UsedMapping> take_used_mappings() { return memory_->take_used_mappings(); }
+
+  // Frees its process. The next run starts another.
+  void rest() { sandbox_ = std::make_unique<Sandbox>(); }
+
+ private:
+  void start_new_space();
+  bool begin_call();
+
+  std::shared_ptr<const Process> process_;
+  SpaceIdentity space_;
+  int64_t program_began_ns_ = 0;
+  std::unique_ptr<LiveMemory> memory_;
+  std::unique_ptr<Sandbox> sandbox_;
+};
+
+inline constexpr const char* kProgramEnded = "the program ended before its memory was read";
+
+}  // namespace microflow

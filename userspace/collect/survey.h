@@ -1,0 +1,15 @@
+// Neither of these attaches to, stops or starts any process but our own.
+#pragma once
+
+#include "collect/record.h"
+#include "recording/survey.h"
+
+namespace microflow {
+
+// What `record` would probe.
+Survey dry_run(const RecordOptions& options, Progress& progress);
+
+// The functions whose names hold `pattern`, or match it if it is a glob.
+Survey list_functions(const TargetOptions& target, const std::string& pattern);
+
+}  // namespace microflow

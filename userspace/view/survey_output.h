@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "recording/survey.h"
+
+namespace microflow {
+
+std::string list_text(const Survey& survey);
+std::string dry_run_text(const Survey& survey);
+std::string survey_json(const Survey& survey);
+
+std::string findings_text(const std::vector<Finding>& findings);
+std::string findings_json(const std::vector<Finding>& findings);
+
+}  // namespace microflow
