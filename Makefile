@@ -41,7 +41,7 @@ GENERATED_HEADERS := $(GENERATED)/collector.skel.h $(GENERATED)/system_call_name
 MAN_PAGES := $(patsubst Documentation/%.adoc,$(BUILD)/man/%.1,$(wildcard Documentation/*.adoc))
 
 .DELETE_ON_ERROR:
-.PHONY: all install test unit-test end-to-end-test lint format bench demo clean
+.PHONY: all install dist test unit-test end-to-end-test lint format bench demo clean
 
 all: $(PROGRAM) $(MAN_PAGES)
 
@@ -99,6 +99,17 @@ install: all
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man1' $(MAN_PAGES)
 	install -D -m 644 scripts/completion.bash \
 		'$(DESTDIR)$(PREFIX)/share/bash-completion/completions/perf-microflow'
+
+# For production hosts. An old-style RPATH also covers the libraries' own dependencies.
+VERSION := $(shell sed -n 's/.*kVersion = "\(.*\)".*/\1/p' userspace/base/version.h)
+DIST := $(BUILD)/perf-microflow-$(VERSION)-x86_64
+
+dist: all
+	rm -rf $(DIST)
+	$(Q)$(MAKE) --no-print-directory install DESTDIR= PREFIX=$(DIST)
+	$(Q)$(CXX) $(LDFLAGS) -s -pthread $(PROGRAM_OBJECTS) $(LIBS) -o $(DIST)/bin/perf-microflow \
+		-Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib'
+	scripts/make-dist $(DIST)
 
 # ---- The demo, tests and benchmarks ----
 

@@ -100,6 +100,14 @@ record_work() {
   stop_target
 }
 
+# code_is_intact PID PROGRAM: the first page of its code has no breakpoints.
+code_is_intact() {
+  local range offset
+  read -r range _ offset _ < <(grep "r-xp.*/$2" "/proc/$1/maps")
+  dd if="/proc/$1/mem" bs=4096 skip=$((0x${range%-*} / 4096)) count=1 status=none |
+    cmp -s -n 4096 - "$2" 0 "0x$offset"
+}
+
 # check FILE FILTER: the jq filter must be true of the JSON in FILE.
 check() {
   jq -e "$2" "$1" >/dev/null || fail "not true: $2"$'\n'"$(jq -c . "$1" | cut -c 1-3000)"

@@ -10,32 +10,28 @@ rounds() { grep -c round target.out; }
 has_more_rounds_than() { (($(rounds) > $1)); }
 check_target_runs() {
   wait_until has_more_rounds_than "$(rounds)"
+  wait_until grep -q '^TracerPid:.0' "/proc/$target/status"
   if grep -q '^State:.*[tT]' "/proc/$target"/task/*/status; then fail 'a thread is stopped'; fi
 }
 has_calls() { microflow report --json | jq -e '.functions[0].completed > 0' >/dev/null; }
 has_finished() { microflow report --json | jq -e '.functions[0].finished' >/dev/null; }
 has_state() { grep -q "^State:.$2" "/proc/$1/status"; }
-code_is_intact() {
-  local range offset
-  read -r range _ offset _ < <(grep 'r-xp.*endings' "/proc/$target/maps")
-  dd if="/proc/$target/mem" bs=4096 skip=$((0x${range%-*} / 4096)) count=1 status=none |
-    cmp -s -n 4096 - endings 0 "0x$offset"
-}
 
 start_target ./endings spin
 begin_work
 # Job control gives each job its own process group, where SIGINT and SIGTSTP work.
 set -m
 
-for capture in none live; do
+for capture in none args live hold; do
   for signal in INT TERM HUP KILL TSTP; do
     echo "sending SIG$signal with --capture $capture"
-    start_recorder -p "$target" -e step --capture $capture
+    start_recorder -p "$target" -e step --capture $capture --budget 50% --max-pause 1s
     wait_until has_calls
     kill -$signal "$recorder"
     if [[ $signal == TSTP ]]; then
       wait_until has_state "$recorder" T
       check_target_runs
+      code_is_intact "$target" endings
       kill -CONT "$recorder"
       wait_until has_state "$recorder" '[RS]'
       kill -TERM "$recorder"
@@ -43,14 +39,16 @@ for capture in none live; do
     if [[ $signal == KILL ]]; then
       wait "$recorder" || true
       check_report '.completed > 0 and (.finished | not)'
-      if [[ $capture != none ]]; then check_replay '.verified == .captured' -r 1; fi
+      if [[ $capture == live || $capture == hold ]]; then
+        check_replay '.verified == .captured' -r 1
+      fi
     else
       wait_until has_finished
       wait_until grep -q Wrote recorder.err
       check_report '.completed > 0 and .entries == .completed + .unpaired + .in_flight'
     fi
     check_target_runs
-    wait_until code_is_intact
+    wait_until code_is_intact "$target" endings
   done
 done
 
@@ -58,7 +56,7 @@ done
 perf microflow record -p "$target" -e step --budget off 2>recorder.err &
 perf_pid=$!
 wait_for_text "$perf_pid" recorder.err attached
-if code_is_intact; then fail 'the check for breakpoints sees none while probes are attached'; fi
+if code_is_intact "$target" endings; then fail 'the check for breakpoints cannot see them'; fi
 kill -TERM "$perf_pid"
 wait_until grep -q Wrote recorder.err
 check_report '.finished'

@@ -43,7 +43,7 @@ void ElfFile::read_headers(Contents contents) {
   if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != EM_X86_64) {
     fail("{} is not an x86-64 program, and no other kind is supported", path_);
   }
-  if (header.e_type != ET_EXEC && header.e_type != ET_DYN) {
+  if (contents == Contents::kProgram && header.e_type != ET_EXEC && header.e_type != ET_DYN) {
     fail("{} is neither an executable nor a shared library", path_);
   }
   size_t size = 0;

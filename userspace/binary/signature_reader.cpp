@@ -92,11 +92,8 @@ bool is_changed_copy(const FunctionSymbol& symbol) {
       [&](const char* kind) { return clone.find(kind) != std::string::npos; });
 }
 
-// clang changes a function's arguments without renaming it, if it sees all the callers.
-bool may_have_been_changed(const Die& function, const FunctionSymbol& symbol) {
-  const bool is_optimised =
-      function.flag(DW_AT_call_all_calls) || function.flag(DW_AT_GNU_all_call_sites);
-  return symbol.is_local && is_optimised &&
+bool is_optimised_by_clang(const Die& function) {
+  return (function.flag(DW_AT_call_all_calls) || function.flag(DW_AT_GNU_all_call_sites)) &&
          function.unit().text(DW_AT_producer).find("clang") != std::string_view::npos;
 }
 
@@ -111,7 +108,9 @@ bool follow_dwarf(Signature& signature, const std::vector<Die>& dies, const Die&
   const bool has_left_abi =
       !is_c_or_cpp(function) || is_changed_copy(symbol) ||
       function.number(DW_AT_calling_convention).value_or(DW_CC_normal) != DW_CC_normal;
-  const bool is_doubtful = has_left_abi || may_have_been_changed(function, symbol);
+  // clang changes a function's arguments without renaming it, if it sees all the callers.
+  const bool is_clang = is_optimised_by_clang(function);
+  const bool is_doubtful = has_left_abi || (is_clang && symbol.is_local);
   bool abi_holds = !has_left_abi;
   bool knows_any = dies.empty();
   for (size_t index = 0; index < dies.size(); ++index) {
@@ -125,6 +124,12 @@ bool follow_dwarf(Signature& signature, const std::vector<Die>& dies, const Die&
     if (!abi_holds || parameter.pieces.empty()) {
       parameter.pieces = location ? location->pieces : std::vector<Piece>();
       parameter.is_indirect = location && location->is_indirect;
+    }
+    // Callers that can see that it is unused leave anything in its register.
+    if (is_clang && !location && !dies[index].has_own(DW_AT_location) &&
+        parameter.pieces.size() == 1 && parameter.pieces[0].place == Place::kRegister &&
+        !parameter.is_indirect && signature.type(parameter.type).kind != TypeKind::kStruct) {
+      parameter.pieces.clear();
     }
     knows_any |= !parameter.pieces.empty();
   }

@@ -21,6 +21,8 @@ constexpr int64_t kSweepPeriodNs = 5 * kMillisecond;
 // For hits that come while a link is being closed, after BPF has stopped counting them.
 constexpr int64_t kLateHitsNs = 75 * kMicrosecond;
 constexpr size_t kMaxRoundsClosing = 3;
+// The first hits find the kernel's own code cold, which would show as a tail.
+constexpr int64_t kWarmUpNs = 50 * kMicrosecond;
 
 }  // namespace
 
@@ -53,19 +55,22 @@ Governor::~Governor() {
 int64_t Governor::start() {
   eventfd_t ignored = 0;
   ::eventfd_read(stop_event_.get(), &ignored);
-  const int64_t began_ns = cycle_began_ns_ = monotonic_ns();
+  cycle_began_ns_ = monotonic_ns();
   window_ = planner_.next();
   // The window must end on time, so it is opened by the thread that will close it.
-  std::promise<void> opened;
-  std::future<void> is_open = opened.get_future();
-  worker_.emplace([this, &opened](const std::stop_token&) {
+  const auto opened = std::make_shared<std::promise<int64_t>>();
+  std::future<int64_t> began_ns = opened->get_future();
+  worker_.emplace([this, opened](const std::stop_token&) {
     thread_id_ = ::gettid();
     try_run_at_real_time_priority();
     try {
-      if (window_.gap_ns == 0) open_window();
-      opened.set_value();
+      if (window_.gap_ns == 0) {
+        open_window();
+        attached_ns_ = cycle_began_ns_ = admitted_ns_.value();
+      }
+      opened->set_value(cycle_began_ns_);
     } catch (...) {
-      opened.set_exception(std::current_exception());
+      opened->set_exception(std::current_exception());
       return;
     }
     try {
@@ -75,8 +80,7 @@ int64_t Governor::start() {
       throw;
     }
   });
-  is_open.get();
-  return began_ns;
+  return began_ns.get();
 }
 
 Stretch Governor::stop() {
@@ -135,15 +139,15 @@ void Governor::serve() {
     window_ = planner_.next();
     if (attached_ns_) open_window();
   }
-  close_window();
-  const int64_t ended_ns = monotonic_ns();
-  if (attached_ns_) drain(ended_ns + kLastDrainNs, true);
   // The last drain stands for no calls, so it must not add to their weight.
-  const int64_t drained_ns = monotonic_ns() - ended_ns;
-  cycle_began_ns_ += drained_ns;
-  if (attached_ns_) *attached_ns_ += drained_ns;
-  detach();
+  wants_stretch_ = false;
   finish_cycle();
+  shared(collector_.control().admitting) = 0;
+  admitted_ns_.reset();
+  if (attached_ns_) drain(monotonic_ns() + kLastDrainNs, true);
+  detach();
+  begin_period(0);
+  unreported_.cost_ns += std::exchange(cycle_, {}).cost_ns;
 }
 
 void Governor::attach() {
@@ -152,6 +156,7 @@ void Governor::attach() {
   probes_.attach();
   // Changing a process's code locks its memory map and interrupts its CPUs.
   cycle_.cost_ns += monotonic_ns() - *attached_ns_;
+  sleep_ns(kWarmUpNs);
 }
 
 // Closing takes up to 100 ms, nearly all of it after the last hit, so each link gets a thread.

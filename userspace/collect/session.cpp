@@ -162,7 +162,10 @@ void Session::watch_processes() {
       probes_.add_function(index, plans_[index]);
     }
   };
-  began_ns_ == 0 ? unhook() : without_probes(unhook);
+  if (began_ns_ == 0) return unhook();
+  without_probes(unhook);
+  progress_.note(
+      "the target now has a signal handler, so uretprobes have given way to slower probes");
 }
 
 void Session::store_captured_calls() {
