@@ -206,6 +206,13 @@ static __always_inline __u64 maybe_sample(const struct hit* hit, const struct mf
   return id;
 }
 
+/* For the last event of a sample. A wake-up can cost the target as much as its probes. */
+static __always_inline __u64 wake_up_once(void) {
+  if (control.reader_is_awake) return BPF_RB_NO_WAKEUP;
+  control.reader_is_awake = 1;
+  return BPF_RB_FORCE_WAKEUP;
+}
+
 /* Returns whether the whole sample reached the ring buffer. */
 __noinline int emit_exit(struct mf_exit_event* event) {
   if (!event) return 0;
@@ -222,7 +229,7 @@ __noinline int emit_exit(struct mf_exit_event* event) {
   }
   event->threshold = sample->threshold;
   event->key = sample->key;
-  return bpf_ringbuf_output(&events, event, sizeof *event, BPF_RB_FORCE_WAKEUP) == 0;
+  return bpf_ringbuf_output(&events, event, sizeof *event, wake_up_once()) == 0;
 }
 
 __noinline int drop_sample(__u32 function, __u64 id) {

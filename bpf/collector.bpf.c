@@ -214,11 +214,21 @@ __noinline int start_clock(const struct hit* hit, const struct mf_action* action
   return 0;
 }
 
+__noinline int stop_at_exit(void) {
+  const int stop_signal = 19;
+  if (control.last_sample != 0 && visible_process_id(current_task()) == control.exit_pid) {
+    control.exit_pid = 0;
+    bpf_send_signal(stop_signal);
+  }
+  return 0;
+}
+
 static __always_inline int act(const struct hit* hit, const struct mf_action* action,
                                __u64 cost_after) {
   if (action->role == MF_ENTER) return enter(hit, action);
   if (action->role == MF_START) return start_clock(hit, action, cost_after);
   if (action->role == MF_LOOP) return loop(hit, action);
+  if (action->role == MF_EXITING) return stop_at_exit();
   return leave(hit, action);
 }
 

@@ -26,6 +26,7 @@ enum mf_role {
   MF_LOOP,     /* a jump to the first instruction */
   MF_RETURN,   /* a `ret` */
   MF_HOOKED,   /* a uretprobe: the call is over */
+  MF_EXITING,  /* the process is about to end */
 };
 
 #define MF_ALWAYS 16 /* in place of a jcc's condition */
@@ -188,6 +189,8 @@ struct mf_control {
   /* A thread or CPU that pays more in one period zeroes this and raises an alarm. */
   __u64 cost_limit_ns;
   __u64 last_sample;
+  __u32 reader_is_awake; /* so it needs no interrupt */
+  __u32 exit_pid;        /* stop this process when it is about to exit, and then clear this */
   struct mf_hold hold;
 
   /* Learned from the recorder's own stubs. */

@@ -110,7 +110,7 @@ code_is_intact() {
 
 # check FILE FILTER: the jq filter must be true of the JSON in FILE.
 check() {
-  jq -e "$2" "$1" >/dev/null || fail "not true: $2"$'\n'"$(jq -c . "$1" | cut -c 1-3000)"
+  jq -e "$2" "$1" >/dev/null || fail "not true: $2"$'\n'"$(jq -c . "$1" | cut -c 1-5000)"
 }
 
 # These three check the one function, or the list of calls, of microflow.data.

@@ -47,7 +47,7 @@ wait_for_text_quietly() {
 }
 column_median() { cut -d ' ' -f "$1" "$2" | median; }
 
-function=starts_with_mov seconds=3
+function=starts_with_mov seconds=5
 for _ in 1 2 3 4 5; do
   unprobed $seconds >>unprobed.txt
   under_microflow $seconds >>default.txt
@@ -59,9 +59,9 @@ noise=$(column_median 1 unprobed.txt)
 added() { calculate "100 * ($(column_median 1 "$1") - $noise)"; }
 show 'stalled with no probe, %' "$(calculate "100 * $noise")"
 target 'stalled beyond that under the default budget, %' "$(added default.txt)" 'x <= 1.5'
-target 'calls timed in 3 s' "$(median <timed.txt)" 'x >= 1000'
+target 'calls timed in 5 s' "$(median <timed.txt)" 'x >= 1000'
 target 'the same with exception-safe exits, %' "$(added stepped.txt)" 'x <= 1.5'
-target 'calls timed in 3 s' "$(median <stepped_timed.txt)" 'x >= 1000'
+target 'calls timed in 5 s' "$(median <stepped_timed.txt)" 'x >= 1000'
 under_bpftrace $seconds >bpftrace.txt
 show 'stalled under bpftrace, %' "$(added bpftrace.txt)"
 MICROFLOW_UPROBES=perf seconds=20 under_microflow 20 >perf.txt

@@ -31,7 +31,7 @@ for COMPILER in gcc clang; do
 
     record_work './arguments 300 200' --capture hold --max-pause 1s -e floats mixed
     [[ $(recorded | jq -r .function | sort -u | xargs) == 'floats mixed' ]]
-    [[ -z $(comm -13 <(logged .) <(recorded)) ]]
+    diff /dev/null <(comm -13 <(logged .) <(recorded))
     check calls.json '.calls | all(.status == "verified" and .origin == "held")'
   done
 done

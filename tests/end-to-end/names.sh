@@ -19,7 +19,7 @@ check report.json '[.functions[].name] == ["shop::run(long)",
 
 # A launched command is probed from its first call, in its libraries too.
 microflow record --budget off -e from_library -- ./names
-check_report '.completed == 50 and (.object | endswith("libshop.so"))'
+check_report '.completed == 50 and .verified == 50 and (.object | endswith("libshop.so"))'
 # With -x, so is a program that the command goes on to run.
 microflow record --budget off -e from_library -x libshop.so -- env ./names
 check_report '.completed == 50'

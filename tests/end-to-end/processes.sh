@@ -68,7 +68,8 @@ for uprobes in multi perf; do
   start_recorder -a -e serve -x ./family --budget off
   ./family </dev/null
   record_to_end
-  check_report '.completed == 300 and .verified > 0'
+  check_report '.completed == 300'
+  check_calls 'any(.status == "verified")'
   stop_target
 done
 unset MICROFLOW_UPROBES

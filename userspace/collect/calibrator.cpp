@@ -160,7 +160,8 @@ void Calibrator::serve(const std::stop_token& stop) {
   }
 }
 
-void Calibrator::request(const CpuSet& cpus) {
+void Calibrator::request(const CpuSet& cpus, bool is_budget_tight) {
+  const int64_t period_ns = is_budget_tight ? 4 * kBurstPeriodNs : kBurstPeriodNs;
   if (worker_) worker_->rethrow_failure();
   const int64_t now = monotonic_ns();
   const std::scoped_lock lock(mutex_);
@@ -168,7 +169,7 @@ void Calibrator::request(const CpuSet& cpus) {
     try_set_affinity(thread_id_, allowed_cpus());
   for (const int cpu : cpus) {
     CpuState& state = cpus_[cpu];
-    if (now - state.requested_ns < kBurstPeriodNs || !wanted_.insert(cpu).second) continue;
+    if (now - state.requested_ns < period_ns || !wanted_.insert(cpu).second) continue;
     state.requested_ns = now;
     changed_.notify_all();
   }

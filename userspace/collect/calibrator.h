@@ -25,7 +25,7 @@ class Calibrator {
   Calibrator(BpfCollector& collector, std::set<FloorKind> kinds);
 
   // Asks for a burst on each of `cpus` that has not had one lately, and returns at once.
-  void request(const CpuSet& cpus);
+  void request(const CpuSet& cpus, bool is_budget_tight = false);
   // Waits a short while for the bursts asked for so far.
   void wait();
 

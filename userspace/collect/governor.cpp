@@ -155,7 +155,7 @@ void Governor::attach() {
   attached_ns_ = monotonic_ns();
   probes_.attach();
   // Changing a process's code locks its memory map and interrupts its CPUs.
-  cycle_.cost_ns += monotonic_ns() - *attached_ns_;
+  cycle_.cost_ns += std::max<int64_t>(monotonic_ns() - *attached_ns_ - period_cost_ns(), 0);
   sleep_ns(kWarmUpNs);
 }
 

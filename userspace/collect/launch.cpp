@@ -1,6 +1,7 @@
 #include "collect/launch.h"
 
 #include <elf.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
 #include <sys/wait.h>
@@ -38,6 +39,8 @@ uint64_t entry_point(pid_t pid) {
 
 [[noreturn]] void become_command(char* const* arguments, int report_fd) {
   ChildFailure failure;
+  // In case we die while it is stopped at its exit.
+  ::prctl(PR_SET_PDEATHSIG, SIGCONT);
   failure.in_ptrace = ::ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) != 0 ? 1 : 0;
   if (failure.in_ptrace == 0) ::execvp(arguments[0], arguments);
   failure.error = errno;

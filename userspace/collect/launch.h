@@ -9,7 +9,7 @@
 namespace microflow {
 
 // A command that is held at its entry point, with its libraries loaded, until the probes are in.
-// If it is never released, it is killed. Once released, it is never signalled.
+// If it is never released, it is killed.
 class LaunchedCommand {
  public:
   explicit LaunchedCommand(const std::vector<std::string>& command);

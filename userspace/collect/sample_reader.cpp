@@ -18,6 +18,13 @@ SampleReader::SampleReader(const BpfCollector& collector)
         return finished_.size() < kMaxAtOnce;
       }) {}
 
+void SampleReader::read(int timeout_ms) {
+  const auto is_awake = shared(collector_.control().reader_is_awake);
+  if (timeout_ms > 0) is_awake = 0;
+  ring_.read(timeout_ms);
+  is_awake = 1;
+}
+
 Sample* SampleReader::find(uint64_t id) {
   if (const auto found = in_flight_.find(id); found != in_flight_.end()) return &found->second;
   const auto found = std::ranges::find(finished_, id, &Sample::id);

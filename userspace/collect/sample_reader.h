@@ -34,7 +34,7 @@ class SampleReader {
   explicit SampleReader(const BpfCollector& collector);
 
   // Waits up to `timeout_ms` for a first event, then reads all there are.
-  void read(int timeout_ms) { ring_.read(timeout_ms); }
+  void read(int timeout_ms);
 
   // One that has not been taken yet, whether or not its call has returned; or null.
   Sample* find(uint64_t id);

@@ -88,6 +88,9 @@ void Session::add_processes() {
 
 void Session::start(const std::function<void()>& on_live) {
   if (target_) add_processes();
+  if (!options_.target.command.empty() && options_.capture != CaptureMode::kNone) {
+    exit_stop_.emplace(collector_, *target_, objects_.mapped_in(*target_));
+  }
   store_.steer(collector_);
   watch_processes();
   began_ns_ = interval_began_ns_ = governor_.start();
@@ -129,7 +132,8 @@ Session::Ending Session::run(StopSignals& signals) {
     if (left_ns <= 0) return Ending::kTime;
     const auto event = signals.wait(std::min(kTickNs, left_ns), target_ ? target_->exit_fd() : -1);
     if (event == StopSignals::Event::kStop) return Ending::kSignal;
-    if (event == StopSignals::Event::kOtherFd) return Ending::kTargetExited;
+    if (event == StopSignals::Event::kOtherFd || (exit_stop_ && exit_stop_->is_reached()))
+      return Ending::kTargetExited;
     // Stopped in a window, we would leave the target paying for every call.
     if (event == StopSignals::Event::kSuspend) without_probes(StopSignals::suspend);
     tick();
@@ -174,7 +178,7 @@ void Session::store_captured_calls() {
 
 void Session::tick() {
   const CpuSet active = histograms_.take_active_cpus();
-  calibrator_.request(active);
+  calibrator_.request(active, usage_.probed_ns < usage_.duration_ns / 4);
   const size_t known = busy_cpus_.size();
   busy_cpus_.insert(active.begin(), active.end());
   if (busy_cpus_.size() > known) keep_out_of_the_way();
@@ -264,6 +268,7 @@ uint64_t Session::finish() {
   }
   const std::jthread uncalibrating(
       [links = calibrator_.release_links()]() mutable { links.clear(); });
+  const std::jthread releasing([this] { exit_stop_.reset(); });
   return writer_.finish(run_);
 }
 

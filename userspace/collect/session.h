@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "collect/call_store.h"
+#include "collect/exit_stop.h"
 #include "collect/governor.h"
 #include "collect/histogram_reader.h"
 #include "collect/record.h"
@@ -58,6 +59,7 @@ class Session {
   Calibrator calibrator_;
   HistogramReader histograms_;
   ProbeSet probes_;
+  std::optional<ExitStop> exit_stop_;
   std::atomic<int64_t> held_ns_ = 0;
   Capture capture_;
   // Last, so that on any failure the target is freed first.

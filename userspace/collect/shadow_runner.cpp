@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <atomic>
 
 #include "base/clock.h"
@@ -26,6 +27,25 @@ class SharedCpu {
   ScopedPin pin_{cpu_};
 };
 
+// The pages copied during a hold. Any others are as they are now.
+class HeldMemory : public MemorySource {
+ public:
+  HeldMemory(MemorySource& live, std::vector<Page> pages) : live_(live), pages_(std::move(pages)) {
+    std::ranges::sort(pages_, {}, &Page::address);
+  }
+
+  std::optional<CodeImage> code_at(Address address) override { return live_.code_at(address); }
+  std::optional<Page> page_at(Address page) override {
+    const auto held = std::ranges::lower_bound(pages_, page, {}, &Page::address);
+    return held != pages_.end() && held->address == page ? *held : live_.page_at(page);
+  }
+  Verdict explain_missing(Address address) override { return live_.explain_missing(address); }
+
+ private:
+  MemorySource& live_;
+  std::vector<Page> pages_;
+};
+
 }  // namespace
 
 ShadowRunner::ShadowRunner(std::shared_ptr<const Process> process) : process_(std::move(process)) {
@@ -36,6 +56,11 @@ void ShadowRunner::start_new_space() {
   space_ = {next_space_number(), process_->pid(), process_->executable()};
   memory_ = std::make_unique<LiveMemory>(process_);
   rest();
+}
+
+void ShadowRunner::rest() {
+  sandbox_ = std::make_unique<Sandbox>();
+  finder_ = std::make_unique<PageFinder>();
 }
 
 bool ShadowRunner::begin_call() {
@@ -59,15 +84,16 @@ void ShadowRunner::fetch_constants(Sample& sample) {
 
 void ShadowRunner::prepare(Address entry) {
   if (!begin_call()) return;
-  RunnerProcess& runner = sandbox_->runner();
-  const auto code = memory_->code_at(entry);
-  if (code && sandbox_->load_code_at(*code, entry)) runner.flush();
+  std::set<Address> code = sandbox_->code_used();
+  code.insert(entry);
+  finder_->prepare(*memory_, code);
 }
 
-void ShadowRunner::fetch_pages(Call& call) {
-  const SharedCpu cpu(*sandbox_);
+void ShadowRunner::fetch_pages(Call& call, int64_t limit_ns) {
   memory_->allow_new_mappings();
-  call.pages = find_pages(*sandbox_, *memory_, call);
+  if (!finder_->sandbox().is_running()) return;
+  const SharedCpu cpu(finder_->sandbox());
+  call.pages = finder_->find(*memory_, call, limit_ns);
 }
 
 void ShadowRunner::run(const Function& function, Call& call) {
@@ -77,10 +103,12 @@ void ShadowRunner::run(const Function& function, Call& call) {
     return;
   }
   const SharedCpu cpu(*sandbox_);
-  const CheckedCall checked = check_call(*sandbox_, *memory_, function, call);
+  HeldMemory memory(*memory_, std::exchange(call.pages, {}));
+  const CheckedCall checked = check_call(*sandbox_, memory, function, call);
   call.verdict = checked.verdict;
-  call.pages.clear();
+
   for (const NeededPage& page : checked.pages) call.pages.push_back(page.fetched);
+  if (call.origin == Origin::kHeld) finder_->learn(call.pages);
 }
 
 }  // namespace microflow

@@ -6,7 +6,7 @@
 
 #include "collect/live_memory.h"
 #include "collect/sample_reader.h"
-#include "replay/sandbox.h"
+#include "replay/page_finder.h"
 
 namespace microflow {
 
@@ -30,14 +30,14 @@ class ShadowRunner {
   // Does ahead of a hold whatever need not be done during it.
   void prepare(Address entry);
   // For a call whose thread is held at its entry.
-  void fetch_pages(Call& call);
+  void fetch_pages(Call& call, int64_t limit_ns);
 
   // Gives the call its verdict and its pages.
   void run(const Function& function, Call& call);
   std::vector<UsedMapping> take_used_mappings() { return memory_->take_used_mappings(); }
 
-  // Frees its process. The next run starts another.
-  void rest() { sandbox_ = std::make_unique<Sandbox>(); }
+  // Frees its processes. The next run starts others.
+  void rest();
 
  private:
   void start_new_space();
@@ -48,6 +48,7 @@ class ShadowRunner {
   int64_t program_began_ns_ = 0;
   std::unique_ptr<LiveMemory> memory_;
   std::unique_ptr<Sandbox> sandbox_;
+  std::unique_ptr<PageFinder> finder_;
 };
 
 inline constexpr const char* kProgramEnded = "the program ended before its memory was read";

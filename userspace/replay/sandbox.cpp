@@ -11,6 +11,8 @@ namespace {
 
 using Ending = RunnerProcess::Ending;
 
+}  // namespace
+
 std::shared_ptr<const PageBytes> with_buffers(const Page& page,
                                               const std::vector<Buffer>& buffers) {
   std::shared_ptr<PageBytes> copy;
@@ -24,10 +26,8 @@ std::shared_ptr<const PageBytes> with_buffers(const Page& page,
   return copy && *copy != *page.bytes ? copy : page.bytes;
 }
 
-}  // namespace
-
 RunnerProcess& Sandbox::runner() {
-  if (!runner_ || !runner_->alive()) {
+  if (!is_running()) {
     runner_ = std::make_unique<RunnerProcess>();
     code_loaded_.clear();
   }

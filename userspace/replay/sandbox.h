@@ -19,6 +19,7 @@ class Sandbox {
  public:
   // Starts a new runner if the last one is dead.
   RunnerProcess& runner();
+  bool is_running() const { return runner_ && runner_->alive(); }
 
   // False if that chunk was loaded already.
   bool load_code_at(const CodeImage& image, Address address);
@@ -32,6 +33,9 @@ class Sandbox {
   std::set<Address> code_loaded_;
   std::set<Address> code_used_;
 };
+
+// The page as it was at the entry.
+std::shared_ptr<const PageBytes> with_buffers(const Page& page, const std::vector<Buffer>& buffers);
 
 struct TouchedPage {
   Page fetched;

@@ -21,12 +21,6 @@ int64_t time_limit_ns(const Call& call) {
   return std::max(100 * kMillisecond, 10 * latency);
 }
 
-runner::CallInput input_of(const Call& call) {
-  const VectorRegisters vectors = call.vector_registers.value_or(VectorRegisters{});
-  return {call.registers.general, vectors.xmm, vectors.mxcsr, call.entry.value(),
-          call.thread.tls_base};
-}
-
 runner::CallInput with_other_unknowns(runner::CallInput input, const Call& call) {
   input.registers[kRax] = ~input.registers[kRax];
   if (!call.vector_registers) input.xmm.fill({kOtherVectorValue, kOtherVectorValue});
@@ -233,6 +227,12 @@ Outcome run_and_judge(Trial& trial, Sandbox& sandbox, const Function& function, 
 
 }  // namespace
 
+runner::CallInput input_of(const Call& call) {
+  const VectorRegisters vectors = call.vector_registers.value_or(VectorRegisters{});
+  return {call.registers.general, vectors.xmm, vectors.mxcsr, call.entry.value(),
+          call.thread.tls_base};
+}
+
 LineMask differing_lines(const PageBytes& a, const PageBytes& b) {
   LineMask lines = 0;
   for (uint64_t line = 0; line < kPageSize / kLineSize; ++line) {
@@ -246,14 +246,6 @@ LineMask differing_lines(const PageBytes& a, const PageBytes& b) {
 bool CheckedCall::returned_rightly(const runner::CallOutput& output) const {
   return ((output.rax ^ returned[0]) & return_mask[0]) == 0 &&
          ((output.rdx ^ returned[1]) & return_mask[1]) == 0;
-}
-
-std::vector<Page> find_pages(Sandbox& sandbox, MemorySource& memory, const Call& call) {
-  Trial trial(sandbox, memory, call);
-  trial.run(input_of(call), time_limit_ns(call));
-  std::vector<Page> pages;
-  for (const auto& [address, page] : trial.pages()) pages.push_back(page.fetched);
-  return pages;
 }
 
 CheckedCall check_call(Sandbox& sandbox, MemorySource& memory, const Function& function,

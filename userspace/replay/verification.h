@@ -48,7 +48,6 @@ struct CheckedCall {
 CheckedCall check_call(Sandbox& sandbox, MemorySource& memory, const Function& function,
                        const Call& call);
 
-// The pages that a call touches, from a single run, in the least time. It may have failed.
-std::vector<Page> find_pages(Sandbox& sandbox, MemorySource& memory, const Call& call);
+runner::CallInput input_of(const Call& call);
 
 }  // namespace microflow

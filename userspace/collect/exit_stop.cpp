@@ -1,0 +1,34 @@
+#include "collect/exit_stop.h"
+
+#include <algorithm>
+#include <csignal>
+
+namespace microflow {
+
+ExitStop::ExitStop(BpfCollector& collector, const Process& command, const Objects& objects)
+    : collector_(collector), pid_(command.pid()) {
+  shared(collector_.control().exit_pid) = pid_;
+  // The dynamic linker has a private one, and comes after libc.
+  for (const auto& object : objects) {
+    const auto symbol = std::ranges::find(object->symbols(), "_exit", &FunctionSymbol::name);
+    if (symbol == object->symbols().end()) continue;
+    const auto first = decode(object->file().code_from(symbol->address), symbol->address);
+    if (!first || first->probe_kind == ProbeKind::kUnprobeable) return;
+    const uint32_t site = collector_.new_site();
+    collector_.site(site) = {1, MF_TRAP_STEPPED, {{0, MF_EXITING, MF_ALWAYS, 0, 0}}};
+    collector_.attach({object->file().fd(),
+                       pid_,
+                       {object->file().code_offset(symbol->address)},
+                       {MF_COOKIE(MF_RECORDER_PROCESS, 0, site)}},
+                      links_);
+    return;
+  }
+}
+
+ExitStop::~ExitStop() {
+  // First, since this waits for a BPF program that is about to send its signal.
+  links_.clear();
+  if (is_reached()) ::kill(pid_, SIGCONT);
+}
+
+}  // namespace microflow
