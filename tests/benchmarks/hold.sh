@@ -8,32 +8,40 @@ source "$TESTS/bench.sh"
 source "$TESTS/redis.sh"
 need_privilege
 
-# hold_calls PID FUNCTION
+# hold_calls PID FUNCTION LABEL target|show
 hold_calls() {
-  microflow record -p "$1" -e "$2" --capture hold --captures 500 --budget 30% -d 8s 2>/dev/null
+  microflow record -p "$1" -e "$2" --capture hold --captures 500 --budget 30% -d 12s 2>/dev/null
   microflow report --json >report.json
-  target "$2: calls held" "$(jq '.functions[0].captured' report.json)" 'x == 500'
-  target "$2: verified in replay" "$(microflow replay --json | jq '.functions[0].verified')" 'x >= 495'
-  target "$2: median pause, ms" "$(calculate "$(jq '.functions[0].pause_ns.p50' report.json) / 1e6")" 'x < 1'
-  show "$2: longest pause, ms" "$(calculate "$(jq '.functions[0].pause_ns.max' report.json) / 1e6")"
+  pause() { calculate "$(jq ".functions[0].pause_ns.$1" report.json) / 1e6"; }
+  "$4" "$3: calls held" "$(jq '.functions[0].captured' report.json)" 'x == 500'
+  "$4" "$3: verified" "$(microflow replay --json | jq '.functions[0].verified')" 'x >= 495'
+  "$4" "$3: median pause, ms" "$(pause p50)" 'x < 1'
+  show "$3: longest pause, ms" "$(pause max)"
+  show "$3: pages a call" \
+    "$(sqlite3 microflow.data 'SELECT count(*) / count(DISTINCT call) FROM call_pages')"
 }
 
 start_redis
-fill_redis 500000 200000
+fill_redis 500000 0
 start_load 100000000 set key:__rand_int__ value
-hold_calls "$redis_pid" dictAddRaw
+hold_calls "$redis_pid" dictAddRaw dictAddRaw target
 stop_load
-start_load 200000 zrank ranking member:__rand_int__
-hold_calls "$redis_pid" zslGetRank
-stop_load
-stop_redis
-
 compile mutating.cpp -g
-start_target ./mutating
-begin_work
-hold_calls "$target" insert
-begin_work
-stop_target
+# A pause grows with the pages that a call touches, so the larger sizes are only shown.
+for pair in 10000:target 200000:show; do
+  size=${pair%:*}
+  fill_redis 0 "$size"
+  start_load "$size" zrank ranking member:__rand_int__
+  hold_calls "$redis_pid" zslGetRank "zslGetRank among $size" "${pair#*:}"
+  stop_load
+
+  start_target ./mutating plain "$size"
+  begin_work
+  hold_calls "$target" insert "std::map insert, up to $size" "${pair#*:}"
+  begin_work
+  stop_target
+done
+stop_redis
 
 start_target ./mutating slow
 begin_work

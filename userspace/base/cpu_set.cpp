@@ -1,6 +1,7 @@
 #include "base/cpu_set.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 
 #include <array>
 #include <cstdint>
@@ -59,6 +60,12 @@ bool try_run_at_real_time_priority() {
   const sched_param lowest{.sched_priority = 1};
   return ::sched_setscheduler(0, SCHED_FIFO, &lowest) == 0;
 }
+
+ScopedUrgency::ScopedUrgency() : before_(::getpriority(PRIO_PROCESS, 0)) {
+  ::setpriority(PRIO_PROCESS, 0, PRIO_MIN);
+}
+
+ScopedUrgency::~ScopedUrgency() { ::setpriority(PRIO_PROCESS, 0, before_); }
 
 ScopedPin::ScopedPin(int cpu) : before_(allowed_cpus()), pinned_(try_set_affinity(0, {cpu})) {}
 

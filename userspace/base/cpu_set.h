@@ -21,6 +21,18 @@ bool try_set_affinity(pid_t thread, const CpuSet& cpus);
 // For a thread that does little and must do it on time. It takes CAP_SYS_NICE.
 bool try_run_at_real_time_priority();
 
+// Puts the calling thread, and any process that it starts meanwhile, ahead of others for a scope.
+class ScopedUrgency {
+ public:
+  ScopedUrgency();
+  ScopedUrgency(const ScopedUrgency&) = delete;
+  ScopedUrgency& operator=(const ScopedUrgency&) = delete;
+  ~ScopedUrgency();
+
+ private:
+  int before_;
+};
+
 // Keeps the calling thread on one CPU for a scope.
 class ScopedPin {
  public:

@@ -21,7 +21,8 @@ void ElfFile::ElfCloser::operator()(Elf* elf) const { elf_end(elf); }
 ElfFile::ElfFile(UniqueFd fd, std::string path, Contents contents)
     : path_(std::move(path)), fd_(std::move(fd)) {
   elf_version(EV_CURRENT);
-  elf_.reset(elf_begin(fd_.get(), ELF_C_READ_MMAP, nullptr));
+  // Writable, or system-wide uprobes would put their breakpoints into our view of the file too.
+  elf_.reset(elf_begin(fd_.get(), ELF_C_READ_MMAP_PRIVATE, nullptr));
   read_headers(contents);
 }
 

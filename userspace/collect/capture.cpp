@@ -98,6 +98,7 @@ void Capture::hold(const std::vector<mf_ticket_event>& tickets, const std::stop_
   ShadowRunner* runner = runner_for(ticket.process);
   if (runner == nullptr) return;
   const FunctionPlan& plan = plans_[ticket.header.function];
+  const ScopedUrgency urgency;
   runner->prepare(Address(ticket.entry));
   bool is_exact = false;
   const auto while_held = [&](uint64_t id, const StoppedThread& stopped) {

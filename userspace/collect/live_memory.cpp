@@ -83,6 +83,27 @@ std::optional<Page> LiveMemory::page_at(Address page) {
   return Page{page, known->entry.protection, std::move(bytes)};
 }
 
+std::vector<Page> LiveMemory::pages_at(const std::vector<Address>& addresses) {
+  if (addresses.empty()) return {};
+  // One block and one system call, since a thread may be waiting.
+  const auto block = std::make_shared_for_overwrite<PageBytes[]>(addresses.size());
+  const size_t count = process_->read_pages(addresses, {block.get(), addresses.size()});
+  std::vector<Page> pages =
+      MemorySource::pages_at({addresses.begin() + static_cast<ptrdiff_t>(count), addresses.end()});
+  for (size_t index = 0; index < count; ++index) {
+    if (const Known* known = find(addresses[index])) {
+      pages.push_back({addresses[index], known->entry.protection, {block, block.get() + index}});
+    }
+  }
+  return pages;
+}
+
+bool LiveMemory::is_heap(Address address) const {
+  const MapEntry* entry = find_entry(map_, address);
+  return entry != nullptr && !entry->is_file() && entry->protection == (PROT_READ | PROT_WRITE) &&
+         known_.contains(entry->range.start);
+}
+
 Verdict LiveMemory::explain_missing(Address address) {
   if (!image_.is_current())
     return {Status::kNotCaptured, "the program ended before its memory was read"};

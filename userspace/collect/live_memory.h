@@ -33,6 +33,8 @@ class LiveMemory : public MemorySource {
 
   std::optional<CodeImage> code_at(Address address) override;
   std::optional<Page> page_at(Address page) override;
+  std::vector<Page> pages_at(const std::vector<Address>& addresses) override;
+  bool is_heap(Address address) const override;
   Verdict explain_missing(Address address) override;
 
   // Those that calls have touched since the last time.

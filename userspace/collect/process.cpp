@@ -100,6 +100,17 @@ bool Process::read(Address address, std::span<uint8_t> into) const {
   return ::process_vm_readv(pid_, &local, 1, &remote, 1, 0) == std::ssize(into);
 }
 
+size_t Process::read_pages(const std::vector<Address>& pages, std::span<PageBytes> into) const {
+  std::vector<iovec> remote;
+  remote.reserve(pages.size());
+  for (const Address page : pages)
+    remote.push_back({reinterpret_cast<void*>(page.value()), kPageSize});
+  const iovec local{into.data(), into.size_bytes()};
+  return std::max<ssize_t>(::process_vm_readv(pid_, &local, 1, remote.data(), remote.size(), 0),
+                           0) /
+         kPageSize;
+}
+
 std::optional<uint64_t> Process::read_word(Address address) const {
   std::array<uint8_t, sizeof(uint64_t)> bytes{};
   return read(address, bytes) ? load<uint64_t>(bytes) : std::nullopt;

@@ -36,6 +36,8 @@ class Process {
   // Empty once it has exited.
   MemoryMap memory_map() const;
   bool read(Address address, std::span<uint8_t> into) const;
+  // Returns how many it read before the first that it could not.
+  size_t read_pages(const std::vector<Address>& pages, std::span<PageBytes> into) const;
   std::optional<uint64_t> read_word(Address address) const;
   std::optional<uint64_t> page_size_at(Address address) const;
 

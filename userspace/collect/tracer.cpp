@@ -40,7 +40,7 @@ constexpr int kChannel = 3;
 constexpr int64_t kLongestTraceNs = 2 * kSecond;
 constexpr int64_t kReplyNs = 5 * kSecond;
 // For the stop to reach us and the release to reach the thread.
-constexpr int64_t kWakeUpsNs = 100 * kMicrosecond;
+constexpr int64_t kWakeUpsNs = 150 * kMicrosecond;
 
 void send_message(int fd, const Message& message) {
   ::send(fd, &message, sizeof message, MSG_NOSIGNAL);

@@ -6,6 +6,14 @@
 
 namespace microflow {
 
+std::vector<Page> MemorySource::pages_at(const std::vector<Address>& addresses) {
+  std::vector<Page> pages;
+  for (const Address address : addresses) {
+    if (auto page = page_at(address)) pages.push_back(std::move(*page));
+  }
+  return pages;
+}
+
 AddressRange code_chunk_at(const CodeImage& image, Address address) {
   constexpr uint64_t kChunkSize = 64 << 10;
   const Address start = image.range.start + (address - image.range.start) / kChunkSize * kChunkSize;

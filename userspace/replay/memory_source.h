@@ -22,6 +22,10 @@ class MemorySource {
 
   virtual std::optional<CodeImage> code_at(Address address) = 0;
   virtual std::optional<Page> page_at(Address page) = 0;
+  // Those of them that exist.
+  virtual std::vector<Page> pages_at(const std::vector<Address>& addresses);
+  // Whether it is known, at no cost, to be ordinary memory that can be read on a guess.
+  virtual bool is_heap(Address /*address*/) const { return false; }
   // What it means that a call wanted an address which has neither.
   virtual Verdict explain_missing(Address address) = 0;
 };

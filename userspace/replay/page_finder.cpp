@@ -2,16 +2,19 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+
 #include "base/clock.h"
 #include "replay/verification.h"
 
 namespace microflow {
 namespace {
 
-constexpr double kLearningRate = 1.0 / 16;
-constexpr double kWorthKeeping = 0.1;
+constexpr double kLearningRate = 1.0 / 32;
+constexpr double kWorthKeeping = 0.07;
 constexpr double kForgotten = 0.02;
 constexpr size_t kMostKept = 128;
+constexpr size_t kMostParked = 4096;
 
 }  // namespace
 
@@ -21,40 +24,64 @@ void PageFinder::learn(const std::vector<Page>& pages) {
   std::erase_if(popularity_, [](const auto& each) { return each.second < kForgotten; });
 }
 
+void PageFinder::open(Address page) {
+  if (!mapped_.insert(page).second) return;
+  if (parked_.erase(page) > 0) {
+    sandbox_.runner().protect(page_range(page), PROT_READ | PROT_WRITE);
+  } else {
+    sandbox_.runner().map(page_range(page));
+  }
+}
+
 void PageFinder::prepare(MemorySource& memory, const std::set<Address>& code) {
-  if (!sandbox_.is_running()) mapped_.clear();
+  if (!sandbox_.is_running()) mapped_ = parked_ = {};
   RunnerProcess& runner = sandbox_.runner();
   std::set<Address> wanted;
   for (const auto& [address, share] : popularity_) {
     if (share >= kWorthKeeping && wanted.size() < kMostKept) wanted.insert(address);
   }
-  for (const Address address : mapped_) {
-    if (!wanted.contains(address)) runner.unmap(page_range(address));
+  for (const Address address : std::set(mapped_)) {
+    if (wanted.contains(address)) continue;
+    mapped_.erase(address);
+    if (parked_.size() < kMostParked) {
+      parked_.insert(address);
+      runner.protect(page_range(address), PROT_NONE);
+    } else {
+      runner.unmap(page_range(address));
+    }
   }
-  for (const Address address : wanted) {
-    if (!mapped_.contains(address)) runner.map(page_range(address));
-  }
-  mapped_ = std::move(wanted);
+  for (const Address address : wanted) open(address);
   for (const Address address : code) {
     if (const auto image = memory.code_at(address)) sandbox_.load_code_at(*image, address);
   }
   runner.flush();
 }
 
+// A call that has come to a node will probably follow one of the pointers in it.
+std::vector<Address> PageFinder::guess_next_pages(const MemorySource& memory, const Page& page,
+                                                  Address touched) const {
+  constexpr uint64_t kWord = 8;
+  const uint64_t middle = touched.page_offset() / kWord * kWord;
+  std::set<Address> guesses;
+  for (uint64_t offset = middle - std::min(middle, 2 * kWord); offset < middle + 5 * kWord;
+       offset += kWord) {
+    const Address next = Address(load<uint64_t>(*page.bytes, offset).value_or(0)).page();
+    if (memory.is_heap(next) && !mapped_.contains(next) && RunnerProcess::can_map(page_range(next)))
+      guesses.insert(next);
+  }
+  return {guesses.begin(), guesses.end()};
+}
+
 std::vector<Page> PageFinder::find(MemorySource& memory, const Call& call, int64_t limit_ns) {
   RunnerProcess& runner = sandbox_.runner();
-  std::vector<Page> pages;
-  const auto copy = [&](Address address) {
-    const auto page = memory.page_at(address);
-    if (!page) return false;
-    if (mapped_.insert(address).second) runner.map(page_range(address));
-    runner.write(address, *with_buffers(*page, call.buffers));
-    if ((page->protection & PROT_EXEC) != 0)
-      runner.protect(page_range(address), page->protection | PROT_WRITE);
-    pages.push_back(*page);
-    return true;
+  const auto put = [&](const Page& page) {
+    open(page.address);
+    runner.write(page.address, *with_buffers(page, call.buffers));
+    if ((page.protection & PROT_EXEC) != 0)
+      runner.protect(page_range(page.address), page.protection | PROT_WRITE);
   };
-  for (const Address address : mapped_) copy(address);
+  std::vector<Page> pages = memory.pages_at({mapped_.begin(), mapped_.end()});
+  std::ranges::for_each(pages, put);
 
   const int64_t deadline_ns = monotonic_ns() + limit_ns;
   for (RunnerProcess::Slot slot = runner.call(input_of(call));; slot = runner.resume()) {
@@ -65,8 +92,15 @@ std::vector<Page> PageFinder::find(MemorySource& memory, const Call& call, int64
     if (trap.is_page_fault == 0 || mapped_.contains(address.page()) ||
         !RunnerProcess::can_map(page_range(address.page())))
       break;
-    const auto image = memory.code_at(address);
-    if (!(image ? sandbox_.load_code_at(*image, address) : copy(address.page()))) break;
+    if (const auto image = memory.code_at(address)) {
+      if (!sandbox_.load_code_at(*image, address)) break;
+    } else if (auto page = memory.page_at(address.page())) {
+      put(pages.emplace_back(std::move(*page)));
+      for (Page& next : memory.pages_at(guess_next_pages(memory, pages.back(), address)))
+        put(pages.emplace_back(std::move(next)));
+    } else {
+      break;
+    }
   }
   return pages;
 }

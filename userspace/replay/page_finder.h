@@ -24,8 +24,13 @@ class PageFinder {
   Sandbox& sandbox() { return sandbox_; }
 
  private:
+  void open(Address page);
+  std::vector<Address> guess_next_pages(const MemorySource& memory, const Page& page,
+                                        Address touched) const;
+
   Sandbox sandbox_;
   std::set<Address> mapped_;
+  std::set<Address> parked_;  // inaccessible, but quicker to bring back than a new mapping
   std::map<Address, double> popularity_;  // about the share of recent calls that touched it
 };
 
