@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What Redis's clients lose while dictFind is recorded with the default settings.
+# What Redis's clients lose while dictFind is recorded under the default budget.
 # shellcheck source=../lib.sh
 source "$TESTS/lib.sh"
 # shellcheck source=../bench.sh
@@ -10,34 +10,37 @@ need_privilege
 
 start_redis
 fill_redis 500000 0
+# Left to the scheduler, the two share a CPU now and then, which swamps a loss of 2%.
+taskset --all-tasks --cpu-list --pid 0 "$redis_pid" >/dev/null
 
 # Prints requests a second, then p99 and p99.9 in milliseconds.
 measure() {
-  redis-benchmark -h 127.0.0.1 -p "$redis_port" -n 100000 -c 10 -r 500000 --precision 3 \
-    get key:__rand_int__ | tr '\r' '\n' | awk '
+  taskset --cpu-list 1 redis-benchmark -h 127.0.0.1 -p "$redis_port" -n 50000 -c 10 -r 500000 \
+    --precision 3 get key:__rand_int__ | tr '\r' '\n' | awk '
       /% <= .*cumulative/ && !done { if (!p999 && $1 + 0 >= 99.9) p999 = $3 }
       /Cumulative distribution/ { done = 1 }
       /throughput summary/ { rate = $3 }
       /avg +min +p50/ { getline; print rate, $5, p999 }'
 }
-while_recorded() {
-  start_recorder -p "$redis_pid" -e dictFind -d 60s
-  measure
-  stop_recorder
+# run_as none|live|without: the recorder runs as for a ten-minute recording.
+run_as() {
+  if [[ $1 != without ]]; then start_recorder -p "$redis_pid" -e dictFind -d 10m --capture "$1"; fi
+  measure >>"$1.txt"
+  if [[ $1 != without ]]; then stop_recorder; fi
 }
 
-for pair in $(seq "${PAIRS:-40}"); do
-  if ((pair % 2 == 0)); then measure >>without.txt; fi
-  while_recorded >>with.txt
-  if ((pair % 2 == 1)); then measure >>without.txt; fi
+for _ in $(seq "${PAIRS:-60}"); do
+  for mode in $(shuf -e without none live); do run_as "$mode"; done
 done
 stop_redis
 
-paste -d ' ' without.txt with.txt | awk '{ print 100 * (1 - $4 / $1) }' | sort -g >loss.txt
-target 'median loss of throughput, %' "$(calculate "$(median <loss.txt)")" 'x <= 2'
-show 'its quartiles, %' "$(awk '{ v[NR] = $1 } END { printf "%.1f %.1f", v[int(NR / 4) + 1], v[int(3 * NR / 4)] }' loss.txt)"
-both() { echo "$(cut -d ' ' -f "$1" without.txt | median) $(cut -d ' ' -f "$1" with.txt | median)"; }
-show 'requests a second, without and with' "$(both 1)"
-show "clients' p99 in ms, without and with" "$(both 2)"
-show "clients' p99.9 in ms, without and with" "$(both 3)"
+medians() { for column in 1 2 3; do cut -d ' ' -f $column "$1.txt" | median; done | xargs; }
+show 'unrecorded: requests a second, p99 and p99.9 in ms' "$(medians without)"
+for mode in none live; do
+  paste -d ' ' without.txt $mode.txt | awk '{ print 100 * (1 - $4 / $1) }' | sort -g >loss.txt
+  target "--capture $mode: median loss of throughput, %" "$(calculate "$(median <loss.txt)")" 'x <= 2'
+  show "--capture $mode: its 95% interval, %" "$(awk '{ v[NR] = $1 } END {
+    k = int(NR / 2 - 0.98 * sqrt(NR)); printf "%.1f %.1f", v[k], v[NR + 1 - k] }' loss.txt)"
+  show "--capture $mode: requests a second, p99 and p99.9 in ms" "$(medians $mode)"
+done
 all_met

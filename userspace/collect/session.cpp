@@ -26,11 +26,11 @@ Run describe_run(const RecordOptions& options, const Process* target) {
   return run;
 }
 
-// Twice what the run needs, so that the sample fills even if the load comes and goes.
+// More than the run needs, so that the sample fills even if the load comes and goes.
 Sampler make_sampler(const RecordOptions& options) {
   const size_t capacity = options.capture == CaptureMode::kNone ? 0 : options.captures;
   const double seconds = static_cast<double>(options.duration_ns.value_or(2 * kSecond)) / kSecond;
-  return {capacity, std::max(200.0, 2 * static_cast<double>(capacity) / seconds)};
+  return {capacity, std::max(40.0, 1.5 * static_cast<double>(capacity) / seconds)};
 }
 
 std::set<FloorKind> floor_kinds(const std::vector<FunctionPlan>& plans) {

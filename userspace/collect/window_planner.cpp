@@ -10,7 +10,7 @@ namespace {
 
 // Attaching takes a tenth of this or so, which shorter windows would be spent on.
 constexpr double kShortestWindowNs = kMillisecond;
-constexpr double kCycleNs = 100 * kMillisecond;
+constexpr double kCycleNs = 200 * kMillisecond;
 // While the probes stay, the plan is looked at this often.
 constexpr int64_t kSliceNs = 50 * kMillisecond;
 // The cost of a trap is measured warm, and the target's are often cold.
@@ -30,7 +30,7 @@ Usage& Usage::operator+=(const Usage& more) {
 
 WindowPlanner::WindowPlanner(Limits limits, uint64_t seed) : limits_(limits), random_(seed) {
   cost_.rate = kMargin * limits.budget.value_or(1);
-  cost_.credit_ns = burst_ns();
+
   probed_.rate = limits.max_probed;
 }
 
@@ -87,12 +87,12 @@ Window WindowPlanner::next() {
 }
 
 int64_t WindowPlanner::drain_time_limit_ns(int64_t next_gap_ns) const {
-  if (limits_.max_probed == 1) return std::max(next_gap_ns, 2 * static_cast<int64_t>(kCycleNs));
+  if (limits_.max_probed == 1) return std::max(next_gap_ns, static_cast<int64_t>(kCycleNs));
   return std::max(20 * kMillisecond, static_cast<int64_t>(limits_.max_probed * kSecond));
 }
 
 int64_t WindowPlanner::drain_cost_limit_ns() const {
-  return limits_.budget ? static_cast<int64_t>(10 * burst_ns()) : 0;
+  return limits_.budget ? static_cast<int64_t>(5 * burst_ns()) : 0;
 }
 
 }  // namespace microflow

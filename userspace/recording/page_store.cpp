@@ -7,7 +7,10 @@ namespace microflow {
 namespace {
 
 void xor_into(PageBytes& bytes, const PageBytes& other) {
-  for (size_t i = 0; i < bytes.size(); ++i) bytes[i] ^= other[i];
+  for (size_t i = 0; i < bytes.size(); i += sizeof(uint64_t)) {
+    const uint64_t word = *load<uint64_t>(bytes, i) ^ *load<uint64_t>(other, i);
+    std::memcpy(&bytes[i], &word, sizeof word);
+  }
 }
 
 }  // namespace

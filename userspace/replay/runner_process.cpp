@@ -159,7 +159,8 @@ void RunnerProcess::protect(AddressRange range, int protection) {
 
 void RunnerProcess::write(Address address, ByteView bytes) {
   const Slot slot = add(Operation::kWrite, {address, address + bytes.size()}, 0, bytes.size());
-  std::ranges::copy(bytes, shared().data.data() + slot.offset);
+  // Not std::ranges::copy, which GCC 12 does byte by byte for a span.
+  if (!bytes.empty()) std::memcpy(shared().data.data() + slot.offset, bytes.data(), bytes.size());
 }
 
 RunnerProcess::Slot RunnerProcess::read(AddressRange range) {

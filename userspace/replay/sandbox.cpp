@@ -122,7 +122,7 @@ std::optional<Verdict> Trial::read_written_pages(Outcome& outcome, int64_t limit
     const auto result = runner_.submit(limit_ns);
     if (result.ending != Ending::kDone) return describe_failed_batch(result, limit_ns);
     for (const auto& [address, slot] : slots) {
-      std::ranges::copy(runner_.bytes(slot), outcome.written[address].begin());
+      std::memcpy(outcome.written[address].data(), runner_.bytes(slot).data(), kPageSize);
     }
   }
   return std::nullopt;
