@@ -2,15 +2,48 @@
 
 #include <climits>
 
+#include "base/error.h"
 #include "commands.h"
 #include "view/json_output.h"
+#include "view/replay_text.h"
 #include "view/terminal.h"
-#include "view/text_output.h"
 
 namespace microflow {
+namespace {
+
+using Text = const std::string&;
+
+// True for the second.
+bool choose(Text text, const char* first, const char* second) {
+  if (text != first && text != second) fail("'{}' is neither {} nor {}", text, first, second);
+  return text == second;
+}
+
+void declare_conditions(Options& options, ReplayOptions& settings) {
+  options.repeated("--cache", "SPEC",
+                   "l1, l2, l3, dram or l1=90%,l2=50%; after code:, all:, ARG: or SYMBOL:",
+                   [&](Text text) { parse_cache(text, settings.conditions()); });
+  options.value("--branch", "SPEC", "trained, recorded-order, shuffled or cold",
+                [&](Text text) { settings.conditions().branches = parse_branches(text); });
+  options.value("--tlb", "warm|cold", "The state of the TLB", [&](Text text) {
+    settings.conditions().cold_tlb_share = choose(text, "warm", "cold") ? 1 : 0;
+  });
+  options.value("--align", "SPEC", "Offsets to sweep: code, stack, or code=0..48:16,stack=0,64",
+                [&](Text text) {
+                  settings.alignments = parse_alignments(text);
+                  settings.conditions();
+                });
+  options.repeated("--set", "ARG=SPEC", "Replace an argument: 5, 1,2,4, 0..100:10 or uniform(1,9)",
+                   [&](Text text) { settings.settings.push_back(text); });
+  options.value("--mode", "latency|throughput", "Time calls alone, or back to back",
+                [&](Text text) {
+                  settings.conditions().is_throughput = choose(text, "latency", "throughput");
+                });
+}
+
+}  // namespace
 
 int replay_command(Arguments arguments) {
-  using Text = const std::string&;
   ReplayOptions settings;
   settings.input = kDefaultFile;
   Options options("replay", "Run the recorded calls again, natively, and time them.");
@@ -20,8 +53,12 @@ int replay_command(Arguments arguments) {
   options.text("-e,--function", "FUNC", "Only this function", settings.function);
   options.value("--call", "ID", "Only this call",
                 [&](Text text) { settings.call = parse_number(text, 1, INT64_MAX); });
-  options.value("--scenario", "NAME,...", "recorded-order, best (both)",
+  options.value("--scenario", "NAME,...", "best, recorded-order, fitted, adverse (all four)",
                 [&](Text text) { settings.scenarios = parse_scenarios(text); });
+  options.text("--fit-to", "FILE",
+               "Fit to these latencies, one a line, in place of the recorded ones",
+               settings.fit_to);
+  declare_conditions(options, settings);
   options.value("-C,--cpu", "CPU", "The CPU to time on",
                 [&](Text text) { settings.cpu = parse_number(text, 0, INT_MAX); });
   options.value("-r,--runs", "RUNS", "How many fresh processes to time in (3)",

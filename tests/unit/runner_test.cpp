@@ -114,11 +114,11 @@ TEST(Timing, RestoresMemoryBeforeEveryCall) {
   CheckedCall unrestored = call;
   for (NeededPage& page : unrestored.pages) page.changed = 0;
 
-  TimingSession session(snippet, snippet.sandbox().code_used(), {&call});
+  TimingSession session({&snippet, snippet.sandbox().code_used(), {&call}});
   // More than fit in one batch.
-  const auto timings = session.run(std::vector<const CheckedCall*>(20000, &call));
+  const auto timings = session.run(std::vector<Shot>(20000, {&call, 1}));
   EXPECT_TRUE(std::ranges::none_of(timings, [](const Timing& t) { return t.failure.has_value(); }));
-  EXPECT_TRUE(session.run(std::vector<const CheckedCall*>(2, &unrestored)).back().failure);
+  EXPECT_TRUE(session.run(std::vector<Shot>(2, {&unrestored})).back().failure);
 }
 
 PROPERTY(Timing, CoalescedRangesCoverEveryPage, (const std::set<uint16_t>& numbers)) {

@@ -26,10 +26,11 @@ ElfFile::ElfFile(UniqueFd fd, std::string path, Contents contents)
   read_headers(contents);
 }
 
-ElfFile::ElfFile(Bytes image, std::string path) : path_(std::move(path)), image_(std::move(image)) {
+ElfFile::ElfFile(Bytes image, std::string path, Contents contents)
+    : path_(std::move(path)), image_(std::move(image)) {
   elf_version(EV_CURRENT);
   elf_.reset(elf_memory(reinterpret_cast<char*>(image_.data()), image_.size()));
-  read_headers(Contents::kProgram);
+  read_headers(contents);
 }
 
 bool ElfFile::is_elf(int fd) {
@@ -106,6 +107,16 @@ uint64_t ElfFile::code_offset(uint64_t address) const {
   const Segment* segment = code_segment(address);
   if (segment == nullptr) fail("{:#x} is not in the code of {}", address, path_);
   return segment->file_offset + (address - segment->address);
+}
+
+std::optional<uint64_t> ElfFile::load_bias(AddressRange mapping, uint64_t file_offset) const {
+  for (const Segment& segment : segments_) {
+    if (segment.executable && segment.file_offset < file_offset + mapping.size() &&
+        file_offset < segment.file_offset + segment.file_size) {
+      return mapping.start.value() + (segment.file_offset - file_offset) - segment.address;
+    }
+  }
+  return std::nullopt;
 }
 
 std::optional<uint64_t> ElfFile::code_address(uint64_t file_offset) const {

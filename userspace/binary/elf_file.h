@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/address.h"
 #include "base/bytes.h"
 #include "base/file.h"
 
@@ -35,7 +36,7 @@ class ElfFile {
 
   // `path` is what messages call the file.
   ElfFile(UniqueFd fd, std::string path, Contents contents = Contents::kProgram);
-  ElfFile(Bytes image, std::string path);
+  ElfFile(Bytes image, std::string path, Contents contents = Contents::kProgram);
 
   static bool is_elf(int fd);
 
@@ -57,6 +58,8 @@ class ElfFile {
   ByteView code_from(uint64_t address) const;
   uint64_t code_offset(uint64_t address) const;
   std::optional<uint64_t> code_address(uint64_t file_offset) const;
+  // What is added to its addresses in a process that has this mapping of its code.
+  std::optional<uint64_t> load_bias(AddressRange mapping, uint64_t file_offset) const;
 
  private:
   struct ElfCloser {

@@ -7,6 +7,8 @@
 #include <map>
 #include <tuple>
 
+#include "binary/function_name.h"
+
 namespace microflow {
 namespace {
 
@@ -123,6 +125,20 @@ std::vector<FunctionSymbol> function_symbols(const std::vector<const ElfFile*>& 
   };
   functions.erase(std::unique(functions.begin(), functions.end(), same), functions.end());
   return functions;
+}
+
+std::vector<NamedRange> find_symbols(const ElfFile& file, const std::string& name) {
+  std::vector<NamedRange> found;
+  for (const GElf_Word table : {SHT_DYNSYM, SHT_SYMTAB}) {
+    for_each_symbol(file, table, [&](const GElf_Sym& raw, const FunctionSymbol& symbol) {
+      const int type = GELF_ST_TYPE(raw.st_info);
+      if (raw.st_shndx == SHN_UNDEF || (type != STT_FUNC && type != STT_OBJECT)) return;
+      if (symbol.name == name || names_match(parse_symbol(symbol.name).plain, name, true)) {
+        found.push_back({symbol.address, symbol.size, type == STT_FUNC});
+      }
+    });
+  }
+  return found;
 }
 
 std::vector<Import> imports_of(const ElfFile& file) {

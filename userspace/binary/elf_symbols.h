@@ -23,6 +23,15 @@ struct FunctionSymbol {
 // The defined functions of both symbol tables of each file, in order of address.
 std::vector<FunctionSymbol> function_symbols(const std::vector<const ElfFile*>& files);
 
+struct NamedRange {
+  uint64_t address = 0;
+  uint64_t size = 0;
+  bool is_code = false;
+};
+
+// The variables and functions with that symbol or demangled name.
+std::vector<NamedRange> find_symbols(const ElfFile& file, const std::string& name);
+
 struct Import {
   std::string name;
   std::string version;

@@ -1,36 +1,18 @@
 #include "binary/instruction.h"
 
-#include <Zydis/Zydis.h>
-
 #include <algorithm>
 #include <array>
+
+#include "binary/zydis.h"
 
 namespace microflow {
 namespace {
 
-constexpr ZydisMachineMode kMode = ZYDIS_MACHINE_MODE_LONG_64;
-
-struct Decoded {
-  ZydisDecodedInstruction info;
-  std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> operands;
-};
-
-std::optional<Decoded> decode_full(ByteView code) {
-  ZydisDecoder decoder;
-  ZydisDecoderInit(&decoder, kMode, ZYDIS_STACK_WIDTH_64);
-  Decoded decoded{};
-  if (code.empty() ||
-      !ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data(), code.size(), &decoded.info,
-                                           decoded.operands.data()))) {
-    return std::nullopt;
-  }
-  return decoded;
-}
+using namespace zydis;
 
 RegisterMask general_mask(ZydisRegister reg) {
-  const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(kMode, reg);
-  if (whole < ZYDIS_REGISTER_RAX || whole > ZYDIS_REGISTER_R15) return 0;
-  return mask_of(static_cast<Register>(whole - ZYDIS_REGISTER_RAX));
+  const auto general = general_register(reg);
+  return general ? mask_of(*general) : 0;
 }
 
 VectorMask vector_mask(ZydisRegister reg) {
@@ -203,6 +185,9 @@ std::optional<Instruction> decode(ByteView code, uint64_t address) {
     instruction.target = instruction.next() + decoded->operands[0].imm.value.u;
   }
   if (instruction.flow == Flow::kConditionalJump) instruction.condition = condition_of(info);
+  if (info.mnemonic == ZYDIS_MNEMONIC_LEA && decoded->operands[1].mem.base == ZYDIS_REGISTER_RIP) {
+    instruction.loads_address = instruction.next() + decoded->operands[1].mem.disp.value;
+  }
   instruction.probe_kind = probe_kind_of(info, instruction);
   instruction.is_padding = info.mnemonic == ZYDIS_MNEMONIC_NOP;
   instruction.is_slow = is_slow(info);

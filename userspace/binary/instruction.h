@@ -46,8 +46,9 @@ struct Instruction {
   uint8_t length = 0;
   Flow flow = Flow::kNext;
   ProbeKind probe_kind = ProbeKind::kStepped;
-  uint64_t target = 0;               // of a direct jump or call
-  std::optional<uint8_t> condition;  // of a jcc, as in its opcode
+  uint64_t target = 0;                    // of a direct jump or call
+  std::optional<uint64_t> loads_address;  // by a lea relative to rip
+  std::optional<uint8_t> condition;       // of a jcc, as in its opcode
   RegisterMask reads = 0;
   RegisterMask writes = 0;
   std::optional<int64_t> stack_growth = 0;  // nothing if not a constant

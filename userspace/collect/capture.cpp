@@ -1,7 +1,5 @@
 #include "collect/capture.h"
 
-#include <sched.h>
-
 #include <algorithm>
 
 #include "base/units.h"
@@ -35,10 +33,11 @@ VectorRegisters vector_registers_of(const StoppedThread& stopped) {
 }  // namespace
 
 Capture::Capture(const BpfCollector& collector, const ProcessTable& processes,
-                 const std::vector<FunctionPlan>& plans, HoldSettings hold)
+                 const std::vector<FunctionPlan>& plans, HoldSettings hold, SpareTime& spare_time)
     : processes_(processes),
       plans_(plans),
       hold_(std::move(hold)),
+      spare_time_(spare_time),
       reader_(collector),
       holder_(hold_.tracer != nullptr ? std::make_optional<Holder>(*hold_.tracer, collector)
                                       : std::nullopt),
@@ -138,7 +137,9 @@ CapturedCall Capture::capture(Sample sample, bool is_behind) {
     call.verdict = {Status::kNotCaptured, is_behind ? "the recorder fell behind" : kProgramEnded};
     call.pages.clear();
   } else {
-    runner->run(plan.function, call);
+    const auto run = [&] { runner->run(plan.function, call); };
+    // A hold must find this thread ready, and at the end there is no time to wait.
+    holder_ || deadline_ns_ != 0 ? run() : spare_time_.run(run);
   }
   // Once it is let go, it is only as good as a live capture of a call that changes nothing.
   if (call.origin == Origin::kHeld && !sample.was_held_throughout &&
@@ -169,10 +170,6 @@ void Capture::hand_over(CapturedCall captured, const std::stop_token& stop) {
 }
 
 void Capture::serve(const std::stop_token& stop) {
-  // Waking up must never push the target off its CPU, unless it is waiting for us. Runners inherit
-  // this.
-  const sched_param no_priority{};
-  if (!holder_) ::sched_setscheduler(0, SCHED_BATCH, &no_priority);
   // In order of key: those with the smallest are the ones that the recording will keep.
   std::multimap<uint32_t, Sample> backlog;
   while (!stop.stop_requested()) {

@@ -16,6 +16,7 @@
 #include "collect/probe_plan.h"
 #include "collect/process_table.h"
 #include "collect/shadow_runner.h"
+#include "collect/spare_time.h"
 
 namespace microflow {
 
@@ -37,7 +38,7 @@ struct HoldSettings {
 class Capture {
  public:
   Capture(const BpfCollector& collector, const ProcessTable& processes,
-          const std::vector<FunctionPlan>& plans, HoldSettings hold);
+          const std::vector<FunctionPlan>& plans, HoldSettings hold, SpareTime& spare_time);
 
   void set_cpus(const CpuSet& cpus);
   std::vector<CapturedCall> take_calls();
@@ -64,6 +65,7 @@ class Capture {
   const ProcessTable& processes_;
   const std::vector<FunctionPlan>& plans_;
   HoldSettings hold_;
+  SpareTime& spare_time_;
   SampleReader reader_;
   std::map<uint32_t, Runner> runners_;
   std::optional<Holder> holder_;

@@ -14,6 +14,8 @@
 #include "collect/calibrator.h"
 #include "collect/privilege.h"
 #include "collect/return_hooks.h"
+#include "replay/calibration.h"
+#include "replay/quiet_cpu.h"
 #include "replay/runner_process.h"
 
 namespace microflow {
@@ -109,6 +111,30 @@ Finding sandbox() {
   }
 }
 
+std::vector<Finding> calibration() {
+  const ScopedPin pin(choose_quiet_cpu());
+  const Calibration measured = calibrate();
+  const auto& [l1, l2, l3, dram] = measured.load_ns;
+  Finding caches{"caches", State::kOk,
+                 fmt::format("one load measured {:.1f} ns from l1, {:.1f} from l2 (by {}), {:.1f} "
+                             "from l3 (by {}) and {:.0f} from dram; a cold TLB adds {:.1f}",
+                             l1, l2, name_of(measured.recipes.l2), l3, name_of(measured.recipes.l3),
+                             dram, measured.cold_tlb_ns)};
+  for (const std::string& doubt :
+       measured.doubts_about({.data = {{0.75, 0.5, 0.25}}, .cold_tlb_share = 1})) {
+    caches = {caches.name, State::kLimited, caches.detail + "; " + doubt,
+              "Where that matters, replay on another machine."};
+  }
+  const std::string noise = fmt::format(
+      "the timer costs {:.0f} ns, give or take {:.1f}; a cycle is an estimated {:.3f} ns",
+      measured.timer_cost_ns, measured.noise_ns, measured.ns_per_cycle);
+  if (measured.detects_interrupts)
+    return {caches, {"noise", State::kOk, noise + "; interrupted timings are retried"}};
+  return {caches,
+          {"noise", State::kLimited, noise + "; interrupts cannot be detected",
+           "Replay on an isolated CPU."}};
+}
+
 Finding pmu() {
   perf_event_attr attributes{};
   attributes.size = sizeof attributes;
@@ -188,8 +214,10 @@ Finding isolation() {
 std::vector<Finding> examine_machine() {
   std::vector<Finding> findings = {privilege(), btf()};
   std::ranges::move(probes(), std::back_inserter(findings));
-  findings.insert(findings.end(),
-                  {hold(), sandbox(), pmu(), intel_pt(), tsc(), governor(), isolation()});
+  findings.insert(findings.end(), {hold(), sandbox()});
+  if (findings.back().state == State::kOk)
+    std::ranges::move(calibration(), std::back_inserter(findings));
+  findings.insert(findings.end(), {pmu(), intel_pt(), tsc(), governor(), isolation()});
   return findings;
 }
 

@@ -28,13 +28,8 @@ class MemoryWithScratch : public LiveMemory {
 std::optional<uint64_t> load_bias(const ElfFile& file, const Process& process) {
   for (const MapEntry& entry : process.memory_map()) {
     const UniqueFd fd = is_code_from_file(entry) ? process.open_mapped_file(entry) : UniqueFd();
-    if (!fd || file_id(fd.get()) != file_id(file.fd())) continue;
-    for (const Segment& segment : file.segments()) {
-      if (segment.executable && segment.file_offset - entry.file_offset < entry.range.size()) {
-        return entry.range.start.value() + (segment.file_offset - entry.file_offset) -
-               segment.address;
-      }
-    }
+    if (fd && file_id(fd.get()) == file_id(file.fd()))
+      return file.load_bias(entry.range, entry.file_offset);
   }
   return std::nullopt;
 }

@@ -30,7 +30,7 @@ Run describe_run(const RecordOptions& options, const Process* target) {
 Sampler make_sampler(const RecordOptions& options) {
   const size_t capacity = options.capture == CaptureMode::kNone ? 0 : options.captures;
   const double seconds = static_cast<double>(options.duration_ns.value_or(2 * kSecond)) / kSecond;
-  return {capacity, std::max(40.0, 1.5 * static_cast<double>(capacity) / seconds)};
+  return {capacity, std::max(40.0, 2 * static_cast<double>(capacity) / seconds)};
 }
 
 std::set<FloorKind> floor_kinds(const std::vector<FunctionPlan>& plans) {
@@ -61,7 +61,8 @@ Session::Session(const RecordOptions& options, UprobeMethod method,
       probes_(collector_, processes_, !target_),
       capture_(collector_, processes_, plans_,
                {tracer, options.max_pause_ns, hold_share(options.limits),
-                [this](int64_t ns) { held_ns_ += ns; }}),
+                [this](int64_t ns) { held_ns_ += ns; }},
+               spare_time_),
       governor_(
           options.limits, collector_, probes_, processes_,
           [this] { return held_ns_.exchange(0) + calibrator_.take_stolen_ns(); },
@@ -173,7 +174,11 @@ void Session::watch_processes() {
 }
 
 void Session::store_captured_calls() {
-  for (CapturedCall& captured : capture_.take_calls()) store_.add(std::move(captured), began_ns_);
+  std::vector<CapturedCall> calls = capture_.take_calls();
+  const auto store = [&] {
+    for (CapturedCall& captured : calls) store_.add(std::move(captured), began_ns_);
+  };
+  if (!calls.empty()) spare_time_.run(store);
 }
 
 void Session::tick() {
@@ -242,7 +247,7 @@ void Session::store_stretch(const Stretch& stretch) {
   }
   writer_.add_interval(run_, interval);
   store_.settle(calibrator_, interval_began_ns_);
-  writer_.commit();
+  spare_time_.run([&] { writer_.commit(); });
   interval_began_ns_ += usage.duration_ns;
   usage_ += usage;
   awaits_stretch_ = false;

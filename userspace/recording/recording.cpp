@@ -237,6 +237,11 @@ std::string Recording::object_path(RowId object) {
   return row.text();
 }
 
+std::optional<RowId> Recording::debug_object(RowId object) {
+  Rows row = database_.query("SELECT debug_object FROM objects WHERE id = ?", object);
+  return row.next() ? row.optional(&Rows::integer) : std::nullopt;
+}
+
 Bytes Recording::object_contents(RowId object) {
   const std::string problem = fmt::format(
       "its copy of {} is incomplete or does not match its checksum", object_path(object));

@@ -43,6 +43,7 @@ class Recording {
   std::vector<Mapping> mappings(RowId space);
   std::string object_path(RowId object);
   Bytes object_contents(RowId object);
+  std::optional<RowId> debug_object(RowId object);
 
   void copy_to(Database& destination) { database_.copy_to(destination); }
 

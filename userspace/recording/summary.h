@@ -55,28 +55,4 @@ struct FunctionSummary {
 // All functions, or the one called `name`.
 std::vector<FunctionSummary> summarize(Recording& recording, const std::string& name = "");
 
-struct ScenarioResult {
-  std::string name;
-  Distribution latency;
-};
-
-struct FunctionReplay {
-  FunctionSummary production;
-  StatusTally replayed;
-  // Calls above production's p99, and those of them that could not be timed.
-  uint64_t tail_calls = 0;
-  uint64_t tail_calls_excluded = 0;
-  uint64_t calls_with_emulated_syscalls = 0;
-  std::vector<ScenarioResult> scenarios;
-};
-
-struct ReplayResult {
-  Host host;
-  int cpu = 0;
-  int runs = 0;
-  std::optional<double> timer_cost_ns;
-  std::vector<FunctionReplay> functions;
-  std::vector<Execution> executions;
-};
-
 }  // namespace microflow

@@ -6,15 +6,20 @@
 #include <vector>
 
 #include "base/progress.h"
-#include "recording/summary.h"
+#include "recording/replay_result.h"
+#include "replay/conditions.h"
 
 namespace microflow {
 
 enum class Scenario : uint8_t {
-  kRecordedOrder,  // each call once, after the one that production made before it
   kBest,           // each call warmed by its own repetition
+  kRecordedOrder,  // each call once, after the one that production made before it
+  kFitted,         // in the states that reproduce production's distribution
+  kAdverse,        // everything cold
+  kCustom,         // as the options say
 };
 
+const char* name_of(Scenario scenario);
 // "best,recorded-order"
 std::vector<Scenario> parse_scenarios(std::string_view text);
 
@@ -23,11 +28,18 @@ struct ReplayOptions {
   std::string output;    // empty for none
   std::string function;  // empty for all
   std::optional<RowId> call;
-  std::vector<Scenario> scenarios = {Scenario::kRecordedOrder, Scenario::kBest};
+  std::vector<Scenario> scenarios;  // empty for the default
+  std::string fit_to;               // empty for production's own latencies
+  std::optional<Conditions> custom;
+  Alignments alignments;
+  std::vector<std::string> settings;  // ARG=SPEC
   std::optional<int> cpu;
   int runs = 3;
+
+  // The state for `custom`, which is as for `best` until it is changed.
+  Conditions& conditions() { return custom ? *custom : custom.emplace(); }
 };
 
-ReplayResult replay(const ReplayOptions& options, Progress& progress);
+ReplayResult replay(ReplayOptions options, Progress& progress);
 
 }  // namespace microflow

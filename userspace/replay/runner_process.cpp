@@ -1,5 +1,6 @@
 #include "replay/runner_process.h"
 
+#include <sched.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -113,6 +114,7 @@ RunnerProcess::RunnerProcess() {
   const timeval wait{.tv_sec = 0, .tv_usec = kProgressCheckNs / kMicrosecond};
   ::setsockopt(channel_.get(), SOL_SOCKET, SO_RCVTIMEO, &wait, sizeof wait);
   process_.adopt(spawn_runner(moved_up(UniqueFd(ends[1])).get(), memory.get()));
+  keep_from_starving();
 
   char token = 0;
   if (!wait_readable(channel_.get(), kStallLimitNs) || ::recv(channel_.get(), &token, 1, 0) != 1) {
@@ -127,6 +129,12 @@ bool RunnerProcess::can_map(AddressRange range) {
   return !range.empty() && range.start >= Address(kLowestMappable) &&
          range.end <= Address(runner::kUserSpaceEnd) &&
          !range.overlaps({Address(runner::kBase), Address(runner::kEnd)});
+}
+
+void RunnerProcess::keep_from_starving() const {
+  const sched_param no_priority{};
+  if (::sched_getscheduler(process_.pid()) == SCHED_IDLE)
+    ::sched_setscheduler(process_.pid(), SCHED_BATCH, &no_priority);
 }
 
 void RunnerProcess::move_to_cpu(int cpu) {
@@ -171,8 +179,14 @@ RunnerProcess::Slot RunnerProcess::call(const runner::CallInput& input) {
   const Slot slot = add(Operation::kCall, {}, 0, sizeof(runner::CallFrame));
   runner::CallFrame frame{};
   frame.input = input;
-  std::ranges::copy(bytes_of(frame), shared().data.data() + slot.offset);
+  std::memcpy(shared().data.data() + slot.offset, &frame, sizeof frame);
   return slot;
+}
+
+void RunnerProcess::condition(std::span<const uint64_t> actions) {
+  const Slot slot = add(Operation::kCondition, {Address(), Address(actions.size_bytes())}, 0,
+                        actions.size_bytes());
+  std::memcpy(shared().data.data() + slot.offset, actions.data(), actions.size_bytes());
 }
 
 RunnerProcess::Slot RunnerProcess::resume() {
@@ -236,6 +250,11 @@ void RunnerProcess::flush() {
 
 ByteView RunnerProcess::bytes(Slot slot) const {
   return ByteView(shared().data).subspan(slot.offset, slot.size);
+}
+
+runner::CallFrame RunnerProcess::frame_of_step(uint32_t step) const {
+  return load<runner::CallFrame>(shared().data, shared().steps.at(step).data)
+      .value_or(runner::CallFrame{});
 }
 
 runner::CallFrame RunnerProcess::frame(Slot slot) const {

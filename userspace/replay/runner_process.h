@@ -52,6 +52,7 @@ class RunnerProcess {
   Slot read(AddressRange range);
   Slot call(const runner::CallInput& input);
   Slot resume();
+  void condition(std::span<const uint64_t> actions);
 
   // Kills the runner if one step takes more than `limit_ns` of CPU time.
   BatchResult submit(int64_t limit_ns);
@@ -60,6 +61,8 @@ class RunnerProcess {
 
   ByteView bytes(Slot slot) const;
   runner::CallFrame frame(Slot slot) const;
+  // For the step of the last batch that trapped.
+  runner::CallFrame frame_of_step(uint32_t step) const;
 
  private:
   class Child {
@@ -83,6 +86,8 @@ class RunnerProcess {
   Slot add(runner::Operation operation, AddressRange range, int protection, size_t data_size);
   uint32_t steps_done() const;
   Ending await_reply(int64_t limit_ns);
+  // It inherits the priority of a thread that has a watchdog, and has none itself.
+  void keep_from_starving() const;
 
   MemoryMapping memory_;
   UniqueFd channel_;

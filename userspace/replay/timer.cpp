@@ -5,6 +5,8 @@
 #include <numeric>
 
 #include "base/clock.h"
+#include "replay/conditioner.h"
+#include "stats/distribution.h"
 
 namespace microflow {
 
@@ -29,6 +31,12 @@ double TickRate::ns_per_tick() const {
   const Reading end = read_both();
   return static_cast<double>(end.ns - start_.ns) / static_cast<double>(end.ticks - start_.ticks);
 }
+
+Clock::Clock(const TickRate& rate, const std::vector<double>& timer_ticks,
+             const std::vector<double>& chain_ticks)
+    : ns_per_tick(rate.ns_per_tick()),
+      timer(estimate_timer_cost(timer_ticks)),
+      ticks_per_cycle((median(chain_ticks) - timer.ticks) / kCycleChainLength) {}
 
 // A trimmed mean, not a median: some counters advance in steps of twenty ticks or more.
 TimerCost estimate_timer_cost(std::vector<double> ticks) {

@@ -1,68 +1,62 @@
-// Times checked calls in a fresh runner that has all their pages mapped, so that nothing faults.
-//
-// Copying a page in would pull it into the caches that we are about to measure. So we keep track
-// of what the runner's memory holds, and before each call write only the lines that must change.
+// Times checked calls in a fresh runner.
 #pragma once
 
 #include <map>
 #include <optional>
-#include <set>
 #include <span>
 #include <vector>
 
-#include "replay/verification.h"
+#include "replay/call_memory.h"
+#include "replay/conditioner.h"
 
 namespace microflow {
 
+// One timing to be made: restore and run `warm_ups` times; then restore, condition and time.
+struct Shot {
+  const CheckedCall* call = nullptr;
+  uint32_t warm_ups = 0;
+  uint32_t extra_calls = 0;  // back to back, in the same timing
+  Actions actions;
+};
+
 struct Timing {
   double ticks = 0;  // including the timer's own cost
+  // An interrupt or a fault came during it, and during each retry.
+  bool is_disturbed = false;
   std::optional<Verdict> failure;
 };
 
 class TimingSession {
  public:
-  TimingSession(MemorySource& memory, const std::set<Address>& code,
-                std::vector<const CheckedCall*> calls);
+  static constexpr int kMostRetries = 3;
 
-  // One timing for each entry of `schedule`, which may repeat calls.
-  std::vector<Timing> run(std::span<const CheckedCall* const> schedule);
+  explicit TimingSession(Workload workload);
 
-  // Timings of an empty function, taken between the others.
+  std::vector<Timing> run(std::span<const Shot> shots);
+
+  // Timings, taken between the others, of an empty function and of kCycleChainLength cycles.
   const std::vector<double>& timer_ticks() const { return timer_ticks_; }
+  const std::vector<double>& chain_ticks() const { return chain_ticks_; }
 
  private:
-  struct PageState {
-    const PageBytes* contents = nullptr;
-    LineMask unknown = 0;
-  };
-
-  struct Write {
-    Address address;
-    ByteView bytes;
-  };
-
   struct Pending {
     RunnerProcess::Slot call;
     std::vector<RunnerProcess::Slot> outputs;
   };
 
   void start_runner();
-  std::vector<Write> writes_before(const CheckedCall& call) const;
-  std::vector<Pending> fill_batch(std::span<const CheckedCall* const> schedule);
-  void run_batch(std::span<const CheckedCall* const> schedule, std::vector<Timing>& timings);
-  Timing collect(const CheckedCall& call, const Pending& pending) const;
+  Pending queue(const Shot& shot);
+  bool has_room_for(const Shot& shot);
+  void run_batch(std::span<const Shot* const> shots, std::vector<Timing>& timings);
+  std::vector<Timing> run_once(std::span<const Shot* const> shots);
+  Timing collect(const CheckedCall& call, const Pending& pending);
+  void time_tool(uint64_t entry, size_t count, std::vector<double>& ticks);
 
-  MemorySource& memory_;
-  const std::set<Address>& code_;
-  std::vector<const CheckedCall*> calls_;
-  std::unique_ptr<RunnerProcess> runner_;
-  std::map<Address, PageState> state_;
+  Workload workload_;
+  std::optional<CallMemory> memory_;
   std::map<const CheckedCall*, Verdict> stopped_;
   std::vector<double> timer_ticks_;
+  std::vector<double> chain_ticks_;
 };
-
-// Ranges that cover `pages`, at most `limit` of them if the runner's own range allows. Gaps are
-// bridged as needed.
-std::vector<AddressRange> coalesce(const std::set<Address>& pages, size_t limit);
 
 }  // namespace microflow

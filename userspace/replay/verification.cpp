@@ -157,6 +157,12 @@ void compare_with_production(const Trial& trial, const Outcome& outcome, const C
   verdict.compared_return = (mask[0] | mask[1]) != 0;
   verdict.wrote_long_lived = writes_long_lived_memory(trial, outcome, call);
 
+  if (call.origin == Origin::kEdited) {
+    // Timings still have to agree with this run.
+    checked.returned = {outcome.frame.output.rax, outcome.frame.output.rdx};
+    verdict = {Status::kUnchecked, "an argument was changed, so production's result says nothing"};
+    return;
+  }
   std::optional<std::string> difference;
   const ReturnRegisters got = {outcome.frame.output.rax, outcome.frame.output.rdx};
   for (size_t i = 0; i < got.size() && !difference; ++i) {
@@ -229,8 +235,8 @@ Outcome run_and_judge(Trial& trial, Sandbox& sandbox, const Function& function, 
 
 runner::CallInput input_of(const Call& call) {
   const VectorRegisters vectors = call.vector_registers.value_or(VectorRegisters{});
-  return {call.registers.general, vectors.xmm, vectors.mxcsr, call.entry.value(),
-          call.thread.tls_base};
+  return {call.registers.general, vectors.xmm,          vectors.mxcsr,
+          call.entry.value(),     call.thread.tls_base, 0};
 }
 
 LineMask differing_lines(const PageBytes& a, const PageBytes& b) {

@@ -29,9 +29,9 @@ void empty_function();
 }
 
 static_assert(offsetof(CallInput, xmm) == 128 && offsetof(CallInput, mxcsr) == 256 &&
-              offsetof(CallInput, entry) == 264);
+              offsetof(CallInput, entry) == 264 && offsetof(CallInput, extra_calls) == 280);
 static_assert(offsetof(CallOutput, xmm) == 16 && offsetof(CallOutput, start_ticks) == 48 &&
-              offsetof(CallOutput, end_ticks) == 56);
+              offsetof(CallOutput, end_ticks) == 56 && offsetof(CallOutput, segment) == 64);
 
 namespace microflow::runner {
 namespace {
@@ -51,11 +51,25 @@ Trap trap;
 uint64_t emulated_system_calls = 0;
 uint64_t emulation_ticks = 0;
 
+void note_step(gregset_t& registers) {
+  constexpr int64_t kTrapFlag = 0x100;
+  constexpr std::array kOrder = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
+                                 REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                 REG_R12, REG_R13, REG_R14, REG_R15};
+  SteppedInstruction* step = (*pointer_to<SteppedInstruction*>(kToolsAddress))++;
+  step->address = registers[REG_RIP];
+  for (size_t index = 0; index < kOrder.size(); ++index)
+    step->registers[index] = registers[kOrder[index]];
+  // The call has returned.
+  if (step->address - kBase < kToolsAddress - kBase) registers[REG_EFL] &= ~kTrapFlag;
+}
+
 void on_trap(int signal, siginfo_t* info, void* raw_context) {
   const uint64_t start = __builtin_ia32_rdtsc();
   if (!in_call) exit_with(kCrashedStatus);
   auto* context = static_cast<ucontext_t*>(raw_context);
   gregset_t& registers = context->uc_mcontext.gregs;
+  if (signal == SIGTRAP && info->si_code == TRAP_TRACE) return note_step(registers);
   const bool is_system_call = signal == SIGSYS && info->si_arch == AUDIT_ARCH_X86_64;
   if (is_system_call && emulate_system_call(info->si_syscall, registers)) {
     ++emulated_system_calls;
@@ -111,10 +125,11 @@ void prepare_for_calls(bool can_write_fs_base) {
 bool call(CallFrame& frame) {
   release_emulated_memory();
   call_input = frame.input;
-  if (call_input.entry == kEmptyFunction) {
+  if (call_input.entry == kEmptyFunction)
     call_input.entry = reinterpret_cast<uint64_t>(&empty_function);
+  // Our own functions need only room for a return address.
+  if (call_input.registers[4] == 0)
     call_input.registers[4] = address_of(empty_function_stack.data());
-  }
   trap = {};
   trapped_context = nullptr;
   emulated_system_calls = 0;

@@ -8,11 +8,13 @@
 #define IN_XMM(n) call_input + 128 + 16 * n
 #define IN_MXCSR call_input + 256
 #define IN_ENTRY call_input + 264
+#define IN_EXTRA_CALLS call_input + 280
 #define OUT_RAX call_output
 #define OUT_RDX call_output + 8
 #define OUT_XMM(n) call_output + 16 + 16 * n
 #define OUT_START call_output + 48
 #define OUT_END call_output + 56
+#define OUT_SEGMENT call_output + 64
 
 #define FUNCTION(name) .globl name; name:
 
@@ -66,6 +68,16 @@ FUNCTION(empty_function)
 	mov [rip + runner_stack_pointer], rsp
 .endm
 
+.macro start_clock
+	// The stores that restored memory must not still be draining when the clock starts.
+	mfence
+	lfence
+	rdtsc
+	lfence
+	mov [rip + OUT_START], eax
+	mov [rip + OUT_START + 4], edx
+.endm
+
 // Makes the call in call_input, and fills in call_output.
 	.balign 64
 FUNCTION(enter_call)
@@ -86,16 +98,16 @@ FUNCTION(enter_call)
 	mov r\n, [rip + IN_REGISTER(\n)]
 	.endr
 
-	// The stores that restored memory must not still be draining when the clock starts.
-	mfence
-	lfence
-	rdtsc
-	lfence
-	mov [rip + OUT_START], eax
-	mov [rip + OUT_START + 4], edx
+	mov eax, 1
+	mov es, eax
+	cmp qword ptr [rip + IN_EXTRA_CALLS], 0
+	jne back_to_back
+
+	start_clock
 	mov rax, [rip + IN_REGISTER(0)]
 	mov rdx, [rip + IN_REGISTER(2)]
 	call [rip + IN_ENTRY]
+stop_clock:
 	mov rsi, rax
 	mov rdi, rdx
 	lfence
@@ -104,6 +116,8 @@ FUNCTION(enter_call)
 
 	mov [rip + OUT_END], eax
 	mov [rip + OUT_END + 4], edx
+	mov eax, es
+	mov [rip + OUT_SEGMENT], rax
 	mov [rip + OUT_RAX], rsi
 	mov [rip + OUT_RDX], rdi
 	movups [rip + OUT_XMM(0)], xmm0
@@ -119,6 +133,25 @@ FUNCTION(leave_call)
 	pop \register
 	.endr
 	ret
+
+// No call waits for the result of the one before, so they overlap as far as the CPU lets them.
+back_to_back:
+	start_clock
+	.balign 32
+1:	.irp n, 0, 1, 2, 3, 4, 5, 6, 7
+	movups xmm\n, [rip + IN_XMM(\n)]
+	.endr
+	mov rax, [rip + IN_REGISTER(0)]
+	mov rcx, [rip + IN_REGISTER(1)]
+	mov rdx, [rip + IN_REGISTER(2)]
+	mov rsi, [rip + IN_REGISTER(6)]
+	mov rdi, [rip + IN_REGISTER(7)]
+	mov r8, [rip + IN_REGISTER(8)]
+	mov r9, [rip + IN_REGISTER(9)]
+	call [rip + IN_ENTRY]
+	sub qword ptr [rip + IN_EXTRA_CALLS], 1
+	jnc 1b
+	jmp stop_clock
 
 // Goes on from the signal frame whose ucontext is at rdi.
 FUNCTION(resume_call)

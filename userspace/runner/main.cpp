@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "runner/call.h"
+#include "runner/condition.h"
 #include "runner/protocol.h"
 #include "runner/sandbox.h"
 #include "runner/system.h"
@@ -66,6 +67,9 @@ int64_t carry_out(const Step& step, uint8_t* data) {
     case Operation::kWrite: copy(pointer_to<uint8_t>(step.address), data, step.size); return 0;
     case Operation::kRead: copy(data, pointer_to<uint8_t>(step.address), step.size); return 0;
     case Operation::kCall: return call(*reinterpret_cast<CallFrame*>(data)) ? 0 : 1;
+    case Operation::kCondition:
+      condition(reinterpret_cast<const uint64_t*>(data), step.size / sizeof(uint64_t));
+      return 0;
     case Operation::kResume: return resume(*reinterpret_cast<CallFrame*>(data)) ? 0 : 1;
   }
   return -EINVAL;

@@ -11,6 +11,7 @@ namespace microflow::runner {
 // The runner lives where real processes have nothing: below PIE executables, shared libraries and
 // sanitizer heaps, and far above everything else. The Makefile links it at kBase.
 inline constexpr uint64_t kBase = 0x3a5a'0000'0000;
+inline constexpr uint64_t kToolsAddress = kBase + 0x0100'0000;  // the parent lays this out
 inline constexpr uint64_t kSharedAddress = kBase + 0x1000'0000;
 inline constexpr uint64_t kVdsoAddress = kBase + 0x2000'0000;
 inline constexpr uint64_t kArenaAddress = kBase + 0x4000'0000;  // for a call's own mmap()
@@ -26,8 +27,34 @@ enum class Operation : uint32_t {
   kUnmap,
   kWrite,
   kRead,
-  kCall,    // data is a CallFrame
-  kResume,  // goes on with the call that last faulted; data is a CallFrame, for the result
+  kCall,       // data is a CallFrame
+  kResume,     // goes on with the call that last faulted; data is a CallFrame, for the result
+  kCondition,  // data is a list of Actions
+};
+
+// What to do to the caches. Each is the low six bits of a word whose other bits are an address.
+enum class Action : uint8_t {
+  kLoad,
+  kFlush,
+  kFlushUnordered,
+  kDemote,
+  kPrefetchToL1,
+  kPrefetchToL2,
+  kPrefetchToL3,
+  kSettle,    // waits for those before
+  kSweep,     // loads many lines; the next word is their count << 32 | their stride
+  kRun,       // calls the code there
+  kFlushTlb,  // by changing the protection of kTlbFlushSize bytes there
+};
+inline constexpr uint64_t kActionMask = 63;
+// Above 33 pages, the kernel flushes everything.
+inline constexpr uint64_t kTlbFlushSize = 40 << 12;
+
+// While the trap flag is set, each instruction adds one of these at the address in the word at
+// kToolsAddress.
+struct SteppedInstruction {
+  uint64_t address;
+  std::array<uint64_t, 16> registers;
 };
 
 struct Step {
@@ -41,13 +68,14 @@ struct Step {
 // An entry that stands for a function that only returns, to measure the timer with.
 inline constexpr uint64_t kEmptyFunction = 0;
 
-// call.S knows the layout of these two.
+// entry.S knows the layout of these two.
 struct CallInput {
   std::array<uint64_t, 16> registers;  // in encoding order; rsp points to the return address
   std::array<std::array<uint64_t, 2>, 8> xmm;
   uint64_t mxcsr;
   uint64_t entry;
   uint64_t tls_base;
+  uint64_t extra_calls;  // made straight after the first, within the same timing
 };
 
 struct CallOutput {
@@ -56,6 +84,8 @@ struct CallOutput {
   std::array<std::array<uint64_t, 2>, 2> xmm;
   uint64_t start_ticks;
   uint64_t end_ticks;
+  // Set to 1 before the call. Returning from an interrupt or an exception clears it.
+  uint64_t segment;
 };
 
 // Why a call did not return. It ends its batch.

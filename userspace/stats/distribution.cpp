@@ -1,8 +1,10 @@
 #include "stats/distribution.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -40,6 +42,21 @@ double median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
+std::optional<std::pair<double, double>> interval_of_mean(const std::vector<double>& values) {
+  static constexpr std::array kCritical = {12.706, 4.303, 3.182, 2.776, 2.571,
+                                           2.447,  2.365, 2.306, 2.262};
+  if (values.size() < 2) return std::nullopt;
+  const auto count = static_cast<double>(values.size());
+  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
+  double squares = 0;
+  for (const double value : values) squares += (value - mean) * (value - mean);
+  // Beyond the table, this is a little too wide.
+  const double critical = values.size() - 2 < kCritical.size() ? kCritical.at(values.size() - 2)
+                                                               : 1.96 + 2.7 / (count - 1);
+  const double reach = critical * std::sqrt(squares / (count - 1) / count);
+  return std::pair(mean - reach, mean + reach);
+}
+
 void Distribution::extend(double min, double max, uint64_t count) {
   min_ = count_ == 0 ? min : std::min(min_, min);
   max_ = count_ == 0 ? max : std::max(max_, max);
@@ -67,7 +84,7 @@ void Distribution::add(const Histogram& histogram, double offset, double weight)
 }
 
 double Distribution::effective_count() const {
-  return count_ == 0 ? 0 : total_weight_ * total_weight_ / squared_weights_;
+  return count_ == 0 ? 0 : total_weight_ * total_weight_ / squared_weights_ / repetitions_;
 }
 
 bool Distribution::has_samples_for(double fraction) const {
@@ -88,6 +105,13 @@ double Distribution::unchecked_quantile(double fraction) const {
     if (seen >= wanted) return std::clamp(value, min_, max_);
   }
   return max_;
+}
+
+double Distribution::share_up_to(double value) const {
+  double seen = 0;
+  for (auto each = weights_.begin(); each != weights_.end() && each->first <= value; ++each)
+    seen += each->second;
+  return count_ == 0 ? 0 : seen / total_weight_;
 }
 
 std::optional<double> Distribution::resolved(double value) const {

@@ -27,6 +27,9 @@ uint64_t samples_needed(double fraction);
 // The middle value, or the mean of the middle two. `values` must not be empty.
 double median(std::vector<double> values);
 
+// Student's 95% interval for the mean. Nothing from fewer than two values.
+std::optional<std::pair<double, double>> interval_of_mean(const std::vector<double>& values);
+
 // Weighted latencies in nanoseconds, together with the least latency that can be told from zero.
 // It answers with nothing where the data cannot support an answer.
 class Distribution {
@@ -35,6 +38,8 @@ class Distribution {
   // Adds a histogram with `offset` taken off every value.
   void add(const Histogram& histogram, double offset, double weight = 1);
   void set_resolution(double resolution) { resolution_ = resolution; }
+  // Each input has been timed that many times, which does not make more inputs.
+  void set_repetitions(int repetitions) { repetitions_ = repetitions; }
 
   uint64_t count() const { return count_; }
   double resolution() const { return resolution_; }
@@ -51,6 +56,7 @@ class Distribution {
 
   // The nearest-rank quantile, supported or not. The distribution must not be empty.
   double unchecked_quantile(double fraction) const;
+  double share_up_to(double value) const;
 
  private:
   std::optional<double> resolved(double value) const;
@@ -63,6 +69,7 @@ class Distribution {
   double min_ = 0;
   double max_ = 0;
   double resolution_ = 0;
+  int repetitions_ = 1;
 };
 
 }  // namespace microflow

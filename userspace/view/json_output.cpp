@@ -59,6 +59,41 @@ Json pause_json(const FunctionSummary& summary) {
   return pauses.count() > 0 ? latency_json(pauses, {}) : Json();
 }
 
+Json scenario_json(const ScenarioResult& scenario, const std::vector<Quantile>& extra) {
+  Json intervals;
+  for (const auto& quantiles : {default_quantiles(), extra}) {
+    for (const auto& [name, fraction] : quantiles) {
+      const auto interval = scenario.interval(fraction);
+      intervals[name] =
+          interval ? Json{nanoseconds(interval->first), nanoseconds(interval->second)} : Json();
+    }
+  }
+  return {{"latency_ns", latency_json(scenario.latency, extra)},
+          {"ci_ns", intervals},
+          {"state", scenario.state},
+          {"calls", scenario.calls},
+          {"disturbed", scenario.disturbed},
+          {"left_out", scenario.left_out},
+          {"reason", scenario.reason.empty() ? Json() : Json(scenario.reason)}};
+}
+
+Json fit_json(const FitResult& fit) {
+  Json errors = Json::object();
+  for (const FitResult::Error& error : fit.held_out) {
+    errors[error.quantile] = {{"target_ns", nanoseconds(error.target_ns)},
+                              {"replayed_ns", nanoseconds(error.replayed_ns)},
+                              {"error", error.relative()}};
+  }
+  Json states;
+  for (const FitResult::Aspect& aspect : fit.aspects)
+    states[aspect.key] = {{"fitted", aspect.chosen}, {"range", {aspect.least, aspect.most}}};
+  return {{"good", fit.is_good},
+          {"held_out", errors},
+          {"states", states},
+          {"tail_quantile", fit.tail_quantile},
+          {"tail_unexplained", or_null(fit.tail_unexplained)}};
+}
+
 Json function_json(const FunctionSummary& summary, const std::vector<Quantile>& quantiles) {
   const bool has_calls = summary.latency.count() > 0;
   return {
@@ -111,7 +146,7 @@ std::string replay_json(const ReplayResult& result, const std::vector<Quantile>&
   for (const FunctionReplay& function : result.functions) {
     Json scenarios = Json::object();
     for (const ScenarioResult& scenario : function.scenarios) {
-      scenarios[scenario.name] = {{"latency_ns", latency_json(scenario.latency, quantiles)}};
+      scenarios[scenario.name] = scenario_json(scenario, quantiles);
     }
     list.push_back({
         {"name", function.production.function.name},
@@ -124,12 +159,18 @@ std::string replay_json(const ReplayResult& result, const std::vector<Quantile>&
          {{"captured", function.tail_calls}, {"excluded", function.tail_calls_excluded}}},
         {"with_emulated_syscalls", function.calls_with_emulated_syscalls},
         {"production", {{"latency_ns", latency_json(function.production.latency, quantiles)}}},
+        {"fit_to", function.application
+                       ? Json{{"latency_ns", latency_json(*function.application, quantiles)}}
+                       : Json()},
         {"scenarios", scenarios},
+        {"fit", function.fit ? fit_json(*function.fit) : Json()},
+        {"notes", function.notes},
     });
   }
   return json_document({{"cpu", result.cpu},
                         {"runs", result.runs},
                         {"timer_cost_ns", nanoseconds(result.timer_cost_ns)},
+                        {"estimated_ns_per_cycle", or_null(result.ns_per_cycle)},
                         {"functions", list}});
 }
 

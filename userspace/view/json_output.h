@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "recording/summary.h"
+#include "recording/replay_result.h"
 
 namespace microflow {
 

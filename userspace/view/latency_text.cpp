@@ -91,6 +91,54 @@ std::string percentile_table(const std::vector<LatencyRow>& rows,
   return text;
 }
 
+std::string ecdf_chart(const std::vector<LatencyRow>& all) {
+  constexpr size_t kWidth = 72;
+  constexpr std::array kHeights = {0.99, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.01};
+  std::vector<LatencyRow> curves = all;
+  std::erase_if(curves, [](const LatencyRow& curve) { return !curve.latency->quantile(0.5); });
+  double low = std::numeric_limits<double>::max();
+  double high = 0;
+  for (const LatencyRow& curve : curves) {
+    for (const double height : kHeights) {
+      const auto ns = curve.latency->quantile(height);
+      low = std::min(low, std::max(ns.value_or(low), 1.0));
+      high = std::max(high, ns.value_or(0));
+    }
+  }
+  if (curves.size() < 2) return "";
+  high = std::max(high, 1.5 * low);
+  const auto column_of = [&](double ns) {
+    return static_cast<size_t>(std::log(std::max(ns, low) / low) / std::log(high / low) *
+                               (kWidth - 1));
+  };
+  std::string text;
+  for (const double height : kHeights) {
+    std::string line(kWidth, ' ');
+    for (const LatencyRow& curve : curves) {
+      const auto ns = curve.latency->quantile(height);
+      if (ns) line[column_of(*ns)] = line[column_of(*ns)] == ' ' ? curve.label.front() : '*';
+    }
+    text += fmt::format("  {:3.0f}% │{}\n", 100 * height,
+                        line.substr(0, line.find_last_not_of(' ') + 1));
+  }
+  std::string axis;
+  std::string labels;
+  for (const double edge : scale_edges(low, high)) {
+    if (edge < low || edge > high ||
+        (!labels.empty() && column_of(edge) < display_width(labels) + 2))
+      continue;
+    while (display_width(axis) < column_of(edge)) axis += "─";
+    axis += "┬";
+    labels += std::string(column_of(edge) - display_width(labels), ' ') + format_duration(edge);
+  }
+  while (display_width(axis) < kWidth) axis += "─";
+  std::string legend;
+  for (const LatencyRow& curve : curves)
+    legend += fmt::format("{} {}   ", curve.label.front(), curve.label);
+  return text +
+         fmt::format("       └{}\n        {}\n        {}* several\n\n", axis, labels, legend);
+}
+
 std::vector<HistogramBin> histogram_bins(const Distribution& latency) {
   if (!latency.max()) return {};
   // A few extreme calls must not squeeze all the others into one bar.

@@ -17,6 +17,9 @@ struct LatencyRow {
 std::string percentile_table(const std::vector<LatencyRow>& rows,
                              const std::vector<Quantile>& quantiles);
 
+// The share of calls up to each latency, with each curve drawn in its label's first letter.
+std::string ecdf_chart(const std::vector<LatencyRow>& all);
+
 struct HistogramBin {
   std::optional<double> from_ns;  // the first and the last may be open-ended
   std::optional<double> to_ns;

@@ -2,44 +2,17 @@
 
 #include <fmt/core.h>
 
-#include <array>
-#include <ctime>
-
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "view/arguments.h"
 #include "view/latency_driver.h"
 #include "view/latency_text.h"
+#include "view/summary_text.h"
 #include "view/table.h"
 
 namespace microflow {
 namespace {
-
-std::string format_date(int64_t unix_ns) {
-  const time_t seconds = unix_ns / kSecond;
-  tm parts{};
-  ::gmtime_r(&seconds, &parts);
-  std::array<char, 64> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M UTC", &parts)};
-}
-
-std::string share(uint64_t part, uint64_t whole) {
-  return format_percentage(static_cast<double>(part) / static_cast<double>(whole));
-}
-
-std::string heading(const FunctionSummary& summary) {
-  const Run& run = summary.run;
-  std::string origin =
-      fmt::format("{} on {}, {}, for {}", run.command, run.host.name,
-                  format_date(run.started_unix_ns), format_duration(summary.times.duration_ns));
-  for (const auto& [key, value] : run.labels) origin += fmt::format(", {}={}", key, value);
-  std::string text =
-      paragraph(summary.function.name + " in " + summary.object_path, 0) + paragraph(origin);
-  if (!run.finished)
-    text += paragraph("The recorder had not finished: this is what it saved so far.");
-  return text;
-}
 
 std::string counts_text(const FunctionSummary& summary) {
   const CallCounts& counts = summary.counts;
@@ -126,28 +99,6 @@ std::string hold_text(const FunctionSummary& summary) {
       "Try --capture hold, which stops the thread at the entry for up to --max-pause.");
 }
 
-// How many calls verified, and why the others did not.
-std::string statuses_text(const StatusTally& tally, const FunctionSummary& summary) {
-  const uint64_t verified = tally.count(Status::kVerified);
-  std::string text = paragraph(fmt::format("{} of {} verified ({}).", format_count(verified),
-                                           count_of(tally.total(), "captured call"),
-                                           share(verified, tally.total())));
-  for (const auto& [status, count] : tally.counts()) {
-    if (status == Status::kVerified) continue;
-    text += paragraph(
-        fmt::format("{} {}, {}: {}", format_count(count), name_of(status),
-                    can_be_timed(status) ? "timed" : "left out", tally.commonest_detail(status)),
-        4, 6);
-  }
-  if (const uint64_t count = summary.live_calls_that_wrote(); count > 0) {
-    text += paragraph(
-        fmt::format("{} wrote long-lived memory, which was read after they had changed it; "
-                    "their replay may do other work than they did.",
-                    count_of(count, "replayable call")));
-  }
-  return text;
-}
-
 std::string capture_text(const FunctionSummary& summary) {
   std::string text;
   if (summary.captured.total() > 0 && summary.run.capture == CaptureMode::kArgs) {
@@ -179,35 +130,6 @@ std::string function_report(const FunctionSummary& summary,
     text += '\n' + chart;
   return text + '\n' + driver_text(summary) + paragraph(floor_text(summary)) +
          paragraph(overhead_text(summary)) + capture_text(summary);
-}
-
-std::string function_replay(const FunctionReplay& function,
-                            const std::vector<Quantile>& quantiles) {
-  const FunctionSummary& production = function.production;
-  std::string text = heading(production);
-  if (function.replayed.total() == 0) return text + paragraph("No calls were captured.");
-
-  std::vector<LatencyRow> rows = {
-      {"production", &production.latency,
-       fmt::format("{}, ±{}", count_of(production.latency.count(), "call"),
-                   format_duration(production.latency.resolution()))}};
-  for (const ScenarioResult& scenario : function.scenarios) {
-    rows.push_back({scenario.name, &scenario.latency, count_of(scenario.latency.count(), "call")});
-  }
-  text += '\n' + percentile_table(rows, quantiles) + '\n' +
-          statuses_text(function.replayed, production);
-  if (function.replayed.timeable() < function.replayed.total() && function.tail_calls > 0) {
-    text += paragraph(fmt::format("Left out above production's p99: {} of {}.",
-                                  format_count(function.tail_calls_excluded),
-                                  count_of(function.tail_calls, "captured call")));
-  }
-  if (function.calls_with_emulated_syscalls > 0) {
-    text += paragraph(
-        fmt::format("{} made system calls, which were emulated: the times hold the cost of "
-                    "trapping them, not the kernel's work.",
-                    count_of(function.calls_with_emulated_syscalls, "call")));
-  }
-  return text;
 }
 
 }  // namespace
@@ -245,21 +167,6 @@ std::string calls_text(const std::vector<FunctionSummary>& functions) {
         (summary.calls.empty() ? paragraph("No calls were captured.") : table.render()));
   }
   return join(sections, "\n");
-}
-
-std::string replay_text(const ReplayResult& result, const std::vector<Quantile>& quantiles) {
-  std::string text;
-  for (const FunctionReplay& function : result.functions)
-    text += function_replay(function, quantiles) + '\n';
-  if (!result.timer_cost_ns) return text + paragraph("Nothing could be timed.", 0, 0);
-  return text +
-         paragraph(fmt::format(
-                       "Measured on CPU {} of {} ({}), less {} for the timer. Each call's time is "
-                       "its median over {}.",
-                       result.cpu, result.host.name, result.host.cpu_model,
-                       format_duration(*result.timer_cost_ns),
-                       count_of(result.runs, "fresh process", "es")),
-                   0, 0);
 }
 
 std::string recorded_text(const std::vector<FunctionSummary>& functions, const MemoryHeld& memory,

@@ -10,7 +10,6 @@ namespace microflow {
 std::string report_text(const std::vector<FunctionSummary>& functions,
                         const std::vector<Quantile>& quantiles);
 std::string calls_text(const std::vector<FunctionSummary>& functions);
-std::string replay_text(const ReplayResult& result, const std::vector<Quantile>& quantiles);
 
 // What `record` says at the end.
 std::string recorded_text(const std::vector<FunctionSummary>& functions, const MemoryHeld& memory,

@@ -1,0 +1,78 @@
+// What a replay has found.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "recording/summary.h"
+
+namespace microflow {
+
+struct ScenarioResult {
+  std::string name;
+  std::string state;               // in words
+  Distribution latency;            // of all runs together
+  std::vector<Distribution> runs;  // each from a fresh process
+  uint64_t calls = 0;
+  uint64_t disturbed = 0;  // timings, which are kept
+  uint64_t left_out = 0;   // calls that can be timed, but not in this scenario
+  std::string reason;      // for those, or why it has no timings at all
+  bool is_part = false;    // of the scenario before it
+
+  // The 95% interval across runs.
+  std::optional<std::pair<double, double>> interval(double fraction) const;
+};
+
+struct FitResult {
+  struct Error {
+    std::string quantile;
+    double target_ns = 0;
+    double replayed_ns = 0;
+
+    double relative() const { return replayed_ns / target_ns - 1; }
+  };
+
+  // One aspect of the machine's state, as a share.
+  struct Aspect {
+    std::string key;
+    std::string label;
+    double chosen = 0;
+    double least = 0;  // among the states that fit about as well
+    double most = 0;
+  };
+
+  std::vector<Error> held_out;
+  std::vector<Aspect> aspects;
+  bool is_good = false;
+  // Of the target's calls above that quantile, the share that replay has none as slow for.
+  std::string tail_quantile;
+  std::optional<double> tail_unexplained;
+};
+
+struct FunctionReplay {
+  FunctionSummary production;
+  std::optional<Distribution> application;  // from --fit-to
+  StatusTally replayed;
+  // Calls above production's p99, and those of them that could not be timed.
+  uint64_t tail_calls = 0;
+  uint64_t tail_calls_excluded = 0;
+  uint64_t calls_with_emulated_syscalls = 0;
+  std::vector<ScenarioResult> scenarios;
+  std::optional<FitResult> fit;
+  std::vector<std::string> notes;
+};
+
+struct ReplayResult {
+  Host host;
+  int cpu = 0;
+  int runs = 0;
+  std::optional<double> timer_cost_ns;
+  std::optional<double> ns_per_cycle;  // an estimate
+
+  std::vector<FunctionReplay> functions;
+  std::vector<Execution> executions;
+};
+
+}  // namespace microflow

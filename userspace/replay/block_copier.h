@@ -1,0 +1,59 @@
+// Copies blocks of a call's code into the runner, with instructions in between that log the block
+// and the registers that its addresses come from.
+//
+// The copies run natively, so any instruction works. They leave the flags, the stack and its red
+// zone as the original would, return addresses included. A branch to code that has not been copied
+// yet ends at a breakpoint, and the parent then copies that code and links to it.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <unordered_map>
+
+#include "replay/runner_process.h"
+#include "replay/trace.h"
+
+namespace microflow {
+
+class BlockCopier {
+ public:
+  // The word that points to the end of the log.
+  static constexpr Address kLogPointer{runner::kToolsAddress};
+  // Above this, the tools' range is free.
+  static constexpr Address kEnd = kLogPointer + (64 << 20);
+
+  // Gives the bytes from an address on, at least one instruction's worth.
+  using CodeReader = std::function<ByteView(Address)>;
+
+  BlockCopier(RunnerProcess& runner, CodeReader read_code);
+
+  // Where the copy of the code at `address` starts.
+  Address copy_of(Address address);
+  // Code that sets the trap flag and goes on at `address`.
+  Address stepper_for(Address address);
+  // For a breakpoint that has stopped a call before `next`. False if it is not one of ours.
+  bool link(Address next);
+
+  // By the number that it logs; null if there is none.
+  const Block* block(uint64_t number) const {
+    return number < blocks_.size() ? &blocks_[number] : nullptr;
+  }
+
+ private:
+  class Assembler;
+
+  void write(Assembler& code);
+  void add_exit(Assembler& code, Address target);
+  void add_branch(Assembler& code, const Instruction& instruction, ByteView bytes);
+
+  RunnerProcess& runner_;
+  CodeReader read_code_;
+  Address next_free_;
+  Address dispatcher_;
+  Address dispatcher_miss_;
+  std::deque<Block> blocks_;
+  std::unordered_map<uint64_t, Address> copies_;
+  std::unordered_map<uint64_t, Address> exits_;  // by the address after the breakpoint
+};
+
+}  // namespace microflow

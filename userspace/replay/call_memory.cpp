@@ -1,0 +1,81 @@
+#include "replay/call_memory.h"
+
+#include <sys/mman.h>
+
+#include <bit>
+
+namespace microflow {
+namespace {
+
+// Well under vm.max_map_count, leaving room for code and executable pages.
+constexpr size_t kMaxRanges = 20000;
+
+}  // namespace
+
+std::vector<AddressRange> coalesce(const std::set<Address>& pages, size_t limit) {
+  for (uint64_t gap = 0;; gap = 4 * gap + kPageSize) {
+    std::vector<AddressRange> ranges;
+    for (const Address page : pages) {
+      if (!ranges.empty() && page - ranges.back().end <= gap &&
+          RunnerProcess::can_map({ranges.back().start, page + kPageSize})) {
+        ranges.back().end = page + kPageSize;
+      } else {
+        ranges.push_back(page_range(page));
+      }
+    }
+    if (ranges.size() <= limit || gap > runner::kUserSpaceEnd) return ranges;
+  }
+}
+
+// Bridged gaps read as zeroes, but the checks showed that no call goes there.
+CallMemory::CallMemory(const Workload& workload) {
+  std::set<Address> pages;
+  std::set<Address> executable;
+  for (const CheckedCall* call : workload.calls) {
+    for (const NeededPage& page : call->pages) {
+      pages.insert(page.fetched.address);
+      state_.try_emplace(page.fetched.address.value(), PageState{page.at_entry.get(), 0});
+      if ((page.fetched.protection & PROT_EXEC) != 0) executable.insert(page.fetched.address);
+    }
+  }
+  for (const AddressRange range : coalesce(pages, kMaxRanges)) runner_.map(range);
+  for (const Address page : pages) runner_.write(page, *state_.at(page.value()).contents);
+  for (const Address page : executable)
+    runner_.protect(page_range(page), PROT_READ | PROT_WRITE | PROT_EXEC);
+  for (const Address address : workload.code) {
+    if (const auto image = workload.memory->code_at(address))
+      load_code(runner_, *image, code_chunk_at(*image, address));
+  }
+  runner_.flush();
+}
+
+std::vector<CallMemory::Write> CallMemory::writes_before(const CheckedCall& call) const {
+  std::vector<Write> writes;
+  for (const NeededPage& page : call.pages) {
+    const PageState& state = state_.at(page.fetched.address.value());
+    LineMask lines = state.unknown;
+    if (state.contents != page.at_entry.get())
+      lines |= differing_lines(*state.contents, *page.at_entry);
+    while (lines != 0) {
+      const int first = std::countr_zero(lines);
+      const int count = std::countr_one(lines >> first);
+      writes.push_back({page.fetched.address + first * kLineSize,
+                        ByteView(*page.at_entry).subspan(first * kLineSize, count * kLineSize)});
+      lines &= lines + (LineMask{1} << first);  // clears that run of ones
+    }
+  }
+  return writes;
+}
+
+void CallMemory::forget(const CheckedCall& call) {
+  for (const NeededPage& page : call.pages)
+    state_.at(page.fetched.address.value()).unknown = ~LineMask{0};
+}
+
+void CallMemory::restore(const CheckedCall& call, const std::vector<Write>& writes) {
+  for (const Write& write : writes) runner_.write(write.address, write.bytes);
+  for (const NeededPage& page : call.pages)
+    state_[page.fetched.address.value()] = {page.at_entry.get(), page.changed};
+}
+
+}  // namespace microflow

@@ -1,0 +1,39 @@
+// Turns conditions into the actions that the runner carries out before a call.
+#pragma once
+
+#include <random>
+#include <vector>
+
+#include "replay/conditions.h"
+#include "replay/footprint.h"
+
+namespace microflow {
+
+// A way to leave a line in L2 or L3, and no nearer. Which ones work differs between CPUs.
+enum class Recipe : uint8_t {
+  kPrefetch,    // flush it, then prefetch with that level's hint
+  kDemote,      // load it, then cldemote
+  kSweepSets,   // load it, then load many lines with the same offset in their pages
+  kSweepCache,  // load it, then load more than the nearer cache holds
+};
+
+const char* name_of(Recipe recipe);
+
+struct Recipes {
+  Recipe l2 = Recipe::kSweepSets;
+  Recipe l3 = Recipe::kSweepCache;
+};
+
+using Actions = std::vector<uint64_t>;
+
+Actions plan_actions(const Footprint& footprint, const Conditions& conditions, Recipes recipes,
+                     std::mt19937_64& random);
+
+// Sets up the memory and code that actions use.
+void install_tools(RunnerProcess& runner);
+
+// A function among those tools that takes this many cycles.
+inline constexpr uint64_t kCycleChainLength = 8192;
+Address cycle_chain();
+
+}  // namespace microflow

@@ -1,0 +1,225 @@
+#include "replay/fit.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/units.h"
+
+namespace microflow {
+namespace {
+
+// Higher ones are mostly the kernel's doing, which no state of the caches should be bent to match.
+constexpr std::array kFittedQuantiles = {0.25, 0.5, 0.75, 0.9};
+// In steps between a family's states.
+constexpr std::array kSpreads = {0.3, 0.6, 1.0, 1.5, 2.2, 3.2};
+constexpr int kSteps = 8;
+constexpr double kGoodError = 0.15;
+// States within this of the best fit about as well, and the simplest within the second is chosen.
+constexpr double kRangeSlack = 0.05;
+constexpr double kChoiceSlack = 0.01;
+
+double ramp(double value, double from, double to) {
+  return std::clamp((value - from) / (to - from), 0.0, 1.0);
+}
+
+Residency gradually(double coldness) {
+  return {{ramp(coldness, 0, 0.25), ramp(coldness, 0.125, 0.625), ramp(coldness, 0.375, 1)}};
+}
+
+// Simplest first.
+enum class Family : uint8_t { kData, kMemoryAndTlb, kFrontEnd, kEverything };
+constexpr std::array kFamilies = {Family::kData, Family::kMemoryAndTlb, Family::kFrontEnd,
+                                  Family::kEverything};
+
+Conditions state_of(Family family, double coldness) {
+  Conditions state{.branches = Branches::kRecordedOrder, .evicts_rare_lines = true};
+  if (family == Family::kData || family == Family::kEverything) state.data = gradually(coldness);
+  if (family == Family::kMemoryAndTlb) state.data.beyond.fill(coldness);
+  if (family == Family::kMemoryAndTlb || family == Family::kEverything)
+    state.cold_tlb_share = ramp(coldness, 0, 0.5);
+  if (family == Family::kFrontEnd || family == Family::kEverything) {
+    state.code = gradually(coldness);
+    state.cold_branch_share = ramp(coldness, 0, 0.75);
+  }
+  return state;
+}
+
+std::vector<FitResult::Aspect> aspects_of(const Fit& fit) {
+  std::vector<FitResult::Aspect> aspects = {
+      {"data_beyond_l1", "data lines beyond L1"},   {"data_beyond_l2", "data lines beyond L2"},
+      {"data_in_dram", "data lines in DRAM"},       {"code_beyond_l1", "code lines beyond L1"},
+      {"code_beyond_l2", "code lines beyond L2"},   {"cold_tlb", "calls with a cold TLB"},
+      {"cold_branches", "calls with cold branches"}};
+  for (size_t index = 0; index < fit.states.size(); ++index) {
+    const Conditions& state = fit.states[index];
+    const std::array shares = {state.data.beyond[0],   state.data.beyond[1], state.data.beyond[2],
+                               state.code.beyond[0],   state.code.beyond[1], state.cold_tlb_share,
+                               state.cold_branch_share};
+    for (size_t aspect = 0; aspect < aspects.size(); ++aspect)
+      aspects[aspect].chosen += fit.weights[index] * shares.at(aspect);
+  }
+  for (FitResult::Aspect& aspect : aspects) aspect.least = aspect.most = aspect.chosen;
+  return aspects;
+}
+
+struct Candidate {
+  Fit fit;
+  double error = 0;
+};
+
+// A family's timings, in order of latency.
+class MeasuredFamily {
+ public:
+  void add(const Conditions& state, const Distribution& latency) {
+    for (const auto& [ns, weight] : latency.weights())
+      points_.push_back({ns, weight / latency.total_weight(), states_.size()});
+    std::ranges::sort(points_, {}, &Point::ns);
+    states_.push_back(state);
+  }
+
+  void add_candidates(const std::vector<std::pair<double, double>>& targets,
+                      std::vector<Candidate>& candidates) const {
+    constexpr int kPlacesPerStep = 8;
+    for (const double spread : kSpreads) {
+      for (int place = -kPlacesPerStep; place <= kPlacesPerStep * std::ssize(states_); ++place) {
+        std::vector<double> weights;
+        for (size_t index = 0; index < states_.size(); ++index) {
+          weights.push_back(std::exp(
+              -std::pow((static_cast<double>(index) - place / double{kPlacesPerStep}) / spread, 2) /
+              2));
+        }
+        const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+        for (double& weight : weights) weight /= total;
+        const double error = error_of(weights, targets);
+        candidates.push_back({{states_, std::move(weights), {}}, error});
+      }
+    }
+  }
+
+ private:
+  struct Point {
+    double ns;
+    double share;
+    size_t state;
+  };
+
+  // The root mean square of the quantiles' log ratios, the median and p90 counting double.
+  double error_of(const std::vector<double>& weights,
+                  const std::vector<std::pair<double, double>>& targets) const {
+    double seen = 0;
+    double squares = 0;
+    double count = 0;
+    auto point = points_.begin();
+    for (const auto& [fraction, ns] : targets) {
+      for (; seen < fraction && point != points_.end(); ++point)
+        seen += point->share * weights[point->state];
+      const double importance = fraction == 0.5 || fraction == 0.9 ? 2 : 1;
+      squares += importance * std::pow(std::log(std::max(std::prev(point)->ns, 1.0) / ns), 2);
+      count += importance;
+    }
+    return std::sqrt(squares / count);
+  }
+
+  std::vector<Conditions> states_;
+  std::vector<Point> points_;
+};
+
+}  // namespace
+
+const Conditions& Fit::draw(std::mt19937_64& random) const {
+  return states.at(std::discrete_distribution<size_t>(weights.begin(), weights.end())(random));
+}
+
+std::string Fit::text() const {
+  Conditions mean{.branches = Branches::kRecordedOrder};
+  for (size_t index = 0; index < states.size(); ++index) {
+    for (size_t level = 0; level < mean.data.beyond.size(); ++level) {
+      mean.data.beyond.at(level) += weights[index] * states[index].data.beyond.at(level);
+      mean.code.beyond.at(level) += weights[index] * states[index].code.beyond.at(level);
+    }
+    mean.cold_tlb_share += weights[index] * states[index].cold_tlb_share;
+    mean.cold_branch_share += weights[index] * states[index].cold_branch_share;
+  }
+  return "on average, " + mean.text();
+}
+
+std::optional<std::string> obstacle_to_fitting(const Distribution& target) {
+  if (!target.has_samples_for(0.9)) {
+    return fmt::format(
+        "production timed {}, and a fit takes {}; give the application's own latencies with "
+        "--fit-to",
+        count_of(target.count(), "call"), samples_needed(0.9));
+  }
+  if (target.quantile(0.5)) return std::nullopt;
+  return "the typical call is too short for probes to time; give the application's own latencies "
+         "with --fit-to";
+}
+
+Fit fit_conditions(const Distribution& target,
+                   const std::function<Distribution(const Conditions&)>& measure,
+                   const std::function<void(double)>& done) {
+  std::vector<std::pair<double, double>> targets;
+  for (const double fraction : kFittedQuantiles) {
+    if (const auto ns = target.quantile(fraction); ns && *ns > 0)
+      targets.emplace_back(fraction, *ns);
+  }
+  const Distribution hot = measure(state_of(Family::kData, 0));
+  std::vector<Candidate> candidates;
+  for (const Family family : kFamilies) {
+    done(static_cast<double>(family) / kFamilies.size());
+    const Distribution cold = measure(state_of(family, 1));
+    // Where a family changes little, its ends say all that there is to say.
+    const double change = cold.unchecked_quantile(0.5) / std::max(hot.unchecked_quantile(0.5), 1.0);
+    const int stride = change < 1.15 ? kSteps : change < 1.5 ? kSteps / 2 : 1;
+    MeasuredFamily measured;
+    measured.add(state_of(family, 0), hot);
+    for (int step = stride; step < kSteps; step += stride) {
+      const Conditions state = state_of(family, step / double{kSteps});
+      measured.add(state, measure(state));
+    }
+    measured.add(state_of(family, 1), cold);
+    measured.add_candidates(targets, candidates);
+  }
+
+  const double least = std::ranges::min(candidates, {}, &Candidate::error).error;
+  const auto near_best = std::ranges::find_if(
+      candidates, [&](const Candidate& each) { return each.error <= least + kChoiceSlack; });
+  // Within the simplest family and the narrowest spread that will do, the best place.
+  auto chosen = near_best;
+  while (std::next(chosen) != candidates.end() && std::next(chosen)->error < chosen->error)
+    ++chosen;
+  Fit fit = chosen->fit;
+  fit.aspects = aspects_of(fit);
+  for (const Candidate& candidate : candidates) {
+    if (candidate.error > least + kRangeSlack) continue;
+    const std::vector<FitResult::Aspect> others = aspects_of(candidate.fit);
+    for (size_t index = 0; index < others.size(); ++index) {
+      fit.aspects[index].least = std::min(fit.aspects[index].least, others[index].chosen);
+      fit.aspects[index].most = std::max(fit.aspects[index].most, others[index].chosen);
+    }
+  }
+  return fit;
+}
+
+FitResult judge_fit(const Fit& fit, const Distribution& target, const Distribution& held_out) {
+  FitResult result{.aspects = fit.aspects, .is_good = true};
+  for (const auto& [name, fraction] : parse_quantiles("p25,p50,p75,p90,p99")) {
+    const auto wanted = target.quantile(fraction);
+    const auto got = held_out.quantile(fraction);
+    if (!wanted || !got || *wanted <= 0) continue;
+    const FitResult::Error& error =
+        result.held_out.emplace_back(FitResult::Error{name, *wanted, *got});
+    if (fraction == 0.5 || fraction == 0.9)
+      result.is_good &= std::abs(error.relative()) <= kGoodError;
+    if (fraction < 0.9) continue;
+    const double in_target = 1 - target.share_up_to(*wanted);
+    result.tail_quantile = name;
+    if (in_target > 0)
+      result.tail_unexplained = std::max(0.0, 1 - (1 - held_out.share_up_to(*wanted)) / in_target);
+  }
+  result.is_good &= !result.held_out.empty();
+  return result;
+}
+
+}  // namespace microflow

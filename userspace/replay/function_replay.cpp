@@ -1,0 +1,373 @@
+#include "replay/function_replay.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "replay/argument_edit.h"
+#include "replay/fit.h"
+#include "replay/space_replay.h"
+
+namespace microflow {
+namespace {
+
+constexpr size_t kLeastCallsToFit = 10;
+// Each state of a fit is timed this often, going round the training calls.
+constexpr size_t kTrainingTimings = 300;
+
+// How the progress bar is shared out.
+constexpr double kChecked = 0.25;
+constexpr double kTraced = 0.35;
+constexpr double kFitted = 0.55;
+
+// For each run.
+using Measurements = std::vector<std::vector<Measurement>>;
+
+Experiment in_state(std::string name, const Conditions& conditions) {
+  return {std::move(name),
+          [conditions](std::mt19937_64&) -> const Conditions& { return conditions; }};
+}
+
+class Replayer {
+ public:
+  Replayer(ReplayContext& context, FunctionReplay& replayed)
+      : context_(context),
+        options_(context.options),
+        replayed_(replayed),
+        function_(replayed.production.function) {}
+
+  void run(ReplayResult& result) {
+    choose_subjects();
+    check();
+    if (!spaces_.empty()) {
+      if (options_.scenarios != std::vector{Scenario::kRecordedOrder}) trace();
+      if (wants(Scenario::kFitted)) fit();
+    }
+    plan_experiments();
+    time_experiments();
+    if (!timer_ticks_.empty()) {
+      const Clock& clock = clock_.emplace(context_.tick_rate, timer_ticks_, chain_ticks_);
+      result.timer_cost_ns = clock.timer.ticks * clock.ns_per_tick;
+      result.ns_per_cycle = clock.ns_per_cycle();
+    }
+    count_calls();
+    for (const Scenario scenario : options_.scenarios) report(scenario, result);
+  }
+
+ private:
+  bool wants(Scenario scenario) const {
+    return std::ranges::count(options_.scenarios, scenario) > 0;
+  }
+  const Distribution& target() const {
+    return replayed_.application ? *replayed_.application : replayed_.production.latency;
+  }
+
+  void show(const std::string& what, double from, double to, double fraction) {
+    context_.progress.bar(fmt::format("{}: {}", what, function_.name),
+                          from + (to - from) * fraction);
+  }
+
+  std::function<void()> call_counter(const char* what, double from, double to) {
+    return [=, this, done = 0.0]() mutable {
+      show(what, from, to, ++done / static_cast<double>(subjects_.size()));
+    };
+  }
+
+  void choose_subjects() {
+    for (const Call& call : replayed_.production.calls) {
+      if (options_.call ? call.id != *options_.call : !stands_for_production(call.origin)) continue;
+      subjects_.push_back({call, {call.verdict}});
+    }
+    try {
+      if (!options_.settings.empty()) edit_arguments(function_, options_.settings, subjects_);
+    } catch (const Error& error) {
+      fail("--set: {}", error.what());
+    }
+  }
+
+  void check() {
+    // A call that failed its shadow run has no pages, and keeps the reason it was given then.
+    std::map<RowId, std::vector<Subject*>> by_space;
+    for (Subject& subject : subjects_) {
+      if (subject.timeable()) by_space[subject.call.space].push_back(&subject);
+    }
+    const std::function<void()> on_call = call_counter("checking", 0, kChecked);
+    for (auto& [space, members] : by_space) {
+      spaces_.emplace_back(function_, context_.objects, context_.recording, std::move(members))
+          .check(on_call);
+      if (spaces_.back().subjects().empty()) spaces_.pop_back();
+    }
+  }
+
+  void trace() {
+    const std::vector<CacheRule> rules =
+        options_.custom ? options_.custom->rules : std::vector<CacheRule>();
+    const std::function<void()> on_call = call_counter("tracing", kChecked, kTraced);
+    for (SpaceReplay& space : spaces_) {
+      for (const auto& [reason, count] : space.trace(rules, on_call)) {
+        replayed_.notes.push_back(
+            fmt::format("{} could not be traced: {}.", count_of(count, "call"), reason));
+      }
+    }
+    if (const auto count = std::ranges::count_if(
+            subjects_, [](const Subject& each) { return !each.footprint.is_whole; })) {
+      replayed_.notes.push_back(fmt::format(
+          "{} too long to trace whole, so conditions cover only the lines touched early on.",
+          count_of(count, "call")));
+    }
+    for (size_t index = 0; index < rules.size(); ++index) {
+      const auto is_behind = [&](const Line& line) {
+        return line.source == static_cast<int8_t>(index);
+      };
+      if (std::ranges::none_of(subjects_, [&](const Subject& each) {
+            return std::ranges::any_of(each.footprint.lines, is_behind);
+          })) {
+        context_.progress.warn(
+            fmt::format("{} touches no lines behind {}", function_.name, rules[index].target));
+      }
+    }
+  }
+
+  Recipes recipes_for(const Conditions& conditions) {
+    if (!context_.calibration) context_.calibration = calibrate();
+    for (std::string& doubt : context_.calibration->doubts_about(conditions)) {
+      doubt += '.';
+      if (std::ranges::count(replayed_.notes, doubt) == 0) replayed_.notes.push_back(doubt);
+    }
+    return context_.calibration->recipes;
+  }
+
+  void fit() {
+    SpaceReplay& space = *std::ranges::max_element(
+        spaces_, {}, [](const SpaceReplay& each) { return each.subjects().size(); });
+    std::vector<Subject*> half;
+    for (size_t index = 0; index < space.subjects().size(); index += 2) {
+      if (space.subjects()[index]->footprint.instruction_count > 0)
+        half.push_back(space.subjects()[index]);
+    }
+    why_no_fit_ = obstacle_to_fitting(target()).value_or(
+        half.size() < kLeastCallsToFit / 2 ? fmt::format("a fit takes {} calls", kLeastCallsToFit)
+                                           : "");
+    if (!options_.settings.empty())
+      why_no_fit_ = "production's latencies are not those of changed arguments";
+    if (!why_no_fit_.empty()) return;
+
+    training_.insert(half.begin(), half.end());
+    space.begin_run({}, recipes_ = recipes_for({}));
+    // Each state gets other calls, which the predictors have not just seen.
+    size_t next = 0;
+    const auto measure = [&](const Conditions& conditions) {
+      std::vector<Subject*> calls;
+      while (calls.size() < std::min(kTrainingTimings, 8 * half.size()))
+        calls.push_back(half[next++ % half.size()]);
+      const std::vector<Measurement> measurements =
+          space.measure(in_state("", conditions), calls, next);
+      const Clock clock(context_.tick_rate, space.session().timer_ticks(),
+                        space.session().chain_ticks());
+      Distribution latency;
+      for (const Measurement& each : measurements)
+        latency.add(clock.ns(each.ticks), each.subject->call.weight);
+      if (latency.count() == 0) fail("every call gave another result when it was timed");
+      return latency;
+    };
+    try {
+      fit_ = fit_conditions(target(), measure,
+                            [&](double done) { show("fitting", kTraced, kFitted, done); });
+    } catch (const Error& error) {
+      why_no_fit_ = error.what();
+    }
+    space.rest();
+  }
+
+  void plan_custom() {
+    const Conditions& conditions = options_.custom.value();
+    if (!spaces_.empty()) recipes_ = recipes_for(conditions);
+    const Experiment plain = in_state(name_of(Scenario::kCustom), conditions);
+    const auto& [code, stack] = options_.alignments;
+    if (code.empty() && stack.empty()) experiments_.emplace_back(Scenario::kCustom, plain);
+    for (const uint64_t offset : code) {
+      experiments_.emplace_back(
+          Scenario::kCustom,
+          Experiment{fmt::format("code+{}", offset), plain.conditions, offset, {}});
+    }
+    for (const uint64_t offset : stack) {
+      experiments_.emplace_back(
+          Scenario::kCustom,
+          Experiment{fmt::format("stack-{}", offset), plain.conditions, {}, offset});
+    }
+  }
+
+  // Those that repeat calls come last, since they train the predictors for whatever follows.
+  void plan_experiments() {
+    if (wants(Scenario::kRecordedOrder))
+      experiments_.emplace_back(Scenario::kRecordedOrder,
+                                Experiment{name_of(Scenario::kRecordedOrder)});
+    if (fit_) {
+      for (size_t index = 0; index < fit_->states.size(); ++index) {
+        if (fit_->weights[index] > 0.05) recipes_for(fit_->states[index]);
+      }
+      const auto draw = [this](std::mt19937_64& random) -> const Conditions& {
+        return fit_->draw(random);
+      };
+      experiments_.emplace_back(Scenario::kFitted, Experiment{name_of(Scenario::kFitted), draw});
+    }
+    if (wants(Scenario::kAdverse))
+      experiments_.emplace_back(Scenario::kAdverse,
+                                in_state(name_of(Scenario::kAdverse), Conditions::adverse()));
+    if (wants(Scenario::kCustom)) plan_custom();
+    if (wants(Scenario::kBest))
+      experiments_.emplace_back(Scenario::kBest, in_state(name_of(Scenario::kBest), {}));
+  }
+
+  void time_experiments() {
+    std::vector<Experiment> all;
+    for (const auto& [scenario, experiment] : experiments_) all.push_back(experiment);
+    measurements_.assign(all.size(), Measurements(options_.runs));
+    const auto passes = static_cast<double>(options_.runs * spaces_.size() * all.size());
+    double done = 0;
+    for (int run = 0; run < options_.runs; ++run) {
+      for (SpaceReplay& space : spaces_) {
+        space.begin_run(all, recipes_);
+        for (size_t index = 0; index < all.size(); ++index) {
+          show(fmt::format("run {} of {}, {}", run + 1, options_.runs, all[index].name), kFitted, 1,
+               done++ / passes);
+          std::ranges::move(space.measure(all[index], space.subjects(), run),
+                            std::back_inserter(measurements_[index][run]));
+        }
+        std::ranges::copy(space.session().timer_ticks(), std::back_inserter(timer_ticks_));
+        std::ranges::copy(space.session().chain_ticks(), std::back_inserter(chain_ticks_));
+        space.rest();
+      }
+    }
+  }
+
+  void count_calls() {
+    const auto p99 = replayed_.production.latency.quantile(0.99);
+    for (const Subject& subject : subjects_) {
+      replayed_.replayed.add(subject.checked.verdict);
+      if (subject.timeable() && subject.checked.emulates_system_calls)
+        ++replayed_.calls_with_emulated_syscalls;
+      if (!p99 || subject.call.latency_ns.value_or(0) <= *p99) continue;
+      ++replayed_.tail_calls;
+      if (!subject.timeable()) ++replayed_.tail_calls_excluded;
+    }
+  }
+
+  double ns_of(const Measurement& measurement) const {
+    return clock_->ns(measurement.ticks) / measurement.calls;
+  }
+
+  ScenarioResult summarize(const std::string& name, const std::vector<size_t>& experiments,
+                           const std::function<bool(const Subject&)>& includes) const {
+    ScenarioResult result{.name = name, .runs = std::vector<Distribution>(options_.runs)};
+    std::set<const Subject*> timed;
+    std::set<const Subject*> refused;
+    uint32_t least_calls = UINT32_MAX;
+    for (const size_t experiment : experiments) {
+      for (int run = 0; run < options_.runs; ++run) {
+        for (const Measurement& each : measurements_[experiment][run]) {
+          if (!each.subject->timeable() || !includes(*each.subject)) continue;
+          (each.refusal.empty() ? timed : refused).insert(each.subject);
+          if (!each.refusal.empty()) {
+            result.reason = each.refusal;
+            continue;
+          }
+          result.latency.add(ns_of(each), each.subject->call.weight);
+          result.runs[run].add(ns_of(each), each.subject->call.weight);
+          result.disturbed += each.is_disturbed ? 1 : 0;
+          least_calls = std::min(least_calls, each.calls);
+        }
+      }
+    }
+    result.calls = timed.size();
+    result.left_out = refused.size();
+    // One call's own spread is all that there is to tell of it.
+    result.latency.set_repetitions(
+        options_.call ? 1 : std::max<int>(options_.runs * experiments.size(), 1));
+    if (clock_) result.latency.set_resolution(clock_->resolution_ns() / least_calls);
+    return result;
+  }
+
+  std::string state_text(Scenario scenario) const {
+    switch (scenario) {
+      case Scenario::kBest: return Conditions().text();
+      case Scenario::kAdverse: return Conditions::adverse().text();
+      case Scenario::kCustom: return options_.custom->text();
+      case Scenario::kFitted: return fit_ ? fit_->text() : "";
+      default: return "as the calls before it leave the machine";
+    }
+  }
+
+  void add_executions(size_t experiment, const std::string& name, ReplayResult& result) const {
+    for (int run = 0; run < options_.runs; ++run) {
+      for (const Measurement& each : measurements_[experiment][run]) {
+        const Verdict& verdict = each.subject->checked.verdict;
+        if (!each.subject->timeable() || !each.refusal.empty()) continue;
+        const std::string detail = each.is_disturbed              ? "disturbed"
+                                   : !each.subject->group.empty() ? each.subject->group
+                                                                  : verdict.detail;
+        result.executions.push_back(
+            {each.subject->call.id, name, run, verdict.status, detail, ns_of(each)});
+      }
+    }
+    for (const Subject& subject : subjects_) {
+      const Verdict& verdict = subject.checked.verdict;
+      if (!subject.timeable())
+        result.executions.push_back({subject.call.id, name, 0, verdict.status, verdict.detail, {}});
+    }
+  }
+
+  void report(Scenario scenario, ReplayResult& result) {
+    const std::string name = name_of(scenario);
+    const auto all = [](const Subject&) { return true; };
+    std::vector<size_t> own;
+    for (size_t index = 0; index < experiments_.size(); ++index) {
+      if (experiments_[index].first == scenario) own.push_back(index);
+    }
+    std::vector<ScenarioResult>& rows = replayed_.scenarios;
+    rows.emplace_back(summarize(name, own, all)).state = state_text(scenario);
+    if (scenario == Scenario::kFitted && !fit_) rows.back().reason = why_no_fit_;
+    if (scenario == Scenario::kFitted && fit_) {
+      const auto is_held_out = [&](const Subject& each) { return !training_.contains(&each); };
+      replayed_.fit = judge_fit(*fit_, target(), summarize(name, own, is_held_out).latency);
+    }
+    for (const size_t index : own) {
+      const std::string& part = experiments_[index].second.name;
+      add_executions(index, part == name ? name : name + " " + part, result);
+      if (part != name)
+        rows.emplace_back(summarize(name + " " + part, {index}, all)).is_part = true;
+    }
+    std::set<std::string> groups = {""};
+    for (const Subject& subject : subjects_) {
+      if (!groups.insert(subject.group).second) continue;
+      const auto is_member = [&](const Subject& each) { return each.group == subject.group; };
+      rows.emplace_back(summarize(name + " " + subject.group, own, is_member)).is_part = true;
+    }
+  }
+
+  ReplayContext& context_;
+  const ReplayOptions& options_;
+  FunctionReplay& replayed_;
+  const Function& function_;
+
+  std::vector<Subject> subjects_;
+  std::deque<SpaceReplay> spaces_;
+  Recipes recipes_;
+  std::set<const Subject*> training_;
+  std::optional<Fit> fit_;
+  std::string why_no_fit_;
+  std::vector<std::pair<Scenario, Experiment>> experiments_;
+  std::vector<Measurements> measurements_;  // for each experiment
+  std::vector<double> timer_ticks_;
+  std::vector<double> chain_ticks_;
+  std::optional<Clock> clock_;
+};
+
+}  // namespace
+
+void replay_function(ReplayContext& context, FunctionReplay& replayed, ReplayResult& result) {
+  Replayer(context, replayed).run(result);
+}
+
+}  // namespace microflow

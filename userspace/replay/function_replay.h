@@ -1,0 +1,23 @@
+#pragma once
+
+#include "replay/calibration.h"
+#include "replay/recorded_memory.h"
+#include "replay/replay.h"
+#include "replay/timer.h"
+
+namespace microflow {
+
+// What the replays of all of a recording's functions share.
+struct ReplayContext {
+  const ReplayOptions& options;
+  Recording& recording;
+  Progress& progress;
+  RecordedObjects objects;
+  TickRate tick_rate;
+  std::optional<Calibration> calibration;  // once it has been needed
+};
+
+// Checks, traces, fits and times the calls of `replayed.production`.
+void replay_function(ReplayContext& context, FunctionReplay& replayed, ReplayResult& result);
+
+}  // namespace microflow

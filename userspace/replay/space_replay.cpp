@@ -1,0 +1,204 @@
+#include "replay/space_replay.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "base/error.h"
+#include "replay/argument_edit.h"
+#include "replay/call_tracer.h"
+
+namespace microflow {
+namespace {
+
+constexpr uint64_t kMostRules = 64;
+
+// A long call trains the predictors as it goes.
+uint32_t warm_ups_for(const Footprint& footprint) {
+  return std::clamp<uint64_t>(40000 / std::max<uint64_t>(footprint.instruction_count, 1), 1, 24);
+}
+
+uint32_t calls_back_to_back(const Footprint& footprint) {
+  return std::clamp<uint64_t>(20000 / std::max<uint64_t>(footprint.instruction_count, 1), 8, 256);
+}
+
+// What its own repetition leaves needs no help.
+bool is_left_by_repetition(const Conditions& conditions) {
+  return conditions.branches == Branches::kTrained && conditions.data.beyond[0] == 0 &&
+         conditions.code.beyond[0] == 0 && conditions.rules.empty() &&
+         conditions.cold_tlb_share == 0;
+}
+
+std::string refusal_of(const Subject& subject, const Experiment& experiment,
+                       const Conditions* conditions) {
+  const Footprint& footprint = subject.footprint;
+  const bool needs_trace =
+      experiment.stack_offset ||
+      (conditions != nullptr && (conditions->is_throughput || !is_left_by_repetition(*conditions)));
+  if (needs_trace && footprint.instruction_count == 0) return "could not be traced";
+  if (conditions != nullptr && conditions->is_throughput && footprint.reads_what_it_changes) {
+    return "change what they read, so they cannot run back to back";
+  }
+  return "";
+}
+
+}  // namespace
+
+SpaceReplay::SpaceReplay(const Function& function, RecordedObjects& objects, Recording& recording,
+                         std::vector<Subject*> subjects)
+    : function_(function),
+      objects_(objects),
+      recording_(recording),
+      subjects_(std::move(subjects)),
+      memory_(std::make_unique<RecordedMemory>(
+          objects, recording.mappings(subjects_.front()->call.space))) {}
+
+void SpaceReplay::check(const std::function<void()>& on_call) {
+  for (const Subject* subject : subjects_) {
+    if (subject->call.origin == Origin::kEdited) memory_->lend(recording_.pages(subject->call.id));
+  }
+  Sandbox sandbox;
+  for (Subject* subject : subjects_) {
+    on_call();
+    subject->call.pages = recording_.pages(subject->call.id);
+    subject->checked = check_call(sandbox, *memory_, function_, subject->call);
+    subject->call.pages.clear();
+  }
+  code_ = sandbox.code_used();
+  std::erase_if(subjects_, [](const Subject* subject) { return !subject->timeable(); });
+}
+
+Workload SpaceReplay::workload() const {
+  Workload workload{memory_.get(), code_, {}};
+  for (const Subject* subject : subjects_) workload.calls.push_back(&subject->checked);
+  return workload;
+}
+
+std::vector<LineSource> SpaceReplay::line_sources(const std::vector<CacheRule>& rules) {
+  if (rules.size() > kMostRules)
+    fail("--cache: it names more than {} arguments and symbols", kMostRules);
+  std::vector<LineSource> sources;
+  for (const CacheRule& rule : rules) {
+    LineSource& source = sources.emplace_back();
+    if (const auto parameter = find_parameter(function_, rule.target)) {
+      for (const auto& [place, where, size] : parameter->pieces) {
+        if (place == Place::kRegister) source.registers |= mask_of(static_cast<Register>(where));
+        if (place == Place::kStack)
+          source.stack.push_back({Address(where), Address(where + std::min(size, kPageSize))});
+      }
+      continue;
+    }
+    for (const Mapping& mapping : memory_->mappings()) {
+      if (!mapping.object || mapping.path == kVdsoPath) continue;
+      const Object& object = objects_.parsed(*mapping.object);
+      const auto bias = object.file().load_bias(mapping.range, mapping.file_offset);
+      for (const ElfFile* file : {&object.file(), &object.dwarf_file()}) {
+        for (const auto& [address, size, is_code] :
+             bias ? find_symbols(*file, rule.target) : std::vector<NamedRange>()) {
+          (is_code ? source.code : source.data)
+              .push_back({Address(address + *bias), Address(address + *bias + size)});
+        }
+      }
+    }
+    if (source.code.empty() && source.data.empty()) {
+      fail(
+          "--cache: '{}' is neither a symbol in the recorded code nor an argument of {}, which has "
+          "{}",
+          rule.target, function_.name, parameter_names(function_));
+    }
+  }
+  return sources;
+}
+
+std::map<std::string, uint64_t> SpaceReplay::trace(const std::vector<CacheRule>& rules,
+                                                   const std::function<void()>& on_call) {
+  const std::vector<LineSource> sources = line_sources(rules);
+  const Workload calls = workload();
+  CallTracer tracer(calls);
+  std::map<std::string, uint64_t> failures;
+  std::vector<Footprint*> footprints;
+  for (Subject* subject : subjects_) {
+    on_call();
+    try {
+      subject->footprint = footprint_of(tracer.trace(subject->checked), subject->checked, sources);
+      footprints.push_back(&subject->footprint);
+    } catch (const Error& error) {
+      ++failures[error.what()];
+    }
+  }
+  count_popularity(footprints);
+  return failures;
+}
+
+void SpaceReplay::begin_run(const std::vector<Experiment>& experiments, Recipes recipes) {
+  recipes_ = recipes;
+  for (const Experiment& experiment : experiments) {
+    if (!experiment.code_offset || moved_.contains(*experiment.code_offset)) continue;
+    try {
+      const MovedFunction moved(objects_.parsed(function_.object), function_,
+                                subjects_.front()->call, *memory_, moved_.size(),
+                                *experiment.code_offset);
+      for (const Address page :
+           moved_.emplace(*experiment.code_offset, moved).first->second.pages())
+        code_.insert(page);
+    } catch (const Error& error) {
+      fail("--align: the code of {} cannot be moved: {}", function_.name, error.what());
+    }
+  }
+  session_.emplace(workload());
+  // A new process has cold page tables and predictors, which production did not.
+  measure({}, subjects_, 0);
+}
+
+std::vector<Measurement> SpaceReplay::measure(const Experiment& experiment,
+                                              const std::vector<Subject*>& subjects,
+                                              uint64_t seed) {
+  std::mt19937_64 random(seed);
+  std::vector<Subject*> order = subjects;
+  if (experiment.conditions && experiment.conditions(random).branches == Branches::kShuffled)
+    std::ranges::shuffle(order, random);
+  std::vector<Measurement> measurements;
+  std::vector<Shot> shots;
+  std::vector<Subject*> timed;
+  std::deque<Subject> variants;
+  for (Subject* subject : order) {
+    if (!subject->timeable()) continue;
+    const Conditions* conditions = experiment.conditions ? &experiment.conditions(random) : nullptr;
+    if (std::string refusal = refusal_of(*subject, experiment, conditions); !refusal.empty()) {
+      measurements.push_back({.subject = subject, .refusal = std::move(refusal)});
+      continue;
+    }
+    Subject& varied = experiment.code_offset || experiment.stack_offset
+                          ? variants.emplace_back(*subject)
+                          : *subject;
+    if (experiment.code_offset) moved_.at(*experiment.code_offset).redirect(varied);
+    if (experiment.stack_offset) move_stack(varied, function_, *experiment.stack_offset);
+    Shot& shot = shots.emplace_back(Shot{&varied.checked});
+    timed.push_back(subject);
+    if (conditions == nullptr) continue;
+    if (conditions->branches == Branches::kTrained) shot.warm_ups = warm_ups_for(varied.footprint);
+    if (conditions->is_throughput) shot.extra_calls = calls_back_to_back(varied.footprint) - 1;
+    if (!is_left_by_repetition(*conditions))
+      shot.actions = plan_actions(varied.footprint, *conditions, recipes_, random);
+  }
+
+  // Variants have memory of their own, and failures that are not the call's.
+  std::optional<TimingSession> own_session;
+  if (!variants.empty()) {
+    Workload calls{memory_.get(), code_, {}};
+    for (const Subject& variant : variants) calls.calls.push_back(&variant.checked);
+    own_session.emplace(std::move(calls)).run(shots);
+  }
+  const std::vector<Timing> timings = (own_session ? *own_session : *session_).run(shots);
+  for (size_t index = 0; index < shots.size(); ++index) {
+    const auto& [ticks, is_disturbed, failure] = timings[index];
+    if (failure && !own_session && shots[index].extra_calls == 0) {
+      timed[index]->checked.verdict = *failure;
+    } else {
+      measurements.push_back({timed[index], ticks, shots[index].extra_calls + 1, is_disturbed,
+                              failure ? failure->detail : ""});
+    }
+  }
+  return measurements;
+}
+
+}  // namespace microflow

@@ -1,0 +1,51 @@
+#include "runner/condition.h"
+
+#include <sys/mman.h>
+
+#include "runner/protocol.h"
+#include "runner/system.h"
+
+namespace microflow::runner {
+namespace {
+
+void load(uint64_t address) { asm volatile("cmpb $0, (%0)" : : "r"(address) : "cc"); }
+
+// The parent asks for these only where the CPU has them; cldemote is a nop on the others.
+void act(Action action, uint64_t address) {
+  switch (action) {
+    case Action::kLoad: load(address); break;
+    case Action::kFlush: asm volatile("clflush (%0)" : : "r"(address) : "memory"); break;
+    case Action::kFlushUnordered:
+      asm volatile("clflushopt (%0)" : : "r"(address) : "memory");
+      break;
+    case Action::kDemote: asm volatile("cldemote (%0)" : : "r"(address) : "memory"); break;
+    case Action::kPrefetchToL1: asm volatile("prefetcht0 (%0)" : : "r"(address)); break;
+    case Action::kPrefetchToL2: asm volatile("prefetcht1 (%0)" : : "r"(address)); break;
+    case Action::kPrefetchToL3: asm volatile("prefetcht2 (%0)" : : "r"(address)); break;
+    case Action::kSettle: asm volatile("mfence; lfence" : : : "memory"); break;
+    case Action::kRun: reinterpret_cast<void (*)()>(address)(); break;
+    case Action::kFlushTlb:
+      // Only taking a permission away needs a flush.
+      system_call(SYS_mprotect, address, kTlbFlushSize, PROT_READ | PROT_WRITE);
+      system_call(SYS_mprotect, address, kTlbFlushSize, PROT_NONE);
+      break;
+    case Action::kSweep: break;
+  }
+}
+
+}  // namespace
+
+void condition(const uint64_t* words, uint64_t count) {
+  for (const uint64_t* end = words + count; words < end; ++words) {
+    const auto action = static_cast<Action>(*words & kActionMask);
+    uint64_t address = *words & ~kActionMask;
+    if (action != Action::kSweep) {
+      act(action, address);
+      continue;
+    }
+    const uint64_t stride = static_cast<uint32_t>(*++words);
+    for (uint64_t left = *words >> 32; left > 0; --left, address += stride) load(address);
+  }
+}
+
+}  // namespace microflow::runner

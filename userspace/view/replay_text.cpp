@@ -1,0 +1,119 @@
+#include "view/replay_text.h"
+
+#include "base/text.h"
+#include "base/units.h"
+#include "view/latency_text.h"
+#include "view/summary_text.h"
+#include "view/table.h"
+
+namespace microflow {
+namespace {
+
+std::string basis_of(const ScenarioResult& scenario) {
+  const auto interval = scenario.interval(0.5);
+  if (!interval) return count_of(scenario.calls, "call");
+  return fmt::format("p50 in {} to {}", format_duration(interval->first),
+                     format_duration(interval->second));
+}
+
+std::string fit_text(const FitResult& fit, const char* target) {
+  std::vector<std::string> errors;
+  for (const FitResult::Error& error : fit.held_out)
+    errors.push_back(fmt::format("{} {:+.0f}%", error.quantile, 100 * error.relative()));
+  std::string text = paragraph(
+      errors.empty() ? "Too few calls were held out to judge the fit."
+                     : fmt::format("On the calls held out of the fit, it is off from {} by: {}.",
+                                   target, join(errors, ", ")));
+  if (!fit.is_good && !errors.empty()) {
+    text += paragraph(
+        "That is a poor fit. Something other than these states sets the latency: another CPU, "
+        "contention, "
+        "the kernel, or calls that were left out.");
+  }
+  if (fit.tail_unexplained) {
+    text += paragraph(fmt::format("It leaves {:.0f}% of the calls above {}'s {} unexplained.",
+                                  100 * *fit.tail_unexplained, target, fit.tail_quantile));
+  }
+  Table table("lrr");
+  table.add_row({"", "fitted", "fits as well"});
+  for (const FitResult::Aspect& aspect : fit.aspects) {
+    table.add_row({aspect.label, fmt::format("{:.0f}%", 100 * aspect.chosen),
+                   fmt::format("{:.0f}% to {:.0f}%", 100 * aspect.least, 100 * aspect.most)});
+  }
+  return text + table.render(4) + '\n';
+}
+
+std::string scenario_notes(const ScenarioResult& scenario) {
+  std::string text;
+  if (scenario.is_part) return text;
+  if (scenario.name == "custom") text += paragraph("custom: " + scenario.state + ".");
+  if (scenario.left_out > 0) {
+    text += paragraph(fmt::format("{} leaves out {}: they {}.", scenario.name,
+                                  count_of(scenario.left_out, "call"), scenario.reason));
+  } else if (!scenario.reason.empty()) {
+    text += paragraph(fmt::format("{} is unavailable: {}.", scenario.name, scenario.reason));
+  }
+  if (scenario.disturbed > 0) {
+    text += paragraph(fmt::format("{} keeps {} that were interrupted on every try.", scenario.name,
+                                  count_of(scenario.disturbed, "timing")));
+  }
+  return text;
+}
+
+std::string function_text(const FunctionReplay& function, const std::vector<Quantile>& quantiles) {
+  const FunctionSummary& production = function.production;
+  std::string text = heading(production);
+  if (function.replayed.total() == 0) return text + paragraph("No calls were captured.");
+
+  std::vector<LatencyRow> rows = {
+      {"production", &production.latency,
+       fmt::format("{}, ±{}", count_of(production.latency.count(), "call"),
+                   format_duration(production.latency.resolution()))}};
+  if (function.application)
+    rows.push_back({"own timing", &*function.application,
+                    count_of(function.application->count(), "value") + ", from --fit-to"});
+  std::vector<LatencyRow> curves = rows;
+  for (const ScenarioResult& scenario : function.scenarios) {
+    const std::string label =
+        scenario.is_part ? "  " + scenario.name.substr(scenario.name.find(' ') + 1) : scenario.name;
+    rows.push_back({label, &scenario.latency, basis_of(scenario)});
+    if (!scenario.is_part) curves.push_back(rows.back());
+  }
+  text += '\n' + percentile_table(rows, quantiles) + '\n' + ecdf_chart(curves);
+  if (function.fit)
+    text += fit_text(*function.fit, function.application ? "its own timing" : "production");
+  for (const ScenarioResult& scenario : function.scenarios) text += scenario_notes(scenario);
+  for (const std::string& note : function.notes) text += paragraph(note);
+  text += statuses_text(function.replayed, production);
+  if (function.replayed.timeable() < function.replayed.total() && function.tail_calls > 0) {
+    text += paragraph(fmt::format("Left out above production's p99: {} of {}.",
+                                  format_count(function.tail_calls_excluded),
+                                  count_of(function.tail_calls, "captured call")));
+  }
+  if (function.calls_with_emulated_syscalls > 0) {
+    text += paragraph(
+        fmt::format("{} made system calls, which were emulated: the times hold the cost of "
+                    "trapping them, not the kernel's work.",
+                    count_of(function.calls_with_emulated_syscalls, "call")));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string replay_text(const ReplayResult& result, const std::vector<Quantile>& quantiles) {
+  std::string text;
+  for (const FunctionReplay& function : result.functions)
+    text += function_text(function, quantiles) + '\n';
+  if (!result.timer_cost_ns) return text + paragraph("Nothing could be timed.", 0, 0);
+  return text + paragraph(fmt::format("Measured on CPU {} of {} ({}) in {}, less {} for the timer. "
+                                      "Intervals are 95%, across "
+                                      "those. A cycle is an estimated {:.3f} ns.",
+                                      result.cpu, result.host.name, result.host.cpu_model,
+                                      count_of(result.runs, "fresh process", "es"),
+                                      format_duration(*result.timer_cost_ns),
+                                      result.ns_per_cycle.value_or(0)),
+                          0, 0);
+}
+
+}  // namespace microflow
