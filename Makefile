@@ -34,7 +34,9 @@ PLUGIN_SOURCES := $(call sources_in,perf-plugin)
 RUNNER_SOURCES := $(call sources_in,userspace/runner)
 UNIT_SOURCES := $(call sources_in,tests/unit)
 
-PROGRAM_OBJECTS := $(patsubst %,$(BUILD)/release/%.o,$(PLUGIN_SOURCES) $(LIBRARY_SOURCES))
+LIBRARY_OBJECTS := $(patsubst %,$(BUILD)/release/%.o,$(LIBRARY_SOURCES))
+PROGRAM_OBJECTS := $(patsubst %,$(BUILD)/release/%.o,$(PLUGIN_SOURCES)) $(LIBRARY_OBJECTS)
+TOOL_OBJECT := $(BUILD)/release/tests/tools/compare_traces.cpp.o
 RUNNER_OBJECTS := $(patsubst %,$(BUILD)/freestanding/%.o,$(RUNNER_SOURCES))
 UNIT_OBJECTS := $(patsubst %,$(BUILD)/sanitized/%.o,$(UNIT_SOURCES) $(LIBRARY_SOURCES))
 GENERATED_HEADERS := $(GENERATED)/collector.skel.h $(GENERATED)/system_call_names.inc
@@ -56,6 +58,8 @@ endif
 # ---- The product ----
 
 $(PROGRAM): $(PROGRAM_OBJECTS)
+$(BUILD)/compare-traces: $(TOOL_OBJECT) $(LIBRARY_OBJECTS)
+$(PROGRAM) $(BUILD)/compare-traces:
 	$(call step,LINK)
 	$(Q)$(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread $^ $(LIBS) -o $@
 
@@ -132,14 +136,14 @@ unit-test: $(BUILD)/unit-tests
 	RC_PARAMS='seed=1' $(BUILD)/unit-tests --gtest_brief=1
 
 # `make end-to-end-test TESTS='redis recursion'` runs only those.
-end-to-end-test: $(PROGRAM) $(MAN_PAGES) $(BUILD)/demo/order-book
+end-to-end-test: all $(BUILD)/demo/order-book $(BUILD)/compare-traces
 	@tests/run $(BUILD) end-to-end $(TESTS)
 
 test: $(BUILD)/unit-tests $(PROGRAM)
 	@$(MAKE) --no-print-directory unit-test
 	@$(MAKE) --no-print-directory end-to-end-test
 
-bench: $(PROGRAM)
+bench: $(PROGRAM) $(BUILD)/compare-traces
 	@tests/run $(BUILD) benchmarks $(TESTS)
 
 # ---- Lint ----
@@ -167,5 +171,5 @@ format:
 clean:
 	rm -rf $(BUILD)
 
--include $(patsubst %.o,%.d,$(PROGRAM_OBJECTS) $(RUNNER_OBJECTS) $(UNIT_OBJECTS)) \
+-include $(patsubst %.o,%.d,$(PROGRAM_OBJECTS) $(RUNNER_OBJECTS) $(UNIT_OBJECTS) $(TOOL_OBJECT)) \
 	$(BUILD)/bpf/collector.bpf.d

@@ -65,6 +65,7 @@ void CallStore::add(CapturedCall captured, int64_t run_began_ns) {
   const size_t function = captured.sample.function;
   double& average_ns = shadow_ns_[function];
   average_ns += (static_cast<double>(captured.shadow_ns) - average_ns) / 16;
+  backlog_ns_ = static_cast<double>(captured.backlog) * average_ns;
 
   Call& call = captured.sample.call;
   call.space = space_id(captured.space);
@@ -98,8 +99,10 @@ void CallStore::add(CapturedCall captured, int64_t run_began_ns) {
 void CallStore::steer(const BpfCollector& collector) {
   const int64_t now_ns = monotonic_ns();
   const auto active = std::ranges::count_if(shadow_ns_, [](double ns) { return ns > 0; });
+  // The longer samples wait, the more their memory has changed.
   const double shadow_ns_per_second =
-      kShadowDuty * kSecond / std::max(1.0, static_cast<double>(active));
+      std::max(0.1 * kSecond, kShadowDuty * kSecond - 2 * backlog_ns_) /
+      std::max(1.0, static_cast<double>(active));
   for (size_t index = 0; index < samplers_.size(); ++index) {
     mf_function& function = collector.function(index);
     shared(function.sample_threshold) = samplers_[index].threshold(

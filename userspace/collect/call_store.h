@@ -49,6 +49,7 @@ class CallStore {
   const std::vector<FunctionPlan>& plans_;
   std::vector<Sampler> samplers_;
   std::vector<double> shadow_ns_;  // a moving average for each function
+  double backlog_ns_ = 0;
   std::map<FileId, StoredObject> objects_;
   std::map<uint64_t, RowId> spaces_;
   std::vector<Unsettled> unsettled_;

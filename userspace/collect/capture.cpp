@@ -191,7 +191,10 @@ void Capture::serve(const std::stop_token& stop) {
     }
     if (!backlog.empty()) {
       const bool is_behind = deadline_ns != 0 && monotonic_ns() > deadline_ns;
-      hand_over(capture(std::move(backlog.extract(backlog.begin()).mapped()), is_behind), stop);
+      CapturedCall captured =
+          capture(std::move(backlog.extract(backlog.begin()).mapped()), is_behind);
+      captured.backlog = backlog.size();
+      hand_over(std::move(captured), stop);
     } else if (deadline_ns != 0) {
       break;
     }

@@ -25,6 +25,7 @@ struct CapturedCall {
   SpaceIdentity space;
   std::vector<UsedMapping> new_mappings;
   int64_t shadow_ns = 0;  // what it cost us
+  size_t backlog = 0;     // samples that were waiting behind it
 };
 
 // For `--capture hold`.

@@ -61,7 +61,7 @@ class Session {
   ProbeSet probes_;
   std::optional<ExitStop> exit_stop_;
   std::atomic<int64_t> held_ns_ = 0;
-  SpareTime spare_time_;
+  SpareTime spare_time_{options_.limits.budget.has_value()};
   Capture capture_;
   // Last, so that on any failure the target is freed first.
   Governor governor_;

@@ -24,8 +24,9 @@ void set_policy(pid_t thread, int policy) {
 
 }  // namespace
 
-SpareTime::SpareTime()
-    : can_return_(has_capability(Capability::kSysNice)),
+// Coming back from idle priority takes the capability.
+SpareTime::SpareTime(bool is_wanted)
+    : may_yield_(is_wanted && has_capability(Capability::kSysNice)),
       watchdog_([this](const std::stop_token& stop) { watch(stop); }) {}
 
 void SpareTime::run(const std::function<void()>& work) {
@@ -39,7 +40,7 @@ void SpareTime::run(const std::function<void()>& work) {
   bool yields = false;
   {
     const std::scoped_lock lock(mutex_);
-    yields = can_return_ && monotonic_ns() - starved_ns_ > kReprieveNs;
+    yields = may_yield_ && monotonic_ns() - starved_ns_ > kReprieveNs;
     if (yields) {
       Yielding& own = yielding_[thread] = {0, clock_ns(CLOCK_THREAD_CPUTIME_ID), monotonic_ns()};
       ::pthread_getcpuclockid(::pthread_self(), &own.clock);
@@ -51,8 +52,8 @@ void SpareTime::run(const std::function<void()>& work) {
 
 void SpareTime::watch(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  while (can_return_ && !changed_.wait_for(lock, stop, std::chrono::nanoseconds(kPatienceNs),
-                                           [&] { return stop.stop_requested(); })) {
+  while (may_yield_ && !changed_.wait_for(lock, stop, std::chrono::nanoseconds(kPatienceNs),
+                                          [&] { return stop.stop_requested(); })) {
     const int64_t now_ns = monotonic_ns();
     for (auto& [thread, state] : yielding_) {
       if (now_ns - state.since_ns < kPatienceNs) continue;

@@ -17,7 +17,8 @@ namespace microflow {
 
 class SpareTime {
  public:
-  SpareTime();
+  // Unless it `is_wanted`, work only avoids preempting others.
+  explicit SpareTime(bool is_wanted);
 
   // On the calling thread.
   void run(const std::function<void()>& work);
@@ -31,7 +32,7 @@ class SpareTime {
 
   void watch(const std::stop_token& stop);
 
-  bool can_return_;  // from idle priority
+  bool may_yield_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
   std::map<pid_t, Yielding> yielding_;
