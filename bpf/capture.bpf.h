@@ -189,7 +189,7 @@ static __always_inline __u64 maybe_sample(const struct hit* hit, const struct mf
     key = control.hold.key;
   } else {
     const __u64 recent = COUNT(function->recent_entries) + 1;
-    const __u64 burst_threshold = MF_SAMPLE_BURST * MF_KEY_RANGE / recent;
+    const __u64 burst_threshold = function->sample_burst * MF_KEY_RANGE / recent;
     if (burst_threshold < threshold) threshold = burst_threshold;
     key = bpf_get_prandom_u32();
     if (key >= threshold) return 0;

@@ -88,8 +88,9 @@ struct mf_function {
 
   /* A call is sampled if its random 32-bit key is under the threshold. */
   __u64 sample_threshold;
-  /* Reset by the recorder. Once it passes MF_SAMPLE_BURST, the threshold is lowered at once. */
+  /* Reset by the recorder. Once it passes `sample_burst`, the threshold is lowered at once. */
   __u64 recent_entries;
+  __u64 sample_burst;
 
   __u64 entries;
   __u64 abandoned;
@@ -98,7 +99,6 @@ struct mf_function {
   __u64 lost;      /* completed samples that did not fit in the ring buffer */
 };
 
-#define MF_SAMPLE_BURST 256
 #define MF_KEY_RANGE (1ULL << 32)
 
 /* ---- Calls in flight ---- */

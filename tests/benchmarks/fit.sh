@@ -42,7 +42,7 @@ record_workload() {
   mv own.ns unprobed.ns
   start_target ./workloads "$1" 6
   begin_work
-  microflow record -p "$target" -e "$1" -d 5s --budget 10% "${@:2}" 2>recorder.err
+  microflow record -p "$target" -e "$1" -d 5s --budget 10% "${@:2}" 2>recorder.err || cat recorder.err
   await_work
   stop_target
 }

@@ -28,7 +28,8 @@ record_under_load() {
   watch_redis >>stops.txt &
   local watcher=$!
   /usr/bin/time -f %M -o "$function.kb" \
-    perf microflow record -p "$redis_pid" -e "$function" -d 5s -o "$function.data" 2>/dev/null
+    perf microflow record -p "$redis_pid" -e "$function" -d 5s -o "$function.data" \
+    --budget "${BUDGET:-1%}" 2>/dev/null
   kill $watcher
   stop_load
 }
@@ -41,6 +42,7 @@ for pair in dictFind:key: zsetRank:member:; do
   function=${pair%%:*}
   file=$function.data
   microflow replay -i "$file" --json >replay.json
+  show "$function: calls timed" "$(microflow report -i "$file" --json | jq '.functions[0].completed')"
   target "$function: calls captured" "$(jq '.functions[0].captured' replay.json)" 'x == 2000'
   target "$function: calls verified in replay" \
     "$(jq '.functions[0].verified' replay.json)" 'x >= 1980'
@@ -49,7 +51,7 @@ for pair in dictFind:key: zsetRank:member:; do
   target "$function: recording, MB" "$(calculate "$(stat -c %s "$file") / 1e6")" 'x < 25'
   target "$function: recorder's peak memory, MB" \
     "$(calculate "$(cat "$function.kb") * 1024 / 1e6")" 'x < 200'
-  show "$function: p50 in production, recorded order and best, ns" "$(jq -r '.functions[0] |
+  show "$function: p50 in production and in each scenario, ns" "$(jq -r '.functions[0] |
     [.production, .scenarios[] | .latency_ns.p50 // "unknown" | tostring] | join(" ")' replay.json)"
   call=$(corrupt_key "$file" "${pair#*:}")
   target "$function: calls that diverge when one key is corrupted" \

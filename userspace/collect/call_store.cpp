@@ -107,6 +107,7 @@ void CallStore::steer(const BpfCollector& collector) {
     mf_function& function = collector.function(index);
     shared(function.sample_threshold) = samplers_[index].threshold(
         now_ns, shared(function.entries), shadow_ns_per_second / std::max(1.0, shadow_ns_[index]));
+    shared(function.sample_burst) = samplers_[index].burst();
     shared(function.recent_entries) = 0;
   }
 }

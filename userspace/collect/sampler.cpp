@@ -15,7 +15,7 @@ uint64_t Sampler::threshold(int64_t now_ns, uint64_t entries, double affordable_
   while (history_.size() > 2 && now_ns - history_[1].first > kSecond) history_.pop_front();
   const auto [then_ns, entries_then] = history_.front();
   // A short run is captured whole. BPF itself keeps a sudden burst in bounds.
-  if (entries == entries_then || entries <= MF_SAMPLE_BURST) return cutoff_;
+  if (entries == entries_then || entries <= burst()) return cutoff_;
 
   const double seconds = static_cast<double>(now_ns - then_ns) / kSecond;
   const double chance =

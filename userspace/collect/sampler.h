@@ -6,6 +6,7 @@
 // call's weight is the inverse of its chance of being kept, so any remaining unevenness is known.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <optional>
@@ -29,6 +30,10 @@ class Sampler {
   std::optional<RowId> keep(uint32_t key, RowId call);
 
   double least_weight() const;
+  // How many calls may be captured at once, before their rate is known.
+  uint64_t burst() const {
+    return std::clamp<uint64_t>(static_cast<uint64_t>(1.3 * max_rate_), 8, 256);
+  }
 
  private:
   size_t capacity_;

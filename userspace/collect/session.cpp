@@ -30,7 +30,9 @@ Run describe_run(const RecordOptions& options, const Process* target) {
 Sampler make_sampler(const RecordOptions& options) {
   const size_t capacity = options.capture == CaptureMode::kNone ? 0 : options.captures;
   const double seconds = static_cast<double>(options.duration_ns.value_or(2 * kSecond)) / kSecond;
-  return {capacity, std::max(40.0, 2 * static_cast<double>(capacity) / seconds)};
+  // Under a budget, a long recording must not take the CPU that a short one needs.
+  return {capacity, std::max(options.limits.budget ? 5.0 : 200.0,
+                             2 * static_cast<double>(capacity) / seconds)};
 }
 
 std::set<FloorKind> floor_kinds(const std::vector<FunctionPlan>& plans) {

@@ -14,7 +14,7 @@ constexpr double kCycleNs = 200 * kMillisecond;
 // While the probes stay, the plan is looked at this often.
 constexpr int64_t kSliceNs = 50 * kMillisecond;
 // The cost of a trap is measured warm, and the target's are often cold.
-constexpr double kMargin = 0.85;
+constexpr double kMargin = 0.95;
 // How much of the moving averages each window leaves.
 constexpr double kMemory = 0.8;
 

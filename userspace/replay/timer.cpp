@@ -32,11 +32,33 @@ double TickRate::ns_per_tick() const {
   return static_cast<double>(end.ns - start_.ns) / static_cast<double>(end.ticks - start_.ticks);
 }
 
+namespace {
+
+// AMD's counters advance by about 10 ns at a time.
+double counter_step(std::vector<double> ticks) {
+  std::ranges::sort(ticks);
+  ticks.erase(std::unique(ticks.begin(), ticks.end()), ticks.end());
+  double step = 0;
+  for (size_t index = 1; index < ticks.size(); ++index) {
+    // A step need not be a whole number of ticks, but three in a row mean a fine counter.
+    const double gap = ticks[index] - ticks[index - 1];
+    if (index > 1 && ticks[index] - ticks[index - 2] <= 4) return 1;
+    if (gap > 2 && (step == 0 || gap < step)) step = gap;
+  }
+  return std::clamp(step, 1.0, 40.0);
+}
+
+}  // namespace
+
 Clock::Clock(const TickRate& rate, const std::vector<double>& timer_ticks,
              const std::vector<double>& chain_ticks)
     : ns_per_tick(rate.ns_per_tick()),
       timer(estimate_timer_cost(timer_ticks)),
-      ticks_per_cycle((median(chain_ticks) - timer.ticks) / kCycleChainLength) {}
+      ticks_per_cycle((median(chain_ticks) - timer.ticks) / kCycleChainLength) {
+  std::vector<double> all = timer_ticks;
+  all.insert(all.end(), chain_ticks.begin(), chain_ticks.end());
+  timer.uncertainty_ticks = std::max(timer.uncertainty_ticks, 0.75 * counter_step(all));
+}
 
 // A trimmed mean, not a median: some counters advance in steps of twenty ticks or more.
 TimerCost estimate_timer_cost(std::vector<double> ticks) {
