@@ -11,8 +11,8 @@ cp "$TESTS/../demo/run" .
 
 TERM=xterm script --quiet --return --command './run build' terminal.txt >/dev/null
 has_text terminal.txt 'recording: [0-9.]+ s, [0-9,]+ calls timed'
-has_text terminal.txt 'checking call'
-has_text terminal.txt 'production .* recorded-order .* best .* captured calls verified'
+has_text terminal.txt '\[#* *\] checking'
+has_text terminal.txt 'production .* best .* fitted .* adverse .* captured calls verified'
 check_replay '.verified >= 0.9 * .captured and .captured > 100' -i build/demo/microflow.data -r 1
 
 if ((EUID == 0)); then

@@ -5,42 +5,11 @@
 #include "base/clock.h"
 #include "property.h"
 #include "replay/timing.h"
+#include "snippet.h"
+#include "replay/calibration.h"
 
 namespace microflow {
 namespace {
-
-constexpr Address kCode(0x400000);
-constexpr Address kStackTop(0x7ffe'0000'0800);
-
-// Code at kCode, and zeroes at every address above it.
-class Snippet : public MemorySource {
- public:
-  explicit Snippet(Bytes code) : code_(std::move(code)) {}
-
-  std::optional<CodeImage> code_at(Address address) override {
-    if (!page_range(kCode).contains(address)) return std::nullopt;
-    return CodeImage{page_range(kCode), code_};
-  }
-  std::optional<Page> page_at(Address page) override {
-    if (page < kCode) return std::nullopt;
-    return Page{page, PROT_READ | PROT_WRITE, std::make_shared<PageBytes>()};
-  }
-  Verdict explain_missing(Address /*address*/) override { return {Status::kFault, "missing"}; }
-
-  CheckedCall check(uint64_t expected, const std::map<Register, uint64_t>& registers = {}) {
-    Call call;
-    call.entry = kCode;
-    call.registers.general[kRsp] = kStackTop.value();
-    for (const auto& [reg, value] : registers) call.registers.general[reg] = value;
-    call.returned = {expected, 0};
-    return check_call(sandbox_, *this, {}, call);
-  }
-  const Sandbox& sandbox() const { return sandbox_; }
-
- private:
-  Bytes code_;
-  Sandbox sandbox_;
-};
 
 void expect_ending(const Bytes& code, Status status, const std::string& detail,
                    const std::map<Register, uint64_t>& registers = {}) {
@@ -114,11 +83,22 @@ TEST(Timing, RestoresMemoryBeforeEveryCall) {
   CheckedCall unrestored = call;
   for (NeededPage& page : unrestored.pages) page.changed = 0;
 
-  TimingSession session({&snippet, snippet.sandbox().code_used(), {&call}});
+  TimingSession session(snippet.workload(call));
   // More than fit in one batch.
   const auto timings = session.run(std::vector<Shot>(20000, {&call, 1}));
   EXPECT_TRUE(std::ranges::none_of(timings, [](const Timing& t) { return t.failure.has_value(); }));
   EXPECT_TRUE(session.run(std::vector<Shot>(2, {&unrestored})).back().failure);
+}
+
+TEST(Timing, FlagsAnInterruptedCallAfterItsRetries) {
+  // Far more turns than fit between two timer interrupts. again: dec rdi; jnz again; ret
+  Snippet snippet({0x48, 0xff, 0xcf, 0x75, 0xfb, 0xc3});
+  CheckedCall call = snippet.check(std::nullopt, {{kRdi, 1}});
+  call.limit_ns = 60 * kSecond;
+  TimingSession session(snippet.workload(call));
+  EXPECT_FALSE(session.run(std::vector<Shot>(1, {&call})).front().is_disturbed);
+  call.input.registers[kRdi] = 300'000'000;
+  EXPECT_EQ(session.run(std::vector<Shot>(1, {&call})).front().is_disturbed, calibrate().detects_interrupts);
 }
 
 PROPERTY(Timing, CoalescedRangesCoverEveryPage, (const std::set<uint16_t>& numbers)) {
