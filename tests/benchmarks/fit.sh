@@ -40,9 +40,9 @@ against_own() {
 record_workload() {
   ./workloads "$1" 2 >/dev/null
   mv own.ns unprobed.ns
-  start_target ./workloads "$1" 6
+  start_target ./workloads "$1" 8
   begin_work
-  microflow record -p "$target" -e "$1" -d 5s --budget 10% "${@:2}" 2>recorder.err || cat recorder.err
+  microflow record -p "$target" -e "$1" -d 7s --captures 1000 "${@:2}" 2>/dev/null
   await_work
   stop_target
 }

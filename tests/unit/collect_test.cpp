@@ -22,14 +22,18 @@ PROPERTY(WindowPlanner, HoldsTheBudgetAndTheCap, ()) {
       next_change_ns += 10 * kSecond;
     }
     const Window window = planner.next();
-    const auto length_ns = static_cast<int64_t>(std::min(static_cast<double>(window.length_ns), static_cast<double>(window.cost_limit_ns) / std::max(rate, 1e-9)));
+    const auto length_ns = static_cast<int64_t>(
+        std::min(static_cast<double>(window.length_ns),
+                 static_cast<double>(window.cost_limit_ns) / std::max(rate, 1e-9)));
     const int64_t attaching_ns = window.gap_ns > 0 ? 200 * kMicrosecond : 0;
     const Usage usage{window.gap_ns + attaching_ns + length_ns, attaching_ns + length_ns, length_ns,
                       attaching_ns + static_cast<int64_t>(rate * static_cast<double>(length_ns))};
     planner.account(usage);
     total += usage;
   }
-  const auto share = [&](int64_t ns) { return static_cast<double>(ns) / static_cast<double>(total.duration_ns); };
+  const auto share = [&](int64_t ns) {
+    return static_cast<double>(ns) / static_cast<double>(total.duration_ns);
+  };
   RC_ASSERT(share(total.cost_ns) <= 1.02 * limits.budget.value());
   RC_ASSERT(share(total.probed_ns) <= 1.02 * limits.max_probed);
   RC_ASSERT(share(total.admitted_ns) >= 0.4 * std::min(limits.budget.value(), limits.max_probed));
@@ -44,7 +48,8 @@ PROPERTY(Dependence, IsFoundOnlyWhereThereIsOne, ()) {
   for (int count = pick(300, 1000); count > 0; --count) {
     const auto cause = static_cast<double>(random() % values);
     unrelated.push_back({cause, noise(random)});
-    peaked.push_back({cause, noise(random) - 30 * std::abs(cause / static_cast<double>(values - 1) - 0.5)});
+    peaked.push_back(
+        {cause, noise(random) - 30 * std::abs(cause / static_cast<double>(values - 1) - 0.5)});
   }
   RC_ASSERT(!find_dependence(unrelated, 1));
   RC_ASSERT(find_dependence(peaked, 100).has_value());
@@ -52,20 +57,28 @@ PROPERTY(Dependence, IsFoundOnlyWhereThereIsOne, ()) {
 
 // A recording may come from anyone.
 PROPERTY(Signature, AnyThatDecodesCanBePrinted, ()) {
-  const auto number = [] { return std::array<uint64_t, 8>{0, 1, 2, 4, 8, 17, 4096, UINT64_MAX}.at(pick(0, 8)); };
+  const auto number = [] {
+    return std::array<uint64_t, 8>{0, 1, 2, 4, 8, 17, 4096, UINT64_MAX}.at(pick(0, 8));
+  };
   Signature signature;
   for (TypeId id = 1; id < 12; ++id) {
     Type type{static_cast<TypeKind>(pick(0, 12)), "t", number(), pick<TypeId>(0, id), number()};
-    for (int count = pick(0, 6); count > 0; --count) type.members.push_back({"m", pick<TypeId>(0, id), number(), static_cast<uint32_t>(number())});
+    for (int count = pick(0, 6); count > 0; --count)
+      type.members.push_back({"m", pick<TypeId>(0, id), number(), static_cast<uint32_t>(number())});
     type.enumerators = {{"e", 1}};
     if (pick(0, 2) == 0) type.sequence.end_offset = number();
     signature.types.push_back(type);
-    signature.parameters.push_back({fmt::format("p{}", id), id, {{static_cast<Place>(pick(0, 5)), pick<uint64_t>(0, 8), number()}}, pick(0, 2) == 0});
+    signature.parameters.push_back(
+        {fmt::format("p{}", id),
+         id,
+         {{static_cast<Place>(pick(0, 5)), pick<uint64_t>(0, 8), number()}},
+         pick(0, 2) == 0});
   }
   const std::string text = encode_signature(signature);
   const Function function{.signature = decode_signature(text)};
   RC_ASSERT(encode_signature(function.signature.value()) == text);
-  Call call{.vector_registers = VectorRegisters(), .buffers = {{0, Address(0), Bytes(4096, pick(0, 2))}}};
+  Call call{.vector_registers = VectorRegisters(),
+            .buffers = {{0, Address(0), Bytes(4096, pick(0, 2))}}};
   call.registers.general.fill(number());
   RC_ASSERT(read_arguments(function, call).size() == signature.parameters.size());
 

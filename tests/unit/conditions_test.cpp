@@ -23,17 +23,21 @@ TEST(CacheSpec, RatesAreConditional) {
 
 PROPERTY(CacheSpec, IsRefusedOrSumsToOne, ()) {
   Conditions conditions;
-  const std::string text = pick_text({"l1", "l2", "dram", "l3=", "l1=", "50%", "0%", "1e9%", ",", ";", ":", "code:", "-"});
+  const std::string text = pick_text(
+      {"l1", "l2", "dram", "l3=", "l1=", "50%", "0%", "1e9%", ",", ";", ":", "code:", "-"});
   if (!error_from([&] { parse_cache(text, conditions); }).empty()) return;
   double total = 0;
-  for (const Level level : {Level::kL1, Level::kL2, Level::kL3, Level::kDram}) total += conditions.data.share_in(level);
+  for (const Level level : {Level::kL1, Level::kL2, Level::kL3, Level::kDram})
+    total += conditions.data.share_in(level);
   RC_ASSERT(std::abs(total - 1) < 1e-9);
 }
 
 PROPERTY(ValueSpec, IsRefusedOrGivesNumbers, ()) {
-  const std::string text = pick_text({"1", "-5", "0x", "1e300", "..", ":", ",", "uniform(", "normal(", "exponential(", ")", "0"});
+  const std::string text = pick_text(
+      {"1", "-5", "0x", "1e300", "..", ":", ",", "uniform(", "normal(", "exponential(", ")", "0"});
   std::mt19937_64 random(1);
-  error_from([&] { RC_ASSERT(std::isfinite(ValueSpec(text).at(pick<uint64_t>(0, 100), 100, random))); });
+  error_from(
+      [&] { RC_ASSERT(std::isfinite(ValueSpec(text).at(pick<uint64_t>(0, 100), 100, random))); });
 }
 
 TEST(ValueSpec, SpreadsALongRangeOverTheCalls) {
@@ -54,7 +58,9 @@ Distribution modelled(const Conditions& conditions) {
 TEST(Fit, FindsTheStateAndAdmitsWhatItCannotTell) {
   const Distribution target = modelled({.data = {{0.5, 0.5, 0.5}}});
   const Fit fit = fit_conditions(target, modelled, [](double) {});
-  const auto aspect = [&](const char* key) { return *std::ranges::find(fit.aspects, key, &FitResult::Aspect::key); };
+  const auto aspect = [&](const char* key) {
+    return *std::ranges::find(fit.aspects, key, &FitResult::Aspect::key);
+  };
   EXPECT_NEAR(aspect("data_in_dram").chosen, 0.5, 0.07);
   EXPECT_GT(aspect("cold_tlb").most - aspect("cold_tlb").least, 0.5);
   EXPECT_TRUE(judge_fit(fit, target, target).is_good);

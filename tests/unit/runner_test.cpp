@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "property.h"
+#include "replay/calibration.h"
 #include "replay/timing.h"
 #include "snippet.h"
-#include "replay/calibration.h"
 
 namespace microflow {
 namespace {
@@ -98,7 +98,8 @@ TEST(Timing, FlagsAnInterruptedCallAfterItsRetries) {
   TimingSession session(snippet.workload(call));
   EXPECT_FALSE(session.run(std::vector<Shot>(1, {&call})).front().is_disturbed);
   call.input.registers[kRdi] = 300'000'000;
-  EXPECT_EQ(session.run(std::vector<Shot>(1, {&call})).front().is_disturbed, calibrate().detects_interrupts);
+  EXPECT_EQ(session.run(std::vector<Shot>(1, {&call})).front().is_disturbed,
+            calibrate().detects_interrupts);
 }
 
 PROPERTY(Timing, CoalescedRangesCoverEveryPage, (const std::set<uint16_t>& numbers)) {

@@ -24,7 +24,8 @@ class Snippet : public MemorySource {
   }
   Verdict explain_missing(Address /*address*/) override { return {Status::kFault, "missing"}; }
 
-  CheckedCall check(std::optional<uint64_t> expected, const std::map<Register, uint64_t>& registers = {}) {
+  CheckedCall check(std::optional<uint64_t> expected,
+                    const std::map<Register, uint64_t>& registers = {}) {
     Call call;
     call.origin = expected ? Origin::kSampled : Origin::kEdited;
     call.entry = kCode;

@@ -75,6 +75,7 @@ class Plan {
     add(Action::kSettle);
   }
 
+  void sweep_l2() { sweep(kSweepBuffer, sweep_size(Level::kL3) / kLineSize, kLineSize); }
   Actions take() { return std::move(words_); }
 
  private:
@@ -144,6 +145,7 @@ Actions plan_actions(const Footprint& footprint, const Conditions& conditions, R
   Plan plan;
   if (happens(conditions.branches == Branches::kCold ? 1 : conditions.cold_branch_share))
     plan.add(Action::kRun, kScrubber);
+  if (is_tlb_cold && conditions.has_cold_page_tables) plan.sweep_l2();
   // A flush is the only way out of the instruction cache. Loading the line as data then brings it
   // back no nearer than L2.
   plan.add(flush_action(), placement.evicted_code);

@@ -100,7 +100,11 @@ std::string Residency::text() const {
 
 Conditions Conditions::adverse() {
   const Residency dram = Residency::all_in(Level::kDram);
-  return {.data = dram, .code = dram, .branches = Branches::kCold, .cold_tlb_share = 1};
+  return {.data = dram,
+          .code = dram,
+          .branches = Branches::kCold,
+          .cold_tlb_share = 1,
+          .has_cold_page_tables = true};
 }
 
 std::string Conditions::text() const {

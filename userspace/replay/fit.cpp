@@ -36,8 +36,10 @@ Conditions state_of(Family family, double coldness) {
   Conditions state{.branches = Branches::kRecordedOrder, .evicts_rare_lines = true};
   if (family == Family::kData || family == Family::kEverything) state.data = gradually(coldness);
   if (family == Family::kMemoryAndTlb) state.data.beyond.fill(coldness);
-  if (family == Family::kMemoryAndTlb || family == Family::kEverything)
+  if (family == Family::kMemoryAndTlb || family == Family::kEverything) {
     state.cold_tlb_share = ramp(coldness, 0, 0.5);
+    state.has_cold_page_tables = coldness > 0.75;
+  }
   if (family == Family::kFrontEnd || family == Family::kEverything) {
     state.code = gradually(coldness);
     state.cold_branch_share = ramp(coldness, 0, 0.75);
