@@ -11,8 +11,9 @@ compile workloads.cpp -g -lsqlite3
 record_workload() { record_work "./workloads $1 1.5" -e "$1" --captures 1000; }
 # custom OPTIONS...: sets p50, low, high and cycle.
 custom() {
-  read -r p50 low high cycle < <(microflow replay -r "${runs:-5}" --json "$@" | jq -r '.estimated_ns_per_cycle as $cycle
-    | .functions[0].scenarios.custom | [.latency_ns.p50, .ci_ns.p50[], $cycle] | @tsv')
+  read -r p50 low high cycle < <(microflow replay -r "${runs:-5}" --json "$@" |
+    jq -r '.estimated_ns_per_cycle as $cycle
+      | .functions[0].scenarios.custom | [.latency_ns.p50, .ci_ns.p50[], $cycle] | @tsv')
 }
 
 record_workload chase
@@ -22,11 +23,14 @@ for level in l1 l2 l3 dram l1=50%; do
   medians[$level]=$p50 lows[$level]=$low highs[$level]=$high
   show "chase, --cache $level: p50 and its interval, ns" "$p50 $low $high"
 done
-target 'gap from the interval of l1 to that of l2, ns' "$(calculate "${lows[l2]} - ${highs[l1]}")" 'x > 0'
-target 'gap from the interval of l2 to that of dram, ns' "$(calculate "${lows[dram]} - ${highs[l2]}")" 'x > 0'
+target 'gap from the interval of l1 to that of l2, ns' "$(calculate "${lows[l2]} - ${highs[l1]}")" \
+  'x > 0'
+target 'gap from the interval of l2 to that of dram, ns' \
+  "$(calculate "${lows[dram]} - ${highs[l2]}")" 'x > 0'
 target 'dram / l1' "$(calculate "${medians[dram]} / ${medians[l1]}")" 'x >= 10'
 target 'where the 50% mix lies, from l1 to dram' \
-  "$(calculate "(${medians[l1=50%]} - ${medians[l1]}) / (${medians[dram]} - ${medians[l1]})")" 'x > 0.2 && x < 0.8'
+  "$(calculate "(${medians[l1=50%]} - ${medians[l1]}) / (${medians[dram]} - ${medians[l1]})")" \
+  'x > 0.2 && x < 0.8'
 
 for name in branchy branch_free; do
   record_workload $name

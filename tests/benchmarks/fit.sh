@@ -18,19 +18,22 @@ judge() {
   local began=$EPOCHREALTIME
   microflow replay --json "${@:2}" | jq '.functions[0]' >replay.json
   seconds=$(calculate "$EPOCHREALTIME - $began")
-  show "$1: calls, target p50 in ns" "$(jq -r '"\(.replayed) \(.fit.held_out.p50.target_ns)"' replay.json)"
+  show "$1: calls, target p50 in ns" \
+    "$(jq -r '"\(.replayed) \(.fit.held_out.p50.target_ns)"' replay.json)"
   show "$1: held-out error of p50 and p90" \
-    "$(jq -r "$percent"' [.fit.held_out | .p50.error, .p90.error | percent] | join(" ")' replay.json)"
+    "$(jq -r "$percent"' [.fit.held_out | .p50.error, .p90.error | percent]
+      | join(" ")' replay.json)"
 }
 count_if_good() { good=$((good + $(jq 'if .fit.good then 1 else 0 end' replay.json))); }
 
 # against_own LABEL: the errors of `fitted` and of the hot loop against own.ns.
 against_own() {
   local p50 p90
-  read -r p50 p90 < <(sort -n unprobed.ns | awk '{ v[NR] = $1 } END { print v[int(NR / 2)], v[int(NR * 0.9)] }')
+  read -r p50 p90 < <(sort -n unprobed.ns |
+    awk '{ v[NR] = $1 } END { print v[int(NR / 2)], v[int(NR * 0.9)] }')
   errors() {
-    jq -r "$percent .scenarios.$1.latency_ns | [(.p50 // nan) / $p50, (.p90 // nan) / $p90 | . - 1 | percent]
-      | join(\" \")" replay.json
+    jq -r "$percent .scenarios.$1.latency_ns
+      | [(.p50 // nan) / $p50, (.p90 // nan) / $p90 | . - 1 | percent] | join(\" \")" replay.json
   }
   show "$1: against its own timing, $p50 and $p90 ns" "$(errors fitted)"
   show "$1: the hot loop against the same" "$(errors best)"

@@ -49,7 +49,8 @@ microflow record -p "$target" -e touches_much --capture hold --budget off -d 3s 
 microflow report --json >report.json
 target 'a call that needs 3,000 pages: share let go' \
   "$(jq '.functions[0] | .excluded["not-captured"] / .captured' report.json)" 'x == 1'
-target 'its median pause, ms' "$(calculate "$(jq '.functions[0].pause_ns.p50' report.json) / 1e6")" 'x <= 2'
+target 'its median pause, ms' \
+  "$(calculate "$(jq '.functions[0].pause_ns.p50' report.json) / 1e6")" 'x <= 2'
 begin_work
 stop_target
 all_met

@@ -27,7 +27,8 @@ under_bpftrace() {
   start_target ./hot "$1"
   bpftrace -p "$target" -e "BEGIN { printf(\"attached\n\") }
     uprobe:./hot:$function { @began[tid] = nsecs }
-    uretprobe:./hot:$function /@began[tid]/ { @ns = hist(nsecs - @began[tid]); delete(@began[tid]) }" \
+    uretprobe:./hot:$function /@began[tid]/ {
+      @ns = hist(nsecs - @began[tid]); delete(@began[tid]) }" \
     >bpftrace.out 2>&1 {target_input}>&- &
   local tracer=$!
   wait_until has_breakpoints
@@ -39,6 +40,7 @@ under_bpftrace() {
   stop_target
   own_figures
 }
+# shellcheck disable=SC2317 # wait_until calls it
 has_breakpoints() { ! code_is_intact "$target" hot; }
 # Polling would take the loop's CPU now and then.
 wait_for_text_quietly() {
@@ -77,13 +79,16 @@ for pair in mov:0.5 push:1.1; do
     base=$(unprobed $seconds | cut -d ' ' -f 2)
     less_base() { awk -v base="$base" '{ print $2 - base }'; }
     under_microflow $seconds --budget off --capture none >run.txt && less_base <run.txt >>ours.ns
-    HANDLER=1 under_microflow $seconds --budget off --capture none >run.txt && less_base <run.txt >>safe.ns
+    HANDLER=1 under_microflow $seconds --budget off --capture none >run.txt && less_base <run.txt \
+      >>safe.ns
     under_bpftrace $seconds >run.txt && less_base <run.txt >>bpftrace.ns
   done
   peer=$(median <bpftrace.ns)
   show "$function: ns added by bpftrace, by us, and with safe exits" \
     "$(printf '%.0f %.0f %.0f' "$peer" "$(median <ours.ns)" "$(median <safe.ns)")"
-  target "$function: ours / bpftrace's" "$(calculate "$(median <ours.ns) / $peer")" "x <= ${pair#*:}"
-  show "$function: with exception-safe exits / bpftrace's" "$(calculate "$(median <safe.ns) / $peer")"
+  target "$function: ours / bpftrace's" "$(calculate "$(median <ours.ns) / $peer")" \
+    "x <= ${pair#*:}"
+  show "$function: with exception-safe exits / bpftrace's" \
+    "$(calculate "$(median <safe.ns) / $peer")"
 done
 all_met

@@ -38,7 +38,8 @@ medians() { for column in 1 2 3; do cut -d ' ' -f $column "$1.txt" | median; don
 show 'unrecorded: requests a second, p99 and p99.9 in ms' "$(medians without)"
 for mode in none live; do
   paste -d ' ' without.txt $mode.txt | awk '{ print 100 * (1 - $4 / $1) }' | sort -g >loss.txt
-  target "--capture $mode: median loss of throughput, %" "$(calculate "$(median <loss.txt)")" 'x <= 2'
+  target "--capture $mode: median loss of throughput, %" "$(calculate "$(median <loss.txt)")" \
+    'x <= 2'
   show "--capture $mode: its 95% interval, %" "$(awk '{ v[NR] = $1 } END {
     k = int(NR / 2 - 0.98 * sqrt(NR)); printf "%.1f %.1f", v[k], v[NR + 1 - k] }' loss.txt)"
   show "--capture $mode: requests a second, p99 and p99.9 in ms" "$(medians $mode)"

@@ -42,7 +42,8 @@ for pair in dictFind:key: zsetRank:member:; do
   function=${pair%%:*}
   file=$function.data
   microflow replay -i "$file" --json >replay.json
-  show "$function: calls timed" "$(microflow report -i "$file" --json | jq '.functions[0].completed')"
+  show "$function: calls timed" \
+    "$(microflow report -i "$file" --json | jq '.functions[0].completed')"
   target "$function: calls captured" "$(jq '.functions[0].captured' replay.json)" 'x == 2000'
   target "$function: calls verified in replay" \
     "$(jq '.functions[0].verified' replay.json)" 'x >= 1980'

@@ -19,10 +19,13 @@ stop_recorder
 microflow report --json >report.json
 
 show "the recorder's memory after each tenth, MB" "$(xargs printf '%.0f ' <memory.txt)"
-target 'its growth from the second tenth on, MB' "$(calculate "$(tail -n 1 memory.txt) - $(sed -n 2p memory.txt)")" 'x < 2'
+target 'its growth from the second tenth on, MB' \
+  "$(calculate "$(tail -n 1 memory.txt) - $(sed -n 2p memory.txt)")" 'x < 2'
 show 'entries, completed, abandoned, unpaired, in flight' \
-  "$(jq -r '.functions[0] | [.entries, .completed, .abandoned, .unpaired, .in_flight] | join(" ")' report.json)"
+  "$(jq -r '.functions[0] | [.entries, .completed, .abandoned, .unpaired, .in_flight]
+    | join(" ")' report.json)"
 target 'entries that are not accounted for' \
-  "$(jq '.functions[0] | .entries - .completed - .abandoned - .unpaired' report.json)" 'x >= 0 && x <= 64'
+  "$(jq '.functions[0] | .entries - .completed - .abandoned - .unpaired' report.json)" \
+  'x >= 0 && x <= 64'
 show 'the recording, MB' "$(calculate "$(stat -c %s microflow.data) / 1e6")"
 all_met

@@ -12,7 +12,8 @@ need_privilege
 compare() {
   "$BUILD/compare-traces" microflow.data "$1" >traces.txt || true
   while read -r name _ calls _ agreed _ instructions _ copying _ stepping; do
-    target "$name: calls that differ, of $calls with $instructions instructions" $((calls - agreed)) 'x == 0'
+    target "$name: calls that differ, of $calls with $instructions instructions" \
+      $((calls - agreed)) 'x == 0'
     target "$name: times faster than stepping" "$(calculate "$stepping / $copying")" 'x >= 30'
   done <traces.txt
   [[ -s traces.txt ]]

@@ -26,7 +26,8 @@ for _ in $(seq 20); do
        .probed_time_fraction, .outlasted] | @tsv' >>runs.tsv
 done
 total() { awk -v column="$1" '{ sum += $column } END { print sum }' runs.tsv; }
-target 'most of the time probed in any run' "$(calculate "$(cut -f 3 runs.tsv | sort -g | tail -n 1)")" 'x < 0.2'
+target 'most of the time probed in any run' \
+  "$(calculate "$(cut -f 3 runs.tsv | sort -g | tail -n 1)")" 'x < 0.2'
 target "runs of 20 whose 95% interval covers the program's own share" "$(total 1)" 'x >= 16'
 show 'mean of recorded share / own share' "$(calculate "$(total 2) / 20")"
 show 'calls that outlasted their window' "$(total 4)"

@@ -38,6 +38,8 @@ done
 
 record_work ./arguments -e containers pointers enums
 microflow report --calls >calls.txt
-has_text calls.txt 'view="string", numbers=\{4, 2, 3\}, span=\{-1, 2\}, words=\{"one", "two"\}\) = 55'
-has_text calls.txt 'text=0x[0-9a-f]+ "literal", node=0x[0-9a-f]+ \{value = 1, next = 0x[0-9a-f]+ \{value = 4'
+has_text calls.txt \
+  'view="string", numbers=\{4, 2, 3\}, span=\{-1, 2\}, words=\{"one", "two"\}\) = 55'
+has_text calls.txt \
+  'text=0x[0-9a-f]+ "literal", node=0x[0-9a-f]+ \{value = 1, next = 0x[0-9a-f]+ \{value = 4'
 has_text calls.txt "side=kSell, level=kLow, letter=97 'a'"

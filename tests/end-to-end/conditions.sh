@@ -16,7 +16,8 @@ check_replay "$timed"' and (.scenarios | keys) == ["adverse", "best", "fitted", 
   and (.fit.held_out.p50.target_ns == .fit_to.latency_ns.p50)
   and (.fit.states | all(.range[0] <= .fitted and .fitted <= .range[1]))' --fit-to own.ns
 microflow replay --fit-to own.ns >replay.txt
-has_text replay.txt 'own timing.*best.*fitted.*adverse.*50% │.*held out of the fit.*data lines in DRAM'
+has_text replay.txt \
+  'own timing.*best.*fitted.*adverse.*50% │.*held out of the fit.*data lines in DRAM'
 
 # No state makes it take a millisecond, and no time is ever scaled to pretend so.
 seq 1000000 1000099 >slow.ns
@@ -30,7 +31,9 @@ refused 'has 0 values' --fit-to /dev/null
 for level in l1 l2 l3 dram; do in_state "data $level; code l1" --cache $level; done
 in_state 'data l1=90%,l2=50%,l3=50%' --cache l1=90%,l2=50%,l3=50%
 in_state 'data l1; code dram; node l2; chase l3' --cache 'code:dram;node:l2' --cache chase:l3
-for state in trained recorded-order shuffled cold; do in_state "branches $state" --branch $state; done
+for state in trained recorded-order shuffled cold; do
+  in_state "branches $state" --branch $state
+done
 in_state 'TLB cold' --tlb cold
 in_state 'back to back' --mode throughput
 in_state . --align code=0..48:16,stack=0,2048 -o aligned.data
@@ -52,7 +55,8 @@ check_replay '.replayed == 0 and (.excluded | keys) == ["not-captured"]' --set n
 compile typed.c -g
 record_work './typed 40' -e serve
 check_replay '.verified == 0 and .unchecked == .captured
-  and (.scenarios | keys) == ["custom", "custom turns=1", "custom turns=100"]' --set turns=1,100 -r 1
+  and (.scenarios | keys) == ["custom", "custom turns=1", "custom turns=100"]' \
+  --set turns=1,100 -r 1
 for spec in 7 0..1000:10 'uniform(0,50)' 'normal(5,20)' 'exponential(9)' 'lognormal(9,1)'; do
   check_replay '.unchecked >= 40 and .excluded == {}' --set "arg1=$spec" -r 1
 done

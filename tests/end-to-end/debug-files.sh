@@ -10,7 +10,7 @@ has_types() {
     and all(.status == "verified")'
 }
 has_no_types() {
-  record_work ./typed -e serve "$@"
+  record_work ./typed -e serve
   check_calls 'all(.args | has("arg0"))'
   check_report '.completed == 3 and .verified == 3'
 }

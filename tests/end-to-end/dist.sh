@@ -11,7 +11,9 @@ program="$PWD/some where/bin/perf-microflow"
 
 ldd "$program" >libraries.txt
 has_text libraries.txt 'libbpf.so.1 => [^=]*some where/'
-if grep '=> /' libraries.txt | grep -vE 'some where/|/lib(c|m)\.so'; then fail 'these are not bundled'; fi
+if grep '=> /' libraries.txt | grep -vE 'some where/|/lib(c|m)\.so'; then
+  fail 'these are not bundled'
+fi
 if grep -iE 'z3|llvm' libraries.txt; then fail 'a production host must not need these'; fi
 
 compile counted.c

@@ -44,8 +44,8 @@ check_calls 'all(.incomplete.value.reason == "overwritten before the probe")'
 for victim in tracer recorder tracer recorder; do
   start_recorder -p "$target" -e insert --capture hold --budget off
   wait_until has_captured 5
-  tracer=$(pgrep --parent "$recorder" microflow-hold)
-  kill -KILL "${!victim}"
+  if [[ $victim == tracer ]]; then pkill -KILL --parent "$recorder" microflow-hold; fi
+  if [[ $victim == recorder ]]; then kill -KILL "$recorder"; fi
   wait "$recorder" || true
   wait_until grep -q '^TracerPid:.0' "/proc/$target/status"
   check_report '.captured >= 5'

@@ -8,7 +8,8 @@ compile effects.c
 # The recorder is held back, so that every call's memory is read after the work is over.
 start_target ./effects
 start_recorder -p "$target" --budget off -e sort_in_place writes_file waits_for_lock \
-  follows_pointer reads_clock maps_memory counts takes_double returns_nothing needs_extension raw_call
+  follows_pointer reads_clock maps_memory counts takes_double returns_nothing needs_extension \
+  raw_call
 kill -STOP "$recorder"
 begin_work
 await_work

@@ -6,7 +6,8 @@ need_privilege
 
 compile typed.c -g
 microflow list -x ./typed >list.txt
-has_text list.txt 's +[0-9] [a-z]+ \+ .* serve \(const request\* request, unsigned int turns\) -> long int'
+has_text list.txt \
+  's +[0-9] [a-z]+ \+ .* serve \(const request\* request, unsigned int turns\) -> long int'
 has_text list.txt 'cannot be probed _start it never returns'
 microflow list -x ./typed 'se*e' --json >list.json
 check list.json '.functions | length == 1 and .[0].cost_ns > 0'

@@ -9,7 +9,8 @@ need_privilege
 agree() { "$BUILD/compare-traces" microflow.data "$1"; }
 
 compile control_flow.c
-record_work ./control_flow -e recursive tail_direct loops_to_entry has_cold_part has_data_inside tail_indirect
+record_work ./control_flow -e recursive tail_direct loops_to_entry has_cold_part has_data_inside \
+  tail_indirect
 agree 10
 
 compile arguments.cpp -g -O0 -fstack-protector-all

@@ -11,9 +11,12 @@ check_report '.completed == 40 and .unpaired == 0 and .abandoned == 0'
 check_calls 'length == 40 and all(.return == .args.fiber * 1000 + .args.round)'
 
 compile leaves.cpp -fnon-call-exceptions
-exits() { sqlite3 microflow.data "SELECT DISTINCT role FROM probe_sites WHERE role IN ('hook', 'return')"; }
+exits() {
+  sqlite3 microflow.data "SELECT DISTINCT role FROM probe_sites WHERE role IN ('hook', 'return')"
+}
 microflow doctor --json >doctor.json
-safe_exit=$(jq -r '.checks[] | select(.name == "uretprobe") | if .status == "ok" then "hook" else "return" end' doctor.json)
+safe_exit=$(jq -r '.checks[] | select(.name == "uretprobe")
+  | if .status == "ok" then "hook" else "return" end' doctor.json)
 
 for mode in plain seccomp; do
   record_work "./leaves $mode" -e load
