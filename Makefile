@@ -24,7 +24,7 @@ RUNNER_FLAGS := -std=c++20 $(WARNINGS) -Iuserspace -O2 -fPIE -ffreestanding -fno
 	-fno-rtti -fno-stack-protector -fcf-protection=none -fvisibility=hidden -U_FORTIFY_SOURCE
 RUNNER_LINK_FLAGS := -nostdlib -static -no-pie -s -Wl,--no-relax,-Ttext-segment=0x3a5a00000000
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g $(WARNINGS) -I/usr/include/x86_64-linux-gnu
-SANITIZE_FLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all \
+SANITIZE_FLAGS := -O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all \
 	-D_GLIBCXX_ASSERTIONS
 
 sources_in = $(wildcard $(addsuffix /*.cpp,$(1)) $(addsuffix /*.S,$(1)))

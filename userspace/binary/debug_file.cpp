@@ -50,13 +50,13 @@ std::vector<std::string> candidate_paths(const Link& link, const DebugSearch& se
   std::vector<std::string> paths;
   for (const std::string& directory : search.directories) {
     paths.insert(paths.end(),
-                 {directory + by_id, directory + "/" + std::string(base_name(link.name)),
+                 {directory + by_id, fmt::format("{}/{}", directory, base_name(link.name)),
                   directory + beside});
   }
   for (const std::string& root : {search.root, std::string()}) {
-    paths.insert(paths.end(), {root + kSystemDirectory + by_id, root + beside,
+    paths.insert(paths.end(), {(root + kSystemDirectory).append(by_id), root + beside,
                                root + (link.directory / ".debug" / link.name).string(),
-                               root + kSystemDirectory + beside});
+                               (root + kSystemDirectory).append(beside)});
   }
   return paths;
 }

@@ -219,7 +219,7 @@ std::string FunctionFinder::identity(const FoundFunction& function,
   const FunctionName name = parse_symbol(function.symbol.name);
   // Rust's generics can share a name and differ only in their symbols' hashes.
   const bool is_cpp = name.full.ends_with(')') || name.full.find(") ") != kNone;
-  const std::string base =
+  std::string base =
       is_cpp ? name.full
              : function.symbol.name.substr(0, function.symbol.name.size() - name.clone.size());
   if (among.size() == 1) return base;

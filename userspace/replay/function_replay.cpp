@@ -334,9 +334,9 @@ class Replayer {
     }
     for (const size_t index : own) {
       const std::string& part = experiments_[index].second.name;
-      add_executions(index, part == name ? name : name + " " + part, result);
-      if (part != name)
-        rows.emplace_back(summarize(name + " " + part, {index}, all)).is_part = true;
+      const std::string full_name = part == name ? name : fmt::format("{} {}", name, part);
+      add_executions(index, full_name, result);
+      if (part != name) rows.emplace_back(summarize(full_name, {index}, all)).is_part = true;
     }
     std::set<std::string> groups = {""};
     for (const Subject& subject : subjects_) {
