@@ -50,10 +50,10 @@ target 'branch_free: shuffled / trained' "$(each branch_free "\$2 / \$1")" 'x > 
 record_workload multiply
 custom --set count=2000
 target 'cycles for each dependent imul' "$(calculate "$p50 / $cycle / 2000")" 'x > 2.85 && x < 3.15'
-record_workload multiply_16_times
+record_workload multiply_32_times
 custom --mode latency
 alone=$p50
 custom --mode throughput
-show '16 dependent imuls: ns alone and back to back' "$alone $p50"
-target 'back to back, cycles for each imul' "$(calculate "$p50 / $cycle / 16")" 'x < 2'
+show '32 dependent imuls: ns alone and back to back' "$alone $p50"
+target 'back to back, cycles for each imul' "$(calculate "$p50 / $cycle / 32")" 'x < 2'
 all_met

@@ -49,14 +49,17 @@ TEST(ValueSpec, SpreadsALongRangeOverTheCalls) {
 }
 
 // A machine on which only data in DRAM costs anything.
-Distribution modelled(const Conditions& conditions) {
+Distribution modelled(const Fit& fit) {
   Distribution latency;
-  for (int call = 0; call < 100; ++call) latency.add(100 + call + 2000 * conditions.data.beyond[2]);
+  for (size_t state = 0; state < fit.states.size(); ++state) {
+    for (int call = 0; call < 100; ++call)
+      latency.add(100 + call + 2000 * fit.states[state].data.beyond[2], fit.weights[state]);
+  }
   return latency;
 }
 
 TEST(Fit, FindsTheStateAndAdmitsWhatItCannotTell) {
-  const Distribution target = modelled({.data = {{0.5, 0.5, 0.5}}});
+  const Distribution target = modelled({{{.data = {{0.5, 0.5, 0.5}}}}, {1}});
   const Fit fit = fit_conditions(target, modelled, [](double) {});
   const auto aspect = [&](const char* key) {
     return *std::ranges::find(fit.aspects, key, &FitResult::Aspect::key);
@@ -64,7 +67,7 @@ TEST(Fit, FindsTheStateAndAdmitsWhatItCannotTell) {
   EXPECT_NEAR(aspect("data_in_dram").chosen, 0.5, 0.07);
   EXPECT_GT(aspect("cold_tlb").most - aspect("cold_tlb").least, 0.5);
   EXPECT_TRUE(judge_fit(fit, target, target).is_good);
-  EXPECT_FALSE(judge_fit(fit, target, modelled({})).is_good);
+  EXPECT_FALSE(judge_fit(fit, target, modelled({{Conditions()}, {1}})).is_good);
 }
 
 }  // namespace

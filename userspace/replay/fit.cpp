@@ -68,11 +68,18 @@ std::vector<FitResult::Aspect> aspects_of(const Fit& fit) {
 struct Candidate {
   Fit fit;
   double error = 0;
+  size_t family = 0;
 };
+
+// Pairs of a quantile and its latency.
+using Targets = std::vector<std::pair<double, double>>;
+
+double importance_of(double fraction) { return fraction == 0.5 || fraction == 0.9 ? 2 : 1; }
 
 // A family's timings, in order of latency.
 class MeasuredFamily {
  public:
+  explicit MeasuredFamily(size_t number) : number_(number) {}
   void add(const Conditions& state, const Distribution& latency) {
     for (const auto& [ns, weight] : latency.weights())
       points_.push_back({ns, weight / latency.total_weight(), states_.size()});
@@ -80,8 +87,7 @@ class MeasuredFamily {
     states_.push_back(state);
   }
 
-  void add_candidates(const std::vector<std::pair<double, double>>& targets,
-                      std::vector<Candidate>& candidates) const {
+  void add_candidates(const Targets& targets, std::vector<Candidate>& candidates) const {
     constexpr int kPlacesPerStep = 8;
     for (const double spread : kSpreads) {
       for (int place = -kPlacesPerStep; place <= kPlacesPerStep * std::ssize(states_); ++place) {
@@ -94,7 +100,7 @@ class MeasuredFamily {
         const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
         for (double& weight : weights) weight /= total;
         const double error = error_of(weights, targets);
-        candidates.push_back({{states_, std::move(weights), {}}, error});
+        candidates.push_back({{states_, std::move(weights), {}}, error, number_});
       }
     }
   }
@@ -107,8 +113,7 @@ class MeasuredFamily {
   };
 
   // The root mean square of the quantiles' log ratios, the median and p90 counting double.
-  double error_of(const std::vector<double>& weights,
-                  const std::vector<std::pair<double, double>>& targets) const {
+  double error_of(const std::vector<double>& weights, const Targets& targets) const {
     double seen = 0;
     double squares = 0;
     double count = 0;
@@ -116,16 +121,44 @@ class MeasuredFamily {
     for (const auto& [fraction, ns] : targets) {
       for (; seen < fraction && point != points_.end(); ++point)
         seen += point->share * weights[point->state];
-      const double importance = fraction == 0.5 || fraction == 0.9 ? 2 : 1;
+      const double importance = importance_of(fraction);
       squares += importance * std::pow(std::log(std::max(std::prev(point)->ns, 1.0) / ns), 2);
       count += importance;
     }
     return std::sqrt(squares / count);
   }
 
+  size_t number_;
   std::vector<Conditions> states_;
   std::vector<Point> points_;
 };
+
+// Calls leave each other's state behind, so a mix does not time quite like its parts. This times
+// the mix itself, and aims off by what it finds. It only ever chooses among states.
+Fit refine(Fit fit, const MeasuredFamily& family, const Targets& targets,
+           const std::function<Distribution(const Fit&)>& measure) {
+  constexpr int kRounds = 5;
+  constexpr double kNearEnough = 0.03;
+  Targets aims = targets;
+  Candidate best{fit, HUGE_VAL};
+  for (int round = 0; round < kRounds && best.error > kNearEnough; ++round) {
+    const Distribution latency = measure(fit);
+    double squares = 0;
+    double count = 0;
+    for (size_t index = 0; index < targets.size(); ++index) {
+      const auto [fraction, ns] = targets[index];
+      const double ratio = std::max(latency.unchecked_quantile(fraction), 1.0) / ns;
+      squares += importance_of(fraction) * std::pow(std::log(ratio), 2);
+      count += importance_of(fraction);
+      aims[index].second /= ratio;
+    }
+    if (std::sqrt(squares / count) < best.error) best = {fit, std::sqrt(squares / count)};
+    std::vector<Candidate> candidates;
+    family.add_candidates(aims, candidates);
+    fit = std::ranges::min(candidates, {}, &Candidate::error).fit;
+  }
+  return best.fit;
+}
 
 }  // namespace
 
@@ -159,26 +192,28 @@ std::optional<std::string> obstacle_to_fitting(const Distribution& target) {
 }
 
 Fit fit_conditions(const Distribution& target,
-                   const std::function<Distribution(const Conditions&)>& measure,
+                   const std::function<Distribution(const Fit&)>& measure,
                    const std::function<void(double)>& done) {
-  std::vector<std::pair<double, double>> targets;
+  Targets targets;
   for (const double fraction : kFittedQuantiles) {
     if (const auto ns = target.quantile(fraction); ns && *ns > 0)
       targets.emplace_back(fraction, *ns);
   }
-  const Distribution hot = measure(state_of(Family::kData, 0));
+  const auto measure_state = [&](const Conditions& state) { return measure({{state}, {1}, {}}); };
+  const Distribution hot = measure_state(state_of(Family::kData, 0));
+  std::vector<MeasuredFamily> families;
   std::vector<Candidate> candidates;
   for (const Family family : kFamilies) {
     done(static_cast<double>(family) / kFamilies.size());
-    const Distribution cold = measure(state_of(family, 1));
+    const Distribution cold = measure_state(state_of(family, 1));
     // Where a family changes little, its ends say all that there is to say.
     const double change = cold.unchecked_quantile(0.5) / std::max(hot.unchecked_quantile(0.5), 1.0);
     const int stride = change < 1.15 ? kSteps : change < 1.5 ? kSteps / 2 : 1;
-    MeasuredFamily measured;
+    MeasuredFamily& measured = families.emplace_back(families.size());
     measured.add(state_of(family, 0), hot);
     for (int step = stride; step < kSteps; step += stride) {
       const Conditions state = state_of(family, step / double{kSteps});
-      measured.add(state, measure(state));
+      measured.add(state, measure_state(state));
     }
     measured.add(state_of(family, 1), cold);
     measured.add_candidates(targets, candidates);
@@ -191,7 +226,7 @@ Fit fit_conditions(const Distribution& target,
   auto chosen = near_best;
   while (std::next(chosen) != candidates.end() && std::next(chosen)->error < chosen->error)
     ++chosen;
-  Fit fit = chosen->fit;
+  Fit fit = refine(chosen->fit, families.at(chosen->family), targets, measure);
   fit.aspects = aspects_of(fit);
   for (const Candidate& candidate : candidates) {
     if (candidate.error > least + kRangeSlack) continue;

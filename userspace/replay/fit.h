@@ -27,9 +27,10 @@ struct Fit {
 // Why there can be no fit to it, if there cannot.
 std::optional<std::string> obstacle_to_fitting(const Distribution& target);
 
-// `measure` times the training calls in a state. `done` is told how far along this is.
+// `measure` times the training calls, each in a state drawn from a fit. `done` is told how far
+// along this is.
 Fit fit_conditions(const Distribution& target,
-                   const std::function<Distribution(const Conditions&)>& measure,
+                   const std::function<Distribution(const Fit&)>& measure,
                    const std::function<void(double)>& done);
 
 FitResult judge_fit(const Fit& fit, const Distribution& target, const Distribution& held_out);

@@ -29,6 +29,11 @@ Experiment in_state(std::string name, const Conditions& conditions) {
           [conditions](std::mt19937_64&) -> const Conditions& { return conditions; }};
 }
 
+Experiment in_states(std::string name, const Fit& fit) {
+  return {std::move(name),
+          [&fit](std::mt19937_64& random) -> const Conditions& { return fit.draw(random); }};
+}
+
 class Replayer {
  public:
   Replayer(ReplayContext& context, FunctionReplay& replayed)
@@ -157,12 +162,11 @@ class Replayer {
     space.begin_run({}, recipes_ = recipes_for({}));
     // Each state gets other calls, which the predictors have not just seen.
     size_t next = 0;
-    const auto measure = [&](const Conditions& conditions) {
+    const auto measure = [&](const Fit& fit) {
       std::vector<Subject*> calls;
       while (calls.size() < std::min(kTrainingTimings, 8 * half.size()))
         calls.push_back(half[next++ % half.size()]);
-      const std::vector<Measurement> measurements =
-          space.measure(in_state("", conditions), calls, next);
+      const std::vector<Measurement> measurements = space.measure(in_states("", fit), calls, next);
       const Clock clock(context_.tick_rate, space.session().timer_ticks(),
                         space.session().chain_ticks());
       Distribution latency;
@@ -207,10 +211,7 @@ class Replayer {
       for (size_t index = 0; index < fit_->states.size(); ++index) {
         if (fit_->weights[index] > 0.05) recipes_for(fit_->states[index]);
       }
-      const auto draw = [this](std::mt19937_64& random) -> const Conditions& {
-        return fit_->draw(random);
-      };
-      experiments_.emplace_back(Scenario::kFitted, Experiment{name_of(Scenario::kFitted), draw});
+      experiments_.emplace_back(Scenario::kFitted, in_states(name_of(Scenario::kFitted), *fit_));
     }
     if (wants(Scenario::kAdverse))
       experiments_.emplace_back(Scenario::kAdverse,
