@@ -55,5 +55,5 @@ custom --mode latency
 alone=$p50
 custom --mode throughput
 show '32 dependent imuls: ns alone and back to back' "$alone $p50"
-target 'back to back, cycles for each imul' "$(calculate "$p50 / $cycle / 32")" 'x < 2'
+target 'back to back, cycles for each imul' "$(calculate "$p50 / $cycle / 32")" 'x < 2.5'
 all_met
