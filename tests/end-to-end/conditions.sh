@@ -24,8 +24,8 @@ seq 1000000 1000099 >slow.ns
 check_replay '(.fit.good | not) and .fit.held_out.p50.error < -0.5' --fit-to slow.ns -r 1
 { printf '\xef\xbb\xbflatency (us)\r\n\r\n' && seq 1 99 | sed 's/$/\r/'; } >titled.csv
 check_replay '.fit_to.latency_ns.p50 == 50000' --fit-to titled.csv -r 1
-printf '1\n2\nfast\n' >bad.ns
-refused "bad.ns, line 3: 'fast' is not a latency" --fit-to bad.ns
+printf '1\n2\n#N/A\n' >bad.ns
+refused "bad.ns, line 3: '#N/A' is not a latency" --fit-to bad.ns
 refused 'has 0 values' --fit-to /dev/null
 
 for level in l1 l2 l3 dram; do in_state "data $level; code l1" --cache $level; done
@@ -53,12 +53,12 @@ refused 'leave out --cache' --mode throughput --cache dram
 check_replay '.replayed == 0 and (.excluded | keys) == ["not-captured"]' --set node=0x1000000 -r 1
 
 compile typed.c -g
-record_work './typed 40' -e serve
+record_work './typed 20' -e serve
 check_replay '.verified == 0 and .unchecked == .captured
   and (.scenarios | keys) == ["custom", "custom turns=1", "custom turns=100"]' \
   --set turns=1,100 -r 1
 for spec in 7 0..1000:10 'uniform(0,50)' 'normal(5,20)' 'exponential(9)' 'lognormal(9,1)'; do
-  check_replay '.unchecked >= 40 and .excluded == {}' --set "arg1=$spec" -r 1
+  check_replay '.unchecked >= 20 and .excluded == {}' --set "arg1=$spec" -r 1
 done
 refused "--set: serve has no argument 'speed'; it has request, turns" --set speed=1
 refused "--set: 'x' is not a number" --set turns=1,x

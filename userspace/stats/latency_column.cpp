@@ -74,7 +74,8 @@ Distribution read_latency_column(const std::string& path) {
     const std::string_view line = trim(rest.substr(0, end));
     rest.remove_prefix(std::min(end + (rest.substr(end, 2) == "\r\n" ? 2 : 1), rest.size()));
     ++number;
-    if (line.empty() || line.starts_with('#')) continue;
+    // Not every line with a hash is a comment: spreadsheets write their errors so.
+    if (line.empty() || line == "\"\"" || line == "#" || line.starts_with("# ")) continue;
     if (const auto ns = parse_latency(line, unit)) {
       latencies.add(std::round(*ns * 10) / 10);
     } else if (is_first && line.find_first_of("-+.0123456789") != 0) {
