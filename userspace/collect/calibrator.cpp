@@ -32,6 +32,8 @@ constexpr int64_t kStarvedNs = 100 * kMillisecond;
 // The stubs run warm. An empty function that is called after a sleep, or with the caches swept,
 // reads about this much of the floor too high.
 constexpr double kLeastUncertainty = 0.3;
+// A single step goes through far more of the kernel and the hypervisor, all of which can be cold.
+constexpr double kSteppedUncertainty = 0.7;
 
 size_t index_of(FloorKind kind) {
   return static_cast<size_t>(kind.start) + (kind.is_hooked ? kProbeKindCount : 0);
@@ -195,7 +197,9 @@ ProbeFloor Calibrator::floor(int cpu, FloorKind kind, int64_t since_ns) const {
   ProbeFloor floor{.ns = floors.unchecked_quantile(0.5), .is_local = has_own && is_fresh};
   const double spread = floors.unchecked_quantile(0.75) - floors.unchecked_quantile(0.25);
   // Floors from another CPU or time have been off by half.
-  floor.uncertainty_ns = spread + floor.ns * (floor.is_local ? kLeastUncertainty : 0.6);
+  const double share = (is_emulated(kind.start) ? kLeastUncertainty : kSteppedUncertainty) +
+                       (floor.is_local ? 0 : 0.3);
+  floor.uncertainty_ns = spread + floor.ns * share;
   return floor;
 }
 

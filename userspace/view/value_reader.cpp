@@ -45,7 +45,8 @@ class Reader {
         at_exit_(at_exit) {}
 
   Value read(const Parameter& parameter) {
-    if (parameter.pieces.empty()) return missing("optimised out");
+    if (parameter.pieces.empty())
+      return missing(at_exit_ ? "in an unknown place" : "optimised out");
     if (!parameter.is_indirect) return read({&parameter}, parameter.type, 0, 0);
     const auto address = bits({&parameter}, kWord);
     return address ? read_behind(static_cast<uint64_t>(*address), parameter.type, 0)
