@@ -59,12 +59,12 @@ Distribution modelled(const Fit& fit) {
 }
 
 TEST(Fit, FindsTheStateAndAdmitsWhatItCannotTell) {
-  const Distribution target = modelled({{{.data = {{0.5, 0.5, 0.5}}}}, {1}});
+  const Distribution target = modelled({{{.data = {{0.61, 0.61, 0.61}}}}, {1}});
   const Fit fit = fit_conditions(target, modelled, [](double) {});
   const auto aspect = [&](const char* key) {
     return *std::ranges::find(fit.aspects, key, &FitResult::Aspect::key);
   };
-  EXPECT_NEAR(aspect("data_in_dram").chosen, 0.5, 0.07);
+  EXPECT_NEAR(aspect("data_in_dram").chosen, 0.61, 0.07);
   EXPECT_GT(aspect("cold_tlb").most - aspect("cold_tlb").least, 0.5);
   EXPECT_TRUE(judge_fit(fit, target, target).is_good);
   EXPECT_FALSE(judge_fit(fit, target, modelled({{Conditions()}, {1}})).is_good);
