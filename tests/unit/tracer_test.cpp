@@ -64,7 +64,7 @@ TEST(Tracer, LogsAndReadsAvx512Operands) {
   ASSERT_EQ(trace.accesses.size(), 1U);
   EXPECT_EQ(trace.accesses[0].range, (AddressRange{Address(kData + 1), Address(kData + 4)}));
   EXPECT_EQ(disassemble(encode_store(kRax, 8, masked.wide_registers.at(0)), 0),
-            "kmovq qword ptr [rax+0x08], k1");
+            "kmovq [rax+0x08], k1");
 
   // vpgatherdd zmm0{k1}, [rsi + zmm17 * 4]
   const TracedInstruction gather(Bytes{0x62, 0xf2, 0x7d, 0x41, 0x90, 0x04, 0x8e}, 0);
