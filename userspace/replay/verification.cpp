@@ -139,8 +139,14 @@ class OutputCheck {
     if (changed_in_replay || call_.single_threaded) return true;
     const auto after = outcome_.written.find(address.page());
     if (after == outcome_.written.end()) return false;
-    const LineMask changed = differing_lines(*page->second.at_entry, after->second);
-    return (changed >> (address.page_offset() / kLineSize) & 1) != 0;
+    // A line that the call changed. Its own return address does not count.
+    const uint64_t line = address.page_offset() / kLineSize * kLineSize;
+    for (uint64_t offset = line; offset < line + kLineSize; ++offset) {
+      if ((*page->second.at_entry)[offset] != after->second[offset] &&
+          !scratch_stack(call_).contains(address.page() + offset))
+        return true;
+    }
+    return false;
   }
 
   const Trial& trial_;
