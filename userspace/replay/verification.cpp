@@ -105,7 +105,7 @@ class OutputCheck {
       const uint8_t before = buffer.at_entry[i];
       const uint8_t after = byte_after(address).value_or(before);
       if (!expected.bytes.empty()) expected.bytes.push_back(after);
-      if ((after == before && in_production[i] == before) || !is_ours(address, after != before)) {
+      if ((after == before && in_production[i] == before) || !is_ours(address)) {
         continue;
       }
       if (after != in_production[i]) {
@@ -133,13 +133,14 @@ class OutputCheck {
 
   // Whether a changed byte is this call's business. A buffer's length is often a guess, and other
   // threads may change whatever lies next to the real object.
-  bool is_ours(Address address, bool changed_in_replay) const {
+  bool is_ours(Address address) const {
     const auto page = trial_.pages().find(address.page());
     if (page == trial_.pages().end() || scratch_stack(call_).contains(address)) return false;
-    if (changed_in_replay || call_.single_threaded) return true;
+    if (call_.single_threaded) return true;
     const auto after = outcome_.written.find(address.page());
     if (after == outcome_.written.end()) return false;
-    // A line that the call changed. Its own return address does not count.
+    // A line that the call changed. Its own return address does not count, and neither does a
+    // difference between two buffers that were copied a moment apart.
     const uint64_t line = address.page_offset() / kLineSize * kLineSize;
     for (uint64_t offset = line; offset < line + kLineSize; ++offset) {
       if ((*page->second.at_entry)[offset] != after->second[offset] &&
