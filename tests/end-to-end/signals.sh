@@ -19,13 +19,15 @@ has_state() { grep -q "^State:.$2" "/proc/$1/status"; }
 
 start_target ./endings spin
 begin_work
-# Job control gives each job its own process group, where SIGINT and SIGTSTP work.
-set -m
 
 for capture in none args live hold; do
   for signal in INT TERM HUP KILL TSTP; do
     echo "sending SIG$signal with --capture $capture"
+    # Job control gives it a process group of its own, where SIGINT and SIGTSTP work. Left on, it
+    # would make bash break out of these loops when the recorder stops.
+    set -m
     start_recorder -p "$target" -e step --capture $capture --budget 50% --max-pause 1s
+    set +m
     wait_until has_calls
     kill -$signal "$recorder"
     if [[ $signal == TSTP ]]; then
