@@ -100,6 +100,16 @@ record_work() {
   stop_target
 }
 
+# Runs all of the target's work before the recorder can read any of it, then ends both.
+work_while_recorder_is_stopped() {
+  kill -STOP "$recorder"
+  begin_work
+  await_work
+  kill -CONT "$recorder"
+  stop_recorder
+  stop_target
+}
+
 # code_is_intact PID PROGRAM: the first page of its code has no breakpoints.
 code_is_intact() {
   local range offset

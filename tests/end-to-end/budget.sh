@@ -57,11 +57,6 @@ check_report '.entries == 0 and .completed == 0'
 compile counted.c
 start_target ./counted 5000 0 4
 start_recorder -p "$target" -e scale --budget off --ring-pages 4
-kill -STOP "$recorder"
-begin_work
-await_work
-kill -CONT "$recorder"
-stop_recorder
-stop_target
+work_while_recorder_is_stopped
 check_report '.entries == 20000 and .completed == 20000 and .lost > 100 and .verified == .captured'
 has_text recorder.err 'samples lost because the recorder fell behind'

@@ -8,12 +8,7 @@ compile buffers.cpp -g
 # The recorder is held back, so that memory is read after the work is over.
 start_target ./buffers
 start_recorder -p "$target" --budget off -e is_null first_byte checksum
-kill -STOP "$recorder"
-begin_work
-await_work
-kill -CONT "$recorder"
-stop_recorder
-stop_target
+work_while_recorder_is_stopped
 
 check_calls 'map(.args.header) == ["0x0", {id: 0}, null]
   and (.[2].incomplete.header.reason | startswith("unreadable at 0x"))' -e is_null

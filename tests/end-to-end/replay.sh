@@ -10,12 +10,7 @@ start_target ./effects
 start_recorder -p "$target" --budget off -e sort_in_place writes_file waits_for_lock \
   follows_pointer reads_clock maps_memory counts takes_double returns_nothing needs_extension \
   raw_call
-kill -STOP "$recorder"
-begin_work
-await_work
-kill -CONT "$recorder"
-stop_recorder
-stop_target
+work_while_recorder_is_stopped
 cp microflow.data original.data
 
 # A sort that found its input sorted would return 0.
