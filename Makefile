@@ -17,7 +17,7 @@ PROGRAM := $(BUILD)/bin/perf-microflow
 
 PROJECT_FLAGS := -std=c++20 $(WARNINGS) -pthread -Iuserspace -Ibpf -isystem $(GENERATED) \
 	-DMICROFLOW_RUNNER_PATH='"$(RUNNER)"'
-LIBS := -lbpf -ldw -lelf -lZydis -lsqlite3 -lzstd -lxxhash -lfmt -liberty -lz
+LIBS := -lbpf -ldw -lelf -lZydis -lsqlite3 -lzstd -lxxhash -lfmt -liberty -lz -ltraceevent
 
 # The address is kBase in userspace/runner/protocol.h.
 RUNNER_FLAGS := -std=c++20 $(WARNINGS) -Iuserspace -O2 -fPIE -ffreestanding -fno-exceptions \
@@ -28,7 +28,7 @@ SANITIZE_FLAGS := -O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 	-D_GLIBCXX_ASSERTIONS
 
 sources_in = $(wildcard $(addsuffix /*.cpp,$(1)) $(addsuffix /*.S,$(1)))
-LIBRARIES := base stats binary recording replay collect view
+LIBRARIES := base stats binary recording replay collect tail view
 LIBRARY_SOURCES := $(call sources_in,$(addprefix userspace/,$(LIBRARIES)))
 PLUGIN_SOURCES := $(call sources_in,perf-plugin)
 RUNNER_SOURCES := $(call sources_in,userspace/runner)
@@ -67,7 +67,7 @@ $(RUNNER): $(RUNNER_OBJECTS)
 	$(call step,LINK)
 	$(Q)$(CXX) $(RUNNER_LINK_FLAGS) $^ -o $@
 
-$(BUILD)/release/%.o: % Makefile | $(GENERATED_HEADERS)
+$(BUILD)/release/%.o: % | $(GENERATED_HEADERS)
 	$(call step,CXX)
 	$(Q)$(CXX) $(PROJECT_FLAGS) $(CPPFLAGS) $(CXXFLAGS) -MMD -MP -c $< -o $@
 
@@ -95,7 +95,7 @@ $(BUILD)/man/%.1: Documentation/%.adoc
 # What the compiler's dependency lists leave out: embedded files and generated headers.
 objects_of = $(BUILD)/release/userspace/$(1).o $(BUILD)/sanitized/userspace/$(1).o
 $(call objects_of,replay/runner_process.cpp): $(RUNNER)
-$(call objects_of,recording/format.cpp): userspace/recording/schema.sql
+$(call objects_of,recording/format.cpp): $(wildcard userspace/recording/schema*.sql)
 $(call objects_of,collect/bpf_collector.cpp): $(GENERATED)/collector.skel.h
 
 install: all
@@ -124,7 +124,7 @@ $(BUILD)/demo/order-book: demo/order_book.cpp Makefile
 demo: $(PROGRAM) $(BUILD)/demo/order-book
 	@demo/run $(BUILD)
 
-$(BUILD)/sanitized/%.o: % Makefile | $(GENERATED_HEADERS)
+$(BUILD)/sanitized/%.o: % | $(GENERATED_HEADERS)
 	$(call step,CXX)
 	$(Q)$(CXX) $(PROJECT_FLAGS) $(SANITIZE_FLAGS) -MMD -MP -c $< -o $@
 
@@ -145,6 +145,9 @@ test: $(BUILD)/unit-tests $(PROGRAM)
 
 bench: $(PROGRAM) $(BUILD)/compare-traces
 	@tests/run $(BUILD) benchmarks $(TESTS)
+
+# Parts with rules of their own.
+include $(wildcard perf-plugin/*/rules.mk tests/*/rules.mk)
 
 # ---- Lint ----
 

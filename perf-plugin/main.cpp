@@ -25,6 +25,11 @@ constexpr std::array kCommands = {
     Command{"record", "Time a running program's functions and capture real calls", record_command},
     Command{"report", "Show a recording's latencies and calls", report_command},
     Command{"replay", "Run the recorded calls again, natively, and time them", replay_command},
+    Command{"diff", "Say whether two latency distributions differ, and how surely", diff_command},
+    Command{"query", "Run read-only SQL on a recording", query_command},
+    Command{"export", "Write a recording in another format, or without its secrets",
+            export_command},
+    Command{"merge", "Put several recordings into one file", merge_command},
     Command{"list", "Show the functions that can be probed, and what that costs", list_command},
     Command{"doctor", "Check what this machine can do", doctor_command},
 };

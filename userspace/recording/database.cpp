@@ -118,6 +118,11 @@ void Database::execute(const std::string& script) {
   if (sqlite3_exec(connection_.get(), script.c_str(), nullptr, nullptr, nullptr) != 0) fail_last();
 }
 
+void Database::execute_in_memory(const std::string& script) {
+  execute(fmt::format(
+      "PRAGMA query_only = 0; PRAGMA temp_store = MEMORY; {}; PRAGMA query_only = 1", script));
+}
+
 void Database::copy_to(Database& destination) {
   sqlite3_backup* backup =
       sqlite3_backup_init(destination.connection_.get(), "main", connection_.get(), "main");

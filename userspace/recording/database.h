@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/bytes.h"
+#include "base/error.h"
 
 struct sqlite3;
 struct sqlite3_stmt;
@@ -89,6 +90,8 @@ class Database {
 
   // Several statements, without parameters.
   void execute(const std::string& script);
+  // Lets a reader create TEMP tables and views, which never reach the file.
+  void execute_in_memory(const std::string& script);
 
   // `sql` must be a literal: prepared statements are cached by its address.
   template <typename... Args>
@@ -126,5 +129,16 @@ class Database {
   std::unique_ptr<sqlite3, Closer> connection_;
   std::map<const char*, std::unique_ptr<sqlite3_stmt, Closer>> statements_;
 };
+
+// Says which file a parser's complaint is about.
+template <typename Parse>
+auto parse_in(const Database& database, Parse parse) {
+  try {
+    return parse();
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).starts_with(database.name())) throw;
+    database.fail_damaged(error.what());
+  }
+}
 
 }  // namespace microflow

@@ -13,6 +13,7 @@
 #include "base/units.h"
 
 MICROFLOW_EMBED(recording_schema, "userspace/recording/schema.sql")
+MICROFLOW_EMBED(recording_schema_2, "userspace/recording/schema_2.sql")
 
 namespace microflow {
 namespace {
@@ -44,9 +45,9 @@ void check_header(const std::string& path) {
   if (header_field(header, 68) != kApplicationId) {
     fail("{} is another program's SQLite database, not a recording", path);
   }
-  if (const uint32_t version = header_field(header, 60); version != kFormatVersion) {
-    fail("{} has format version {}, and this perf microflow reads version {}{}", path, version,
-         kFormatVersion, version > kFormatVersion ? "; install a newer release" : "");
+  if (const uint32_t version = header_field(header, 60); version < 1 || version > kFormatVersion) {
+    fail("{} has format version {}, and this perf microflow reads versions 1 to {}{}", path,
+         version, kFormatVersion, version > kFormatVersion ? "; install a newer release" : "");
   }
   const uint64_t expected = uint64_t{header_field(header, 16) >> 16} * header_field(header, 28);
   const bool mid_commit = ::access((path + "-journal").c_str(), F_OK) == 0;
@@ -56,19 +57,45 @@ void check_header(const std::string& path) {
   }
 }
 
+int64_t version_of(Database& database) {
+  Rows row = database.query("PRAGMA user_version");
+  row.next();
+  return row.integer();
+}
+
+// Readers then need not ask for the version, and the file stays as it is.
+void add_missing_tables_in_memory(Database& database) {
+  if (version_of(database) == kFormatVersion) return;
+  constexpr std::string_view kCreate = "CREATE ";
+  std::string script(as_text(recording_schema_2()));
+  for (size_t at = 0; (at = script.find(kCreate, at)) != std::string::npos;) {
+    script.insert(at += kCreate.size(), "TEMP ");
+  }
+  database.execute_in_memory(script);
+}
+
 }  // namespace
 
 void create_schema(Database& database) {
   // Compressed pages are a kilobyte or two, which would leave small database pages half empty.
   database.execute(fmt::format(
-      "PRAGMA page_size = 16384; BEGIN; PRAGMA application_id = {}; PRAGMA user_version = {};"
+      "PRAGMA page_size = 16384; BEGIN; PRAGMA application_id = {}; PRAGMA user_version = 1;"
       "{} COMMIT",
-      kApplicationId, kFormatVersion, as_text(recording_schema())));
+      kApplicationId, as_text(recording_schema())));
+  upgrade_schema(database);
+}
+
+void upgrade_schema(Database& database) {
+  if (version_of(database) == kFormatVersion) return;
+  database.execute(
+      fmt::format("BEGIN; PRAGMA user_version = 2; {} COMMIT", as_text(recording_schema_2())));
 }
 
 Database open_recording(const std::string& path) {
   check_header(path);
-  return {path, path, Database::Access::kRead};
+  Database database(path, path, Database::Access::kRead);
+  add_missing_tables_in_memory(database);
+  return database;
 }
 
 Bytes compress(ByteView bytes) {

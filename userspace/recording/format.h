@@ -11,7 +11,7 @@
 namespace microflow {
 
 inline constexpr uint32_t kApplicationId = 0x4d464c57;  // "MFLW"
-inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint32_t kFormatVersion = 2;
 
 inline constexpr uint64_t kObjectChunkSize = 1 << 20;
 inline constexpr uint64_t kMaxObjectSize = uint64_t{4} << 30;
@@ -20,6 +20,8 @@ inline constexpr uint64_t kMaxCapturedBytes = uint64_t{1} << 30;
 
 // Makes an empty database an empty recording.
 void create_schema(Database& database);
+// Brings a copy of an earlier recording up to this version.
+void upgrade_schema(Database& database);
 
 // Fails, naming the cause, unless `path` is a whole recording that this version can read.
 Database open_recording(const std::string& path);

@@ -10,17 +10,6 @@
 namespace microflow {
 namespace {
 
-// Says which file a parser's complaint is about.
-template <typename Parse>
-auto parse_in(const Database& database, Parse parse) {
-  try {
-    return parse();
-  } catch (const Error& error) {
-    if (std::string_view(error.what()).starts_with(database.name())) throw;
-    database.fail_damaged(error.what());
-  }
-}
-
 // From the next two columns: an interval's duration and its admitted time.
 double read_interval_weight(Rows& row) {
   const auto duration_ns = static_cast<double>(row.count());

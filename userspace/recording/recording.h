@@ -46,6 +46,8 @@ class Recording {
   std::optional<RowId> debug_object(RowId object);
 
   void copy_to(Database& destination) { database_.copy_to(destination); }
+  // For this library's other readers.
+  Database& database() { return database_; }
 
  private:
   std::vector<Buffer> buffers(RowId call);

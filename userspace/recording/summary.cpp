@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "recording/tail_store.h"
 
 namespace microflow {
 namespace {
@@ -64,6 +65,12 @@ std::string StatusTally::commonest_detail(Status status) const {
       ->first;
 }
 
+const Call& FunctionSummary::call(RowId id) const {
+  const auto found = std::ranges::find(calls, id, &Call::id);
+  if (found == calls.end()) fail("{} has no call {}", function.name, id);
+  return *found;
+}
+
 uint64_t FunctionSummary::in_flight() const {
   return counts.entries -
          std::min(counts.entries, counts.completed + counts.abandoned + counts.unpaired);
@@ -106,6 +113,8 @@ std::vector<FunctionSummary> summarize(Recording& recording, const std::string& 
     summary.times = recording.times(function.run);
     summary.counts = recording.counts(function.id);
     summary.calls = recording.calls(function.id);
+    summary.watch = load_tail_watch(recording.database(), function.id);
+    summary.tails = load_tails(recording.database(), function.id);
     summary.function = std::move(function);
     add_latencies(recording, summary);
     for (const Call& call : summary.calls) {

@@ -8,6 +8,7 @@
 
 #include "recording/model.h"
 #include "recording/recording.h"
+#include "recording/tail.h"
 #include "stats/distribution.h"
 
 namespace microflow {
@@ -43,6 +44,10 @@ struct FunctionSummary {
   std::vector<Call> calls;
   StatusTally captured;
 
+  std::optional<TailWatch> watch;  // if it was recorded with --tail
+  std::vector<Tail> tails;         // the slowest first; each is also among `calls`
+
+  const Call& call(RowId id) const;
   uint64_t in_flight() const;
   double probed_fraction() const;
   double overhead_fraction() const;

@@ -10,6 +10,7 @@
 #include "recording/page_store.h"
 #include "recording/recording.h"
 #include "recording/signature_json.h"
+#include "recording/tail_store.h"
 
 namespace microflow {
 namespace {
@@ -26,6 +27,7 @@ RecordingWriter::RecordingWriter(std::string path, Recording* original) : file_(
   database_.emplace(file_.current_path(), file_.path(), Database::Access::kWrite);
   if (original != nullptr) {
     original->copy_to(database());
+    upgrade_schema(database());
   } else {
     create_schema(database());
   }
@@ -214,6 +216,8 @@ RowId RecordingWriter::add_call(const Call& call) {
 }
 
 void RecordingWriter::remove_call(RowId call) {
+  delete_tail(database(), call);
+  database().run("DELETE FROM call_counters WHERE call = ?", call);
   database().run("DELETE FROM call_pages WHERE call = ?", call);
   database().run("DELETE FROM call_buffers WHERE call = ?", call);
   database().run("DELETE FROM calls WHERE id = ?", call);

@@ -41,8 +41,10 @@ class RecordingWriter {
   void set_latency(RowId call, double latency_ns);
   void set_least_weight(RowId function, double weight);
 
- private:
+  // For this library's other writers.
   Database& database();
+
+ private:
   RowId thread_id(RowId space, const Thread& thread);
 
   OutputFile file_;
