@@ -80,6 +80,14 @@ class BlockCopier::Assembler {
     number(value >> 32);
   }
 
+  void count(uint8_t instructions) {
+    store(kScratch, kRax);
+    load(kRax, kCounter);
+    bytes({0x48, 0x8d, 0x40, instructions});  // lea rax, [rax + instructions]
+    store(kCounter, kRax);
+    load(kRax, kScratch);
+  }
+
   void log(std::optional<uint32_t> block, RegisterMask registers,
            const std::vector<WideRegister>& wide) {
     if (!block && registers == 0 && wide.empty()) return;
@@ -121,8 +129,12 @@ class BlockCopier::Assembler {
   Bytes code_;
 };
 
-BlockCopier::BlockCopier(RunnerProcess& runner, CodeReader read_code)
-    : runner_(runner), read_code_(std::move(read_code)), next_free_(kCode), dispatcher_(kCode) {
+BlockCopier::BlockCopier(RunnerProcess& runner, CodeReader read_code, TraceDetail detail)
+    : runner_(runner),
+      read_code_(std::move(read_code)),
+      detail_(detail),
+      next_free_(kCode),
+      dispatcher_(kCode) {
   runner_.map({kLogPointer, kEnd});
   runner_.protect({kCode, kEnd}, PROT_READ | PROT_WRITE | PROT_EXEC);
 
@@ -206,15 +218,24 @@ Address BlockCopier::copy_of(Address address) {
     const TracedInstruction& traced = block.emplace_back(rest, next.value());
     const Instruction& instruction = traced.instruction;
     const ByteView bytes = rest.first(instruction.length);
-    code.log(std::exchange(number, std::nullopt), traced.registers, traced.wide_registers);
+    const bool ends_block = instruction.flow != Flow::kNext || block.size() == kLongestBlock;
+    const bool logs_accesses = detail_ == TraceDetail::kAccesses;
+    if (logs_accesses) {
+      code.log(std::exchange(number, std::nullopt), traced.registers, traced.wide_registers);
+    } else if (detail_ == TraceDetail::kBlocks) {
+      code.log(std::exchange(number, std::nullopt), 0, {});
+    } else if (ends_block) {
+      code.count(block.size());
+    }
     if (instruction.flow != Flow::kNext && instruction.flow != Flow::kStop) {
       add_branch(code, instruction, bytes);
       break;
     }
     code.run(make_portable(bytes, instruction.address), true);
-    if (traced.is_repeated) code.log(std::nullopt, mask_of(kRsi) | mask_of(kRdi), {});
+    if (traced.is_repeated && logs_accesses)
+      code.log(std::nullopt, mask_of(kRsi) | mask_of(kRdi), {});
     next = Address(instruction.next());
-    if (instruction.flow == Flow::kStop || block.size() == kLongestBlock) {
+    if (ends_block) {
       add_exit(code, next);
       break;
     }

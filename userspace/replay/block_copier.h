@@ -19,13 +19,15 @@ class BlockCopier {
  public:
   // The word that points to the end of the log.
   static constexpr Address kLogPointer{runner::kToolsAddress};
+  // With TraceDetail::kCount, the word that counts instructions.
+  static constexpr Address kCounter = kLogPointer + (kPageSize - sizeof(uint64_t));
   // Above this, the tools' range is free.
   static constexpr Address kEnd = kLogPointer + (64 << 20);
 
   // Gives the bytes from an address on, at least one instruction's worth.
   using CodeReader = std::function<ByteView(Address)>;
 
-  BlockCopier(RunnerProcess& runner, CodeReader read_code);
+  BlockCopier(RunnerProcess& runner, CodeReader read_code, TraceDetail detail);
 
   // Where the copy of the code at `address` starts.
   Address copy_of(Address address);
@@ -48,6 +50,7 @@ class BlockCopier {
 
   RunnerProcess& runner_;
   CodeReader read_code_;
+  TraceDetail detail_;
   Address next_free_;
   Address dispatcher_;
   Address dispatcher_miss_;

@@ -49,7 +49,8 @@ void CallTracer::start(const CheckedCall& call) {
   if (is_new || has_generated_code) {
     code_.clear();
     single_steps_.clear();
-    copier_.emplace(memory_->runner(), [this](Address address) { return code_at(address); });
+    copier_.emplace(
+        memory_->runner(), [this](Address address) { return code_at(address); }, detail_);
     memory_->runner().map(kLog);
   }
   memory_->restore(call, memory_->writes_before(call));
@@ -71,6 +72,16 @@ void CallTracer::read_log(Address end) {
     std::memcpy(&log_[done], runner.bytes(slot).data(), count * kWord);
     done += count;
   }
+}
+
+uint64_t CallTracer::take_count() {
+  RunnerProcess& runner = memory_->runner();
+  const RunnerProcess::Slot slot =
+      runner.read({BlockCopier::kCounter, BlockCopier::kCounter + kWord});
+  runner.flush();
+  const uint64_t count = load<uint64_t>(runner.bytes(slot)).value();
+  runner.write(BlockCopier::kCounter, bytes_of(uint64_t{0}));
+  return count;
 }
 
 std::vector<uint64_t>& CallTracer::run(const CheckedCall& call, Address entry) {
@@ -120,13 +131,14 @@ std::vector<uint64_t>& CallTracer::run(const CheckedCall& call, Address entry) {
 const Trace& CallTracer::trace(const CheckedCall& call) {
   start(call);
   std::span<const uint64_t> log = run(call, copier_->copy_of(Address(call.input.entry)));
+  if (detail_ == TraceDetail::kCount) trace_.instruction_count = take_count();
   while (!log.empty()) {
     const Block* block = copier_->block(log.front());
     if (block == nullptr) fail("it overwrites the tracer's own memory");
     log = log.subspan(1);
     auto step = static_cast<uint32_t>(trace_.instruction_count);
     for (const TracedInstruction& traced : *block) {
-      if (!traced.operands.empty()) {
+      if (!traced.operands.empty() && detail_ == TraceDetail::kAccesses) {
         const size_t words = traced.words_logged();
         if (words > log.size()) return trace_;
         trace_.add_accesses(traced, step, log.first(words), call.input.tls_base);

@@ -14,7 +14,8 @@ class CallTracer {
   // A word for each block, and for each register that an address comes from.
   static constexpr uint64_t kMaxLogWords = 4 << 20;
 
-  explicit CallTracer(const Workload& workload) : workload_(workload) {}
+  explicit CallTracer(const Workload& workload, TraceDetail detail = TraceDetail::kAccesses)
+      : workload_(workload), detail_(detail) {}
 
   // Both fail, with the reason, if the call cannot be traced or gives another result when it is.
   const Trace& trace(const CheckedCall& call);
@@ -26,9 +27,11 @@ class CallTracer {
   // Returns the log.
   std::vector<uint64_t>& run(const CheckedCall& call, Address entry);
   void read_log(Address end);
+  uint64_t take_count();
   ByteView code_at(Address address);
 
   const Workload& workload_;
+  TraceDetail detail_;
   std::optional<CallMemory> memory_;
   std::optional<BlockCopier> copier_;
   bool is_clean_ = false;

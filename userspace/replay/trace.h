@@ -36,6 +36,13 @@ struct Access {
   bool operator==(const Access&) const = default;
 };
 
+// Less detail takes less room, so that more of a long call fits.
+enum class TraceDetail : uint8_t {
+  kAccesses,
+  kBlocks,
+  kCount,  // only the number of instructions, which always fits
+};
+
 // Its blocks belong to the tracer. A branch was taken if the next block does not follow on.
 struct Trace {
   std::vector<const Block*> blocks;

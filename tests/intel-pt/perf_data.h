@@ -1,0 +1,14 @@
+#pragma once
+
+#include "binary/elf_file.h"
+
+namespace microflow {
+
+// The CPU's clock ratio, and the ratio at which the TSC ticks: a cycle is a tick.
+inline constexpr uint8_t kBusRatio = 10;
+
+// A perf.data with one thread's trace of `program`, in which a TSC tick is a nanosecond.
+Bytes wrap_in_perf_data(ByteView packets, const ElfFile& program, uint32_t thread,
+                        uint64_t first_ns, uint64_t last_ns);
+
+}  // namespace microflow
