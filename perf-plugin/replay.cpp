@@ -59,7 +59,9 @@ int replay_command(Arguments arguments) {
                "Fit to these latencies, one a line, in place of the recorded ones",
                settings.fit_to);
   declare_conditions(options, settings);
-  options.value("-C,--cpu", "CPU", "The CPU to time on",
+  options.value("--counters", "EVENT,...|none", "What to count in each call (the usual, and top-down)",
+ [&](Text text) { settings.counters = parse_counter_events(text); });
+options.value("-C,--cpu", "CPU", "The CPU to time on",
                 [&](Text text) { settings.cpu = parse_number(text, 0, INT_MAX); });
   options.value("-r,--runs", "RUNS", "How many fresh processes to time in (3)",
                 [&](Text text) { settings.runs = static_cast<int>(parse_number(text, 1, 1000)); });

@@ -1,12 +1,11 @@
 #include "collect/doctor.h"
 
-#include <linux/perf_event.h>
-#include <sys/syscall.h>
+
 #include <unistd.h>
 
 #include <algorithm>
 
-#include "base/clock.h"
+#include "base/counter.h"
 #include "base/error.h"
 #include "base/host.h"
 #include "base/text.h"
@@ -136,27 +135,10 @@ std::vector<Finding> calibration() {
 }
 
 Finding pmu() {
-  perf_event_attr attributes{};
-  attributes.size = sizeof attributes;
-  attributes.type = PERF_TYPE_HARDWARE;
-  attributes.config = PERF_COUNT_HW_INSTRUCTIONS;
-  attributes.exclude_kernel = 1;
-  attributes.exclude_hv = 1;
-  const UniqueFd counter(static_cast<int>(
-      ::syscall(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC)));
-  if (!counter && (errno == EACCES || errno == EPERM)) {
-    return {"pmu", State::kMissing, "not permitted to open a hardware counter",
-            "Set kernel.perf_event_paranoid to 2 or less, or grant CAP_PERFMON."};
-  }
-  // Some hypervisors offer counters that stay at zero.
-  sleep_ns(kMicrosecond);
-  uint64_t count = 0;
-  if (counter && ::read(counter.get(), &count, sizeof count) > 0 && count > 0)
-    return {"pmu", State::kOk, "hardware counters count"};
-  return {
-      "pmu", State::kMissing,
-      counter ? "a hardware counter opens, but does not count" : "there are no hardware counters",
-      "Use bare metal, or turn on the virtual PMU of this machine's hypervisor."};
+  const auto obstacle = why_no_pmu();
+  if (!obstacle) return {"pmu", State::kOk, "hardware counters count"};
+  return {"pmu", State::kMissing, *obstacle,
+      "Counters need bare metal or a virtual PMU, and kernel.perf_event_paranoid of 2 or less."};
 }
 
 Finding intel_pt() {

@@ -1,7 +1,7 @@
 #include "collect/uprobe.h"
 
 #include <bpf/bpf.h>
-#include <linux/perf_event.h>
+
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "collect/privilege.h"
+#include "base/counter.h"
 
 namespace microflow {
 namespace {
@@ -57,10 +58,8 @@ UniqueFd create_perf_link(int program_fd, const std::string& path, const UprobeR
   // The kernel filters by address space, so one event covers every thread; and its BPF program
   // runs whichever CPU it is opened on.
   const bool everywhere = request.pid == 0;
-  const UniqueFd event(
-      static_cast<int>(::syscall(SYS_perf_event_open, &attributes, everywhere ? -1 : request.pid,
-                                 everywhere ? 0 : -1, -1, PERF_FLAG_FD_CLOEXEC)));
-  if (!event) return {};
+  const UniqueFd event = open_perf_event(attributes, everywhere ? -1 : request.pid, everywhere ? 0 : -1);
+if (!event) return {};
   bpf_link_create_opts options{};
   options.sz = sizeof options;
   options.perf_event.bpf_cookie = request.cookies[index];

@@ -7,8 +7,22 @@
 #include <vector>
 
 #include "recording/summary.h"
+#include "base/counter.h"
 
 namespace microflow {
+
+// Shares of the slots in which the CPU could have issued an operation.
+struct TopDown {
+  double retiring = 0;
+  double bad_speculation = 0;
+  double front_end = 0;
+  double back_end = 0;
+};
+
+struct CounterResult {
+  EventCounts counts;  // without those that are unavailable
+  std::optional<TopDown> top_down;
+};
 
 struct ScenarioResult {
   std::string name;
@@ -20,6 +34,7 @@ struct ScenarioResult {
   uint64_t left_out = 0;   // calls that can be timed, but not in this scenario
   std::string reason;      // for those, or why it has no timings at all
   bool is_part = false;    // of the scenario before it
+CounterResult counters;
 
   // The 95% interval across runs.
   std::optional<std::pair<double, double>> interval(double fraction) const;
@@ -49,6 +64,8 @@ struct FitResult {
   // Of the target's calls above that quantile, the share that replay has none as slow for.
   std::string tail_quantile;
   std::optional<double> tail_unexplained;
+// Production's counts that chose among the states whose latencies fit.
+std::vector<std::string> constrained_by;
 };
 
 struct FunctionReplay {
@@ -70,6 +87,8 @@ struct ReplayResult {
   int runs = 0;
   std::optional<double> timer_cost_ns;
   std::optional<double> ns_per_cycle;  // an estimate
+std::vector<std::string> events;  // that were to be counted
+std::map<std::string, std::string> uncounted;  // why, for those and for top-down
 
   std::vector<FunctionReplay> functions;
   std::vector<Execution> executions;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "replay/verification.h"
+#include "replay/counter_group.h"
 
 namespace microflow {
 
@@ -18,6 +19,7 @@ struct Workload {
   MemorySource* memory = nullptr;
   std::set<Address> code;  // an address in each chunk
   std::vector<const CheckedCall*> calls;
+const CounterGroup* counters = nullptr;
 };
 
 class CallMemory {

@@ -4,6 +4,7 @@
 #include "replay/recorded_memory.h"
 #include "replay/replay.h"
 #include "replay/timer.h"
+#include "replay/counting.h"
 
 namespace microflow {
 
@@ -13,6 +14,7 @@ struct ReplayContext {
   Recording& recording;
   Progress& progress;
   RecordedObjects objects;
+Counting counting;
   TickRate tick_rate;
   std::optional<Calibration> calibration;  // once it has been needed
 };

@@ -54,7 +54,7 @@ int executable_fd() {
   return kFile.get();
 }
 
-pid_t spawn_runner(int channel, int memory) {
+pid_t spawn_runner(int channel, int memory, int counters) {
   std::string path = fmt::format("/proc/self/fd/{}", executable_fd());
   std::string name = "microflow-runner";
   const std::array<char*, 2> arguments = {name.data(), nullptr};
@@ -68,6 +68,7 @@ pid_t spawn_runner(int channel, int memory) {
   posix_spawnattr_init(&attributes);
   posix_spawn_file_actions_adddup2(&actions, channel, runner::kChannelFd);
   posix_spawn_file_actions_adddup2(&actions, memory, runner::kSharedFd);
+if (counters >= 0) posix_spawn_file_actions_adddup2(&actions, counters, runner::kCounterFd);
   posix_spawnattr_setsigmask(&attributes, &no_signals);
   // Its own process group keeps Ctrl-C away from it.
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
@@ -98,12 +99,13 @@ int RunnerProcess::Child::kill() {
   return status;
 }
 
-RunnerProcess::RunnerProcess() {
+RunnerProcess::RunnerProcess(int counter_fd) {
   const UniqueFd memory = create_memory_file("microflow-steps", 0);
   if (::ftruncate(memory.get(), sizeof(runner::Shared)) != 0)
     fail_errno("cannot size a memory file");
   memory_ = MemoryMapping(memory.get(), sizeof(runner::Shared), PROT_READ | PROT_WRITE);
   shared().vdso_parts = own_vdso_parts();
+shared().has_counters = counter_fd >= 0;
 
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -113,7 +115,7 @@ RunnerProcess::RunnerProcess() {
   // Cheaper than polling before each reply, and there is one for every page fault.
   const timeval wait{.tv_sec = 0, .tv_usec = kProgressCheckNs / kMicrosecond};
   ::setsockopt(channel_.get(), SOL_SOCKET, SO_RCVTIMEO, &wait, sizeof wait);
-  process_.adopt(spawn_runner(moved_up(UniqueFd(ends[1])).get(), memory.get()));
+  process_.adopt(spawn_runner(moved_up(UniqueFd(ends[1])).get(), memory.get(), counter_fd));
   keep_from_starving();
 
   char token = 0;
@@ -191,6 +193,12 @@ void RunnerProcess::condition(std::span<const uint64_t> actions) {
 
 RunnerProcess::Slot RunnerProcess::resume() {
   return add(Operation::kResume, {}, 0, sizeof(runner::CallFrame));
+}
+
+RunnerProcess::Slot RunnerProcess::read_counters(size_t size) {
+  const Slot slot = add(Operation::kCount, {Address(), Address(size)}, 0, size);
+  std::memset(shared().data.data() + slot.offset, 0, size);
+  return slot;
 }
 
 uint32_t RunnerProcess::steps_done() const {

@@ -68,7 +68,7 @@ void SpaceReplay::check(const std::function<void()>& on_call) {
 }
 
 Workload SpaceReplay::workload() const {
-  Workload workload{memory_.get(), code_, {}};
+  Workload workload{memory_.get(), code_, {}, counters()};
   for (const Subject* subject : subjects_) workload.calls.push_back(&subject->checked);
   return workload;
 }
@@ -129,7 +129,14 @@ std::map<std::string, uint64_t> SpaceReplay::trace(const std::vector<CacheRule>&
   return failures;
 }
 
-void SpaceReplay::begin_run(const std::vector<Experiment>& experiments, Recipes recipes) {
+void SpaceReplay::rest() {
+  session_.reset();
+  counters_.reset();
+}
+
+void SpaceReplay::begin_run(const std::vector<Experiment>& experiments, Recipes recipes, const CounterEvents& counted) {
+rest();
+if (!counted.empty()) counters_.emplace(counted);
   recipes_ = recipes;
   for (const Experiment& experiment : experiments) {
     if (!experiment.code_offset || moved_.contains(*experiment.code_offset)) continue;
@@ -172,7 +179,7 @@ std::vector<Measurement> SpaceReplay::measure(const Experiment& experiment,
                           : *subject;
     if (experiment.code_offset) moved_.at(*experiment.code_offset).redirect(varied);
     if (experiment.stack_offset) move_stack(varied, function_, *experiment.stack_offset);
-    Shot& shot = shots.emplace_back(Shot{&varied.checked});
+    Shot& shot = shots.emplace_back(Shot{.call = &varied.checked, .purpose = experiment.purpose});
     timed.push_back(subject);
     if (conditions == nullptr) continue;
     if (conditions->branches == Branches::kTrained) shot.warm_ups = warm_ups_for(varied.footprint);
@@ -184,18 +191,18 @@ std::vector<Measurement> SpaceReplay::measure(const Experiment& experiment,
   // Variants have memory of their own, and failures that are not the call's.
   std::optional<TimingSession> own_session;
   if (!variants.empty()) {
-    Workload calls{memory_.get(), code_, {}};
+    Workload calls{memory_.get(), code_, {}, counters()};
     for (const Subject& variant : variants) calls.calls.push_back(&variant.checked);
     own_session.emplace(std::move(calls)).run(shots);
   }
   const std::vector<Timing> timings = (own_session ? *own_session : *session_).run(shots);
   for (size_t index = 0; index < shots.size(); ++index) {
-    const auto& [ticks, is_disturbed, failure] = timings[index];
+    const auto& [ticks, is_disturbed, failure, counts] = timings[index];
     if (failure && !own_session && shots[index].extra_calls == 0) {
       timed[index]->checked.verdict = *failure;
     } else {
       measurements.push_back({timed[index], ticks, shots[index].extra_calls + 1, is_disturbed,
-                              failure ? failure->detail : ""});
+                              failure ? failure->detail : "", counts});
     }
   }
   return measurements;

@@ -16,6 +16,7 @@ struct Experiment {
   std::function<const Conditions&(std::mt19937_64&)> conditions;
   std::optional<uint64_t> code_offset;
   std::optional<uint64_t> stack_offset;
+Purpose purpose = Purpose::kTime;
 };
 
 struct Measurement {
@@ -24,6 +25,7 @@ struct Measurement {
   uint32_t calls = 1;  // in that time
   bool is_disturbed = false;
   std::string refusal;  // if this experiment could not time it
+std::vector<double> counts;  // for each of the run's counters, if they were read
 };
 
 // The calls that one function received in one address space.
@@ -40,11 +42,13 @@ class SpaceReplay {
   const std::vector<Subject*>& subjects() const { return subjects_; }
 
   // Starts a fresh process, which lasts until the next or until rest().
-  void begin_run(const std::vector<Experiment>& experiments, Recipes recipes);
-  void rest() { session_.reset(); }
+  void begin_run(const std::vector<Experiment>& experiments, Recipes recipes, const CounterEvents& counted = {});
+void rest();
   std::vector<Measurement> measure(const Experiment& experiment,
                                    const std::vector<Subject*>& subjects, uint64_t seed);
   const TimingSession& session() const { return *session_; }
+// Null unless the run has any.
+const CounterGroup* counters() const { return counters_ ? &*counters_ : nullptr; }
 
  private:
   std::vector<LineSource> line_sources(const std::vector<CacheRule>& rules);
@@ -59,7 +63,8 @@ class SpaceReplay {
   std::map<uint64_t, MovedFunction> moved_;  // by offset
   Recipes recipes_;
 
-  std::optional<TimingSession> session_;
+  std::optional<CounterGroup> counters_;
+std::optional<TimingSession> session_;
 };
 
 }  // namespace microflow

@@ -11,6 +11,9 @@ namespace {
 using Ending = RunnerProcess::Ending;
 
 constexpr size_t kToolWarmUps = 4;
+// For the two readings of a shot, whatever their group.
+constexpr size_t kCounterSteps = 2;
+constexpr size_t kCounterBytes = 256;
 
 double ticks_of(const runner::CallFrame& frame) {
   return static_cast<double>(frame.output.end_ticks - frame.output.start_ticks) -
@@ -35,8 +38,7 @@ bool TimingSession::has_room_for(const Shot& shot) {
   for (const NeededPage& page : shot.call->pages) changed += std::popcount(page.changed);
   const size_t lines = shot.call->pages.size() * (kPageSize / kLineSize) + shot.warm_ups * changed;
   const size_t calls = shot.warm_ups + 1;
-  return memory_->runner().has_room(lines + calls + shot.call->outputs.size() + 1,
-                                    lines * kLineSize + calls * sizeof(runner::CallFrame) +
+  return memory_->runner().has_room(lines + calls + shot.call->outputs.size() + 1 + kCounterSteps, kCounterBytes + lines * kLineSize + calls * sizeof(runner::CallFrame) +
                                         shot.actions.size() * sizeof(uint64_t) +
                                         output_bytes(*shot.call));
 }
@@ -51,29 +53,38 @@ TimingSession::Pending TimingSession::queue(const Shot& shot) {
   memory_->restore(call, memory_->writes_before(call));
   const size_t bytes =
       shot.actions.size() * sizeof(uint64_t) + sizeof(runner::CallFrame) + output_bytes(call);
-  if (!runner.has_room(2 + call.outputs.size(), bytes)) runner.flush();
+  if (!runner.has_room(2 + kCounterSteps + call.outputs.size(), bytes + kCounterBytes)) runner.flush();
   if (!shot.actions.empty()) runner.condition(shot.actions);
   runner::CallInput input = call.input;
   input.extra_calls = shot.extra_calls;
-  Pending pending{runner.call(input), {}};
+  if (shot.purpose == Purpose::kCountEmpty) input.entry = runner::kEmptyFunction;
+  const bool counts = shot.purpose != Purpose::kTime;
+  Pending pending;
+  if (counts) pending.counts_before = runner.read_counters(workload_.counters->reading_size());
+  pending.call = runner.call(input);
+  if (counts) pending.counts_after = runner.read_counters(workload_.counters->reading_size());
   for (const ExpectedBytes& output : call.outputs) {
     pending.outputs.push_back(runner.read({output.address, output.address + output.bytes.size()}));
   }
+  pending.last_step = pending.call.step + pending.outputs.size() + (counts ? 1 : 0);
   return pending;
 }
 
-Timing TimingSession::collect(const CheckedCall& call, const Pending& pending) {
+Timing TimingSession::collect(const Shot& shot, const Pending& pending) {
+  const CheckedCall& call = *shot.call;
   const RunnerProcess& runner = memory_->runner();
   const runner::CallFrame frame = runner.frame(pending.call);
   bool right = call.returned_rightly(frame.output);
   for (size_t i = 0; i < call.outputs.size(); ++i) {
     right = right && std::ranges::equal(call.outputs[i].bytes, runner.bytes(pending.outputs[i]));
   }
-  if (!right)
+  if (!right && shot.purpose != Purpose::kCountEmpty)
     return {0, false, Verdict{Status::kDiverged, "gave another result when it was timed"}};
   // An emulated system call is an exception too, and no retry would be without it.
-  return {ticks_of(frame), frame.output.segment == 0 && frame.emulated_system_calls == 0,
-          std::nullopt};
+  Timing timing{ticks_of(frame), frame.output.segment == 0 && frame.emulated_system_calls == 0};
+  if (shot.purpose == Purpose::kTime) return timing;
+  timing.counts = workload_.counters->between(runner.bytes(pending.counts_before), runner.bytes(pending.counts_after)).value_or(std::vector<double>());
+  return timing;
 }
 
 // Runs shots from the front while they fit, and at least one.
@@ -88,8 +99,7 @@ void TimingSession::run_batch(std::span<const Shot* const> shots, std::vector<Ti
   RunnerProcess& runner = memory_->runner();
   const auto result = runner.submit(limit_ns);
   for (size_t i = 0; i < batch.size(); ++i) {
-    if (result.steps_done > batch[i].call.step + batch[i].outputs.size()) {
-      timings.push_back(collect(*shots[i]->call, batch[i]));
+    if (result.steps_done > batch[i].last_step) { timings.push_back(collect(*shots[i], batch[i]));
       continue;
     }
     // What it wrote before it stopped is unknown, so the memory has to be set up afresh.

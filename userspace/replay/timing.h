@@ -11,12 +11,19 @@
 
 namespace microflow {
 
+enum class Purpose : uint8_t {
+  kTime,
+  kCount,       // read the counters around the call
+  kCountEmpty,  // and around an empty function in its place
+};
+
 // One timing to be made: restore and run `warm_ups` times; then restore, condition and time.
 struct Shot {
   const CheckedCall* call = nullptr;
   uint32_t warm_ups = 0;
   uint32_t extra_calls = 0;  // back to back, in the same timing
   Actions actions;
+Purpose purpose = Purpose::kTime;
 };
 
 struct Timing {
@@ -24,6 +31,7 @@ struct Timing {
   // An interrupt or a fault came during it, and during each retry.
   bool is_disturbed = false;
   std::optional<Verdict> failure;
+std::vector<double> counts;  // empty unless counters were read, and running
 };
 
 class TimingSession {
@@ -42,6 +50,9 @@ class TimingSession {
   struct Pending {
     RunnerProcess::Slot call;
     std::vector<RunnerProcess::Slot> outputs;
+RunnerProcess::Slot counts_before;
+RunnerProcess::Slot counts_after;
+uint32_t last_step = 0;
   };
 
   void start_runner();
@@ -49,7 +60,7 @@ class TimingSession {
   bool has_room_for(const Shot& shot);
   void run_batch(std::span<const Shot* const> shots, std::vector<Timing>& timings);
   std::vector<Timing> run_once(std::span<const Shot* const> shots);
-  Timing collect(const CheckedCall& call, const Pending& pending);
+  Timing collect(const Shot& shot, const Pending& pending);
   void time_tool(uint64_t entry, size_t count, std::vector<double>& ticks);
 
   Workload workload_;

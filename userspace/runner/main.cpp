@@ -71,6 +71,10 @@ int64_t carry_out(const Step& step, uint8_t* data) {
       condition(reinterpret_cast<const uint64_t*>(data), step.size / sizeof(uint64_t));
       return 0;
     case Operation::kResume: return resume(*reinterpret_cast<CallFrame*>(data)) ? 0 : 1;
+    case Operation::kCount:
+      // One that fails leaves zeroes, which say that the counters were not running.
+      system_call(SYS_read, kCounterFd, address_of(data), step.size);
+      return 0;
   }
   return -EINVAL;
 }
@@ -95,7 +99,7 @@ extern "C" [[noreturn]] void runner_main(const uint64_t* initial_stack) {
   prepare_for_calls((auxiliary_value(initial_stack, AT_HWCAP2) & kFsGsBaseCapability) != 0);
   shared.vdso_address =
       clear_address_space(shared, auxiliary_value(initial_stack, AT_SYSINFO_EHDR));
-  enter_sandbox();
+  enter_sandbox(shared.has_counters);
 
   char token = 0;
   while (system_call(SYS_write, kChannelFd, address_of(&token), 1) == 1 &&

@@ -20,6 +20,7 @@ inline constexpr uint64_t kUserSpaceEnd = 0x7fff'ffff'f000;
 
 inline constexpr int kChannelFd = 0;
 inline constexpr int kSharedFd = 1;  // closed once mapped
+inline constexpr int kCounterFd = 2;  // only in a runner that counts events, which may only read it
 
 enum class Operation : uint32_t {
   kMap,  // zeroes, readable and writable
@@ -30,6 +31,7 @@ enum class Operation : uint32_t {
   kCall,       // data is a CallFrame
   kResume,     // goes on with the call that last faulted; data is a CallFrame, for the result
   kCondition,  // data is a list of Actions
+  kCount,  // data gets a reading of the counters
 };
 
 // What to do to the caches. Each is the low six bits of a word whose other bits are an address.
@@ -118,6 +120,7 @@ inline constexpr uint64_t kDataSize = 4 << 20;
 struct Shared {
   // Set before the runner starts.
   std::array<VdsoPart, 4> vdso_parts;
+  bool has_counters;
   // Set before its first reply.
   uint64_t vdso_address;
 

@@ -18,6 +18,7 @@
 
 #include "runner/protocol.h"
 #include "runner/system.h"
+#include <initializer_list>
 
 namespace microflow::runner {
 namespace {
@@ -41,11 +42,10 @@ class Filter {
     finish(SECCOMP_RET_ALLOW);
   }
 
-  void allow_if(uint32_t number, uint32_t argument, uint32_t value) {
-    add(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 4);
+  void allow_if(uint32_t number, uint32_t argument, std::initializer_list<uint32_t> values) {
+    add(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 2 + 2 * values.size());
     load(offsetof(seccomp_data, args) + argument * sizeof(uint64_t));
-    add(BPF_JMP | BPF_JEQ | BPF_K, value, 0, 1);
-    finish(SECCOMP_RET_ALLOW);
+    for (const uint32_t value : values) allow(value);
     finish(SECCOMP_RET_TRAP);
   }
 
@@ -72,10 +72,10 @@ void install_filter() {
   filter.trap_unless(offsetof(seccomp_data, instruction_pointer), static_cast<uint32_t>(gate));
   filter.trap_unless(offsetof(seccomp_data, instruction_pointer) + 4, gate >> 32);
   filter.load(offsetof(seccomp_data, nr));
-  filter.allow_if(SYS_read, 0, kChannelFd);
-  filter.allow_if(SYS_write, 0, kChannelFd);
-  filter.allow_if(SYS_mmap, 3, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE);
-  filter.allow_if(SYS_arch_prctl, 0, ARCH_SET_FS);
+  filter.allow_if(SYS_read, 0, {kChannelFd, kCounterFd});
+  filter.allow_if(SYS_write, 0, {kChannelFd});
+  filter.allow_if(SYS_mmap, 3, {MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE});
+  filter.allow_if(SYS_arch_prctl, 0, {ARCH_SET_FS});
   filter.allow(SYS_mprotect);
   filter.allow(SYS_munmap);
   filter.allow(SYS_clock_gettime);
@@ -104,17 +104,18 @@ void drop_privilege() {
   require(system_call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL));
 }
 
-void close_all_but_channel() {
-  if (system_call(SYS_close_range, kChannelFd + 1, ~0U) == 0) return;
+void close_other_descriptors(bool has_counters) {
+  system_call(SYS_close, kSharedFd);
+  const uint64_t first = kCounterFd + (has_counters ? 1 : 0);
+  if (system_call(SYS_close_range, first, ~0U) == 0) return;
   rlimit limit{};
   require(system_call(SYS_getrlimit, RLIMIT_NOFILE, address_of(&limit)));
-  for (uint64_t fd = kChannelFd + 1; fd < limit.rlim_cur; ++fd) system_call(SYS_close, fd);
+  for (uint64_t fd = first; fd < limit.rlim_cur; ++fd) system_call(SYS_close, fd);
 }
 
 }  // namespace
 
-void enter_sandbox() {
-  close_all_but_channel();
+void enter_sandbox(bool has_counters) { close_other_descriptors(has_counters);
   drop_privilege();
   install_filter();
 }
