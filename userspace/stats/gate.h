@@ -1,0 +1,49 @@
+// A pass or a fail for CI. There is no pass without evidence.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "stats/comparison.h"
+
+namespace microflow {
+
+enum class GateOutcome : uint8_t { kPass, kFail, kUndecided };
+
+const char* name_of(GateOutcome outcome);
+
+struct GateLimit {
+  std::optional<Quantile> quantile;  // nothing for each one that is compared and within reach
+  double rise = 0;                   // 0.05 for 5%
+};
+
+// "5%", or "p50=3%,p99.9=10%"
+std::vector<GateLimit> parse_gate_limits(std::string_view text);
+
+struct Gate {
+  std::vector<GateLimit> limits;
+  double min_delta_ns = 0;  // a rise of less is within any limit
+  GateOutcome if_undecided = GateOutcome::kUndecided;
+};
+
+struct GateCheck {
+  std::string comparison;
+  std::string quantile;
+  double limit_ratio = 0;
+  GateOutcome outcome = GateOutcome::kUndecided;
+};
+
+struct GateResult {
+  GateOutcome outcome = GateOutcome::kUndecided;
+  std::string reason;
+  int exit_status = 0;
+  std::vector<GateCheck> checks;
+};
+
+// `obstacles` are the caller's own reasons why it must not pass, such as calls left out.
+GateResult judge_gate(const Gate& gate, const std::vector<Comparison>& comparisons,
+                      const std::vector<std::string>& obstacles = {});
+
+}  // namespace microflow
