@@ -10,7 +10,7 @@
 
 namespace microflow {
 
-class Sample;
+class Latencies;
 
 // Of B against A.
 enum class Change : uint8_t { kSlower, kFaster, kMixed, kSame, kInconclusive };
@@ -61,10 +61,10 @@ struct Comparison {
   bool spans_processes = false;
 };
 
-struct SamplePair {
+struct LatencyPair {
   std::string name;
-  const Sample* a = nullptr;
-  const Sample* b = nullptr;
+  const Latencies* a = nullptr;
+  const Latencies* b = nullptr;
   // Both sides timed the same calls, so the luck of drawing those calls cancels.
   bool has_same_inputs = false;
   // Run N of A and run N of B shared a process, so that process's luck cancels.
@@ -79,7 +79,7 @@ struct ComparisonOptions {
 };
 
 // Pairs that are compared together share one 5% chance of a false alarm.
-std::vector<Comparison> compare(const std::vector<SamplePair>& pairs,
+std::vector<Comparison> compare(const std::vector<LatencyPair>& pairs,
                                 const ComparisonOptions& options);
 
 // A quantile with its own 95% interval, for drawing.
@@ -90,6 +90,6 @@ struct CurvePoint {
 };
 
 // In rising order, dense in both tails, and only as far as the data can support.
-std::vector<CurvePoint> quantile_curve(const Sample& sample);
+std::vector<CurvePoint> quantile_curve(const Latencies& latencies);
 
 }  // namespace microflow
