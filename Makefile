@@ -97,6 +97,7 @@ objects_of = $(BUILD)/release/userspace/$(1).o $(BUILD)/sanitized/userspace/$(1)
 $(call objects_of,replay/runner_process.cpp): $(RUNNER)
 $(call objects_of,recording/format.cpp): $(wildcard userspace/recording/schema*.sql)
 $(call objects_of,collect/bpf_collector.cpp): $(GENERATED)/collector.skel.h
+$(call objects_of,view/html_page.cpp): $(wildcard userspace/view/html_assets/*)
 
 install: all
 	install -D -m 755 -t '$(DESTDIR)$(PREFIX)/bin' $(PROGRAM)

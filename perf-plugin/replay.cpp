@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "commands.h"
+#include "view/html.h"
 #include "view/json_output.h"
 #include "view/replay_text.h"
 #include "view/terminal.h"
@@ -59,18 +60,26 @@ int replay_command(Arguments arguments) {
                "Fit to these latencies, one a line, in place of the recorded ones",
                settings.fit_to);
   declare_conditions(options, settings);
-  options.value("--counters", "EVENT,...|none", "What to count in each call (the usual, and top-down)",
- [&](Text text) { settings.counters = parse_counter_events(text); });
-options.value("-C,--cpu", "CPU", "The CPU to time on",
+  options.value("--counters", "EVENT,...|none",
+                "What to count in each call (the usual, and top-down)",
+                [&](Text text) { settings.counters = parse_counter_events(text); });
+  options.value("-C,--cpu", "CPU", "The CPU to time on",
                 [&](Text text) { settings.cpu = parse_number(text, 0, INT_MAX); });
   options.value("-r,--runs", "RUNS", "How many fresh processes to time in (3)",
                 [&](Text text) { settings.runs = static_cast<int>(parse_number(text, 1, 1000)); });
+  std::string html;
+  options.text("--html", "FILE", "Also write a self-contained page", html);
   OutputOptions output(options);
   if (!options.parse(arguments)) return 0;
 
+  if (!html.empty()) check_html_path(html, settings.output);
   TerminalProgress progress;
   const ReplayResult result = replay(settings, progress);
   progress.clear();
+  if (!html.empty()) {
+    Recording recording(settings.input);
+    write_html(html, replay_html(recording, result, settings.settings, output.quantiles));
+  }
   if (output.json) {
     print(replay_json(result, output.quantiles));
   } else {
