@@ -1,8 +1,34 @@
-#include "base/error.h"
 #include "commands.h"
+#include "view/query_output.h"
+#include "view/query_views.h"
+#include "view/terminal.h"
 
 namespace microflow {
 
-int query_command(Arguments /*arguments*/) { fail("this release has no query"); }
+int query_command(Arguments arguments) {
+  std::string input = kDefaultFile;
+  std::string sql;
+  bool json = false;
+  bool csv = false;
+  Options options("query", "Run read-only SQL on a recording.");
+  options.positional("SQL", "One SELECT, in SQLite's dialect", sql);
+  options.text("-i,--input", "FILE", "The recording (microflow.data)", input);
+  options.flag("--json", json, "Print one JSON document");
+  options.flag("--csv", csv, "Print CSV");
+  options.footer("Views:\n" + query_views_text());
+  if (!options.parse(arguments)) return 0;
+  if (sql.empty()) fail("give a query, such as 'SELECT * FROM functions'; -h lists the views");
+  if (json && csv) fail("give one of --json and --csv");
+
+  Recording recording(input);
+  const std::vector<FunctionSummary> functions = summarize(recording);
+  const SqlResult result = run_query(sql, query_views(recording, functions));
+  if (json || csv) {
+    print(json ? query_json(result) : query_csv(result));
+  } else {
+    print_paged(query_text(result));
+  }
+  return 0;
+}
 
 }  // namespace microflow

@@ -110,7 +110,7 @@ Database::Database(const std::string& path, std::string name, Access access)
   sqlite3_db_config(opened, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, nullptr);
   sqlite3_db_config(opened, SQLITE_DBCONFIG_ENABLE_VIEW, 0, nullptr);
   // Commits survive our own death without a sync, which would compete for the target's disk.
-  execute(access == Access::kRead ? "PRAGMA query_only = 1"
+  execute(access == Access::kRead ? "PRAGMA query_only = 1; PRAGMA temp_store = MEMORY"
                                   : "PRAGMA synchronous = OFF; PRAGMA cache_size = -16000");
 }
 
@@ -119,8 +119,7 @@ void Database::execute(const std::string& script) {
 }
 
 void Database::execute_in_memory(const std::string& script) {
-  execute(fmt::format(
-      "PRAGMA query_only = 0; PRAGMA temp_store = MEMORY; {}; PRAGMA query_only = 1", script));
+  execute(fmt::format("PRAGMA query_only = 0; {}; PRAGMA query_only = 1", script));
 }
 
 void Database::copy_to(Database& destination) {

@@ -64,6 +64,22 @@ void OutputFile::publish() {
   published_ = true;
 }
 
+void OutputFile::write(std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t count = ::write(fd_.get(), text.data(), text.size());
+    if (count < 0 && errno == ENOSPC) fail("cannot write {}: the disk is full", path_);
+    if (count < 0 && errno != EINTR) fail_errno("cannot write {}", path_);
+    if (count > 0) text.remove_prefix(count);
+  }
+}
+
+void OutputFile::share() {
+  const mode_t mask = ::umask(0077);
+  ::umask(mask);
+  // On a file system without modes there is nothing to do.
+  ::fchmod(fd_.get(), 0666 & ~mask);
+}
+
 uint64_t OutputFile::sync() const {
   if (::fsync(fd_.get()) != 0) fail_errno("cannot write {}", path_);
   return file_size(fd_.get());
@@ -74,6 +90,11 @@ bool is_same_file(const std::string& a, const std::string& b) {
   struct stat second {};
   return ::stat(a.c_str(), &first) == 0 && ::stat(b.c_str(), &second) == 0 &&
          first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+void refuse_to_replace(const std::string& input, const std::string& output) {
+  if (is_same_file(input, output) || is_same_file(input, output + ".old"))
+    fail("writing {} would replace the input {}; choose another name", output, input);
 }
 
 }  // namespace microflow

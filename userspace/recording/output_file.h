@@ -21,6 +21,10 @@ class OutputFile {
   // Moves an earlier file to PATH.old, and this one into its place.
   void publish();
 
+  void write(std::string_view text);
+  // For contents that are no secret: gives it the mode that the umask allows.
+  void share();
+
   // Forces the contents to disk, and returns their size.
   uint64_t sync() const;
 
@@ -32,5 +36,7 @@ class OutputFile {
 };
 
 bool is_same_file(const std::string& a, const std::string& b);
+// Fails if publishing `output` would move or replace `input`.
+void refuse_to_replace(const std::string& input, const std::string& output);
 
 }  // namespace microflow

@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# A file from the release that wrote format version 1 opens whole in every command, unchanged.
+# shellcheck source=../lib.sh
+source "$TESTS/lib.sh"
+# shellcheck source=../recordings.sh
+source "$TESTS/recordings.sh"
+
+version_1 microflow.data
+[[ $(sqlite3 microflow.data 'PRAGMA user_version') == 1 ]]
+cp microflow.data original.data
+
+# Everything that that release said of it is still said.
+reports_as_before() {
+  { microflow report -i "$1" --json && microflow report -i "$1" --calls --json; } |
+    jq -s add >now.json
+  jq --slurpfile before "$TESTS/fixtures/version-1.json" '. as $now | $before[0]
+    | [paths(type != "object" and type != "array") as $path
+       | select(getpath($path) != ($now | getpath($path))) | $path]' now.json >changed.json
+  check changed.json '. == []'
+  check now.json '.calls | length == 300'
+}
+reports_as_before microflow.data
+
+check_replay '.verified == 300' --scenario best -r 1 -o replayed.data
+microflow export --format microflow -o copy.data
+microflow merge microflow.data -o merged.data
+for copy in replayed.data copy.data merged.data; do
+  [[ $(sqlite3 $copy 'PRAGMA user_version') == 2 ]]
+  reports_as_before $copy
+done
+for table in $(sqlite3 microflow.data .tables); do
+  cmp <(sqlite3 -quote microflow.data "SELECT * FROM $table") \
+    <(sqlite3 -quote copy.data "SELECT * FROM $table")
+done
+
+for format in csv hdr trace folded prometheus; do
+  microflow export --format $format >from-1.txt
+  microflow export --format $format -i copy.data | cmp - from-1.txt
+  has_text from-1.txt 'serve|HISTF'
+done
+check_query 'SELECT count(*) AS n FROM calls LEFT JOIN tails USING (call_id)' '. == [{n: 300}]'
+check_query 'SELECT DISTINCT scenario, repetition FROM replays' 'length == 2'
+cmp microflow.data original.data
+
+# It need not be writable.
+chmod a+rx . && chmod 444 microflow.data
+if ((EUID == 0)) && cp "$BUILD/bin/perf-microflow" program; then
+  as_nobody ./program query 'SELECT * FROM tails' >/dev/null
+  mkdir -m 777 theirs && as_nobody ./program merge microflow.data -o theirs/merged.data
+fi

@@ -1,0 +1,99 @@
+#include "recording/strip.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace microflow {
+namespace {
+
+constexpr const char* kArgumentsStripped =
+    "Its arguments and results were stripped from this copy.";
+
+std::vector<Piece> argument_pieces(const Function& function) {
+  std::vector<Piece> pieces;
+  if (!function.signature) return pieces;
+  for (const Parameter& parameter : function.signature->parameters)
+    pieces.insert(pieces.end(), parameter.pieces.begin(), parameter.pieces.end());
+  return pieces;
+}
+
+void keep_only_register_arguments(Call& call, const Function& function) {
+  RegisterMask kept = mask_of(kRsp);
+  for (const Register reg : kArgumentRegisters) kept |= function.signature ? 0 : mask_of(reg);
+  for (const Piece& piece : argument_pieces(function)) {
+    if (piece.place == Place::kRegister) kept |= mask_of(static_cast<Register>(piece.where));
+  }
+  for (uint8_t reg = 0; reg < kRegisterCount; ++reg) {
+    if ((kept & mask_of(static_cast<Register>(reg))) == 0) call.registers.general.at(reg) = 0;
+  }
+  const uint64_t all = ~uint64_t{0};
+  const ReturnRegisters mask =
+      function.return_mask.value_or(ReturnRegisters{all, function.signature ? all : 0});
+  for (size_t index = 0; index < mask.size(); ++index) call.returned.at(index) &= mask.at(index);
+}
+
+// The rest of these registers is whatever memcpy last moved through them.
+std::optional<VectorRegisters> vector_arguments_of(const Call& call, const Function& function) {
+  if (!call.vector_registers || !function.signature) return std::nullopt;
+  VectorRegisters kept;
+  for (const Piece& piece : argument_pieces(function)) {
+    if (piece.place != Place::kVector) continue;
+    std::memcpy(kept.xmm.at(piece.where).data(), call.vector_registers->xmm.at(piece.where).data(),
+                std::min(piece.size, sizeof(VectorRegister)));
+  }
+  return kept;
+}
+
+void strip_call(Call& call, const Function& function, Strip level) {
+  // The reason for a verdict can quote memory.
+  call.verdict = {Status::kNotCaptured, "its memory was stripped from this copy"};
+  call.buffers.clear();
+  call.pages.clear();
+  call.vector_registers = vector_arguments_of(call, function);
+  keep_only_register_arguments(call, function);
+  if (level != Strip::kArguments) return;
+  call.registers = {};
+  call.vector_registers.reset();
+  call.returned = {};
+}
+
+}  // namespace
+
+Strip parse_strip(std::string_view text) {
+  Strip level = Strip::kNothing;
+  for (const std::string_view field : split(text, ',')) {
+    const std::string_view word = trim(field);
+    if (word != "memory" && word != "args") fail("'{}' is neither memory nor args", word);
+    level = std::max(level, word == "args" ? Strip::kArguments : Strip::kMemory);
+  }
+  return level;
+}
+
+const char* name_of(Strip level) {
+  constexpr std::array kStripNames = {"", "memory", "memory,args"};
+  return kStripNames.at(static_cast<size_t>(level));
+}
+
+void strip(FunctionSummary& summary, Strip level) {
+  if (level == Strip::kNothing) return;
+  Function& function = summary.function;
+  Run& run = summary.run;
+  summary.captured = {};
+  for (Call& call : summary.calls) {
+    strip_call(call, function, level);
+    if (stands_for_production(call.origin)) summary.captured.add(call.verdict);
+  }
+  if (level == Strip::kArguments) {
+    // With no parameters and no result, no reader can take the cleared registers for values.
+    function.signature = Signature();
+    if (!summary.calls.empty() && std::ranges::count(function.notes, kArgumentsStripped) == 0)
+      function.notes.emplace_back(kArgumentsStripped);
+  }
+  run.capture = std::min(run.capture, CaptureMode::kArgs);
+  std::string& label = run.labels[kStrippedLabel];
+  if (label != name_of(Strip::kArguments)) label = name_of(level);
+}
+
+}  // namespace microflow

@@ -1,0 +1,143 @@
+#include "recording/table_copier.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace microflow {
+namespace {
+
+struct CopiedColumn {
+  std::string name;
+  std::string parent;  // the table that it refers to, if any
+};
+
+// The first column of a table that others refer to is its key.
+using CopiedTables = std::map<std::string, std::vector<CopiedColumn>>;
+
+CopiedTables tables_of(Database& database) {
+  CopiedTables tables;
+  for (Rows row = database.query(
+           "SELECT t.name, c.name, coalesce(k.\"table\", '') FROM main.sqlite_schema AS t "
+           "JOIN pragma_table_info(t.name, 'main') AS c "
+           "LEFT JOIN pragma_foreign_key_list(t.name, 'main') AS k ON k.\"from\" = c.name "
+           "WHERE t.type = 'table' AND t.name NOT LIKE 'sqlite%' ORDER BY t.name, c.cid");
+       row.next();) {
+    std::vector<CopiedColumn>& columns = tables[row.text()];
+    columns.push_back({row.text(), row.text()});
+  }
+  return tables;
+}
+
+// Less those that its format version does not have.
+CopiedTables tables_to_copy(Database& source, Database& destination) {
+  CopiedTables tables = tables_of(destination);
+  std::erase_if(tables, [&](const auto& table) {
+    return source.query("SELECT 1 FROM temp.sqlite_schema WHERE name = ?", table.first).next();
+  });
+  for (const auto& [table, columns] : tables) {
+    for (const CopiedColumn& column : columns) {
+      if (!source.query("SELECT 1 FROM pragma_table_info(?) WHERE name = ?", table, column.name)
+               .next()) {
+        source.fail_damaged(fmt::format("it has no column {}.{}", table, column.name));
+      }
+    }
+  }
+  return tables;
+}
+
+void check_structure(Database& source) {
+  Rows row = source.query("PRAGMA main.quick_check(1)");
+  if (const std::string finding = row.next() ? row.text() : ""; finding != "ok")
+    source.fail_damaged(finding);
+}
+
+// Once renumbered, a reference to nothing could come to mean a row of another recording.
+void check_references(Database& source, const CopiedTables& tables) {
+  std::string script = "CREATE TEMP TABLE IF NOT EXISTS dangling (problem)";
+  for (const auto& [table, columns] : tables) {
+    for (const auto& [column, parent] : columns) {
+      if (parent.empty()) continue;
+      script += fmt::format(
+          "; INSERT INTO temp.dangling SELECT '{0}.{1} refers to a row that {2} does not have' "
+          "FROM {0} WHERE \"{1}\" NOT NULL AND \"{1}\" NOT IN (SELECT \"{3}\" FROM {2}) LIMIT 1",
+          table, column, parent, tables.at(parent).front().name);
+    }
+  }
+  source.execute_in_memory(script);
+  if (Rows row = source.query("SELECT problem FROM temp.dangling"); row.next())
+    source.fail_damaged(row.text());
+}
+
+// The table whose IDs the column holds, if any.
+std::string numbering_of(const CopiedTables& tables, const std::string& table,
+                         const CopiedColumn& column) {
+  if (column.parent.empty()) return column.name == "id" ? table : "";
+  return numbering_of(tables, column.parent, tables.at(column.parent).front());
+}
+
+std::string renumbered(const std::string& numbering, const std::string& column) {
+  if (numbering.empty()) return fmt::format("old.\"{}\"", column);
+  return fmt::format("(SELECT after FROM temp.new_{} WHERE before = old.\"{}\")", numbering,
+                     column);
+}
+
+// For each table with IDs, a table new_NAME of what they become.
+std::string numbering_script(const CopiedTables& tables) {
+  std::string script;
+  for (const auto& [table, columns] : tables) {
+    if (columns.front().name != "id") continue;
+    script += fmt::format(
+        "DROP TABLE IF EXISTS temp.new_{0};"
+        "CREATE TEMP TABLE new_{0} (before INTEGER PRIMARY KEY, after INTEGER);"
+        "INSERT INTO temp.new_{0} SELECT id, id + (SELECT coalesce(max(id), 0) FROM main.{0}) "
+        "FROM source.{0};",
+        table);
+  }
+  return script +
+         "DROP TABLE IF EXISTS temp.known_objects;"
+         "CREATE TEMP TABLE known_objects AS SELECT theirs.id AS before, min(ours.id) AS after "
+         "FROM source.objects AS theirs JOIN main.objects AS ours USING (path, build_id, size, "
+         "hash) WHERE (SELECT hash FROM source.objects WHERE id = theirs.debug_object) IS "
+         "(SELECT hash FROM main.objects WHERE id = ours.debug_object) GROUP BY theirs.id;"
+         "REPLACE INTO temp.new_objects SELECT * FROM temp.known_objects;";
+}
+
+std::string copying_script(const CopiedTables& tables, const CopyRules& rules) {
+  std::string script;
+  for (const auto& [table, columns] : tables) {
+    if (!rules.keeps_table(table)) continue;
+    std::vector<std::string> values;
+    for (const CopiedColumn& column : columns) {
+      const std::string replacement = rules.replacement(table, column.name);
+      values.push_back(replacement.empty()
+                           ? renumbered(numbering_of(tables, table, column), column.name)
+                           : replacement);
+    }
+    script += fmt::format("INSERT INTO main.{0} SELECT {1} FROM source.{0} AS old", table,
+                          join(values, ", "));
+    if (numbering_of(tables, table, columns.front()) == "objects") {
+      script += fmt::format(" WHERE old.{} NOT IN (SELECT before FROM temp.known_objects)",
+                            columns.front().name);
+    }
+    script += ';';
+  }
+  return script;
+}
+
+}  // namespace
+
+void copy_tables(Database& source, Database& destination, const CopyRules& rules) {
+  check_structure(source);
+  const CopiedTables tables = tables_to_copy(source, destination);
+  check_references(source, tables);
+  const std::string& path = source.name();
+  // The prefix keeps "file:x" a file's name.
+  destination.run("ATTACH ? AS source", path.starts_with('/') ? path : "./" + path);
+  destination.execute("BEGIN;" + numbering_script(tables) + copying_script(tables, rules) +
+                      "COMMIT; DETACH source");
+}
+
+}  // namespace microflow

@@ -1,0 +1,94 @@
+// Folded stacks, as flame graph tools read them: frames joined by semicolons, then nanoseconds.
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+#include "view/export.h"
+#include "view/path_text.h"
+
+namespace microflow {
+namespace {
+
+using FoldedStacks = std::map<std::string, double>;
+
+// The lines grow with the square of the depth. Time below this goes to the frame at it.
+constexpr size_t kDeepestFolded = 128;
+
+std::string folded_frame(std::string_view name) {
+  std::string frame = printable(name);
+  std::ranges::replace(frame, ';', ':');
+  return frame.empty() ? "[unknown]" : frame;
+}
+
+void fold_causes(const Tail& tail, const std::string& stack, FoldedStacks& stacks) {
+  for (const CauseShare& share : tail.causes) {
+    const std::string below = fmt::format("{};[{}]", stack, name_of(share.cause));
+    // A cause's own detail is only that of its longest stretch.
+    int64_t left = share.duration_ns;
+    for (const TailSpan& span : tail.spans) {
+      if (span.cause != share.cause || span.detail.empty()) continue;
+      const int64_t taken = std::min(left, span.duration_ns);
+      stacks[below + ';' + folded_frame(span.detail)] += static_cast<double>(taken);
+      left -= taken;
+    }
+    stacks[below] += static_cast<double>(left);
+  }
+}
+
+// Each frame's time moves from its parent's line to its own.
+void fold_frames(const CallPath& path, const std::string& stack, FoldedStacks& stacks) {
+  std::vector<std::string> open;
+  for (const PathFrame& frame : std::span(path.frames).subspan(call_frame_of(path))) {
+    if (static_cast<size_t>(frame.depth) > std::min(open.size(), kDeepestFolded)) continue;
+    open.resize(frame.depth);
+    const auto duration_ns = static_cast<double>(frame.end - frame.start);
+    const std::string name = folded_frame(frame.is_gap ? "[" + frame.name + "]" : frame.name);
+    if (!open.empty()) stacks[open.back()] -= duration_ns;
+    open.push_back(open.empty() ? stack : open.back() + ';' + name);
+    stacks[open.back()] += duration_ns;
+  }
+}
+
+void fold_tails(const FunctionSummary& summary, const std::string& name, FoldedStacks& stacks) {
+  for (const Tail& tail : summary.tails) {
+    std::string stack = folded_frame(summary.run.command);
+    for (auto caller = tail.callers.rbegin(); caller != tail.callers.rend(); ++caller)
+      stack += ';' + folded_frame(caller->name);
+    stack += ';' + name;
+    // A replayed path has no times.
+    if (tail.path && tail.path->source == PathSource::kPt && !tail.path->frames.empty()) {
+      fold_frames(*tail.path, stack, stacks);
+    } else {
+      fold_causes(tail, stack, stacks);
+    }
+  }
+}
+
+}  // namespace
+
+std::string export_folded(const ExportSource& source) {
+  const std::vector<std::string> names = distinct_names(source.functions, folded_frame);
+  const bool has_tails =
+      std::ranges::any_of(source.functions, [](const auto& each) { return !each.tails.empty(); });
+  source.progress.note(has_tails ? "The stacks are those of the slow calls that were kept."
+                                 : "Only the slow calls of `record --tail` have stacks. This is "
+                                   "each function's estimated total time.");
+  FoldedStacks stacks;
+  for (size_t index = 0; const FunctionSummary& summary : source.functions) {
+    const std::string& name = names[index++];
+    if (has_tails) {
+      fold_tails(summary, name, stacks);
+    } else if (const auto total_ns = estimated_total_ns(summary.latency)) {
+      stacks[folded_frame(summary.run.command) + ';' + name] = *total_ns;
+    } else {
+      source.progress.warn(name + " is left out: its calls are too short for probes to time");
+    }
+  }
+  std::string text;
+  for (const auto& [stack, ns] : stacks) {
+    if (ns >= 1) text += fmt::format("{} {:.0f}\n", stack, ns);
+  }
+  return text;
+}
+
+}  // namespace microflow

@@ -1,0 +1,274 @@
+#include "view/query_views.h"
+
+#include <cmath>
+#include <ctime>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "recording/run_details.h"
+#include "view/arguments.h"
+#include "view/json_document.h"
+#include "view/query_output.h"
+#include "view/table.h"
+
+namespace microflow {
+namespace {
+
+struct ViewSource {
+  Recording& recording;
+  const std::vector<FunctionSummary>& functions;
+  const SqlRowSink& add;
+};
+
+template <std::integral Number>
+SqlValue whole(Number number) {
+  return static_cast<int64_t>(number);
+}
+
+template <typename T>
+SqlValue nullable(const std::optional<T>& value) {
+  return value ? SqlValue(*value) : SqlValue();
+}
+
+SqlValue json_value(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+SqlValue utc_time_value(int64_t unix_ns) {
+  const time_t seconds = unix_ns / kSecond;
+  tm parts{};
+  ::gmtime_r(&seconds, &parts);
+  std::array<char, 64> text{};
+  return std::string(text.data(), std::strftime(text.data(), text.size(), "%F %T", &parts));
+}
+
+SqlRow with_quantiles(SqlRow row, const Distribution& latency) {
+  row.push_back(latency_value(latency.min()));
+  for (const double fraction : {0.5, 0.9, 0.99, 0.999})
+    row.push_back(latency_value(latency.quantile(fraction)));
+  row.push_back(latency_value(latency.max()));
+  return row;
+}
+
+void fill_runs(const ViewSource& source) {
+  for (const Run& run : all_runs(source.recording)) {
+    const bool is_record = run.kind == "record";
+    source.add({run.id, run.kind, utc_time_value(run.started_unix_ns),
+                is_record ? source.recording.times(run.id).duration_ns : SqlValue(),
+                whole(run.finished), run.host.name, run.host.kernel, run.host.cpu_model,
+                is_record ? run.command : SqlValue(), is_record ? name_of(run.capture) : SqlValue(),
+                nullable(run.budget), json_value(run.labels)});
+  }
+}
+
+void fill_functions(const ViewSource& source) {
+  for (const FunctionSummary& each : source.functions) {
+    const CallCounts& counts = each.counts;
+    source.add(
+        with_quantiles({each.function.id, each.run.id, each.function.name, each.function.symbol,
+                        each.object_path, each.run.host.name, whole(counts.completed),
+                        whole(counts.abandoned), whole(counts.unpaired), whole(counts.lost),
+                        whole(each.captured.total()), whole(each.captured.count(Status::kVerified)),
+                        each.probed_fraction(), latency_value(each.floor_ns),
+                        each.floor_ns ? latency_value(each.latency.resolution()) : SqlValue(),
+                        std::round(each.latency.total_weight())},
+                       each.latency));
+  }
+}
+
+void fill_intervals(const ViewSource& source) {
+  for (const FunctionSummary& each : source.functions) {
+    for_each_interval(source.recording, each, [&](const IntervalLatency& interval) {
+      const Distribution& latency = interval.latency;
+      source.add(with_quantiles(
+          {each.function.id, each.function.name, interval.start_ns, interval.duration_ns,
+           whole(latency.count()), std::round(latency.total_weight())},
+          latency));
+    });
+  }
+}
+
+void fill_histogram(const ViewSource& source) {
+  for (const FunctionSummary& each : source.functions) {
+    const Distribution& latency = each.latency;
+    double unresolved = 0;
+    for (const auto& [ns, weight] : latency.weights())
+      unresolved += ns < latency.resolution() ? weight : 0;
+    if (unresolved > 0) source.add({each.function.id, each.function.name, {}, unresolved});
+    for (const auto& [ns, weight] : latency.weights()) {
+      if (ns >= latency.resolution())
+        source.add({each.function.id, each.function.name, ns, weight});
+    }
+  }
+}
+
+void fill_calls(const ViewSource& source) {
+  auto processes = recorded_processes(source.recording);
+  for (const FunctionSummary& each : source.functions) {
+    for (const Call& call : each.calls) {
+      const Json values = call_values_json(each.function, call);
+      source.add({call.id, each.function.id, each.run.id, each.function.name, name_of(call.origin),
+                  call.start_ns, whole(processes[call.space].pid), whole(call.thread.id),
+                  call.thread.name, whole(call.cpu), latency_value(call.latency_ns),
+                  nullable(call.raw_latency_ns), weight_value(call), name_of(call.verdict.status),
+                  call.verdict.detail, json_value(values["args"]), sql_value(values["return"]),
+                  json_value(values["incomplete"])});
+    }
+  }
+}
+
+void fill_counters(const ViewSource& source) {
+  for_each_call_counter(source.recording, [&](RowId call, const std::string& event, int64_t count) {
+    source.add({call, event, count});
+  });
+}
+
+void fill_replays(const ViewSource& source) {
+  for (const FunctionSummary& each : source.functions) {
+    for_each_execution(source.recording, each.function.id, [&](RowId run, const Execution& timing) {
+      source.add({run, timing.call, each.function.id, each.function.name, timing.scenario,
+                  whole(timing.repetition), name_of(timing.status), timing.detail,
+                  whole(timing.detail == "disturbed"), latency_value(timing.latency_ns)});
+    });
+  }
+}
+
+void fill_tails(const ViewSource& source) {
+  for (const FunctionSummary& each : source.functions) {
+    for (const Tail& tail : each.tails) {
+      const CauseShare& largest = tail.causes.front();
+      SqlRow row = {tail.call,         each.function.id,     each.function.name,
+                    tail.latency_ns(), tail.threshold_ns,    name_of(largest.cause),
+                    largest.detail,    whole(tail.spans_cut)};
+      if (const auto& path = tail.path) {
+        row.insert(row.end(), {name_of(path->source), path->coverage, path->parting});
+      } else {
+        row.resize(row.size() + 3);
+      }
+      source.add(row);
+    }
+  }
+}
+
+template <void (*fill)(const Tail&, const SqlRowSink&)>
+void fill_from_tails(const ViewSource& source) {
+  for (const FunctionSummary& each : source.functions) {
+    for (const Tail& tail : each.tails) fill(tail, source.add);
+  }
+}
+
+void fill_causes(const Tail& tail, const SqlRowSink& add) {
+  for (const CauseShare& share : tail.causes)
+    add({tail.call, name_of(share.cause), share.detail, share.duration_ns, whole(share.count)});
+}
+
+void fill_spans(const Tail& tail, const SqlRowSink& add) {
+  for (const TailSpan& span : tail.spans) {
+    add({tail.call, span.start_ns, span.duration_ns, name_of(span.cause), span.detail,
+         whole(span.cpu)});
+  }
+}
+
+void fill_callers(const Tail& tail, const SqlRowSink& add) {
+  for (int64_t depth = 0; const Caller& caller : tail.callers)
+    add({tail.call, depth++, caller.name, caller.return_address.hex()});
+}
+
+void fill_frames(const Tail& tail, const SqlRowSink& add) {
+  if (!tail.path) return;
+  const char* unit = tail.path->source == PathSource::kPt ? "ns" : "instructions";
+  for (int64_t position = 0; const PathFrame& frame : tail.path->frames) {
+    add({tail.call, position++, whole(frame.depth), frame.name, frame.start,
+         frame.end - frame.start, unit, whole(frame.is_gap)});
+  }
+}
+
+struct ViewDefinition {
+  const char* name;
+  const char* columns;
+  void (*fill)(const ViewSource&);
+};
+
+constexpr std::array kViewDefinitions = {
+    ViewDefinition{"runs",
+                   "run_id INTEGER PRIMARY KEY, kind TEXT, started TEXT, duration_ns INT, "
+                   "finished INT, host TEXT, kernel TEXT, cpu_model TEXT, command TEXT, "
+                   "capture TEXT, budget REAL, labels TEXT",
+                   fill_runs},
+    ViewDefinition{"functions",
+                   "function_id INTEGER PRIMARY KEY, run_id INT, name TEXT, symbol TEXT, "
+                   "object TEXT, host TEXT, completed INT, abandoned INT, unpaired INT, lost INT, "
+                   "captured INT, verified INT, probed_time_fraction REAL, probe_floor_ns REAL, "
+                   "uncertainty_ns REAL, estimated_calls INT, min_ns REAL, p50_ns REAL, "
+                   "p90_ns REAL, p99_ns REAL, p999_ns REAL, max_ns REAL",
+                   fill_functions},
+    ViewDefinition{"intervals",
+                   "function_id INT, function TEXT, start_ns INT, duration_ns INT, completed INT, "
+                   "estimated_calls INT, min_ns REAL, p50_ns REAL, p90_ns REAL, p99_ns REAL, "
+                   "p999_ns REAL, max_ns REAL",
+                   fill_intervals},
+    ViewDefinition{"histogram",
+                   "function_id INT, function TEXT, latency_ns REAL, estimated_calls REAL",
+                   fill_histogram},
+    ViewDefinition{"calls",
+                   "call_id INTEGER PRIMARY KEY, function_id INT, run_id INT, function TEXT, "
+                   "origin TEXT, start_ns INT, pid INT, thread INT, thread_name TEXT, cpu INT, "
+                   "latency_ns REAL, raw_latency_ns INT, weight REAL, status TEXT, detail TEXT, "
+                   "args TEXT, return, incomplete TEXT",
+                   fill_calls},
+    ViewDefinition{"counters", "call_id INT, event TEXT, count INT", fill_counters},
+    ViewDefinition{"replays",
+                   "run_id INT, call_id INT, function_id INT, function TEXT, scenario TEXT, "
+                   "repetition INT, status TEXT, detail TEXT, disturbed INT, latency_ns REAL",
+                   fill_replays},
+    ViewDefinition{"tails",
+                   "call_id INT, function_id INT, function TEXT, latency_ns INT, threshold_ns INT, "
+                   "cause TEXT, detail TEXT, spans_cut INT, path_source TEXT, path_coverage REAL, "
+                   "parting TEXT",
+                   fill_tails},
+    ViewDefinition{"tail_causes",
+                   "call_id INT, cause TEXT, detail TEXT, duration_ns INT, stretches INT",
+                   fill_from_tails<fill_causes>},
+    ViewDefinition{"tail_spans",
+                   "call_id INT, start_ns INT, duration_ns INT, cause TEXT, detail TEXT, cpu INT",
+                   fill_from_tails<fill_spans>},
+    ViewDefinition{"tail_callers", "call_id INT, depth INT, name TEXT, address TEXT",
+                   fill_from_tails<fill_callers>},
+    ViewDefinition{"path_frames",
+                   "call_id INT, position INT, depth INT, name TEXT, start INT, length INT, "
+                   "unit TEXT, gap INT",
+                   fill_from_tails<fill_frames>},
+};
+
+}  // namespace
+
+SqlValue weight_value(const Call& call) {
+  return stands_for_production(call.origin) ? SqlValue(call.weight) : SqlValue();
+}
+
+SqlValue latency_value(std::optional<double> ns) {
+  return ns ? SqlValue(std::round(*ns * 10) / 10) : SqlValue();
+}
+
+std::vector<SqlView> query_views(Recording& recording,
+                                 const std::vector<FunctionSummary>& functions) {
+  std::vector<SqlView> views;
+  views.reserve(kViewDefinitions.size());
+  for (const ViewDefinition& view : kViewDefinitions) {
+    views.push_back({view.name, view.columns, [&](const SqlRowSink& add) {
+                       view.fill({recording, functions, add});
+                     }});
+  }
+  return views;
+}
+
+std::string query_views_text() {
+  std::string text;
+  for (const ViewDefinition& view : kViewDefinitions) {
+    text += paragraph(
+        fmt::format("{}: {}", view.name, join(column_names({view.name, view.columns}), ", ")));
+  }
+  return text;
+}
+
+}  // namespace microflow
