@@ -2,7 +2,7 @@
 /* Sampling: copies a call's entry and exit state into the ring buffer. */
 #pragma once
 
-#include "task.bpf.h"
+#include "counters.bpf.h"
 
 #define PAGE_SIZE 4096
 #define SMALL_BUFFER_SIZE 640
@@ -14,10 +14,13 @@ static __always_inline __u64 read_word(__u64 address) {
 }
 
 /*
- * Copies as much of the range as can be read, and returns that size, or -1 if the ring is full.
- * A read fails whole at an unreadable page, hence the split. `capacity` must be a constant.
+ * Copies as much of the range as can be read, and returns that size. A read fails whole at an
+ * unreadable page, hence the split. `capacity` must be a constant, and there must be twice that
+ * room, because the verifier cannot tell that the two parts add up to it.
  */
-static __always_inline int emit_within(const struct mf_buffer_event* wanted, const __u32 capacity) {
+static __always_inline __u32 copy_buffer(struct mf_buffer_event* event,
+                                         const struct mf_buffer_event* wanted,
+                                         const __u32 capacity) {
   const __u64 address = wanted->pointer - wanted->lead;
   __u64 size = wanted->wanted;
   __u64 first = PAGE_SIZE - (address & (PAGE_SIZE - 1));
@@ -26,46 +29,66 @@ static __always_inline int emit_within(const struct mf_buffer_event* wanted, con
   __u64 second = size - first;
   barrier_var(first);
   barrier_var(second);
-  if (first > capacity || second > capacity) return 0;
-
-  /* Twice the room, because the verifier cannot tell that the two parts add up to `size`. */
-  struct mf_buffer_event* event = bpf_ringbuf_reserve(&events, sizeof *event + 2UL * capacity, 0);
-  if (!event) return -1;
   __u8* bytes = (__u8*)(event + 1);
-  if (bpf_probe_read_user(bytes, first, (void*)address) != 0) {
+  if (first > capacity || second > capacity ||
+      bpf_probe_read_user(bytes, first, (void*)address) != 0) {
     size = 0;
-  } else if (bpf_probe_read_user(bytes + first, second, (void*)(address + first)) != 0) {
+  } else if (second != 0 &&
+             bpf_probe_read_user(bytes + first, second, (void*)(address + first)) != 0) {
     size = first;
   }
   *event = *wanted;
   event->size = size;
+  return size;
+}
+
+/* Returns the size, or -1 if the ring is full. */
+static __always_inline int emit_within(const struct mf_buffer_event* wanted, const __u32 capacity) {
+  struct mf_buffer_event* event = bpf_ringbuf_reserve(&events, sizeof *event + 2UL * capacity, 0);
+  if (!event) return -1;
+  const __u32 size = copy_buffer(event, wanted, capacity);
   bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
   return (int)size;
 }
 
+static __always_inline int is_worth_copying(const struct mf_buffer_event* wanted) {
+  return wanted->wanted != 0 && wanted->pointer >= PAGE_SIZE;
+}
+
 /* Not static, so that the verifier checks it once and not at every call. */
 __noinline int emit_buffer(const struct mf_buffer_event* wanted) {
-  if (!wanted || wanted->wanted == 0 || wanted->pointer < PAGE_SIZE) return 0;
+  if (!wanted || !is_worth_copying(wanted)) return 0;
   if (wanted->wanted <= SMALL_BUFFER_SIZE) return emit_within(wanted, SMALL_BUFFER_SIZE);
   return emit_within(wanted, MF_MAX_BUFFER_SIZE);
+}
+
+/* What must be taken as the call begins. */
+static __always_inline void note_entry(struct mf_entry_event* event, const struct hit* hit,
+                                       const struct mf_action* action) {
+  __builtin_memcpy(event->registers, hit->registers, sizeof event->registers);
+  event->registers[RSP] += action->stack_growth;
+  event->entry = hit->ip - action->entry_distance;
+  event->time_ns = hit->now_ns;
+  event->process = hit->process;
+}
+
+/* What can wait. */
+static __always_inline void note_thread(struct mf_entry_event* event) {
+  const struct task_struct* task = current_task();
+  event->tls_base = BPF_CORE_READ(task, thread.fsbase);
+  event->thread = visible_thread_id(task);
+  event->thread_count = BPF_CORE_READ(task, signal, nr_threads);
+  bpf_get_current_comm(event->thread_name, sizeof event->thread_name);
 }
 
 static __always_inline int emit_entry(const struct hit* hit, const struct mf_action* action,
                                       __u64 id, int is_held) {
   struct mf_entry_event* event = bpf_ringbuf_reserve(&events, sizeof *event, 0);
   if (!event) return -1;
-  const struct task_struct* task = current_task();
   event->header = (struct mf_event){MF_EVENT_ENTRY, action->function, id};
-  __builtin_memcpy(event->registers, hit->registers, sizeof event->registers);
-  event->registers[RSP] += action->stack_growth;
-  event->entry = hit->ip - action->entry_distance;
-  event->tls_base = BPF_CORE_READ(task, thread.fsbase);
-  event->time_ns = hit->now_ns;
-  event->process = hit->process;
-  event->thread = visible_thread_id(task);
-  event->thread_count = BPF_CORE_READ(task, signal, nr_threads);
+  note_entry(event, hit, action);
+  note_thread(event);
   event->is_held = is_held;
-  bpf_get_current_comm(event->thread_name, sizeof event->thread_name);
   /* A wake-up is an interrupt, which must not land inside the call. */
   bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
   return 0;
@@ -98,33 +121,50 @@ static __always_inline __u64 size_of(const struct mf_buffer_plan* plan, __u64 po
   return size > plan->size ? size : plan->size;
 }
 
+/* Fills in the range that the function's plan names at `wanted->index`. */
+__noinline int locate_buffer(const struct hit* hit, const struct mf_action* action,
+                             const struct mf_sample* sample, struct mf_buffer_event* wanted) {
+  if (!hit || !action || !sample || !wanted) return 0;
+  const struct mf_function* function = bpf_map_lookup_elem(&functions, &wanted->header.function);
+  __u64 index = wanted->index;
+  barrier_var(index);
+  if (!function || index >= MF_MAX_BUFFERS) return 0;
+
+  const struct mf_buffer_plan* plan = &function->buffers[index];
+  wanted->pointer = value_of(&plan->pointer, hit, action, sample);
+  __u64 size = size_of(plan, wanted->pointer, value_of(&plan->length, hit, action, sample));
+  if (size > MF_MAX_BUFFER_SIZE) size = MF_MAX_BUFFER_SIZE;
+  /* What lies behind the pointer comes first, and the page before may be unreadable. */
+  __u64 lead = size + plan->lead <= MF_MAX_BUFFER_SIZE ? plan->lead : 0;
+  const __u64 page_offset = wanted->pointer & (PAGE_SIZE - 1);
+  __u8 byte = 0;
+  if (lead > page_offset && bpf_probe_read_user(&byte, 1, (void*)(wanted->pointer - lead)) != 0) {
+    lead = page_offset;
+  }
+  wanted->lead = lead;
+  wanted->wanted = size + lead;
+  return plan->at_exit;
+}
+
+static __always_inline void note_buffer(struct mf_sample* sample,
+                                        const struct mf_buffer_event* wanted, __u64 index,
+                                        __u32 exit_size) {
+  sample->pointers[index] = wanted->pointer;
+  sample->leads[index] = wanted->lead;
+  sample->exit_sizes[index] = exit_size;
+}
+
 __noinline int capture_buffer(const struct hit* hit, const struct mf_action* action, __u64 id,
                               __u64 index) {
   if (!hit || !action || index >= MF_MAX_BUFFERS) return 0;
   struct mf_buffer_event wanted = {.header = {MF_EVENT_BUFFER, action->function, id},
                                    .index = index};
-  const struct mf_function* function = bpf_map_lookup_elem(&functions, &wanted.header.function);
   struct mf_sample* sample = bpf_map_lookup_elem(&samples, &wanted.header.sample);
-  if (!function || !sample) return 0;
-
-  const struct mf_buffer_plan* plan = &function->buffers[index];
-  wanted.pointer = value_of(&plan->pointer, hit, action, sample);
-  __u64 size = size_of(plan, wanted.pointer, value_of(&plan->length, hit, action, sample));
-  if (size > MF_MAX_BUFFER_SIZE) size = MF_MAX_BUFFER_SIZE;
-  /* What lies behind the pointer comes first, and the page before may be unreadable. */
-  __u64 lead = size + plan->lead <= MF_MAX_BUFFER_SIZE ? plan->lead : 0;
-  const __u64 page_offset = wanted.pointer & (PAGE_SIZE - 1);
-  __u8 byte = 0;
-  if (lead > page_offset && bpf_probe_read_user(&byte, 1, (void*)(wanted.pointer - lead)) != 0) {
-    lead = page_offset;
-  }
-  wanted.lead = lead;
-  wanted.wanted = size + lead;
+  if (!sample) return 0;
+  const int at_exit = locate_buffer(hit, action, sample, &wanted);
   const int copied = emit_buffer(&wanted);
   if (copied < 0) sample->incomplete = 1;
-  sample->pointers[index] = wanted.pointer;
-  sample->leads[index] = wanted.lead;
-  sample->exit_sizes[index] = copied > 0 && plan->at_exit ? copied : 0;
+  note_buffer(sample, &wanted, index, copied > 0 && at_exit ? copied : 0);
   return 0;
 }
 
@@ -138,12 +178,13 @@ static __always_inline __u64 begin_sample(const struct hit* hit, const struct mf
   bpf_map_update_elem(&samples, &id, &empty_sample, BPF_ANY);
   struct mf_sample* sample = bpf_map_lookup_elem(&samples, &id);
   if (!sample) return id;
-  sample->threshold = threshold;
-  sample->key = key;
+  sample->exit.threshold = threshold;
+  sample->exit.key = key;
   sample->incomplete = emit_entry(hit, action, id, (function->flags & MF_HOLDS) != 0) != 0;
   for (__u32 i = 0; i < MF_MAX_BUFFERS && i < function->buffer_count; ++i) {
     capture_buffer(hit, action, id, i);
   }
+  start_counting(sample);
   return id;
 }
 
@@ -213,13 +254,21 @@ static __always_inline __u64 wake_up_once(void) {
   return BPF_RB_FORCE_WAKEUP;
 }
 
+static __always_inline void note_exit(struct mf_exit_event* event, const struct hit* hit,
+                                      __u64 start_ns, __u64 latency_ns) {
+  event->rax = hit->registers[RAX];
+  event->rdx = hit->registers[RDX];
+  event->start_ns = start_ns;
+  event->latency_ns = latency_ns;
+  event->cpu = bpf_get_smp_processor_id();
+}
+
 /* Returns whether the whole sample reached the ring buffer. */
-__noinline int emit_exit(struct mf_exit_event* event) {
-  if (!event) return 0;
+__noinline int emit_exit(struct mf_sample* sample) {
+  if (!sample || sample->incomplete) return 0;
+  struct mf_exit_event* event = &sample->exit;
   struct mf_buffer_event wanted = {
       .header = {MF_EVENT_BUFFER, event->header.function, event->header.sample}, .at_exit = 1};
-  const struct mf_sample* sample = bpf_map_lookup_elem(&samples, &wanted.header.sample);
-  if (!sample || sample->incomplete) return 0;
   for (__u32 i = 0; i < MF_MAX_BUFFERS; ++i) {
     wanted.pointer = sample->pointers[i];
     wanted.lead = sample->leads[i];
@@ -227,8 +276,6 @@ __noinline int emit_exit(struct mf_exit_event* event) {
     wanted.index = i;
     if (wanted.wanted != 0 && emit_buffer(&wanted) < 0) return 0;
   }
-  event->threshold = sample->threshold;
-  event->key = sample->key;
   return bpf_ringbuf_output(&events, event, sizeof *event, wake_up_once()) == 0;
 }
 
@@ -237,5 +284,23 @@ __noinline int drop_sample(__u32 function, __u64 id) {
   struct mf_event event = {MF_EVENT_ABANDONED, function, id};
   bpf_ringbuf_output(&events, &event, sizeof event, BPF_RB_NO_WAKEUP);
   bpf_map_delete_elem(&samples, &event.sample);
+  return 0;
+}
+
+/* Returns whether the whole sample reached the ring buffer. */
+__noinline int finish_sample(const struct hit* hit, __u32 function, __u64 id, __u64 start_ns,
+                             __u64 latency_ns) {
+  struct mf_sample* sample = bpf_map_lookup_elem(&samples, &id);
+  if (hit && sample) {
+    struct mf_exit_event* event = &sample->exit;
+    note_exit(event, hit, start_ns, latency_ns);
+    event->header = (struct mf_event){MF_EVENT_EXIT, function, id};
+    stop_counting(sample);
+    if (emit_exit(sample)) {
+      bpf_map_delete_elem(&samples, &id);
+      return 1;
+    }
+  }
+  drop_sample(function, id);
   return 0;
 }

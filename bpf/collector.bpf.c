@@ -11,6 +11,7 @@
 
 #include "capture.bpf.h"
 #include "maps.bpf.h"
+#include "tail.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -76,12 +77,6 @@ __noinline int want_return_probed(const struct mf_frame_key* key, __u64 address)
   return 0;
 }
 
-static __always_inline struct mf_frame_key key_of(const struct hit* hit,
-                                                  const struct mf_action* action) {
-  return (struct mf_frame_key){hit->process, action->function,
-                               hit->registers[RSP] + action->stack_growth};
-}
-
 __noinline int enter(const struct hit* hit, const struct mf_action* action) {
   if (!hit || !action) return 0;
   const struct mf_frame_key key = key_of(hit, action);
@@ -101,6 +96,7 @@ __noinline int enter(const struct hit* hit, const struct mf_action* action) {
     const __u64 old_sample = old->sample;
     const __u64 old_return = old->return_address;
     const __u32 old_flags = old->flags;
+    if (watches_tails) release_stash(&key, old->stash, old->thread);
     /* The same return address may mean that the old call jumped back here indirectly. */
     if (unseen && old_return == frame.return_address) frame.flags = MF_FRAME_SUSPECT;
     /* The recorder also removes dead frames; whoever succeeds counts it. */
@@ -129,23 +125,38 @@ __noinline int enter(const struct hit* hit, const struct mf_action* action) {
   return is_held ? HELD : frame.sample != 0 ? SAMPLED : QUICK;
 }
 
-static __always_inline int finish_sample(const struct hit* hit, __u32 function,
-                                         const struct mf_frame* frame, __u64 latency_ns) {
-  struct mf_exit_event event = {
-      .header = {MF_EVENT_EXIT, function, frame->sample},
-      .rax = hit->registers[RAX],
-      .rdx = hit->registers[RDX],
-      .start_ns = frame->start_ns,
-      .latency_ns = latency_ns,
-      .cpu = bpf_get_smp_processor_id(),
-  };
-  const int whole = emit_exit(&event);
-  if (whole) {
-    bpf_map_delete_elem(&samples, &frame->sample);
-  } else {
-    drop_sample(function, frame->sample);
+/* For a call that has returned. */
+static __always_inline int count_call(const struct hit* hit, const struct mf_frame_key* key,
+                                      const struct mf_frame* frame, struct mf_function* function) {
+  if (frame->flags & MF_FRAME_HELD) {
+    if (!finish_sample(hit, key->function, frame->sample, frame->start_ns, 0))
+      COUNT(function->lost);
+    return SAMPLED;
   }
-  return whole;
+  if (frame->flags & MF_FRAME_UNCOUNTED) return QUICK;
+  const int spans_hold = frame->thread == hit->thread && frame->holds_before != (__u16)hit->holds;
+  if (frame->start_ns == 0 || (frame->flags & MF_FRAME_SUSPECT) || spans_hold) {
+    drop_sample(key->function, frame->sample);
+    COUNT(function->unpaired);
+    return QUICK;
+  }
+  /* In a function that is one `ret`, the clock starts after it was read. */
+  __u64 latency_ns = hit->now_ns > frame->start_ns ? hit->now_ns - frame->start_ns : 0;
+  if (function->flags & MF_CALIBRATION) {
+    control.calibration_ns = latency_ns;
+    if (control.pid_namespace == 0) learn_pid_namespace();
+    return QUICK;
+  }
+  __u64 nested_ns = frame->thread == hit->thread ? hit->probe_cost - frame->probe_cost_before : 0;
+  if (nested_ns > latency_ns) nested_ns = latency_ns;
+  latency_ns -= nested_ns;
+  add_latency(key->function, latency_ns, nested_ns);
+  if (frame->sample &&
+      !finish_sample(hit, key->function, frame->sample, frame->start_ns, latency_ns))
+    COUNT(function->lost);
+  const int is_caught = watches_tails && latency_ns >= function->tail_threshold_ns &&
+                        catch_tail(hit, key, frame, latency_ns);
+  return frame->sample != 0 || is_caught ? SAMPLED : QUICK;
 }
 
 __noinline int leave(const struct hit* hit, const struct mf_action* action) {
@@ -159,31 +170,9 @@ __noinline int leave(const struct hit* hit, const struct mf_action* action) {
   if (action->role != MF_HOOKED && read_word(key.stack_pointer) != frame.return_address) return 0;
   if (action->role != MF_RETURN && hit->ip != frame.return_address) return 0;
   if (bpf_map_delete_elem(&frames, &key) != 0) return 0;
-
-  if (frame.flags & MF_FRAME_HELD) {
-    if (!finish_sample(hit, key.function, &frame, 0)) COUNT(function->lost);
-    return SAMPLED;
-  }
-  if (frame.flags & MF_FRAME_UNCOUNTED) return 0;
-  const int spans_hold = frame.thread == hit->thread && frame.holds_before != (__u16)hit->holds;
-  if (frame.start_ns == 0 || (frame.flags & MF_FRAME_SUSPECT) || spans_hold) {
-    drop_sample(key.function, frame.sample);
-    COUNT(function->unpaired);
-    return 0;
-  }
-  /* In a function that is one `ret`, the clock starts after it was read. */
-  __u64 latency_ns = hit->now_ns > frame.start_ns ? hit->now_ns - frame.start_ns : 0;
-  if (function->flags & MF_CALIBRATION) {
-    control.calibration_ns = latency_ns;
-    if (control.pid_namespace == 0) learn_pid_namespace();
-    return 0;
-  }
-  __u64 nested_ns = frame.thread == hit->thread ? hit->probe_cost - frame.probe_cost_before : 0;
-  if (nested_ns > latency_ns) nested_ns = latency_ns;
-  latency_ns -= nested_ns;
-  add_latency(key.function, latency_ns, nested_ns);
-  if (frame.sample && !finish_sample(hit, key.function, &frame, latency_ns)) COUNT(function->lost);
-  return frame.sample != 0 ? SAMPLED : QUICK;
+  const int effect = count_call(hit, &key, &frame, function);
+  if (watches_tails) release_stash(&key, frame.stash, frame.thread);
+  return effect;
 }
 
 __noinline int loop(const struct hit* hit, const struct mf_action* action) {
@@ -209,7 +198,8 @@ __noinline int start_clock(const struct hit* hit, const struct mf_action* action
   struct mf_frame* frame = bpf_map_lookup_elem(&frames, &key);
   if (frame && frame->start_ns == 0) {
     frame->probe_cost_before = cost_after;
-    frame->start_ns = bpf_ktime_get_ns();
+    frame->start_ns = watches_tails && frame->stash ? start_timeline(frame->stash, hit->thread)
+                                                    : bpf_ktime_get_ns();
   }
   return 0;
 }
@@ -225,7 +215,10 @@ __noinline int stop_at_exit(void) {
 
 static __always_inline int act(const struct hit* hit, const struct mf_action* action,
                                __u64 cost_after) {
-  if (action->role == MF_ENTER) return enter(hit, action);
+  if (action->role == MF_ENTER) {
+    const int effect = enter(hit, action);
+    return watches_tails && stash_call(hit, action) ? SAMPLED : effect;
+  }
   if (action->role == MF_START) return start_clock(hit, action, cost_after);
   if (action->role == MF_LOOP) return loop(hit, action);
   if (action->role == MF_EXITING) return stop_at_exit();
@@ -242,12 +235,7 @@ static __always_inline void charge(struct thread_cost* cost, struct mf_cpu* cpu,
   cost->total_ns = total_ns;
   raise_to(&cpu->worst_thread_cost_ns, on_thread_ns);
 
-  const __u64 limit_ns = control.cost_limit_ns;
-  if (limit_ns != 0 && (on_thread_ns > limit_ns || on_cpu_ns > limit_ns)) {
-    control.cost_limit_ns = 0;
-    struct mf_alarm alarm = {0};
-    bpf_ringbuf_output(&alarms, &alarm, sizeof alarm, BPF_RB_FORCE_WAKEUP);
-  }
+  check_cost(on_thread_ns > on_cpu_ns ? on_thread_ns : on_cpu_ns);
 }
 
 static __always_inline void read_registers(struct hit* hit, const struct pt_regs* regs) {
@@ -264,10 +252,9 @@ SEC("uprobe")
 int on_probe(struct pt_regs* regs) {
   struct hit hit = {.now_ns = bpf_ktime_get_ns()};
   const __u64 cookie = bpf_get_attach_cookie(regs);
-  __u32 index = (__u16)cookie;
+  const __u32 index = (__u16)cookie;
   const struct mf_site* site = bpf_map_lookup_elem(&sites, &index);
-  index = bpf_get_smp_processor_id();
-  struct mf_cpu* cpu = bpf_map_lookup_elem(&cpus, &index);
+  struct mf_cpu* cpu = this_cpu();
   struct thread_cost* cost = bpf_task_storage_get(&thread_costs, bpf_get_current_task_btf(), 0,
                                                   BPF_LOCAL_STORAGE_GET_F_CREATE);
   if (!site || !cpu || !cost) return 0;

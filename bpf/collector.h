@@ -97,6 +97,14 @@ struct mf_function {
   __u64 unpaired;
   __u64 outlasted; /* those unpaired that were still running when the probes had to go */
   __u64 lost;      /* completed samples that did not fit in the ring buffer */
+
+  /* With --tail. Until there is a threshold, it is 0, and the slowest calls so far are sent. */
+  __u64 tail_threshold_ns;
+  __u64 tail_cutoff_ns; /* the recording is full of calls that are slower than this */
+  __s64 tail_tokens;    /* how many more may be sent; after that, only those that set a record */
+  __u64 tail_record_ns;
+  __u64 tail_triggered;
+  __u64 tail_lost;
 };
 
 #define MF_KEY_RANGE (1ULL << 32)
@@ -123,6 +131,8 @@ struct mf_frame {
   __u32 thread;
   __u16 flags;
   __u16 holds_before; /* how often the thread had been held */
+  __u32 stash;        /* its place among the stashes, plus one */
+  __u32 padding;
 };
 
 struct mf_return_site {
@@ -167,7 +177,10 @@ struct mf_cpu {
   /* In this period: what all threads have paid here, and the most that one has paid anywhere. */
   __u64 period_cost_ns;
   __u64 worst_thread_cost_ns;
-  __u64 padding[2];
+  /* With --tail: the mf_source of the interrupts being served, or 0. */
+  __u32 hard_interrupt;
+  __u32 soft_interrupt;
+  __u64 padding;
 };
 
 /* The one call that is to be held next. */
@@ -215,6 +228,9 @@ enum mf_event_type {
   MF_EVENT_ABANDONED,
   MF_EVENT_RETURN_SITE,
   MF_EVENT_TICKET,
+  MF_EVENT_STASH,    /* followed by buffer events, each padded to 8 bytes */
+  MF_EVENT_STACK,    /* a buffer event, with a page of a slow call's callers */
+  MF_EVENT_TIMELINE, /* makes the sample a slow call; see timeline.h */
 };
 
 struct mf_event {
@@ -257,6 +273,8 @@ struct mf_ticket_event {
   __u32 thread;
 };
 
+#define MF_MAX_COUNTERS 4
+
 struct mf_exit_event {
   struct mf_event header;
   __u64 rax;
@@ -266,6 +284,8 @@ struct mf_exit_event {
   __u64 threshold; /* in force when the call was sampled */
   __u32 key;
   __u32 cpu;
+  __u64 has_counts;
+  __u64 counts[MF_MAX_COUNTERS];
 };
 
 struct mf_return_site_event {
@@ -275,10 +295,12 @@ struct mf_return_site_event {
 
 /* A sampled call in flight. */
 struct mf_sample {
-  __u64 threshold;
-  __u32 key;
-  __u32 incomplete; /* the ring buffer was full */
+  struct mf_exit_event exit; /* here, because BPF's stack is small */
+  __u64 incomplete;          /* the ring buffer was full */
   __u64 pointers[MF_MAX_BUFFERS];
   __u16 leads[MF_MAX_BUFFERS];
   __u16 exit_sizes[MF_MAX_BUFFERS];
+  /* At the entry. The counts are the call's own only if these stay as they are. */
+  __u64 switches;
+  __u64 uncounted_ns;
 };

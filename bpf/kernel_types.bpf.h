@@ -40,8 +40,23 @@ typedef struct {
   unsigned long sig[1];
 } sigset_t;
 
+struct cfs_rq {
+  int throttle_count;
+};
+
+struct sched_entity {
+  struct cfs_rq* cfs_rq;
+};
+
 struct task_struct {
+  unsigned int __state;
   unsigned int ptrace;
+  int pid;
+  char comm[16];
+  unsigned long nvcsw;
+  unsigned long nivcsw;
+  struct sched_entity se;
+  _Bool throttled; /* since Linux 6.18 */
   struct task_struct* group_leader;
   struct pid* thread_pid;
   struct signal_struct* signal;

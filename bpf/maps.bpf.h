@@ -9,6 +9,8 @@
 
 const volatile __u32 function_count = 1;
 const volatile __u32 cpu_count = 1;
+const volatile __u32 counter_count = 0;
+const volatile __u32 watches_tails = 0;
 
 struct mf_control control;
 
@@ -67,6 +69,14 @@ struct {
   __uint(max_entries, 64 << 10);
 } alarms SEC(".maps");
 
+/* For each CPU in turn. */
+struct {
+  __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, __u32);
+} counters SEC(".maps");
+
 #define COUNT(counter) __sync_fetch_and_add(&(counter), 1)
 
 /* What every action needs to know about the probe that fired. */
@@ -82,3 +92,23 @@ struct hit {
 };
 
 enum { RAX = 0, RDX = 2, RSP = 4 };
+
+static __always_inline struct mf_cpu* this_cpu(void) {
+  const __u32 index = bpf_get_smp_processor_id();
+  return bpf_map_lookup_elem(&cpus, &index);
+}
+
+/* Wakes the governor, once, if a thread or CPU has paid more than this period allows. */
+static __always_inline void check_cost(__u64 cost_ns) {
+  const __u64 limit_ns = control.cost_limit_ns;
+  if (limit_ns == 0 || cost_ns <= limit_ns) return;
+  control.cost_limit_ns = 0;
+  struct mf_alarm alarm = {0};
+  bpf_ringbuf_output(&alarms, &alarm, sizeof alarm, BPF_RB_FORCE_WAKEUP);
+}
+
+static __always_inline struct mf_frame_key key_of(const struct hit* hit,
+                                                  const struct mf_action* action) {
+  return (struct mf_frame_key){hit->process, action->function,
+                               hit->registers[RSP] + action->stack_growth};
+}

@@ -1,0 +1,288 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0 */
+/*
+ * Follows what the kernel does to threads that are in a probed call. At any moment a thread's time
+ * has one cause: being off the CPU, else an interrupt, else a page fault, else a system call. Each
+ * event ends the current span and changes the state.
+ *
+ * Any other thread pays one lookup for each event.
+ */
+#pragma once
+
+#include "task.bpf.h"
+#include "timeline.h"
+
+struct watch {
+  __u32 depth;      /* calls in flight */
+  __u32 generation; /* theirs; the calls of any other are gone */
+  __u32 busy;       /* an event that interrupts another is left out */
+  __u32 off_cause;  /* MF_ON_CPU while it runs */
+  __u32 system_call;
+  __u32 cpu;
+  __u32 in_fault;
+  __u64 fault_address;
+  __u64 since_ns;
+  __u64 woken_ns;
+  struct mf_party hard;
+  struct mf_party soft;
+  struct mf_party rival;
+  struct mf_party waker;
+  struct mf_timeline timeline;
+};
+
+/* By thread. Task storage will not do: a wake-up's tracepoint gives only a number. */
+HASH(watches, __u32, struct watch, 1);
+
+static __always_inline struct watch* watch_in_call(__u32 thread) {
+  struct watch* watch = bpf_map_lookup_elem(&watches, &thread);
+  return watch && watch->depth != 0 && watch->generation == control.generation ? watch : 0;
+}
+
+static __always_inline __u32 current_cause(const struct watch* watch) {
+  /* Waiting for a page is part of the fault. */
+  if (watch->off_cause == MF_BLOCKED && watch->in_fault) return MF_PAGE_FAULT;
+  if (watch->off_cause != MF_ON_CPU) return watch->off_cause;
+  if (watch->hard.source || watch->soft.source) return MF_INTERRUPT;
+  if (watch->in_fault) return MF_PAGE_FAULT;
+  return watch->system_call ? MF_SYSCALL : MF_ON_CPU;
+}
+
+__noinline int end_span(struct watch* watch, __u64 now_ns) {
+  if (!watch || now_ns <= watch->since_ns) return 0;
+  const __u64 start_ns = watch->since_ns;
+  watch->since_ns = now_ns;
+  __u64 cause = current_cause(watch);
+  barrier_var(cause);
+  if (cause == MF_ON_CPU || cause >= MF_CAUSES) return 0;
+
+  struct mf_timeline* timeline = &watch->timeline;
+  struct mf_span* span = &timeline->recent[timeline->totals.spans & (MF_RECENT_SPANS - 1)];
+  const __u32 cpu = bpf_get_smp_processor_id();
+  *span = (struct mf_span){.start_ns = start_ns,
+                           .duration_ns = now_ns - start_ns,
+                           .fault_address = watch->fault_address,
+                           .system_call = watch->system_call,
+                           .cpu = watch->off_cause == MF_ON_CPU ? cpu : watch->cpu,
+                           .next_cpu = cpu,
+                           .cause = cause};
+  if (watch->off_cause == MF_BLOCKED) span->party = watch->waker;
+  if (cause == MF_PREEMPTED) span->party = watch->rival;
+  if (cause == MF_INTERRUPT) span->party = watch->hard.source ? watch->hard : watch->soft;
+  if (span->duration_ns > timeline->longest[cause].duration_ns) timeline->longest[cause] = *span;
+  timeline->totals.ns[cause] += span->duration_ns;
+  ++timeline->totals.counts[cause];
+  ++timeline->totals.spans;
+  return 0;
+}
+
+/* Null if the thread is in no call. Otherwise, follow with end_event(). */
+static __always_inline struct watch* begin_event_of(__u32 thread) {
+  struct watch* watch = watch_in_call(thread);
+  if (!watch || watch->busy) return 0;
+  *(volatile __u32*)&watch->busy = 1;
+  return watch;
+}
+
+static __always_inline struct watch* begin_event(void) {
+  struct watch* watch = begin_event_of((__u32)bpf_get_current_pid_tgid());
+  if (watch) end_span(watch, bpf_ktime_get_ns());
+  return watch;
+}
+
+static __always_inline void end_event(struct watch* watch) {
+  *(volatile __u32*)&watch->busy = 0;
+  struct mf_cpu* cpu = this_cpu();
+  if (cpu) check_cost(__sync_fetch_and_add(&cpu->period_cost_ns, MF_EVENT_COST_NS));
+}
+
+/* ---- The scheduler ---- */
+
+static __always_inline void name_task(struct mf_party* party, const struct task_struct* task) {
+  party->source = MF_SOURCE(MF_TASK, visible_thread_id(task));
+  bpf_core_read_str(party->name, sizeof party->name, &task->comm);
+}
+
+static __always_inline int is_throttled(const struct task_struct* task) {
+  if (bpf_core_field_exists(task->throttled)) return BPF_CORE_READ(task, throttled);
+  return bpf_core_field_exists(struct cfs_rq, throttle_count) &&
+         BPF_CORE_READ(task, se.cfs_rq, throttle_count) > 0;
+}
+
+static __always_inline void switch_out(int is_preempted, const struct task_struct* next) {
+  struct watch* watch = begin_event();
+  if (!watch) return;
+  const struct task_struct* task = current_task();
+  const int can_run = is_preempted || BPF_CORE_READ(task, __state) == 0;
+  watch->off_cause = !can_run ? MF_BLOCKED : is_throttled(task) ? MF_THROTTLED : MF_PREEMPTED;
+  watch->cpu = bpf_get_smp_processor_id();
+  watch->hard.source = watch->soft.source = 0;
+  name_task(&watch->rival, next);
+  end_event(watch);
+}
+
+static __always_inline void switch_in(const struct task_struct* task) {
+  struct watch* watch = begin_event_of(BPF_CORE_READ(task, pid));
+  if (!watch) return;
+  const __u64 now_ns = bpf_ktime_get_ns();
+  const int was_idle = (__u32)bpf_get_current_pid_tgid() == 0;
+  /* From its wake-up, it was waiting for the CPU. Waking an idle one is part of being blocked. */
+  if (watch->off_cause == MF_BLOCKED && watch->woken_ns != 0 && !was_idle) {
+    end_span(watch, watch->woken_ns < now_ns ? watch->woken_ns : now_ns);
+    watch->off_cause = MF_PREEMPTED;
+    name_task(&watch->rival, current_task());
+  }
+  end_span(watch, now_ns);
+  watch->off_cause = MF_ON_CPU;
+  watch->woken_ns = 0;
+  watch->waker.source = 0;
+  end_event(watch);
+}
+
+SEC("?raw_tracepoint/sched_switch")
+int on_switch(struct bpf_raw_tracepoint_args* context) {
+  const struct task_struct* next = (const struct task_struct*)context->args[2];
+  switch_out((__u8)context->args[0], next);
+  switch_in(next);
+  return 0;
+}
+
+/* The cookie says where. */
+static __always_inline __u32 read_field(void* context, __u32 index) {
+  __u32 value = 0;
+  const __u16 offset = bpf_get_attach_cookie(context) >> 16 * index;
+  bpf_probe_read_kernel(&value, sizeof value, (char*)context + offset);
+  return value;
+}
+
+/* A program on a tracepoint's perf event that returns 0 hides the event from all other tracers. */
+enum { PASS_ON = 1 };
+
+SEC("?tracepoint")
+int on_waking(void* context) {
+  struct watch* watch = watch_in_call(read_field(context, 0));
+  const struct mf_cpu* cpu = watch ? this_cpu() : 0;
+  if (!cpu) return PASS_ON;
+  const __u32 interrupt = cpu->hard_interrupt ? cpu->hard_interrupt : cpu->soft_interrupt;
+  if (interrupt) {
+    watch->waker = (struct mf_party){interrupt};
+  } else {
+    name_task(&watch->waker, current_task());
+  }
+  watch->woken_ns = bpf_ktime_get_ns();
+  return PASS_ON;
+}
+
+SEC("?raw_tracepoint/sched_process_exit")
+int on_thread_exit(struct bpf_raw_tracepoint_args* context) {
+  (void)context;
+  const __u32 thread = bpf_get_current_pid_tgid();
+  bpf_map_delete_elem(&watches, &thread);
+  return 0;
+}
+
+/* ---- System calls ---- */
+
+static __always_inline int set_system_call(__u32 number_plus_one) {
+  struct watch* watch = begin_event();
+  if (!watch) return 0;
+  watch->system_call = number_plus_one;
+  watch->in_fault = 0;
+  end_event(watch);
+  return 0;
+}
+
+SEC("?raw_tracepoint/sys_enter")
+int on_syscall_entry(struct bpf_raw_tracepoint_args* context) {
+  /* These two are how newer kernels reach our own probes. */
+  const __u64 uretprobe = 335;
+  const __u64 uprobe = 336;
+  const __u64 number = context->args[1];
+  return number == uretprobe || number == uprobe ? 0 : set_system_call((__u16)number + 1);
+}
+
+SEC("?raw_tracepoint/sys_exit")
+int on_syscall_exit(struct bpf_raw_tracepoint_args* context) {
+  (void)context;
+  return set_system_call(0);
+}
+
+/* ---- Page faults ---- */
+
+SEC("?raw_tracepoint/page_fault_user")
+int on_fault(struct bpf_raw_tracepoint_args* context) {
+  struct watch* watch = begin_event();
+  if (!watch) return 0;
+  watch->in_fault = 1;
+  watch->fault_address = context->args[0];
+  end_event(watch);
+  return 0;
+}
+
+static __always_inline int end_fault(void) {
+  struct watch* watch = watch_in_call((__u32)bpf_get_current_pid_tgid());
+  if (!watch || !watch->in_fault || !(watch = begin_event())) return 0;
+  watch->in_fault = 0;
+  end_event(watch);
+  return 0;
+}
+
+/* No tracepoint ends a fault, but the kernel counts it as minor or major once it is served. */
+SEC("?perf_event")
+int on_fault_served(void* context) {
+  (void)context;
+  return end_fault();
+}
+
+SEC("?raw_tracepoint/signal_deliver")
+int on_signal(struct bpf_raw_tracepoint_args* context) {
+  (void)context;
+  return end_fault();
+}
+
+/* ---- Interrupts ---- */
+
+/* A source of 0 ends it. `name` may be null. */
+static __always_inline void set_interrupt(int is_hard, __u32 source, const char* name) {
+  struct mf_cpu* cpu = this_cpu();
+  if (cpu) *(is_hard ? &cpu->hard_interrupt : &cpu->soft_interrupt) = source;
+  struct watch* watch = begin_event();
+  if (!watch) return;
+  struct mf_party* party = is_hard ? &watch->hard : &watch->soft;
+  *party = (struct mf_party){source};
+  if (name) bpf_probe_read_kernel_str(party->name, sizeof party->name, name);
+  end_event(watch);
+}
+
+SEC("?tracepoint")
+int on_device_interrupt(void* context) {
+  /* The low half of a __data_loc field is the string's offset. */
+  const __u16 name = read_field(context, 1);
+  set_interrupt(1, MF_SOURCE(MF_DEVICE, read_field(context, 0)), (char*)context + name);
+  return PASS_ON;
+}
+
+SEC("?raw_tracepoint")
+int on_vector(struct bpf_raw_tracepoint_args* context) {
+  set_interrupt(1, MF_SOURCE(MF_VECTOR, context->args[0]), 0);
+  return 0;
+}
+
+SEC("?tracepoint")
+int on_softirq(void* context) {
+  set_interrupt(0, MF_SOURCE(MF_SOFTIRQ, read_field(context, 0)), 0);
+  return PASS_ON;
+}
+
+/* Ends are raw tracepoints, which the kernel does not skip while another program runs. */
+SEC("?raw_tracepoint")
+int on_interrupt_end(struct bpf_raw_tracepoint_args* context) {
+  (void)context;
+  set_interrupt(1, 0, 0);
+  return 0;
+}
+
+SEC("?raw_tracepoint/softirq_exit")
+int on_softirq_end(struct bpf_raw_tracepoint_args* context) {
+  (void)context;
+  set_interrupt(0, 0, 0);
+  return 0;
+}
