@@ -205,6 +205,7 @@ struct mf_control {
   __u32 reader_is_awake; /* so it needs no interrupt */
   __u32 exit_pid;        /* stop this process when it is about to exit, and then clear this */
   struct mf_hold hold;
+  __u64 wakes_tracer; /* at each slow call */
 
   /* Learned from the recorder's own stubs. */
   __u64 calibration_ns; /* the latest one's latency */

@@ -15,11 +15,11 @@
 #define STALE_NS 100000000
 
 struct stash {
-  __u64 claimed_ns; /* 0 when it is free */
+  __u64 claim; /* 0 when it is free */
   struct mf_frame_key owner;
-  __u32 generation;
-  __u32 thread;
+  __u64 thread;
   __u64 return_address;
+  __u64 end_ns;
   __u64 used;
   struct mf_totals before;
   struct mf_entry_event entry;
@@ -41,9 +41,6 @@ struct {
   __uint(max_entries, PAGE_SIZE);
 } triggers SEC(".maps");
 
-/* Set by the recorder. */
-__u32 wakes_tracer;
-
 static const struct watch empty_watch;
 
 static __always_inline struct stash* stash_at(__u32 place_plus_one) {
@@ -56,6 +53,11 @@ static __always_inline int belongs_to(const struct stash* stash, const struct mf
          stash->owner.function == key->function;
 }
 
+/* One word, to be swapped at once: roughly the time, and the probes' generation. */
+static __always_inline __u64 claim_at(__u64 now_ns) {
+  return (now_ns & ~0xffffUL) | control.generation;
+}
+
 /* Returns its place plus one, or 0. The same call tends to get the same place, which is cached. */
 __noinline __u32 claim_stash(const struct mf_frame_key* key, __u64 now_ns) {
   if (!key) return 0;
@@ -65,13 +67,10 @@ __noinline __u32 claim_stash(const struct mf_frame_key* key, __u64 now_ns) {
     const __u32 place = (first + i % STASH_CHOICES) % MF_MAX_STASHES + 1;
     struct stash* stash = stash_at(place);
     if (!stash) return 0;
-    const __u64 claimed_ns = stash->claimed_ns;
-    const int is_free = claimed_ns == 0 || stash->generation != control.generation ||
-                        belongs_to(stash, key) ||
-                        (i >= STASH_CHOICES && (__s64)(now_ns - claimed_ns) > STALE_NS);
-    if (is_free &&
-        __sync_val_compare_and_swap(&stash->claimed_ns, claimed_ns, now_ns) == claimed_ns) {
-      stash->generation = control.generation;
+    const __u64 old = stash->claim;
+    const int is_free = old == 0 || (__u16)old != control.generation ||
+                        (i >= STASH_CHOICES && (__s64)(now_ns - old) > STALE_NS);
+    if (is_free && __sync_val_compare_and_swap(&stash->claim, old, claim_at(now_ns)) == old) {
       stash->owner = *key;
       return place;
     }
@@ -129,7 +128,7 @@ __noinline int stash_call(const struct hit* hit, const struct mf_action* action)
   struct stash* stash = stash_at(place);
   if (!stash) return 1;
   if (!begin_watching(hit->thread)) {
-    stash->claimed_ns = 0;
+    stash->claim = 0;
     return 1;
   }
   frame->stash = place;
@@ -162,7 +161,7 @@ __noinline int release_stash(const struct mf_frame_key* key, __u32 place, __u32 
   struct watch* watch = watch_in_call(thread);
   if (watch) --watch->depth;
   struct stash* stash = stash_at(place);
-  if (stash && belongs_to(stash, key)) stash->claimed_ns = 0;
+  if (stash && belongs_to(stash, key)) stash->claim = 0;
   return 0;
 }
 
@@ -193,6 +192,7 @@ __noinline int emit_timeline(const struct stash* stash, __u32 thread, __u64 thre
   event->header = stash->entry.header;
   event->header.type = MF_EVENT_TIMELINE;
   event->threshold_ns = threshold_ns;
+  event->end_ns = stash->end_ns;
   event->return_address = stash->return_address;
   event->before = stash->before;
   event->is_followed = 0;
@@ -253,9 +253,10 @@ __noinline int catch_tail(const struct hit* hit, const struct mf_frame_key* key,
   struct stash* stash = stash_at(frame->stash);
   int is_sent = 0;
   if (stash && belongs_to(stash, key) && may_send(function, latency_ns)) {
-    stash->claimed_ns = hit->now_ns; /* so that nobody takes it for stale */
-    if (wakes_tracer && threshold_ns != 0)
-      bpf_ringbuf_output(&triggers, &stash->claimed_ns, sizeof(__u64), BPF_RB_FORCE_WAKEUP);
+    stash->claim = claim_at(hit->now_ns); /* so that nobody takes it for stale */
+    if (control.wakes_tracer && threshold_ns != 0)
+      bpf_ringbuf_output(&triggers, &stash->claim, sizeof stash->claim, BPF_RB_FORCE_WAKEUP);
+    stash->end_ns = hit->now_ns;
     note_exit(&stash->sample.exit, hit, frame->start_ns, latency_ns);
     is_sent = emit_tail(stash, hit->thread, threshold_ns);
   }

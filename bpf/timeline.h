@@ -56,6 +56,7 @@ struct mf_timeline {
 struct mf_timeline_event {
   struct mf_event header;
   __u64 threshold_ns;
+  __u64 end_ns;
   __u64 return_address;
   __u64 is_followed; /* 0 if the call ended on another thread than it began on */
   struct mf_totals before;

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "collect/survey.h"
 #include "commands.h"
+#include "tail/watch.h"
 #include "view/survey_output.h"
 #include "view/terminal.h"
 #include "view/text_output.h"
@@ -56,6 +57,9 @@ void declare_run(Options& options, RecordOptions& record) {
                 [&](Text text) {
                   record.ring_size = std::bit_ceil(parse_number(text, 1, 65536)) * kPageSize;
                 });
+  options.value("--counters", "EVENT,...|none",
+                "What to count in sampled calls (cache and branch misses)",
+                [&](Text text) { record.counters = parse_counter_events(text); });
   options.value("-C,--cpus", "CPUS", "Where the recorder and its shadow runs may run",
                 [&](Text text) { record.cpus = parse_cpu_list(text); });
   options.repeated("--label", "K=V", "A label to store with the run", [&](Text text) {
@@ -64,6 +68,19 @@ void declare_run(Options& options, RecordOptions& record) {
     record.labels[text.substr(0, equals)] = text.substr(equals + 1);
   });
   options.footer("In place of -p, end with `-- COMMAND...` to start a program and record it.");
+}
+
+void declare_tails(Options& options, TailOptions& tails) {
+  options.value("--tail", "500us|p99.9",
+                "Catch the calls that are slower than this, with their causes",
+                [&](Text text) { tails.trigger = parse_trigger(text); });
+  options.value(
+      "--max-tails", "N", "How many of the slowest to keep of each function (1000)",
+      [&](Text text) { tails.max_tails = parse_number(text, 1, TailOptions::kMostTails); });
+  options.value("--pt", "auto|on|off", "Trace slow calls with Intel PT (auto)",
+                [&](Text text) { tails.pt = parse_pt_mode(text); });
+  options.value("--before", "1ms", "With Intel PT, how much of the thread's history to keep (none)",
+                [&](Text text) { tails.before_ns = parse_duration_ns(text); });
 }
 
 }  // namespace
@@ -75,6 +92,8 @@ int record_command(Arguments arguments) {
   bool is_dry_run = false;
   declare_target(options, settings);
   declare_run(options, settings);
+  TailOptions tails;
+  declare_tails(options, tails);
   options.flag("--dry-run", is_dry_run, "Show the probes and their cost, and touch nothing");
   TargetOptions& target = settings.target;
   const auto separator = std::ranges::find(arguments, "--");
@@ -88,6 +107,8 @@ int record_command(Arguments arguments) {
   }
   if (settings.follows_children && target.is_system_wide)
     fail("--children is for -p; -a covers every process");
+
+  add_tail_watch(tails, settings);
 
   TerminalProgress progress;
   if (is_dry_run) {

@@ -4,6 +4,7 @@
 #include <elfutils/libdw.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <set>
 
@@ -60,16 +61,35 @@ UnwindTable::UnwindTable(const ElfFile& file) : cfi_(dwarf_getcfi_elf(file.handl
     ranges_ = read_ranges(file, *section);
 }
 
-std::optional<bool> UnwindTable::frame_is_empty(uint64_t address) const {
-  constexpr Dwarf_Word kDwarfRsp = 7;
+std::optional<FrameRule> UnwindTable::frame_rule(uint64_t address) const {
+  constexpr int kDwarfRbp = 6;
+  constexpr int kDwarfRsp = 7;
+  constexpr int kDwarfReturnAddress = 16;
   Dwarf_Frame* found = nullptr;
   if (!cfi_ || dwarf_cfi_addrframe(cfi_.get(), address, &found) != 0) return std::nullopt;
   const std::unique_ptr<Dwarf_Frame, decltype(&std::free)> frame(found, &std::free);
   Dwarf_Op* rule = nullptr;
   size_t length = 0;
   if (dwarf_frame_cfa(frame.get(), &rule, &length) != 0 || length != 1) return std::nullopt;
-  if (rule->atom != DW_OP_bregx) return std::nullopt;
-  return rule->number == kDwarfRsp && rule->number2 == 8;
+  if (rule->atom != DW_OP_bregx || (rule->number != kDwarfRsp && rule->number != kDwarfRbp))
+    return std::nullopt;
+  FrameRule result{rule->number == kDwarfRbp, static_cast<int64_t>(rule->number2)};
+
+  std::array<Dwarf_Op, 3> room{};
+  if (dwarf_frame_register(frame.get(), kDwarfRbp, room.data(), &rule, &length) == 0 &&
+      length == 2 && rule[0].atom == DW_OP_call_frame_cfa && rule[1].atom == DW_OP_plus_uconst) {
+    result.saved_rbp_offset = static_cast<int64_t>(rule[1].number);
+  }
+  result.has_caller =
+      dwarf_frame_register(frame.get(), kDwarfReturnAddress, room.data(), &rule, &length) == 0 &&
+      length > 0;
+  return result;
+}
+
+std::optional<bool> UnwindTable::frame_is_empty(uint64_t address) const {
+  const auto rule = frame_rule(address);
+  if (!rule) return std::nullopt;
+  return !rule->is_from_rbp && rule->caller_stack_offset == 8;
 }
 
 }  // namespace microflow

@@ -20,6 +20,14 @@ struct CodeRange {
   bool contains(uint64_t address) const { return start <= address && address < end; }
 };
 
+// How to get from a frame to its caller's, whose stack pointer is just above the return address.
+struct FrameRule {
+  bool is_from_rbp = false;  // otherwise from rsp
+  int64_t caller_stack_offset = 0;
+  std::optional<int64_t> saved_rbp_offset;  // from the caller's stack pointer
+  bool has_caller = true;
+};
+
 class UnwindTable {
  public:
   explicit UnwindTable(const ElfFile& file);
@@ -27,6 +35,8 @@ class UnwindTable {
   // One per frame description, in order of address.
   const std::vector<CodeRange>& ranges() const { return ranges_; }
 
+  // Nothing if the table has none, or one of an unusual form.
+  std::optional<FrameRule> frame_rule(uint64_t address) const;
   // Whether the return address is on top of the stack at `address`, if the table says.
   std::optional<bool> frame_is_empty(uint64_t address) const;
 

@@ -13,6 +13,7 @@
 #include "collect/privilege.h"
 #include "collector.skel.h"
 #include "stats/histogram.h"
+#include "timeline.h"
 
 namespace microflow {
 namespace {
@@ -43,8 +44,12 @@ void BpfCollector::Closer::operator()(collector_bpf* skeleton) const {
   collector_bpf__destroy(skeleton);
 }
 
-BpfCollector::BpfCollector(UprobeMethod method, size_t function_count, size_t ring_size)
-    : method_(method), function_count_(function_count), cpu_count_(possible_cpus()) {
+BpfCollector::BpfCollector(UprobeMethod method, size_t function_count, size_t ring_size,
+                           BpfExtras extras)
+    : method_(method),
+      function_count_(function_count),
+      cpu_count_(possible_cpus()),
+      extras_(std::move(extras)) {
   const uint64_t bytes_per_function = 2 * cpu_count_ * sizeof(mf_histogram);
   const size_t most = std::min<size_t>(MF_MAX_FUNCTIONS, kMaxHistogramBytes / bytes_per_function);
   if (function_count > most) {
@@ -61,6 +66,7 @@ BpfCollector::BpfCollector(UprobeMethod method, size_t function_count, size_t ri
   bpf_map__set_max_entries(maps.events, ring_size);
   bpf_map__set_max_entries(maps.histograms, 2 * function_count_ * cpu_count_);
   bpf_map__set_max_entries(maps.cpus, cpu_count_);
+  prepare_extras();
   if (method == UprobeMethod::kMultiLink) {
     bpf_program__set_expected_attach_type(skeleton_->progs.on_probe,
                                           static_cast<bpf_attach_type>(kUprobeMultiAttachType));
@@ -80,6 +86,31 @@ BpfCollector::BpfCollector(UprobeMethod method, size_t function_count, size_t ri
   functions_ = map_array(maps.functions);
   histograms_ = map_array(maps.histograms);
   cpus_ = map_array(maps.cpus);
+  open_counters();
+}
+
+void BpfCollector::prepare_extras() {
+  const auto& maps = skeleton_->maps;
+  skeleton_->rodata->counter_count = extras_.counters.size();
+  bpf_map__set_max_entries(maps.counters,
+                           std::max<size_t>(cpu_count_ * extras_.counters.size(), 1));
+  if (!extras_.watches_tails) return;
+  skeleton_->rodata->watches_tails = 1;
+  bpf_map__set_max_entries(maps.stashes, MF_MAX_STASHES);
+  bpf_map__set_max_entries(maps.watches, MF_MAX_WATCHED_THREADS);
+  bpf_program* program = nullptr;
+  bpf_object__for_each_program(program, skeleton_->obj) bpf_program__set_autoload(program, true);
+}
+
+// The map keeps them open. Calls on a CPU that is offline now will have no counts.
+void BpfCollector::open_counters() {
+  const CounterEvents& events = extras_.counters;
+  for (uint32_t index = 0; index < cpu_count_ * events.size(); ++index) {
+    const UniqueFd counter = open_perf_event(events[index % events.size()].attributes(), -1,
+                                             static_cast<int>(index / events.size()));
+    const int fd = counter.get();
+    if (counter) bpf_map_update_elem(bpf_map__fd(skeleton_->maps.counters), &index, &fd, BPF_ANY);
+  }
 }
 
 mf_control& BpfCollector::control() const { return skeleton_->bss->control; }
@@ -89,6 +120,13 @@ int BpfCollector::alarms_fd() const { return bpf_map__fd(skeleton_->maps.alarms)
 int BpfCollector::frames_fd() const { return bpf_map__fd(skeleton_->maps.frames); }
 int BpfCollector::samples_fd() const { return bpf_map__fd(skeleton_->maps.samples); }
 int BpfCollector::return_sites_fd() const { return bpf_map__fd(skeleton_->maps.return_sites); }
+int BpfCollector::triggers_fd() const { return bpf_map__fd(skeleton_->maps.triggers); }
+
+int BpfCollector::program_fd(const char* name) const {
+  const bpf_program* program = bpf_object__find_program_by_name(skeleton_->obj, name);
+  if (program == nullptr) fail("there is no BPF program {}", name);
+  return bpf_program__fd(program);
+}
 
 void BpfCollector::watch_forks(pid_t pid, bool of_descendants) {
   bpf_link*& link = skeleton_->links.on_fork;

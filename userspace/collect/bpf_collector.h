@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/counter.h"
 #include "binary/instruction.h"
 #include "collect/uprobe.h"
 #include "collector.h"
@@ -19,15 +20,22 @@ std::atomic_ref<T> shared(T& field) {
   return std::atomic_ref<T>(field);
 }
 
+// What the BPF program does besides timing and sampling calls.
+struct BpfExtras {
+  bool watches_tails = false;
+  CounterEvents counters;  // for sampled calls; each must be countable
+};
+
 // The loaded BPF program, with its arrays mapped into our memory.
 class BpfCollector {
  public:
   // After the user's functions come the calibration stubs, two for each ProbeKind.
-  BpfCollector(UprobeMethod method, size_t function_count, size_t ring_size);
+  BpfCollector(UprobeMethod method, size_t function_count, size_t ring_size, BpfExtras extras = {});
 
   UprobeMethod method() const { return method_; }
   size_t function_count() const { return function_count_; }
   size_t cpu_count() const { return cpu_count_; }
+  const CounterEvents& counted_events() const { return extras_.counters; }
 
   mf_control& control() const;
   mf_site& site(size_t index) const { return sites_.as<mf_site>()[index]; }
@@ -42,6 +50,9 @@ class BpfCollector {
   int frames_fd() const;
   int samples_fd() const;
   int return_sites_fd() const;
+  int triggers_fd() const;
+  // By its function's name.
+  int program_fd(const char* name) const;
 
   // From now on, that process's forks raise alarms; and its children's too, if asked.
   void watch_forks(pid_t pid, bool of_descendants);
@@ -56,9 +67,13 @@ class BpfCollector {
     void operator()(collector_bpf* skeleton) const;
   };
 
+  void prepare_extras();
+  void open_counters();
+
   UprobeMethod method_;
   size_t function_count_;
   size_t cpu_count_;
+  BpfExtras extras_;
   std::atomic<uint32_t> site_count_ = 0;
   std::unique_ptr<collector_bpf, Closer> skeleton_;
   MemoryMapping sites_;

@@ -61,12 +61,7 @@ RowId CallStore::space_id(const SpaceIdentity& space) {
   return id;
 }
 
-void CallStore::add(CapturedCall captured, int64_t run_began_ns) {
-  const size_t function = captured.sample.function;
-  double& average_ns = shadow_ns_[function];
-  average_ns += (static_cast<double>(captured.shadow_ns) - average_ns) / 16;
-  backlog_ns_ = static_cast<double>(captured.backlog) * average_ns;
-
+void CallStore::add_mappings(CapturedCall& captured) {
   Call& call = captured.sample.call;
   call.space = space_id(captured.space);
   // Even if this call is not kept: later ones rely on them.
@@ -74,17 +69,31 @@ void CallStore::add(CapturedCall captured, int64_t run_began_ns) {
     if (used.code) used.mapping.object = object_id(*used.code, true);
     writer_.add_mapping(call.space, used.mapping);
   }
-  if (!samplers_[function].admit(captured.sample.key)) return;
+}
 
+RowId CallStore::write(Sample& sample, int64_t run_began_ns) {
+  Call& call = sample.call;
   if (!writer_.has_room_for(call.pages.size())) {
     call.pages.clear();
     call.verdict = {Status::kNotCaptured,
                     fmt::format("the recording is at its limit of {} of pages",
                                 format_bytes(kMaxCapturedBytes))};
   }
-  call.function = plans_[function].function.id;
+  call.function = plans_[sample.function].function.id;
   call.start_ns -= run_began_ns;
-  const RowId id = writer_.add_call(call);
+  return writer_.add_call(call);
+}
+
+void CallStore::add(CapturedCall captured, int64_t run_began_ns) {
+  const size_t function = captured.sample.function;
+  double& average_ns = shadow_ns_[function];
+  average_ns += (static_cast<double>(captured.shadow_ns) - average_ns) / 16;
+  backlog_ns_ = static_cast<double>(captured.backlog) * average_ns;
+  add_mappings(captured);
+  if (!samplers_[function].admit(captured.sample.key)) return;
+
+  const Call& call = captured.sample.call;
+  const RowId id = write(captured.sample, run_began_ns);
   if (call.raw_latency_ns) {
     unsettled_.push_back({id, plans_[function].floor_kind(), call.cpu, *call.raw_latency_ns});
   }

@@ -19,6 +19,9 @@ class CallStore {
             const Sampler& sampler);
 
   void add(CapturedCall captured, int64_t run_began_ns);
+  // The two halves of add(), for calls that are kept by other rules. The first is for every call.
+  void add_mappings(CapturedCall& captured);
+  RowId write(Sample& sample, int64_t run_began_ns);
   // Sets BPF's sampling thresholds.
   void steer(const BpfCollector& collector);
   // Takes the probe floor off the calls added since the last time, and updates weights.

@@ -30,6 +30,17 @@ VectorRegisters vector_registers_of(const StoppedThread& stopped) {
   return registers;
 }
 
+// Those with the smallest keys are the ones that the recording will keep, and slow calls come
+// first. But one that touched many fresh pages would take a round trip for each.
+uint32_t place_in_backlog(const Sample& sample) {
+  constexpr uint32_t kManyFaults = 256;
+  if (!sample.slow) return sample.key;
+  const mf_timeline_event& event = sample.slow->event;
+  const uint32_t faults =
+      event.timeline.totals.counts[MF_PAGE_FAULT] - event.before.counts[MF_PAGE_FAULT];
+  return event.is_followed != 0 && faults > kManyFaults ? UINT32_MAX : 0;
+}
+
 }  // namespace
 
 Capture::Capture(const BpfCollector& collector, const ProcessTable& processes,
@@ -46,6 +57,11 @@ Capture::Capture(const BpfCollector& collector, const ProcessTable& processes,
 void Capture::set_cpus(const CpuSet& cpus) {
   const std::scoped_lock lock(mutex_);
   new_cpus_ = cpus;
+}
+
+void Capture::read_ahead() {
+  const std::unique_lock lock(reading_, std::try_to_lock);
+  if (lock && !reader_.is_full()) reader_.read(0);
 }
 
 std::vector<CapturedCall> Capture::take_calls() {
@@ -130,7 +146,11 @@ CapturedCall Capture::capture(Sample sample, bool is_behind) {
   Call& call = sample.call;
   ShadowRunner* runner = runner_for(sample.process);
   if (runner != nullptr && plan.function.signature) runner->fetch_constants(sample);
-  if (plan.capture == CaptureMode::kArgs) {
+  if (plan.capture == CaptureMode::kNone) {
+    call.verdict = {Status::kNotCaptured, "it was recorded with --capture none"};
+    call.registers = {};
+    call.returned = {};
+  } else if (plan.capture == CaptureMode::kArgs) {
     call.verdict = {Status::kNotCaptured, "only its arguments were recorded"};
     clear_other_registers(call, plan.function);
   } else if (runner == nullptr || is_behind) {
@@ -169,23 +189,28 @@ void Capture::hand_over(CapturedCall captured, const std::stop_token& stop) {
   calls_.push_back(std::move(captured));
 }
 
+void Capture::read(Backlog& backlog, int timeout_ms, const std::stop_token& stop) {
+  const std::scoped_lock reading(reading_);
+  reader_.read(timeout_ms);
+  const std::vector<mf_ticket_event> tickets = reader_.take_tickets();
+  if (!tickets.empty() && backlog.empty() && deadline_ns_ == 0 && monotonic_ns() >= next_hold_ns_)
+    hold(tickets, stop);
+  for (Sample& sample : reader_.take_samples()) {
+    const uint32_t place = place_in_backlog(sample);
+    backlog.emplace(place, std::move(sample));
+  }
+  const std::scoped_lock lock(mutex_);
+  for (const mf_return_site& site : reader_.take_return_sites()) return_sites_.push_back(site);
+  // A held thread's own CPU is the best place to be.
+  if (const auto cpus = std::exchange(new_cpus_, std::nullopt); cpus && !holder_)
+    try_set_affinity(0, *cpus);
+}
+
 void Capture::serve(const std::stop_token& stop) {
-  // In order of key: those with the smallest are the ones that the recording will keep.
-  std::multimap<uint32_t, Sample> backlog;
+  Backlog backlog;
   while (!stop.stop_requested()) {
     const int64_t deadline_ns = deadline_ns_;
-    reader_.read(backlog.empty() && deadline_ns == 0 ? kIdleWaitMs : 0);
-    const std::vector<mf_ticket_event> tickets = reader_.take_tickets();
-    if (!tickets.empty() && backlog.empty() && deadline_ns == 0 && monotonic_ns() >= next_hold_ns_)
-      hold(tickets, stop);
-    for (Sample& sample : reader_.take_samples()) backlog.emplace(sample.key, std::move(sample));
-    {
-      const std::scoped_lock lock(mutex_);
-      for (const mf_return_site& site : reader_.take_return_sites()) return_sites_.push_back(site);
-      // A held thread's own CPU is the best place to be.
-      if (const auto cpus = std::exchange(new_cpus_, std::nullopt); cpus && !holder_)
-        try_set_affinity(0, *cpus);
-    }
+    read(backlog, backlog.empty() && deadline_ns == 0 ? kIdleWaitMs : 0, stop);
     while (backlog.size() > kMaxBacklog) {
       hand_over(capture(std::move(backlog.extract(std::prev(backlog.end())).mapped()), true), stop);
     }

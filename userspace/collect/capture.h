@@ -42,6 +42,8 @@ class Capture {
           const std::vector<FunctionPlan>& plans, HoldSettings hold, SpareTime& spare_time);
 
   void set_cpus(const CpuSet& cpus);
+  // Empties the ring buffer, which could fill during a long shadow run. Not with holds.
+  void read_ahead();
   std::vector<CapturedCall> take_calls();
   std::vector<mf_return_site> take_return_sites();
   // Why calls could not be held, if some could not.
@@ -52,12 +54,16 @@ class Capture {
   bool finished() const { return finished_; }
 
  private:
+  // In the order in which they are to be run.
+  using Backlog = std::multimap<uint32_t, Sample>;
+
   struct Runner {
     ShadowRunner shadow;
     int64_t used_ns = 0;  // 0 while it rests
   };
 
   void serve(const std::stop_token& stop);
+  void read(Backlog& backlog, int timeout_ms, const std::stop_token& stop);
   ShadowRunner* runner_for(uint32_t process);
   void hold(const std::vector<mf_ticket_event>& tickets, const std::stop_token& stop);
   CapturedCall capture(Sample sample, bool is_behind);
@@ -67,6 +73,7 @@ class Capture {
   const std::vector<FunctionPlan>& plans_;
   HoldSettings hold_;
   SpareTime& spare_time_;
+  std::mutex reading_;
   SampleReader reader_;
   std::map<uint32_t, Runner> runners_;
   std::optional<Holder> holder_;

@@ -4,17 +4,22 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/clock.h"
+#include "base/counter.h"
 #include "base/cpu_set.h"
 #include "base/progress.h"
 #include "collect/window_planner.h"
 #include "recording/model.h"
 
 namespace microflow {
+
+class TailWatcher;
+struct SessionParts;
 
 // Which code is meant. At most one of `pid`, `command` and `is_system_wide` is set.
 struct TargetOptions {
@@ -41,6 +46,9 @@ struct RecordOptions {
   size_t ring_size = 8 << 20;
   std::optional<CpuSet> cpus;
   std::map<std::string, std::string> labels;
+  std::optional<CounterEvents>
+      counters;  // nothing for cache and branch misses, where there is a PMU
+  std::function<std::unique_ptr<TailWatcher>(const SessionParts&)> watch_tails;  // for --tail
 };
 
 // Records until the time is up, the target ends or a signal says so. Calls `on_written` with the

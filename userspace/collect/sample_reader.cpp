@@ -15,7 +15,7 @@ constexpr size_t kMaxAtOnce = 2048;
 SampleReader::SampleReader(const BpfCollector& collector)
     : collector_(collector), ring_(collector.events_fd(), [this](ByteView bytes) {
         on_event(bytes);
-        return finished_.size() < kMaxAtOnce;
+        return !is_full();
       }) {}
 
 void SampleReader::read(int timeout_ms) {
@@ -24,6 +24,8 @@ void SampleReader::read(int timeout_ms) {
   ring_.read(timeout_ms);
   is_awake = 1;
 }
+
+bool SampleReader::is_full() const { return finished_.size() >= kMaxAtOnce; }
 
 Sample* SampleReader::find(uint64_t id) {
   if (const auto found = in_flight_.find(id); found != in_flight_.end()) return &found->second;
@@ -39,7 +41,7 @@ void SampleReader::on_event(ByteView bytes) {
       break;
     case MF_EVENT_BUFFER:
       if (const auto event = load<mf_buffer_event>(bytes))
-        on_buffer(*event, bytes.subspan(sizeof *event));
+        on_buffer(header.sample, *event, bytes.subspan(sizeof *event));
       break;
     case MF_EVENT_EXIT:
       if (const auto event = load<mf_exit_event>(bytes)) on_exit(*event);
@@ -51,6 +53,9 @@ void SampleReader::on_event(ByteView bytes) {
     case MF_EVENT_TICKET:
       if (const auto event = load<mf_ticket_event>(bytes)) tickets_.push_back(*event);
       break;
+    case MF_EVENT_TIMELINE:
+    case MF_EVENT_STASH:
+    case MF_EVENT_STACK: on_slow_call(header, bytes); break;
     default: in_flight_.erase(header.sample);
   }
 }
@@ -72,8 +77,8 @@ void SampleReader::on_entry(const mf_entry_event& event) {
   std::ranges::copy(event.registers, call.registers.general.begin());
 }
 
-void SampleReader::on_buffer(const mf_buffer_event& event, ByteView bytes) {
-  const auto sample = in_flight_.find(event.header.sample);
+void SampleReader::on_buffer(uint64_t id, const mf_buffer_event& event, ByteView bytes) {
+  const auto sample = in_flight_.find(id);
   if (sample == in_flight_.end()) return;
   std::vector<Buffer>& buffers = sample->second.call.buffers;
   bytes = bytes.first(std::min<size_t>(bytes.size(), event.size));
@@ -84,6 +89,28 @@ void SampleReader::on_buffer(const mf_buffer_event& event, ByteView bytes) {
   } else if (const auto buffer = std::ranges::find(buffers, event.index, &Buffer::slot);
              buffer != buffers.end()) {
     buffer->at_exit.emplace(bytes.begin(), bytes.end());
+  }
+}
+
+void SampleReader::on_slow_call(const mf_event& header, ByteView bytes) {
+  const auto found = in_flight_.find(header.sample);
+  if (found == in_flight_.end()) return;
+  Sample& sample = found->second;
+  sample.call.origin = Origin::kTail;
+  if (!sample.slow) sample.slow = std::make_unique<SlowCall>();
+  SlowCall& slow = *sample.slow;
+  slow.registers = sample.call.registers;
+  if (header.type == MF_EVENT_TIMELINE) {
+    if (const auto event = load<mf_timeline_event>(bytes)) slow.event = *event;
+  } else if (header.type == MF_EVENT_STASH) {
+    size_t offset = sizeof header;
+    while (const auto event = load<mf_buffer_event>(bytes, offset)) {
+      on_buffer(header.sample, *event, bytes.subspan(offset + sizeof *event));
+      offset += sizeof *event + (event->size + 7UL) / 8 * 8;
+    }
+  } else if (const auto page = load<mf_buffer_event>(bytes)) {
+    if (slow.stack.empty()) slow.stack_address = Address(page->pointer);
+    slow.stack.insert(slow.stack.end(), bytes.begin() + sizeof *page, bytes.end());
   }
 }
 
@@ -102,6 +129,9 @@ void SampleReader::on_exit(const mf_exit_event& event) {
   if (!is_held) call.raw_latency_ns = event.latency_ns;
   call.cpu = static_cast<int>(event.cpu);
   call.returned = {event.rax, event.rdx};
+  const CounterEvents& events = collector_.counted_events();
+  for (size_t index = 0; event.has_counts != 0 && index < events.size(); ++index)
+    call.counters[events[index].name] = event.counts[index];
 }
 
 }  // namespace microflow

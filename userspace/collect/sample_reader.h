@@ -8,6 +8,7 @@
 #include "collect/bpf_collector.h"
 #include "collect/ring_reader.h"
 #include "recording/model.h"
+#include "timeline.h"
 
 namespace microflow {
 
@@ -15,6 +16,14 @@ namespace microflow {
 struct BufferWish {
   Address pointer;
   uint64_t size = 0;  // from the buffer's start
+};
+
+// What comes with a call that passed the --tail threshold.
+struct SlowCall {
+  mf_timeline_event event;
+  Registers registers;  // at the entry, whether or not the recording may hold them
+  Address stack_address;
+  Bytes stack;
 };
 
 struct Sample {
@@ -26,6 +35,7 @@ struct Sample {
   Call call;                         // its start_ns is still on the monotonic clock
   std::map<int, BufferWish> wishes;  // by slot
   bool was_held_throughout = false;
+  std::unique_ptr<SlowCall> slow;
 };
 
 // Puts samples together from the events in the ring buffer.
@@ -35,6 +45,8 @@ class SampleReader {
 
   // Waits up to `timeout_ms` for a first event, then reads all there are.
   void read(int timeout_ms);
+  // Whether samples must be taken before more are read.
+  bool is_full() const;
 
   // One that has not been taken yet, whether or not its call has returned; or null.
   Sample* find(uint64_t id);
@@ -47,8 +59,9 @@ class SampleReader {
  private:
   void on_event(ByteView bytes);
   void on_entry(const mf_entry_event& event);
-  void on_buffer(const mf_buffer_event& event, ByteView bytes);
+  void on_buffer(uint64_t id, const mf_buffer_event& event, ByteView bytes);
   void on_exit(const mf_exit_event& event);
+  void on_slow_call(const mf_event& header, ByteView bytes);
 
   const BpfCollector& collector_;
   RingReader ring_;

@@ -1,5 +1,7 @@
 #include "collect/session.h"
 
+#include <sched.h>
+
 #include <algorithm>
 
 #include "base/error.h"
@@ -41,6 +43,21 @@ std::set<FloorKind> floor_kinds(const std::vector<FunctionPlan>& plans) {
   return kinds;
 }
 
+BpfExtras choose_extras(const RecordOptions& options, Progress& progress) {
+  BpfExtras extras{static_cast<bool>(options.watch_tails)};
+  if (options.capture == CaptureMode::kNone || (!options.counters && why_no_pmu())) return extras;
+  for (const CounterEvent& event :
+       options.counters.value_or(parse_counter_events("cache-misses,branch-misses"))) {
+    if (open_perf_event(event.attributes(), -1, ::sched_getcpu())) {
+      extras.counters.push_back(event);
+    } else {
+      progress.warn(
+          fmt::format("{} is unavailable: {}", event.name, why_not_countable(event, errno)));
+    }
+  }
+  return extras;
+}
+
 // Half of the budget, so that calls are still timed; and never most of a thread's time.
 double hold_share(const Limits& limits) { return std::min(limits.budget.value_or(1) / 2, 0.25); }
 
@@ -57,7 +74,7 @@ Session::Session(const RecordOptions& options, UprobeMethod method,
       writer_(options.output),
       run_(writer_.add_run(describe_run(options, target_.get()))),
       store_(writer_, run_, plans_, make_sampler(options)),
-      collector_(method, plans_.size(), options.ring_size),
+      collector_(method, plans_.size(), options.ring_size, choose_extras(options, progress)),
       calibrator_(collector_, floor_kinds(plans_)),
       histograms_(collector_, plans_),
       probes_(collector_, processes_, !target_),
@@ -70,6 +87,11 @@ Session::Session(const RecordOptions& options, UprobeMethod method,
           [this] { return held_ns_.exchange(0) + calibrator_.take_stolen_ns(); },
           follows_children()) {
   for (size_t index = 0; index < plans_.size(); ++index) probes_.add_function(index, plans_[index]);
+  if (options.watch_tails) {
+    tails_ = options.watch_tails({options.output, target_.get(), plans_, collector_, calibrator_,
+                                  processes_, objects_, writer_, store_, progress_,
+                                  options.limits.budget.has_value()});
+  }
   writer_.commit();
 }
 
@@ -178,7 +200,13 @@ void Session::watch_processes() {
 void Session::store_captured_calls() {
   std::vector<CapturedCall> calls = capture_.take_calls();
   const auto store = [&] {
-    for (CapturedCall& captured : calls) store_.add(std::move(captured), began_ns_);
+    for (CapturedCall& captured : calls) {
+      if (captured.sample.slow) {
+        tails_->add(std::move(captured), began_ns_);
+      } else {
+        store_.add(std::move(captured), began_ns_);
+      }
+    }
   };
   if (!calls.empty()) spare_time_.run(store);
 }
@@ -197,6 +225,10 @@ void Session::tick() {
       mark_return_site_probed(site, collector_);
     }
   }
+  if (tails_) {
+    tails_->tick();
+    capture_.read_ahead();
+  }
   store_captured_calls();
   store_.steer(collector_);
 
@@ -209,15 +241,22 @@ void Session::tick() {
              !std::exchange(awaits_stretch_, true)) {
     governor_.request_stretch();
   }
-  std::string status = fmt::format("recording: {:.1f} s, {} timed, {} captured, {} verified",
-                                   static_cast<double>(now_ns - began_ns_) / kSecond,
-                                   count_of(histograms_.completed(), "call"),
-                                   format_count(store_.kept()), format_count(store_.verified()));
-  if (usage_.duration_ns > 0) {
-    status += ", overhead " + format_percentage(static_cast<double>(usage_.cost_ns) /
-                                                static_cast<double>(usage_.duration_ns));
-  }
-  progress_.status(status);
+  progress_.status(status_text());
+}
+
+std::string Session::status_text() const {
+  std::string status = fmt::format("recording: {:.1f} s, {} timed, ",
+                                   static_cast<double>(monotonic_ns() - began_ns_) / kSecond,
+                                   count_of(histograms_.completed(), "call"));
+  status += tails_ ? format_count(tails_->kept()) + " slow"
+                   : fmt::format("{} captured, {} verified", format_count(store_.kept()),
+                                 format_count(store_.verified()));
+  if (usage_.duration_ns == 0) return status;
+  const auto share_of = [&](int64_t ns) {
+    return format_percentage(static_cast<double>(ns) / static_cast<double>(usage_.duration_ns));
+  };
+  if (!tails_ || !options_.limits.budget) return status + ", overhead " + share_of(usage_.cost_ns);
+  return status + fmt::format(", watching {} (more with --budget)", share_of(usage_.admitted_ns));
 }
 
 // Our own work would show up in the latencies of calls on the same CPU.
@@ -249,6 +288,7 @@ void Session::store_stretch(const Stretch& stretch) {
   }
   writer_.add_interval(run_, interval);
   store_.settle(calibrator_, interval_began_ns_);
+  if (tails_) tails_->on_interval(interval);
   spare_time_.run([&] { writer_.commit(); });
   interval_began_ns_ += usage.duration_ns;
   usage_ += usage;
@@ -265,6 +305,7 @@ uint64_t Session::finish() {
   }
   if (const auto stretch = governor_.take_stretch()) store_stretch(*stretch);
   store_stretch(rest);
+  if (tails_) tails_->finish();
   if (const uint64_t count = governor_.children_left_out(); count > 0) {
     progress_.warn(fmt::format("{} not recorded: at most {} are at a time. Use -a for more.",
                                count_of(count, "child process", "es"),

@@ -10,6 +10,7 @@
 #include "collect/histogram_reader.h"
 #include "collect/record.h"
 #include "collect/stop_signals.h"
+#include "collect/tail_watcher.h"
 
 namespace microflow {
 
@@ -36,6 +37,7 @@ class Session {
   void add_processes();
   void announce() const;
   void tick();
+  std::string status_text() const;
   void watch_processes();
   void store_captured_calls();
   void keep_out_of_the_way();
@@ -63,6 +65,7 @@ class Session {
   std::atomic<int64_t> held_ns_ = 0;
   SpareTime spare_time_{options_.limits.budget.has_value()};
   Capture capture_;
+  std::unique_ptr<TailWatcher> tails_;  // with --tail
   // Last, so that on any failure the target is freed first.
   Governor governor_;
 

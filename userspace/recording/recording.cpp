@@ -46,11 +46,11 @@ Run Recording::run(RowId id) {
 
 RunTimes Recording::times(RowId run) {
   Rows row = database_.query(
-      "SELECT total(duration_ns), total(probed_ns), total(overhead_ns) FROM intervals WHERE run = "
-      "?",
+      "SELECT total(duration_ns), total(probed_ns), total(overhead_ns), total(admitted_ns) "
+      "FROM intervals WHERE run = ?",
       run);
   row.next();
-  return {row.real(), row.real(), row.real()};
+  return {row.real(), row.real(), row.real(), row.real()};
 }
 
 std::vector<Function> Recording::functions() {
@@ -164,6 +164,12 @@ std::vector<Call> Recording::calls(RowId function) {
     call.verdict = {status, row.text(), row.integer() != 0, row.count(), row.integer() != 0};
     call.pause_ns = row.optional(&Rows::integer);
     call.buffers = buffers(call.id);
+    for (Rows counter =
+             database_.query("SELECT event, count FROM call_counters WHERE call = ?", call.id);
+         counter.next();) {
+      std::string event = counter.text();
+      call.counters[std::move(event)] = counter.count();
+    }
     const auto later = interval_weights.upper_bound(call.start_ns);
     if (stands_for_production(call.origin) && later != interval_weights.begin()) {
       call.weight *= std::prev(later)->second;

@@ -14,6 +14,7 @@ struct RunTimes {
   double duration_ns = 0;
   double probed_ns = 0;
   double overhead_ns = 0;
+  double admitted_ns = 0;  // calls that began then were timed
 };
 
 struct MemoryHeld {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "recording/summary.h"
 #include "base/counter.h"
+#include "recording/summary.h"
 
 namespace microflow {
 
@@ -34,7 +34,7 @@ struct ScenarioResult {
   uint64_t left_out = 0;   // calls that can be timed, but not in this scenario
   std::string reason;      // for those, or why it has no timings at all
   bool is_part = false;    // of the scenario before it
-CounterResult counters;
+  CounterResult counters;
 
   // The 95% interval across runs.
   std::optional<std::pair<double, double>> interval(double fraction) const;
@@ -64,8 +64,14 @@ struct FitResult {
   // Of the target's calls above that quantile, the share that replay has none as slow for.
   std::string tail_quantile;
   std::optional<double> tail_unexplained;
-// Production's counts that chose among the states whose latencies fit.
-std::vector<std::string> constrained_by;
+  // Production's counts that chose among the states whose latencies fit.
+  std::vector<std::string> constrained_by;
+};
+
+// Whether a slow call is slow by itself.
+struct TailVerdict {
+  std::string kind;  // input, both, cold-state, environment or none
+  std::string text;
 };
 
 struct FunctionReplay {
@@ -78,6 +84,7 @@ struct FunctionReplay {
   uint64_t calls_with_emulated_syscalls = 0;
   std::vector<ScenarioResult> scenarios;
   std::optional<FitResult> fit;
+  std::optional<TailVerdict> tail_verdict;  // for --call
   std::vector<std::string> notes;
 };
 
@@ -86,9 +93,9 @@ struct ReplayResult {
   int cpu = 0;
   int runs = 0;
   std::optional<double> timer_cost_ns;
-  std::optional<double> ns_per_cycle;  // an estimate
-std::vector<std::string> events;  // that were to be counted
-std::map<std::string, std::string> uncounted;  // why, for those and for top-down
+  std::optional<double> ns_per_cycle;            // an estimate
+  std::vector<std::string> events;               // that were to be counted
+  std::map<std::string, std::string> uncounted;  // why, for those and for top-down
 
   std::vector<FunctionReplay> functions;
   std::vector<Execution> executions;

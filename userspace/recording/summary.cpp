@@ -80,13 +80,17 @@ double FunctionSummary::probed_fraction() const {
   return times.duration_ns > 0 ? std::min(1.0, times.probed_ns / times.duration_ns) : 0;
 }
 
+double FunctionSummary::watched_fraction() const {
+  return times.duration_ns > 0 ? std::min(1.0, times.admitted_ns / times.duration_ns) : 0;
+}
+
 double FunctionSummary::overhead_fraction() const {
   return times.duration_ns > 0 ? std::min(1.0, times.overhead_ns / times.duration_ns) : 0;
 }
 
 uint64_t FunctionSummary::live_calls_that_wrote() const {
   return std::ranges::count_if(calls, [](const Call& call) {
-    return call.origin != Origin::kHeld && can_be_timed(call.verdict.status) &&
+    return call.origin == Origin::kSampled && can_be_timed(call.verdict.status) &&
            call.verdict.wrote_long_lived;
   });
 }
@@ -97,6 +101,19 @@ Distribution FunctionSummary::pauses() const {
     if (call.pause_ns) pauses.add(static_cast<double>(*call.pause_ns));
   }
   return pauses;
+}
+
+std::map<std::string, double> FunctionSummary::counts_per_call() const {
+  std::map<std::string, double> sums;
+  std::map<std::string, double> weights;
+  for (const Call& call : calls) {
+    for (const auto& [event, count] : call.counters) {
+      sums[event] += call.weight * static_cast<double>(count);
+      weights[event] += call.weight;
+    }
+  }
+  for (auto& [event, sum] : sums) sum /= weights[event];
+  return sums;
 }
 
 std::vector<FunctionSummary> summarize(Recording& recording, const std::string& name) {

@@ -50,11 +50,15 @@ struct FunctionSummary {
   const Call& call(RowId id) const;
   uint64_t in_flight() const;
   double probed_fraction() const;
+  // Of the time, that in which a call that began was timed.
+  double watched_fraction() const;
   double overhead_fraction() const;
   // Replayable calls whose inputs were read after they had changed them.
   uint64_t live_calls_that_wrote() const;
   // Of the held calls that were kept.
   Distribution pauses() const;
+  // The weighted mean over the sampled calls that have counts.
+  std::map<std::string, double> counts_per_call() const;
 };
 
 // All functions, or the one called `name`.

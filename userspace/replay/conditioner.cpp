@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <set>
 
 namespace microflow {
 namespace {
@@ -93,6 +94,14 @@ struct Placement {
   std::vector<Address> evicted_code;
 
   const std::vector<Address>& in(Level level) const { return lines.at(static_cast<size_t>(level)); }
+
+  std::set<Address> loaded_pages() const {
+    std::set<Address> pages;
+    for (const auto* loaded : {&in(Level::kL1), &in(Level::kL2), &in(Level::kL3), &warm_code}) {
+      for (const Address line : *loaded) pages.insert(line.page());
+    }
+    return pages;
+  }
 };
 
 Placement place_lines(const Footprint& footprint, const Conditions& conditions,
@@ -145,7 +154,17 @@ Actions plan_actions(const Footprint& footprint, const Conditions& conditions, R
   Plan plan;
   if (happens(conditions.branches == Branches::kCold ? 1 : conditions.cold_branch_share))
     plan.add(Action::kRun, kScrubber);
-  if (is_tlb_cold && conditions.has_cold_page_tables) plan.sweep_l2();
+  // A flush walks the page tables, so with those cold, only lines that a load may bring back are
+  // flushed after the sweep.
+  std::vector<Address> flushed_last = placement.in(Level::kDram);
+  if (is_tlb_cold && conditions.has_cold_page_tables) {
+    plan.add(flush_action(), flushed_last);
+    plan.sweep_l2();
+    const std::set<Address> loaded = placement.loaded_pages();
+    std::erase_if(flushed_last, [&](Address line) {
+      return !loaded.contains(line.page()) && !footprint.frame.contains(line);
+    });
+  }
   // A flush is the only way out of the instruction cache. Loading the line as data then brings it
   // back no nearer than L2.
   plan.add(flush_action(), placement.evicted_code);
@@ -161,7 +180,7 @@ Actions plan_actions(const Footprint& footprint, const Conditions& conditions, R
     plan.add(Action::kPrefetchToL1, line);
   }
   // Last, since any load may bring in its neighbours.
-  plan.add(flush_action(), placement.in(Level::kDram));
+  plan.add(flush_action(), flushed_last);
   if (is_tlb_cold) plan.add(Action::kFlushTlb, kTlbLever);
   return plan.take();
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "base/units.h"
@@ -47,20 +48,31 @@ Conditions state_of(Family family, double coldness) {
   return state;
 }
 
-std::vector<FitResult::Aspect> aspects_of(const Fit& fit) {
-  std::vector<FitResult::Aspect> aspects = {
-      {"data_beyond_l1", "data lines beyond L1"},   {"data_beyond_l2", "data lines beyond L2"},
-      {"data_in_dram", "data lines in DRAM"},       {"code_beyond_l1", "code lines beyond L1"},
-      {"code_beyond_l2", "code lines beyond L2"},   {"cold_tlb", "calls with a cold TLB"},
-      {"cold_branches", "calls with cold branches"}};
+Conditions mean_state(const Fit& fit) {
+  Conditions mean{.branches = Branches::kRecordedOrder};
   for (size_t index = 0; index < fit.states.size(); ++index) {
     const Conditions& state = fit.states[index];
-    const std::array shares = {state.data.beyond[0],   state.data.beyond[1], state.data.beyond[2],
-                               state.code.beyond[0],   state.code.beyond[1], state.cold_tlb_share,
-                               state.cold_branch_share};
-    for (size_t aspect = 0; aspect < aspects.size(); ++aspect)
-      aspects[aspect].chosen += fit.weights[index] * shares.at(aspect);
+    const double weight = fit.weights[index];
+    for (size_t level = 0; level < mean.data.beyond.size(); ++level) {
+      mean.data.beyond.at(level) += weight * state.data.beyond.at(level);
+      mean.code.beyond.at(level) += weight * state.code.beyond.at(level);
+    }
+    mean.cold_tlb_share += weight * state.cold_tlb_share;
+    mean.cold_branch_share += weight * state.cold_branch_share;
   }
+  return mean;
+}
+
+std::vector<FitResult::Aspect> aspects_of(const Fit& fit) {
+  const Conditions mean = mean_state(fit);
+  std::vector<FitResult::Aspect> aspects = {
+      {"data_beyond_l1", "data lines beyond L1", mean.data.beyond[0]},
+      {"data_beyond_l2", "data lines beyond L2", mean.data.beyond[1]},
+      {"data_in_dram", "data lines in DRAM", mean.data.beyond[2]},
+      {"code_beyond_l1", "code lines beyond L1", mean.code.beyond[0]},
+      {"code_beyond_l2", "code lines beyond L2", mean.code.beyond[1]},
+      {"cold_tlb", "calls with a cold TLB", mean.cold_tlb_share},
+      {"cold_branches", "calls with cold branches", mean.cold_branch_share}};
   for (FitResult::Aspect& aspect : aspects) aspect.least = aspect.most = aspect.chosen;
   return aspects;
 }
@@ -74,7 +86,18 @@ struct Candidate {
 // Pairs of a quantile and its latency.
 using Targets = std::vector<std::pair<double, double>>;
 
-double importance_of(double fraction) { return fraction == 0.5 || fraction == 0.9 ? 2 : 1; }
+// The root mean square of the quantiles' log ratios, the median and p90 counting double.
+template <typename Quantiles>
+double error_against(const Targets& targets, Quantiles latency_at) {
+  double squares = 0;
+  double count = 0;
+  for (const auto& [fraction, ns] : targets) {
+    const double importance = fraction == 0.5 || fraction == 0.9 ? 2 : 1;
+    squares += importance * std::pow(std::log(std::max(latency_at(fraction), 1.0) / ns), 2);
+    count += importance;
+  }
+  return std::sqrt(squares / count);
+}
 
 // A family's timings, in order of latency.
 class MeasuredFamily {
@@ -112,20 +135,14 @@ class MeasuredFamily {
     size_t state;
   };
 
-  // The root mean square of the quantiles' log ratios, the median and p90 counting double.
   double error_of(const std::vector<double>& weights, const Targets& targets) const {
     double seen = 0;
-    double squares = 0;
-    double count = 0;
     auto point = points_.begin();
-    for (const auto& [fraction, ns] : targets) {
+    return error_against(targets, [&](double fraction) {
       for (; seen < fraction && point != points_.end(); ++point)
         seen += point->share * weights[point->state];
-      const double importance = importance_of(fraction);
-      squares += importance * std::pow(std::log(std::max(std::prev(point)->ns, 1.0) / ns), 2);
-      count += importance;
-    }
-    return std::sqrt(squares / count);
+      return std::prev(point)->ns;
+    });
   }
 
   size_t number_;
@@ -143,21 +160,59 @@ Fit refine(Fit fit, const MeasuredFamily& family, const Targets& targets,
   Candidate best{fit, HUGE_VAL};
   for (int round = 0; round < kRounds && best.error > kNearEnough; ++round) {
     const Distribution latency = measure(fit);
-    double squares = 0;
-    double count = 0;
-    for (size_t index = 0; index < targets.size(); ++index) {
-      const auto [fraction, ns] = targets[index];
-      const double ratio = std::max(latency.unchecked_quantile(fraction), 1.0) / ns;
-      squares += importance_of(fraction) * std::pow(std::log(ratio), 2);
-      count += importance_of(fraction);
-      aims[index].second /= ratio;
-    }
-    if (std::sqrt(squares / count) < best.error) best = {fit, std::sqrt(squares / count)};
+    const auto latency_at = [&](double fraction) {
+      return std::max(latency.unchecked_quantile(fraction), 1.0);
+    };
+    if (const double error = error_against(targets, latency_at); error < best.error)
+      best = {fit, error};
+    for (size_t index = 0; index < targets.size(); ++index)
+      aims[index].second *= targets[index].second / latency_at(targets[index].first);
     std::vector<Candidate> candidates;
     family.add_candidates(aims, candidates);
     fit = std::ranges::min(candidates, {}, &Candidate::error).fit;
   }
   return best.fit;
+}
+
+// Adding one keeps events that hardly ever happen from deciding.
+double distance_between(const EventCounts& wanted, const EventCounts& counted) {
+  double squares = 0;
+  for (const auto& [event, count] : wanted) {
+    if (!counted.contains(event)) return HUGE_VAL;
+    squares += std::pow(std::log((counted.at(event) + 1) / (count + 1)), 2);
+  }
+  return std::sqrt(squares);
+}
+
+// Drops the families whose best state is clearly further from production's counts than another's.
+// Returns whether the counts could be compared.
+bool constrain(std::vector<Candidate>& candidates, const EventCounts& counts,
+               const Trials& trials) {
+  constexpr double kCountSlack = 0.2;
+  std::map<size_t, const Candidate*> best;
+  for (const Candidate& candidate : candidates) {
+    const Candidate*& so_far = best[candidate.family];
+    if (so_far == nullptr || candidate.error < so_far->error) so_far = &candidate;
+  }
+  std::map<size_t, double> distances;
+  double nearest = HUGE_VAL;
+  for (const auto& [family, candidate] : best)
+    nearest = std::min(nearest,
+                       distances[family] = distance_between(counts, trials.count(candidate->fit)));
+  std::erase_if(candidates, [&](const Candidate& each) {
+    return distances[each.family] > nearest + kCountSlack;
+  });
+  return nearest != HUGE_VAL;
+}
+
+// Within the simplest family and the narrowest spread that will do, the best place.
+const Candidate& choose(const std::vector<Candidate>& candidates) {
+  const double least = std::ranges::min_element(candidates, {}, &Candidate::error)->error;
+  auto chosen = std::ranges::find_if(
+      candidates, [&](const Candidate& each) { return each.error <= least + kChoiceSlack; });
+  while (std::next(chosen) != candidates.end() && std::next(chosen)->error < chosen->error)
+    ++chosen;
+  return *chosen;
 }
 
 }  // namespace
@@ -166,18 +221,7 @@ const Conditions& Fit::draw(std::mt19937_64& random) const {
   return states.at(std::discrete_distribution<size_t>(weights.begin(), weights.end())(random));
 }
 
-std::string Fit::text() const {
-  Conditions mean{.branches = Branches::kRecordedOrder};
-  for (size_t index = 0; index < states.size(); ++index) {
-    for (size_t level = 0; level < mean.data.beyond.size(); ++level) {
-      mean.data.beyond.at(level) += weights[index] * states[index].data.beyond.at(level);
-      mean.code.beyond.at(level) += weights[index] * states[index].code.beyond.at(level);
-    }
-    mean.cold_tlb_share += weights[index] * states[index].cold_tlb_share;
-    mean.cold_branch_share += weights[index] * states[index].cold_branch_share;
-  }
-  return "on average, " + mean.text();
-}
+std::string Fit::text() const { return "on average, " + mean_state(*this).text(); }
 
 std::optional<std::string> obstacle_to_fitting(const Distribution& target) {
   if (!target.has_samples_for(0.9)) {
@@ -191,20 +235,20 @@ std::optional<std::string> obstacle_to_fitting(const Distribution& target) {
          "with --fit-to";
 }
 
-Fit fit_conditions(const Distribution& target,
-                   const std::function<Distribution(const Fit&)>& measure,
-                   const std::function<void(double)>& done) {
+Fit fit_conditions(const Distribution& target, const EventCounts& counts, const Trials& trials) {
   Targets targets;
   for (const double fraction : kFittedQuantiles) {
     if (const auto ns = target.quantile(fraction); ns && *ns > 0)
       targets.emplace_back(fraction, *ns);
   }
-  const auto measure_state = [&](const Conditions& state) { return measure({{state}, {1}, {}}); };
+  const auto measure_state = [&](const Conditions& state) {
+    return trials.measure({{state}, {1}});
+  };
   const Distribution hot = measure_state(state_of(Family::kData, 0));
   std::vector<MeasuredFamily> families;
   std::vector<Candidate> candidates;
   for (const Family family : kFamilies) {
-    done(static_cast<double>(family) / kFamilies.size());
+    trials.done(static_cast<double>(family) / (kFamilies.size() + 1));
     const Distribution cold = measure_state(state_of(family, 1));
     // Where a family changes little, its ends say all that there is to say.
     const double change = cold.unchecked_quantile(0.5) / std::max(hot.unchecked_quantile(0.5), 1.0);
@@ -220,16 +264,16 @@ Fit fit_conditions(const Distribution& target,
   }
 
   const double least = std::ranges::min(candidates, {}, &Candidate::error).error;
-  const auto near_best = std::ranges::find_if(
-      candidates, [&](const Candidate& each) { return each.error <= least + kChoiceSlack; });
-  // Within the simplest family and the narrowest spread that will do, the best place.
-  auto chosen = near_best;
-  while (std::next(chosen) != candidates.end() && std::next(chosen)->error < chosen->error)
-    ++chosen;
-  Fit fit = refine(chosen->fit, families.at(chosen->family), targets, measure);
+  std::erase_if(candidates,
+                [&](const Candidate& each) { return each.error > least + kRangeSlack; });
+  const bool is_constrained =
+      !counts.empty() && trials.count && constrain(candidates, counts, trials);
+  const Candidate& chosen = choose(candidates);
+  Fit fit = refine(chosen.fit, families.at(chosen.family), targets, trials.rehearse);
+  for (const auto& [event, count] : is_constrained ? counts : EventCounts())
+    fit.constrained_by.push_back(event);
   fit.aspects = aspects_of(fit);
   for (const Candidate& candidate : candidates) {
-    if (candidate.error > least + kRangeSlack) continue;
     const std::vector<FitResult::Aspect> others = aspects_of(candidate.fit);
     for (size_t index = 0; index < others.size(); ++index) {
       fit.aspects[index].least = std::min(fit.aspects[index].least, others[index].chosen);
@@ -240,7 +284,8 @@ Fit fit_conditions(const Distribution& target,
 }
 
 FitResult judge_fit(const Fit& fit, const Distribution& target, const Distribution& held_out) {
-  FitResult result{.aspects = fit.aspects, .is_good = true};
+  FitResult result{.aspects = fit.aspects, .constrained_by = fit.constrained_by};
+  int good_quantiles = 0;
   for (const auto& [name, fraction] : parse_quantiles("p25,p50,p75,p90,p99")) {
     const auto wanted = target.quantile(fraction);
     const auto got = held_out.quantile(fraction);
@@ -248,14 +293,14 @@ FitResult judge_fit(const Fit& fit, const Distribution& target, const Distributi
     const FitResult::Error& error =
         result.held_out.emplace_back(FitResult::Error{name, *wanted, *got});
     if (fraction == 0.5 || fraction == 0.9)
-      result.is_good &= std::abs(error.relative()) <= kGoodError;
+      good_quantiles += std::abs(error.relative()) <= kGoodError ? 1 : 0;
     if (fraction < 0.9) continue;
     const double in_target = 1 - target.share_up_to(*wanted);
     result.tail_quantile = name;
     if (in_target > 0)
       result.tail_unexplained = std::max(0.0, 1 - (1 - held_out.share_up_to(*wanted)) / in_target);
   }
-  result.is_good &= !result.held_out.empty();
+  result.is_good = good_quantiles == 2;
   return result;
 }
 

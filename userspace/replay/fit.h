@@ -19,6 +19,7 @@ struct Fit {
   std::vector<Conditions> states;
   std::vector<double> weights;
   std::vector<FitResult::Aspect> aspects;
+  std::vector<std::string> constrained_by;
 
   const Conditions& draw(std::mt19937_64& random) const;
   std::string text() const;
@@ -27,11 +28,19 @@ struct Fit {
 // Why there can be no fit to it, if there cannot.
 std::optional<std::string> obstacle_to_fitting(const Distribution& target);
 
-// `measure` times the training calls, each in a state drawn from a fit. `done` is told how far
-// along this is.
-Fit fit_conditions(const Distribution& target,
-                   const std::function<Distribution(const Fit&)>& measure,
-                   const std::function<void(double)>& done);
+// What a fit may ask of the training calls. Each runs in a state that is drawn from the fit.
+struct Trials {
+  std::function<Distribution(const Fit&)> measure;
+  // Likewise, but as the results will be: in a fresh process, once through all of the calls.
+  std::function<Distribution(const Fit&)> rehearse;
+  // Only if production has counts that can be compared.
+  std::function<EventCounts(const Fit&)> count;
+  // Is told how far along the fit is.
+  std::function<void(double)> done;
+};
+
+// Among the states whose latencies fit about equally well, `counts` choose.
+Fit fit_conditions(const Distribution& target, const EventCounts& counts, const Trials& trials);
 
 FitResult judge_fit(const Fit& fit, const Distribution& target, const Distribution& held_out);
 

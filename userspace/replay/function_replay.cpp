@@ -6,15 +6,14 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "replay/argument_edit.h"
-#include "replay/fit.h"
+#include "replay/fit_trials.h"
 #include "replay/space_replay.h"
+#include "replay/tail_verdict.h"
 
 namespace microflow {
 namespace {
 
 constexpr size_t kLeastCallsToFit = 10;
-// Each state of a fit is timed this often, going round the training calls.
-constexpr size_t kTrainingTimings = 300;
 
 // How the progress bar is shared out.
 constexpr double kChecked = 0.25;
@@ -27,11 +26,6 @@ using Measurements = std::vector<std::vector<Measurement>>;
 Experiment in_state(std::string name, const Conditions& conditions) {
   return {std::move(name),
           [conditions](std::mt19937_64&) -> const Conditions& { return conditions; }};
-}
-
-Experiment in_states(std::string name, const Fit& fit) {
-  return {std::move(name),
-          [&fit](std::mt19937_64& random) -> const Conditions& { return fit.draw(random); }};
 }
 
 class Replayer {
@@ -58,6 +52,10 @@ class Replayer {
     }
     count_calls();
     for (const Scenario scenario : options_.scenarios) report(scenario, result);
+    for (const Tail& tail : replayed_.production.tails) {
+      if (tail.call == options_.call && options_.settings.empty())
+        replayed_.tail_verdict = judge_tail(tail, subjects_.front().checked.verdict, replayed_);
+    }
   }
 
  private:
@@ -143,9 +141,13 @@ class Replayer {
     return context_.calibration->recipes;
   }
 
-  void fit() {
-    SpaceReplay& space = *std::ranges::max_element(
+  SpaceReplay& largest_space() {
+    return *std::ranges::max_element(
         spaces_, {}, [](const SpaceReplay& each) { return each.subjects().size(); });
+  }
+
+  void fit() {
+    SpaceReplay& space = largest_space();
     std::vector<Subject*> half;
     for (size_t index = 0; index < space.subjects().size(); index += 2) {
       if (space.subjects()[index]->footprint.instruction_count > 0)
@@ -159,25 +161,21 @@ class Replayer {
     if (!why_no_fit_.empty()) return;
 
     training_.insert(half.begin(), half.end());
-    space.begin_run({}, recipes_ = recipes_for({}));
-    // Each state gets other calls, which the predictors have not just seen.
-    size_t next = 0;
-    const auto measure = [&](const Fit& fit) {
-      std::vector<Subject*> calls;
-      while (calls.size() < std::min(kTrainingTimings, 8 * half.size()))
-        calls.push_back(half[next++ % half.size()]);
-      const std::vector<Measurement> measurements = space.measure(in_states("", fit), calls, next);
-      const Clock clock(context_.tick_rate, space.session().timer_ticks(),
-                        space.session().chain_ticks());
-      Distribution latency;
-      for (const Measurement& each : measurements)
-        latency.add(clock.ns(each.ticks), each.subject->call.weight);
-      if (latency.count() == 0) fail("every call gave another result when it was timed");
-      return latency;
-    };
+    FitTrials runs(space, half, recipes_ = recipes_for({}), context_.tick_rate);
+    // Another model of CPU counts other things, and --fit-to's calls were not these.
+    const FunctionSummary& production = replayed_.production;
+    const bool is_comparable =
+        !replayed_.application && production.run.host.cpu_signature == this_host().cpu_signature;
+    const EventCounts counts = is_comparable ? production.counts_per_call() : EventCounts();
     try {
-      fit_ = fit_conditions(target(), measure,
-                            [&](double done) { show("fitting", kTraced, kFitted, done); });
+      CounterEvents events;
+      for (const auto& [event, count] : counts)
+        std::ranges::copy(parse_counter_events(event), std::back_inserter(events));
+      fit_ = fit_conditions(target(), counts,
+                            {[&](const Fit& fit) { return runs.measure(fit); },
+                             [&](const Fit& fit) { return runs.rehearse(fit); },
+                             [&](const Fit& fit) { return runs.count(fit, events); },
+                             [&](double done) { show("fitting", kTraced, kFitted, done); }});
     } catch (const Error& error) {
       why_no_fit_ = error.what();
     }
@@ -211,7 +209,8 @@ class Replayer {
       for (size_t index = 0; index < fit_->states.size(); ++index) {
         if (fit_->weights[index] > 0.05) recipes_for(fit_->states[index]);
       }
-      experiments_.emplace_back(Scenario::kFitted, in_states(name_of(Scenario::kFitted), *fit_));
+      experiments_.emplace_back(Scenario::kFitted,
+                                in_fitted_states(name_of(Scenario::kFitted), *fit_));
     }
     if (wants(Scenario::kAdverse))
       experiments_.emplace_back(Scenario::kAdverse,
@@ -241,6 +240,9 @@ class Replayer {
         space.rest();
       }
     }
+    if (spaces_.empty()) return;
+    show("counting", kFitted, 1, 1);
+    counters_ = context_.counting.count(largest_space(), all, recipes_);
   }
 
   void count_calls() {
@@ -260,7 +262,7 @@ class Replayer {
   }
 
   ScenarioResult summarize(const std::string& name, const std::vector<size_t>& experiments,
-                           const std::function<bool(const Subject&)>& includes) const {
+                           const std::function<bool(const Subject&)>& includes = {}) const {
     ScenarioResult result{.name = name, .runs = std::vector<Distribution>(options_.runs)};
     std::set<const Subject*> timed;
     std::set<const Subject*> refused;
@@ -268,7 +270,7 @@ class Replayer {
     for (const size_t experiment : experiments) {
       for (int run = 0; run < options_.runs; ++run) {
         for (const Measurement& each : measurements_[experiment][run]) {
-          if (!each.subject->timeable() || !includes(*each.subject)) continue;
+          if (!each.subject->timeable() || (includes && !includes(*each.subject))) continue;
           (each.refusal.empty() ? timed : refused).insert(each.subject);
           if (!each.refusal.empty()) {
             result.reason = each.refusal;
@@ -283,6 +285,8 @@ class Replayer {
     }
     result.calls = timed.size();
     result.left_out = refused.size();
+    if (experiments.size() == 1 && !counters_.empty() && !includes)
+      result.counters = counters_[experiments.front()];
     // One call's own spread is all that there is to tell of it.
     result.latency.set_repetitions(
         options_.call ? 1 : std::max<int>(options_.runs * experiments.size(), 1));
@@ -321,13 +325,13 @@ class Replayer {
 
   void report(Scenario scenario, ReplayResult& result) {
     const std::string name = name_of(scenario);
-    const auto all = [](const Subject&) { return true; };
+
     std::vector<size_t> own;
     for (size_t index = 0; index < experiments_.size(); ++index) {
       if (experiments_[index].first == scenario) own.push_back(index);
     }
     std::vector<ScenarioResult>& rows = replayed_.scenarios;
-    rows.emplace_back(summarize(name, own, all)).state = state_text(scenario);
+    rows.emplace_back(summarize(name, own)).state = state_text(scenario);
     if (scenario == Scenario::kFitted && !fit_) rows.back().reason = why_no_fit_;
     if (scenario == Scenario::kFitted && fit_) {
       const auto is_held_out = [&](const Subject& each) { return !training_.contains(&each); };
@@ -337,7 +341,7 @@ class Replayer {
       const std::string& part = experiments_[index].second.name;
       const std::string full_name = part == name ? name : fmt::format("{} {}", name, part);
       add_executions(index, full_name, result);
-      if (part != name) rows.emplace_back(summarize(full_name, {index}, all)).is_part = true;
+      if (part != name) rows.emplace_back(summarize(full_name, {index})).is_part = true;
     }
     std::set<std::string> groups = {""};
     for (const Subject& subject : subjects_) {
@@ -360,6 +364,7 @@ class Replayer {
   std::string why_no_fit_;
   std::vector<std::pair<Scenario, Experiment>> experiments_;
   std::vector<Measurements> measurements_;  // for each experiment
+  std::vector<CounterResult> counters_;     // likewise
   std::vector<double> timer_ticks_;
   std::vector<double> chain_ticks_;
   std::optional<Clock> clock_;

@@ -1,22 +1,14 @@
 #include "replay/trap.h"
 
 #include <csignal>
-#include <map>
 #include <system_error>
 
+#include "base/system_call.h"
 #include "base/units.h"
 #include "binary/instruction.h"
 
 namespace microflow {
 namespace {
-
-std::string system_call_name(int number) {
-  static const std::map<int, const char*> kNames = {
-#include "system_call_names.inc"
-  };
-  const auto name = kNames.find(number);
-  return name != kNames.end() ? name->second : fmt::format("number {}", number);
-}
 
 ByteView code_from(MemorySource& memory, Address address) {
   const auto image = memory.code_at(address);

@@ -59,7 +59,19 @@ Json pause_json(const FunctionSummary& summary) {
   return pauses.count() > 0 ? latency_json(pauses, {}) : Json();
 }
 
-Json scenario_json(const ScenarioResult& scenario, const std::vector<Quantile>& extra) {
+Json top_down_json(const std::optional<TopDown>& shares) {
+  if (!shares) return nullptr;
+  return {{"retiring", shares->retiring},
+          {"bad_speculation", shares->bad_speculation},
+          {"front_end", shares->front_end},
+          {"back_end", shares->back_end}};
+}
+
+Json scenario_json(const ScenarioResult& scenario, const std::vector<std::string>& events,
+                   const std::vector<Quantile>& extra) {
+  Json counters = Json::object();
+  for (const std::string& event : events) counters[event] = nullptr;
+  counters.update(scenario.counters.counts);
   Json intervals;
   for (const auto& quantiles : {default_quantiles(), extra}) {
     for (const auto& [name, fraction] : quantiles) {
@@ -70,6 +82,8 @@ Json scenario_json(const ScenarioResult& scenario, const std::vector<Quantile>& 
   }
   return {{"latency_ns", latency_json(scenario.latency, extra)},
           {"ci_ns", intervals},
+          {"counters", counters},
+          {"top_down", top_down_json(scenario.counters.top_down)},
           {"state", scenario.state},
           {"calls", scenario.calls},
           {"disturbed", scenario.disturbed},
@@ -90,6 +104,7 @@ Json fit_json(const FitResult& fit) {
   return {{"good", fit.is_good},
           {"held_out", errors},
           {"states", states},
+          {"constrained_by", fit.constrained_by},
           {"tail_quantile", fit.tail_quantile},
           {"tail_unexplained", or_null(fit.tail_unexplained)}};
 }
@@ -123,6 +138,7 @@ Json function_json(const FunctionSummary& summary, const std::vector<Quantile>& 
       {"histogram", histogram_json(summary.latency)},
       {"goes_with", driver_json(summary)},
       {"pause_ns", pause_json(summary)},
+      {"counters", summary.counts_per_call()},
       {"captured", summary.captured.total()},
       {"verified", summary.captured.count(Status::kVerified)},
       {"unchecked", summary.captured.count(Status::kUnchecked)},
@@ -146,7 +162,7 @@ std::string replay_json(const ReplayResult& result, const std::vector<Quantile>&
   for (const FunctionReplay& function : result.functions) {
     Json scenarios = Json::object();
     for (const ScenarioResult& scenario : function.scenarios) {
-      scenarios[scenario.name] = scenario_json(scenario, quantiles);
+      scenarios[scenario.name] = scenario_json(scenario, result.events, quantiles);
     }
     list.push_back({
         {"name", function.production.function.name},
@@ -164,6 +180,9 @@ std::string replay_json(const ReplayResult& result, const std::vector<Quantile>&
                        : Json()},
         {"scenarios", scenarios},
         {"fit", function.fit ? fit_json(*function.fit) : Json()},
+        {"tail_verdict", function.tail_verdict ? Json{{"kind", function.tail_verdict->kind},
+                                                      {"text", function.tail_verdict->text}}
+                                               : Json()},
         {"notes", function.notes},
     });
   }
@@ -171,6 +190,7 @@ std::string replay_json(const ReplayResult& result, const std::vector<Quantile>&
                         {"runs", result.runs},
                         {"timer_cost_ns", nanoseconds(result.timer_cost_ns)},
                         {"estimated_ns_per_cycle", or_null(result.ns_per_cycle)},
+                        {"counters_unavailable", result.uncounted},
                         {"functions", list}});
 }
 
@@ -178,7 +198,9 @@ std::string calls_json(const std::vector<FunctionSummary>& functions) {
   Json list = Json::array();
   for (const FunctionSummary& summary : functions) {
     for (const Call& call : summary.calls) {
-      Json values = call_values_json(summary.function, call);
+      Json values = summary.run.capture == CaptureMode::kNone
+                        ? Json()
+                        : call_values_json(summary.function, call);
       list.push_back({
           {"call_id", call.id},
           {"function", summary.function.name},
@@ -198,6 +220,7 @@ std::string calls_json(const std::vector<FunctionSummary>& functions) {
           {"start_ns", call.start_ns},
           {"thread", call.thread.id},
           {"cpu", call.cpu},
+          {"counters", call.counters},
       });
     }
   }

@@ -20,11 +20,12 @@ std::string fit_text(const FitResult& fit, const char* target) {
   std::vector<std::string> errors;
   for (const FitResult::Error& error : fit.held_out)
     errors.push_back(fmt::format("{} {:+.0f}%", error.quantile, 100 * error.relative()));
+  const bool is_judged = !fit.tail_quantile.empty();
   std::string text = paragraph(
-      errors.empty() ? "Too few calls were held out to judge the fit."
-                     : fmt::format("On the calls held out of the fit, it is off from {} by: {}.",
-                                   target, join(errors, ", ")));
-  if (!fit.is_good && !errors.empty()) {
+      !is_judged ? "Too few calls were held out to judge the fit."
+                 : fmt::format("On the calls held out of the fit, it is off from {} by: {}.",
+                               target, join(errors, ", ")));
+  if (!fit.is_good && is_judged) {
     text += paragraph(
         "That is a poor fit. Something other than these states sets the latency: another CPU, "
         "contention, "
@@ -34,6 +35,9 @@ std::string fit_text(const FitResult& fit, const char* target) {
     text += paragraph(fmt::format("It leaves {:.0f}% of the calls above {}'s {} unexplained.",
                                   100 * *fit.tail_unexplained, target, fit.tail_quantile));
   }
+  if (!fit.constrained_by.empty())
+    text += paragraph("Production's " + join(fit.constrained_by, " and ") +
+                      " chose among the states whose latencies fit.");
   Table table("lrr");
   table.add_row({"", "fitted", "fits as well"});
   for (const FitResult::Aspect& aspect : fit.aspects) {
@@ -41,6 +45,56 @@ std::string fit_text(const FitResult& fit, const char* target) {
                    fmt::format("{:.0f}% to {:.0f}%", 100 * aspect.least, 100 * aspect.most)});
   }
   return text + table.render(4) + '\n';
+}
+
+// Empty if nothing was counted.
+std::string counters_table(const FunctionReplay& function, const ReplayResult& result) {
+  const EventCounts production = function.production.counts_per_call();
+  std::vector<std::pair<std::string, CounterResult>> columns;
+  for (const ScenarioResult& scenario : function.scenarios) {
+    if (!scenario.counters.counts.empty()) columns.emplace_back(scenario.name, scenario.counters);
+  }
+  if (columns.empty()) return "";
+  if (!production.empty()) columns.insert(columns.begin(), {"production", {production}});
+  Table table("lr");
+  const auto add_row = [&](const std::string& label, const auto& cell_of) {
+    std::vector<std::string> cells = {label};
+    for (const auto& [name, counters] : columns) cells.push_back(cell_of(name, counters));
+    table.add_row(cells);
+  };
+  add_row("counted per call", [](const std::string& name, const CounterResult&) { return name; });
+  for (const std::string& event : result.events) {
+    add_row(event, [&](const std::string&, const CounterResult& each) {
+      return each.counts.contains(event) ? fmt::format("{:.1f}", each.counts.at(event))
+                                         : "unavailable";
+    });
+  }
+  if (!columns.back().second.top_down) return table.render() + '\n';
+  for (const auto& part : {std::pair{"retiring", &TopDown::retiring},
+                           {"bad speculation", &TopDown::bad_speculation},
+                           {"front-end bound", &TopDown::front_end},
+                           {"back-end bound", &TopDown::back_end}}) {
+    add_row(part.first, [&](const std::string&, const CounterResult& each) {
+      return each.top_down ? format_percentage((*each.top_down).*part.second) : "unavailable";
+    });
+  }
+  return table.render() + '\n';
+}
+
+std::string uncounted_text(const ReplayResult& result) {
+  std::map<std::string, std::vector<std::string>> by_reason;
+  for (const auto& [event, reason] : result.uncounted) by_reason[reason].push_back(event);
+  std::string text;
+  for (const auto& [reason, events] : by_reason) {
+    const bool is_all = events.size() > result.events.size();
+    text +=
+        paragraph(fmt::format("{} unavailable: {}.",
+                              is_all ? "Counters and top-down are"
+                                     : join(events, ", ") + (events.size() == 1 ? " is" : " are"),
+                              reason),
+                  0, 0);
+  }
+  return text;
 }
 
 std::string scenario_notes(const ScenarioResult& scenario) {
@@ -60,7 +114,8 @@ std::string scenario_notes(const ScenarioResult& scenario) {
   return text;
 }
 
-std::string function_text(const FunctionReplay& function, const std::vector<Quantile>& quantiles) {
+std::string function_text(const FunctionReplay& function, const ReplayResult& result,
+                          const std::vector<Quantile>& quantiles) {
   const FunctionSummary& production = function.production;
   std::string text = heading(production);
   if (function.replayed.total() == 0) return text + paragraph("No calls were captured.");
@@ -79,7 +134,9 @@ std::string function_text(const FunctionReplay& function, const std::vector<Quan
     rows.push_back({label, &scenario.latency, basis_of(scenario)});
     if (!scenario.is_part) curves.push_back(rows.back());
   }
-  text += '\n' + percentile_table(rows, quantiles) + '\n' + ecdf_chart(curves);
+  text += '\n' + percentile_table(rows, quantiles) + '\n' + ecdf_chart(curves) +
+          counters_table(function, result);
+  if (function.tail_verdict) text += paragraph(function.tail_verdict->text);
   if (function.fit)
     text += fit_text(*function.fit, function.application ? "its own timing" : "production");
   for (const ScenarioResult& scenario : function.scenarios) text += scenario_notes(scenario);
@@ -104,16 +161,17 @@ std::string function_text(const FunctionReplay& function, const std::vector<Quan
 std::string replay_text(const ReplayResult& result, const std::vector<Quantile>& quantiles) {
   std::string text;
   for (const FunctionReplay& function : result.functions)
-    text += function_text(function, quantiles) + '\n';
+    text += function_text(function, result, quantiles) + '\n';
   if (!result.timer_cost_ns) return text + paragraph("Nothing could be timed.", 0, 0);
-  return text + paragraph(fmt::format("Measured on CPU {} of {} ({}) in {}, less {} for the timer. "
-                                      "Intervals are 95%, across "
-                                      "those. A cycle is an estimated {:.3f} ns.",
-                                      result.cpu, result.host.name, result.host.cpu_model,
-                                      count_of(result.runs, "fresh process", "es"),
-                                      format_duration(*result.timer_cost_ns),
-                                      result.ns_per_cycle.value_or(0)),
-                          0, 0);
+  return text + uncounted_text(result) +
+         paragraph(
+             fmt::format("Measured on CPU {} of {} ({}) in {}, less {} for the timer. "
+                         "Intervals are 95%, across "
+                         "those. A cycle is an estimated {:.3f} ns.",
+                         result.cpu, result.host.name, result.host.cpu_model,
+                         count_of(result.runs, "fresh process", "es"),
+                         format_duration(*result.timer_cost_ns), result.ns_per_cycle.value_or(0)),
+             0, 0);
 }
 
 }  // namespace microflow

@@ -10,6 +10,7 @@
 #include "view/latency_text.h"
 #include "view/summary_text.h"
 #include "view/table.h"
+#include "view/tail_output.h"
 
 namespace microflow {
 namespace {
@@ -100,13 +101,19 @@ std::string hold_text(const FunctionSummary& summary) {
 }
 
 std::string capture_text(const FunctionSummary& summary) {
-  std::string text;
+  std::string text = watch_text(summary);
   if (summary.captured.total() > 0 && summary.run.capture == CaptureMode::kArgs) {
     text += paragraph(fmt::format("The arguments of {} were captured.",
                                   count_of(summary.captured.total(), "call")));
   } else if (summary.captured.total() > 0) {
     text += statuses_text(summary.captured, summary) + hold_text(summary);
   }
+  std::vector<std::string> counts;
+  for (const auto& [event, count] : summary.counts_per_call())
+    counts.push_back(fmt::format("{:.1f} {}", count, event));
+  if (!counts.empty())
+    text +=
+        paragraph("Sampled calls that kept their CPU had, on average: " + join(counts, ", ") + ".");
   if (summary.counts.lost > 0) {
     text += paragraph(
         fmt::format("{} lost because the recorder fell behind; the latencies are not affected.",
@@ -160,7 +167,8 @@ std::string calls_text(const std::vector<FunctionSummary>& functions) {
            : call.raw_latency_ns ? "too short"
                                  : "-",
            name_of(verdict.status),
-           call_text(summary.function, call) + (explains ? "  # " + verdict.detail : "")});
+           (summary.run.capture == CaptureMode::kNone ? "" : call_text(summary.function, call)) +
+               (explains ? "  # " + verdict.detail : "")});
     }
     sections.push_back(
         heading(summary) + '\n' +

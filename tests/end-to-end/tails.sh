@@ -1,0 +1,74 @@
+# shellcheck shell=bash
+# Slow calls are caught, on threads that start late too, each with its cause and its inputs.
+# shellcheck source=../lib.sh
+source "$TESTS/lib.sh"
+need_privilege
+chrt --fifo 1 true || skip 'real-time priority is not permitted'
+
+compile spikes.c -g
+record_work './spikes 200' -e serve --tail 500us --captures 100
+has_text recorder.err 'Watched 100% of the time'
+microflow report --tails --json >tails.json
+check tails.json '.tails | length > 0 and all(.latency_ns == (.breakdown_ns | add))'
+check tails.json '[.tails[].latency_ns] | . == (sort | reverse)'
+check tails.json '.tails | all(.callers[0:2] | map(.name) == ["prepare_and_serve", "work"])'
+jq '[.tails[] | select(.args.id % 500 == 0)]' tails.json >spikes.json
+check spikes.json 'length >= 198 and (map(.thread) | unique | length == 4)'
+check spikes.json 'all(.args.reason == .args.id / 500 % 5)'
+check spikes.json '
+  [["blocked", "^clock_nanosleep, woken by the timer interrupt$"],
+   ["blocked", "^futex, woken by holder [(]thread [0-9]+[)]$"],
+   ["page-fault", "^at 0x"], ["preempted", "^by rival [(]thread"], ["on-cpu", "^$"]] as $truth
+  | map(select($truth[.args.reason] as [$cause, $detail]
+               | .cause == $cause and (.detail | test($detail))))
+  | length >= 190'
+check spikes.json 'all(.spans as $s | all(range(1; $s | length);
+                       $s[.].start_ns >= $s[. - 1].start_ns + $s[. - 1].duration_ns))'
+
+# The slowest call of a kind may have had a second cause, so this takes the quickest.
+quickest() {
+  jq "map(select(.args.reason == $1 and .status == \"$2\")) | last.call_id" spikes.json
+}
+check_replay '.tail_verdict.kind == "input"' --call "$(quickest 4 verified)"
+check_replay '.tail_verdict.kind == "environment"' --call "$(quickest 3 verified)"
+check_replay '.tail_verdict.kind == "none"' --call "$(quickest 0 syscall)"
+microflow replay --call "$(quickest 3 verified)" >replay.txt
+has_text replay.txt 'The input is not slow; the environment made it so.* preempted [(]by rival'
+microflow report --tails --call "$(quickest 4 verified)" >one.txt
+has_text one.txt 'rounds=2000000.* Called from prepare_and_serve < work.* replayed'
+expect_error 'has no slow call 999999' microflow report --tails --call 999999
+# Slow calls are no part of production's mix.
+check_replay '.captured <= 100' --scenario best -r 1
+
+# A quantile follows the calls, and over the quota the slowest are kept.
+record_work './spikes 300 100' -e serve --tail p98 --max-tails 50 --capture none --pt off
+microflow report --tails --json >tails.json
+check tails.json '.watches[0] | .triggered > 150 and .threshold_ns < 500000'
+check tails.json '.tails | length == 50 and all(.latency_ns > 500000 and .args == null)'
+[[ $(sqlite3 microflow.data "SELECT DISTINCT trim(hex(registers), '0') FROM calls") == '' ]] ||
+  fail '--capture none kept registers'
+
+# Both of two nested calls are caught, and the outer one has the inner one's time.
+record_work './spikes 8 50 0' -e serve -e prepare_and_serve --tail 1ms --capture args
+microflow report --tails --json >tails.json
+check tails.json '[.tails[] | select(.args.id % 50 == 0)] | group_by(.args.id)
+  | length == 8 and all(sort_by(.function) | .[0].breakdown_ns.blocked > .[1].breakdown_ns.blocked)'
+
+# With a budget, the report says how little it saw.
+start_target ./spikes 40
+start_recorder -p "$target" -e serve --tail 500us
+begin_work
+await_work
+stop_recorder
+stop_target
+microflow report --tails >tails.txt
+has_text tails.txt 'Watched [0-9.]+% of the time: raise --budget'
+
+expect_error 'cannot be used with --capture hold' \
+  microflow record -e serve --tail 1ms --capture hold -- ./spikes
+expect_error 'needs a unit' microflow record -e serve --tail 500 -- ./spikes
+expect_error 'say which those are with --tail' microflow record -e serve --pt on -- ./spikes
+if [[ ! -e /sys/bus/event_source/devices/intel_pt ]]; then
+  (($(grep -c 'no Intel PT' recorder.err) == 1)) || fail "$(cat recorder.err)"
+  expect_error '--pt on: .+' microflow record -e serve --tail 1ms --pt on -- ./spikes
+fi

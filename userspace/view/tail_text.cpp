@@ -1,0 +1,153 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "view/arguments.h"
+#include "view/path_text.h"
+#include "view/summary_text.h"
+#include "view/table.h"
+#include "view/tail_output.h"
+
+namespace microflow {
+namespace {
+
+std::string time_text(int64_t ns) { return format_duration(static_cast<double>(ns)); }
+
+std::string start_text(const Call& call) {
+  return fmt::format("{:.6f} s", static_cast<double>(call.start_ns) / kSecond);
+}
+
+std::string inputs_text(const FunctionSummary& summary, const Call& call) {
+  return summary.run.capture == CaptureMode::kNone ? "" : call_text(summary.function, call);
+}
+
+std::string causes_table(const std::vector<Tail>& tails) {
+  struct Sum {
+    Cause cause{};
+    uint64_t calls = 0;
+    int64_t ns = 0;
+    const Tail* slowest = nullptr;
+  };
+  std::vector<Sum> sums(kCauseCount);
+  int64_t total_ns = 0;
+  for (const Tail& tail : tails) {
+    for (const CauseShare& each : tail.causes) {
+      Sum& sum = sums.at(static_cast<size_t>(each.cause));
+      sum.cause = each.cause;
+      sum.ns += each.duration_ns;
+      total_ns += each.duration_ns;
+    }
+    Sum& main = sums.at(static_cast<size_t>(tail.causes.front().cause));
+    if (main.calls++ == 0) main.slowest = &tail;
+  }
+  std::ranges::sort(sums, std::greater(), &Sum::ns);
+  Table table("lrrrl");
+  table.add_row({"cause", "of their time", "main cause of", "slowest", ""});
+  for (const Sum& sum : sums) {
+    if (sum.ns == 0) continue;
+    const Tail* slowest = sum.slowest;
+    table.add_row({name_of(sum.cause), share(sum.ns, total_ns), count_of(sum.calls, "call"),
+                   slowest != nullptr ? time_text(slowest->latency_ns()) : "-",
+                   slowest != nullptr ? fmt::format("call {}", slowest->call) : ""});
+  }
+  return table.render();
+}
+
+std::string tail_in_full(const FunctionSummary& summary, const Tail& tail,
+                         const std::map<RowId, std::string>& missing_paths) {
+  const Call& call = summary.call(tail.call);
+  std::string text = paragraph(fmt::format("call {}: {}, at {}, in {} (thread {}) on CPU {}",
+                                           call.id, time_text(tail.latency_ns()), start_text(call),
+                                           call.thread.name, call.thread.id, call.cpu));
+  if (const std::string inputs = inputs_text(summary, call); !inputs.empty())
+    text += paragraph(inputs, 4, 6);
+  Table table("lrrl");
+  for (const CauseShare& each : tail.causes) {
+    const std::string times = each.count > 1
+                                  ? fmt::format("{} times{}", format_count(each.count),
+                                                each.detail.empty() ? "" : "; the longest: ")
+                                  : "";
+    table.add_row({name_of(each.cause), time_text(each.duration_ns),
+                   share(each.duration_ns, std::max<int64_t>(tail.latency_ns(), 1)),
+                   times + each.detail});
+  }
+  text += table.render(4);
+  std::vector<std::string> callers;
+  for (const Caller& caller : tail.callers) callers.push_back(caller.name);
+  if (!callers.empty()) text += paragraph("Called from " + join(callers, " < "), 4, 6);
+  if (tail.path) return text + path_text(*tail.path);
+  const auto missing = missing_paths.find(call.id);
+  return missing == missing_paths.end()
+             ? text
+             : text + paragraph("No path: " + missing->second + ".", 4, 6);
+}
+
+std::string function_tails(const FunctionSummary& summary,
+                           const std::map<RowId, std::string>& missing_paths) {
+  std::string text = heading(summary);
+  if (!summary.watch) return text + paragraph("It was recorded without --tail.");
+  text += watch_text(summary);
+  if (summary.tails.size() > 1) text += '\n' + causes_table(summary.tails);
+  Table rest("rrrlll");
+  rest.add_row({"call", "at", "latency", "cause", "detail", "arguments and result"});
+  for (size_t index = 0; index < summary.tails.size(); ++index) {
+    const Tail& tail = summary.tails[index];
+    if (index < kTailsInFull) {
+      text += '\n' + tail_in_full(summary, tail, missing_paths);
+      continue;
+    }
+    const Call& call = summary.call(tail.call);
+    rest.add_row({std::to_string(call.id), start_text(call), time_text(tail.latency_ns()),
+                  name_of(tail.causes.front().cause), tail.causes.front().detail,
+                  inputs_text(summary, call)});
+  }
+  if (summary.tails.size() <= kTailsInFull) return text;
+  return text + '\n' + paragraph("The others, which `report --tails --call ID` shows in full:") +
+         rest.render();
+}
+
+}  // namespace
+
+std::string watch_text(const FunctionSummary& summary) {
+  if (!summary.watch) return "";
+  const TailWatch& watch = *summary.watch;
+  const auto kept =
+      static_cast<uint64_t>(std::ranges::count(summary.calls, Origin::kTail, &Call::origin));
+  std::string text;
+  if (!watch.threshold_ns) {
+    text = fmt::format(
+        "Too few calls were timed to find {}. Kept instead: {}, each the slowest until then.",
+        watch.trigger, count_of(kept, "call"));
+  } else {
+    const std::string threshold = time_text(*watch.threshold_ns);
+    text = fmt::format(
+        "Slower than {}: {}, of which {} kept.",
+        watch.trigger.starts_with('p') ? fmt::format("{} (lately {})", watch.trigger, threshold)
+                                       : threshold,
+        count_of(watch.triggered, "call"),
+        kept + watch.lost < watch.triggered && kept > 0 ? "the slowest " + format_count(kept)
+                                                        : format_count(kept));
+  }
+  if (watch.lost > 0)
+    text += fmt::format(" {} came too fast to be captured.", format_count(watch.lost));
+  text += fmt::format(" Watched {} of the time", format_percentage(summary.watched_fraction()));
+  if (summary.watched_fraction() < 0.99) {
+    text += summary.run.budget ? ": raise --budget, or give --budget off, to miss fewer slow calls"
+                               : ": raise --max-probed to miss fewer slow calls";
+  }
+  return paragraph(text + ".");
+}
+
+std::string tails_text(const std::vector<FunctionSummary>& functions,
+                       const std::map<RowId, std::string>& missing_paths) {
+  std::vector<std::string> sections;
+  sections.reserve(functions.size());
+  for (const FunctionSummary& summary : functions)
+    sections.push_back(function_tails(summary, missing_paths));
+  return join(sections, "\n");
+}
+
+}  // namespace microflow
