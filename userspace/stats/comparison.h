@@ -34,6 +34,7 @@ struct QuantileComparison {
   double tolerance = 0;  // `same` takes an interval within this share of A
   Change change = Change::kInconclusive;
   bool is_out_of_reach = false;  // the data is too little, or of the wrong kind, to try it
+  std::string needed;            // what would settle an inconclusive one
   std::string obstacle;          // why something is missing, in words
 };
 
@@ -46,7 +47,8 @@ struct TestResult {
 struct ShapeTests {
   TestResult kolmogorov_smirnov;
   std::optional<TestResult> anderson_darling;  // which weights the tails
-  std::optional<TestResult> mann_whitney;      // only where each value is a run of its own
+  // Only where each value is a run of its own. Its p-value takes the runs to be independent.
+  std::optional<TestResult> mann_whitney;
   double wasserstein_ns = 0;
 };
 
@@ -69,18 +71,27 @@ struct LatencyPair {
   bool has_same_inputs = false;
   // Run N of A and run N of B shared a process, so that process's luck cancels.
   bool has_paired_runs = false;
+  // B's time for a CPU cycle over A's. Anything from none to all of a latency goes with it.
+  double cycle_ratio = 1;
+  // The share by which the machine may have drifted from one side to the other, unseen by either.
+  double drift = 0;
 };
 
 struct ComparisonOptions {
   std::vector<Quantile> quantiles = default_quantiles();
   double min_effect = 0.02;  // a smaller change is never `slower` or `faster`
   double min_delta_ns = 0;   // nor is one of less than this
-  double tolerance = 0.05;   // for `same` at the median; it doubles with each nine
+  double tolerance = 0.10;   // for `same` at the median; it doubles with each nine
+  bool tests_shapes = true;
 };
 
 // Pairs that are compared together share one 5% chance of a false alarm.
 std::vector<Comparison> compare(const std::vector<LatencyPair>& pairs,
                                 const ComparisonOptions& options);
+
+// "+3.1%" or "12.5x", and "+1.0% to +5.2%".
+std::string format_ratio(double ratio);
+std::string format_interval(const Bounds& ratios);
 
 // A quantile with its own 95% interval, for drawing.
 struct CurvePoint {
@@ -88,6 +99,9 @@ struct CurvePoint {
   double ns = 0;
   std::optional<Bounds> band;
 };
+
+// 95%, in nanoseconds. Nothing where the quantile or its error is unknown.
+std::optional<Bounds> quantile_bounds(const Latencies& latencies, double fraction);
 
 // In rising order, dense in both tails, and only as far as the data can support.
 std::vector<CurvePoint> quantile_curve(const Latencies& latencies);

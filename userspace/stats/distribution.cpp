@@ -57,6 +57,14 @@ std::optional<std::pair<double, double>> interval_of_mean(const std::vector<doub
   return std::pair(mean - reach, mean + reach);
 }
 
+Distribution::Distribution(std::map<double, double> weights, uint64_t count, double effective_count)
+    : weights_(std::move(weights)) {
+  if (weights_.empty()) return;
+  extend(weights_.begin()->first, weights_.rbegin()->first, count);
+  for (const auto& [value, weight] : weights_) total_weight_ += weight;
+  squared_weights_ = total_weight_ * total_weight_ / effective_count;
+}
+
 void Distribution::extend(double min, double max, uint64_t count) {
   min_ = count_ == 0 ? min : std::min(min_, min);
   max_ = count_ == 0 ? max : std::max(max_, max);

@@ -34,6 +34,10 @@ std::optional<std::pair<double, double>> interval_of_mean(const std::vector<doub
 // It answers with nothing where the data cannot support an answer.
 class Distribution {
  public:
+  Distribution() = default;
+  // From the weight at each value, of `count` calls that are worth `effective_count`.
+  Distribution(std::map<double, double> weights, uint64_t count, double effective_count);
+
   void add(double value, double weight = 1);
   // Adds a histogram with `offset` taken off every value.
   void add(const Histogram& histogram, double offset, double weight = 1);

@@ -25,8 +25,13 @@ std::vector<GateLimit> parse_gate_limits(std::string_view text);
 struct Gate {
   std::vector<GateLimit> limits;
   double min_delta_ns = 0;  // a rise of less is within any limit
-  GateOutcome if_undecided = GateOutcome::kUndecided;
+  // Whether the general limit also waits for the quantiles that the data does not reach.
+  bool needs_every_quantile = false;
+  GateOutcome if_undecided = GateOutcome::kUndecided;  // for the exit status
 };
+
+// Adds those that have a limit of their own.
+std::vector<Quantile> with_gated_quantiles(std::vector<Quantile> quantiles, const Gate& gate);
 
 struct GateCheck {
   std::string comparison;
