@@ -1,0 +1,29 @@
+// The reader of each format. Each fills in `into`, or fails with the file's name and the cause.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "import/imported.h"
+#include "import/line_reader.h"
+
+namespace microflow {
+
+// Over eleven days. Anything longer is a timestamp, or in another unit.
+inline constexpr double kLongestImportedNs = 1e15;
+inline constexpr size_t kMostImportedSeries = 10'000;
+
+// True if `part` named a column.
+bool read_table(LineReader& lines, const std::string& part, const ImportOptions& options,
+                Imported& into);
+
+bool looks_like_hdr_log(std::string_view start);
+void read_hdr_log(LineReader& lines, const ImportOptions& options, Imported& into);
+
+bool looks_like_bpftrace_text(std::string_view start);
+void read_bpftrace_text(LineReader& lines, const ImportOptions& options, Imported& into);
+
+// Google Benchmark's, hyperfine's or bpftrace's.
+void read_json_documents(LineReader& lines, const ImportOptions& options, Imported& into);
+
+}  // namespace microflow

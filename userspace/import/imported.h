@@ -1,0 +1,71 @@
+// Latencies from other tools' files, which are told apart by their content.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "stats/latencies.h"
+
+namespace microflow {
+
+class LineReader;
+
+struct TimeUnit {
+  const char* name = "nanoseconds";
+  double ns = 1;
+};
+
+// "us", "µs", "usec", "microseconds" and so on.
+TimeUnit parse_time_unit(std::string_view text);
+
+struct ImportOptions {
+  std::optional<TimeUnit> unit;  // of numbers that have none
+  std::optional<char> decimal_mark;
+  std::string column;  // a table's, by title or number; or Google Benchmark's cpu_time
+};
+
+// Calls that the latencies lack, or that are not what they should be.
+struct Omission {
+  uint64_t count = 0;
+  std::string text;  // "3 rows without a latency"
+};
+
+struct ImportedSeries {
+  std::string name;
+  Latencies latencies;
+  std::vector<Omission> omissions;
+};
+
+// Strings are empty where the file does not say.
+struct Imported {
+  std::string path;
+  std::string format;
+  std::string date;
+  std::string host;
+  std::string cpu;
+  std::string build;
+  std::vector<std::string> notes;  // how it was read
+  std::vector<ImportedSeries> series;
+
+  void add_note(const std::string& note);
+};
+
+// "2024-01-31 23:59 UTC"
+std::string utc_date(int64_t unix_seconds);
+
+// A path, and what follows it in FILE:PART.
+struct InputName {
+  std::string path;
+  std::string part;
+};
+
+// A file whose own name has a colon comes first.
+InputName split_input_name(const std::string& text);
+
+// The result has at least one series. `part` chooses one, by its name or its place.
+Imported import_file(const InputName& input, const ImportOptions& options);
+Imported import_lines(LineReader& lines, const std::string& part, const ImportOptions& options);
+
+}  // namespace microflow

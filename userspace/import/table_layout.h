@@ -1,0 +1,47 @@
+// Works out from a table's first rows how it is written. Where two readings are plausible and
+// would give different numbers, it fails and names both.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "import/imported.h"
+#include "import/line_reader.h"
+
+namespace microflow {
+
+struct TableLine {
+  uint64_t number = 0;
+  std::string text;
+};
+
+struct TableLayout {
+  // Stands for a table of one column. A space stands for any run of blanks.
+  static constexpr char kNoSeparator = '\n';
+
+  char separator = kNoSeparator;
+  size_t first_row = 0;  // of values, among the lines that were looked at
+  size_t width = 1;
+  std::string header;
+  std::string title;  // of the latency column
+  size_t column = 0;
+  bool is_named_by_part = false;
+  std::optional<TimeUnit> unit;
+  std::optional<char> decimal_mark;  // nothing if no row has shown it
+  std::vector<size_t> name_columns;  // function, scenario
+  std::optional<size_t> run_column;
+  std::optional<size_t> weight_column;
+};
+
+// Trimmed, and without their quotes.
+void split_cells(std::string_view line, char separator, std::vector<std::string_view>& cells);
+bool is_blank_row(std::string_view line);
+bool is_comment_row(std::string_view line);
+
+// `head` has no blank rows. `part` may name a column.
+TableLayout find_table_layout(const LineReader& lines, const std::vector<TableLine>& head,
+                              const std::string& part, const ImportOptions& options);
+
+}  // namespace microflow
