@@ -28,7 +28,7 @@ SANITIZE_FLAGS := -O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 	-D_GLIBCXX_ASSERTIONS
 
 sources_in = $(wildcard $(addsuffix /*.cpp,$(1)) $(addsuffix /*.S,$(1)))
-LIBRARIES := base stats binary recording replay collect tail view
+LIBRARIES := base stats import binary recording replay collect tail view diff
 LIBRARY_SOURCES := $(call sources_in,$(addprefix userspace/,$(LIBRARIES)))
 PLUGIN_SOURCES := $(call sources_in,perf-plugin)
 RUNNER_SOURCES := $(call sources_in,userspace/runner)

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "import/written_time.h"
 #include "view/terminal.h"
 
 namespace microflow {
@@ -84,9 +85,50 @@ uint64_t parse_number(const std::string& text, uint64_t least, uint64_t most) {
 }
 
 OutputOptions::OutputOptions(Options& options) {
-  options.value("--quantile", "p50,p99.99", "Quantiles to show",
-                [this](const std::string& text) { quantiles = parse_quantiles(text); });
+  options.value("--quantile", "p50,p99.99", "Quantiles to show", [this](const std::string& text) {
+    quantiles = parse_quantiles(text);
+    has_chosen_quantiles = true;
+  });
   options.flag("--json", json, "Print one JSON document");
+}
+
+void declare_import_options(Options& options, ImportOptions& settings) {
+  options.value("--unit", "ns|us|ms|s", "Of imported numbers that have no unit (ns)",
+                [&](const std::string& text) { settings.unit = parse_time_unit(text); });
+  options.text("--column", "NAME|N", "The latency's column in an imported table", settings.column);
+  options.value("--decimal", "point|comma", "The decimal mark in an imported table",
+                [&](const std::string& text) {
+                  if (text != "point" && text != "comma")
+                    fail("'{}' is neither point nor comma", text);
+                  settings.decimal_mark = text == "point" ? '.' : ',';
+                });
+}
+
+GateOptions::GateOptions(Options& options) {
+  options.value("--fail-above", "5%|p50=3%,...", "Exit 1 on a greater rise, and 3 if undecided",
+                [this](const std::string& text) { gate_.limits = parse_gate_limits(text); });
+  options.value("--min-delta", "20ns", "A change of less never counts",
+                [this](const std::string& text) {
+                  const auto time = parse_written_time(text, '.');
+                  if (!time || time->number < 0 || (!time->unit && time->number != 0))
+                    fail("'{}' is not a time with its unit, such as 20ns", text);
+                  gate_.min_delta_ns = time->number * time->unit.value_or(TimeUnit()).ns;
+                });
+  options.value("--inconclusive", "pass|fail", "How an undecided gate exits (with 3)",
+                [this](const std::string& text) {
+                  if (text != "pass" && text != "fail") fail("'{}' is neither pass nor fail", text);
+                  gate_.if_undecided = text == "pass" ? GateOutcome::kPass : GateOutcome::kFail;
+                });
+}
+
+std::optional<Gate> GateOptions::gate(const OutputOptions& output) const {
+  if (gate_.limits.empty()) {
+    if (gate_.if_undecided != GateOutcome::kUndecided) fail("--inconclusive is for --fail-above");
+    return std::nullopt;
+  }
+  Gate gate = gate_;
+  gate.needs_every_quantile = output.has_chosen_quantiles;
+  return gate;
 }
 
 }  // namespace microflow

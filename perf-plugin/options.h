@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "stats/distribution.h"
+#include "stats/gate.h"
 
 namespace CLI {
 class App;
@@ -16,6 +17,8 @@ class App;
 namespace microflow {
 
 inline constexpr const char* kDefaultFile = "microflow.data";
+
+struct ImportOptions;
 
 using Arguments = std::span<const std::string>;
 
@@ -56,7 +59,24 @@ struct OutputOptions {
   explicit OutputOptions(Options& options);
 
   std::vector<Quantile> quantiles = default_quantiles();
+  bool has_chosen_quantiles = false;
   bool json = false;
+};
+
+// How to read another tool's file.
+void declare_import_options(Options& options, ImportOptions& settings);
+
+// What the interface calls GATE.
+class GateOptions {
+ public:
+  explicit GateOptions(Options& options);
+
+  double min_delta_ns() const { return gate_.min_delta_ns; }
+  // Nothing without --fail-above.
+  std::optional<Gate> gate(const OutputOptions& output) const;
+
+ private:
+  Gate gate_;
 };
 
 }  // namespace microflow

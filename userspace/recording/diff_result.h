@@ -37,13 +37,15 @@ struct TailShift {
     double a_ns = 0;
     double b_ns = 0;
     std::optional<Bounds> growth_ns;  // 95%, of B less A; may be negative
-    std::string detail;               // the commonest, on the side where the cause is larger
+    std::string detail;               // the longest in all, on the side where the cause is larger
   };
 
   double share_of_calls = 0;
-  uint64_t a_calls = 0;
+  uint64_t a_calls = 0;  // of that share, those with a snapshot
   uint64_t b_calls = 0;
-  std::vector<CauseTimes> causes;  // the largest change first
+  double a_unexplained_ns = 0;  // the time of the others, which may belong to any cause
+  double b_unexplained_ns = 0;
+  std::vector<CauseTimes> causes;  // the surest change first
   std::string summary;             // as a sentence
 };
 

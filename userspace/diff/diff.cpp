@@ -1,0 +1,200 @@
+#include "diff/diff.h"
+
+#include <algorithm>
+#include <cmath>
+#include <future>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "diff/input_mix.h"
+#include "diff/pairing.h"
+#include "diff/tail_shift.h"
+#include "recording/file_facts.h"
+
+namespace microflow {
+namespace {
+
+// Replays that are made one after the other, at one clock speed, differ by about this much more
+// than their own runs do.
+constexpr double kDriftBetweenReplays = 0.03;
+// Each replay makes its own fit, which all its runs then share.
+constexpr double kDriftBetweenFits = 0.08;
+constexpr double kLeastCycleShiftTold = 0.02;
+constexpr double kLeastShareOfSameCalls = 0.99;
+constexpr double kMostOmittedForAPass = 0.05;
+
+DiffSource load_source(const std::string& text, const DiffOptions& options) {
+  const InputName name = split_input_name(text);
+  DiffSource source = looks_like_recording(name.path) ? load_recorded_source(name, options.function)
+                                                      : load_imported_source(name, options.import);
+  source.input.name = text;
+  return source;
+}
+
+bool timed_the_same_calls(const ReplayFacts& a, const ReplayFacts& b) {
+  const auto shared =
+      std::ranges::count_if(a.calls, [&](const auto& call) { return b.calls.contains(call); });
+  return static_cast<double>(shared) >=
+         kLeastShareOfSameCalls * static_cast<double>(std::max(a.calls.size(), b.calls.size()));
+}
+
+bool are_separate_replays(const SeriesPair& pair) {
+  return pair.a->replay && pair.b->replay &&
+         pair.a->replay->started_unix_ns != pair.b->replay->started_unix_ns;
+}
+
+LatencyPair latency_pair_of(const SeriesPair& pair) {
+  LatencyPair latencies{pair.name, &pair.a->latencies, &pair.b->latencies};
+  if (!pair.a->replay || !pair.b->replay) return latencies;
+  const ReplayFacts& a = *pair.a->replay;
+  const ReplayFacts& b = *pair.b->replay;
+  latencies.has_same_inputs = timed_the_same_calls(a, b);
+  if (!are_separate_replays(pair)) return latencies;
+  const bool is_fitted = pair.a->scenario == "fitted" || pair.b->scenario == "fitted";
+  latencies.drift = is_fitted ? kDriftBetweenFits : kDriftBetweenReplays;
+  if (a.ns_per_cycle && b.ns_per_cycle) latencies.cycle_ratio = *b.ns_per_cycle / *a.ns_per_cycle;
+  return latencies;
+}
+
+std::optional<std::string> clock_warning(const SeriesPair& pair) {
+  if (!are_separate_replays(pair)) return std::nullopt;
+  const auto& a = pair.a->replay->ns_per_cycle;
+  const auto& b = pair.b->replay->ns_per_cycle;
+  if (!a || !b) {
+    return "a replay does not say how fast the CPU's clock ran, so a change of clock speed would "
+           "pass for one in the code";
+  }
+  if (std::abs(std::log(*b / *a)) < kLeastCycleShiftTold) return std::nullopt;
+  return fmt::format(
+      "the CPU ran at about {:.2f} GHz for A and {:.2f} GHz for B; the intervals allow for that",
+      1 / *a, 1 / *b);
+}
+
+std::vector<std::string> input_warnings(const DiffSource& a, const DiffSource& b,
+                                        const Pairing& pairing) {
+  std::vector<std::string> warnings = pairing.unpaired_in_words();
+  if (!a.cpus.empty() && !b.cpus.empty() && a.cpus != b.cpus) {
+    warnings.push_back(fmt::format("the CPUs differ: A ran on {}, and B on {}",
+                                   join({a.cpus.begin(), a.cpus.end()}, ", "),
+                                   join({b.cpus.begin(), b.cpus.end()}, ", ")));
+  } else if (a.input.kind == b.input.kind && !a.input.host.empty() && !b.input.host.empty() &&
+             a.input.host != b.input.host) {
+    warnings.push_back(fmt::format("the hosts differ{}: A ran on {}, and B on {}",
+                                   a.cpus.empty() ? ", and so may the CPUs" : "", a.input.host,
+                                   b.input.host));
+  }
+  if (const auto warning = clock_warning(pairing.pairs.front())) warnings.push_back(*warning);
+  return warnings;
+}
+
+bool mixes_means_and_calls(const SeriesPair& pair) {
+  return (pair.a->latencies.kind() == ValueKind::kBatchMeans) !=
+         (pair.b->latencies.kind() == ValueKind::kBatchMeans);
+}
+
+std::vector<std::string> pair_warnings(const SeriesPair& pair, bool has_same_inputs) {
+  std::vector<std::string> warnings;
+  for (const auto& [side, series] : {std::pair("A", pair.a), std::pair("B", pair.b)}) {
+    for (const Omission& omission : series->omissions)
+      warnings.push_back(fmt::format("{} has {}", side, omission.text));
+    for (const std::string& warning : series->warnings)
+      warnings.push_back(fmt::format("in {}, {}", side, warning));
+    if (series->latencies.count() > 1 && series->latencies.blocks().size() < 2) {
+      warnings.push_back(
+          fmt::format("{} cannot be cut into stretches of time, so its calls are taken to be "
+                      "independent, and the intervals may be too narrow",
+                      side));
+    }
+  }
+  if (mixes_means_and_calls(pair))
+    warnings.emplace_back(
+        "one side has means of batches and the other single calls, whose median is not their mean");
+  if (has_same_inputs) return warnings;
+  if (const auto shifted = shifted_inputs(pair.a->recorded, pair.b->recorded); !shifted.empty())
+    warnings.push_back("the input mix has shifted, which may be the cause of a change: " +
+                       join(shifted, ", "));
+  return warnings;
+}
+
+void add_gate_obstacles(const SeriesPair& pair, const Comparison& comparison,
+                        std::vector<std::string>& obstacles) {
+  if (mixes_means_and_calls(pair))
+    obstacles.push_back(pair.name + " sets means against single calls");
+  for (const auto& [side, series] : {std::pair("A", pair.a), std::pair("B", pair.b)}) {
+    for (const Omission& omission : series->omissions) {
+      const auto omitted = static_cast<double>(omission.count);
+      if (omitted >
+          kMostOmittedForAPass * (omitted + static_cast<double>(series->latencies.count())))
+        obstacles.push_back(fmt::format("{} of {} has {}", side, pair.name, omission.text));
+    }
+  }
+  // The missing calls are the slowest, so a few of them are enough to move the highest quantile.
+  double tail = 0.5;
+  for (const QuantileComparison& each : comparison.quantiles) {
+    if (each.interval) tail = std::min(tail, 1 - each.quantile.fraction);
+  }
+  if (2 * static_cast<double>(pair.b->outlasted) >
+      tail * static_cast<double>(pair.b->latencies.count()))
+    obstacles.push_back(fmt::format("B of {} lacks {} that outlasted the probes", pair.name,
+                                    count_of(pair.b->outlasted, "call")));
+}
+
+std::optional<WatchedTail> watched_tail_of(const DiffSeries& series) {
+  if (series.replay || series.recorded.empty()) return std::nullopt;
+  WatchedTail tail{.latencies = &series.latencies};
+  for (const FunctionSummary* summary : series.recorded) {
+    if (!summary->watch) return std::nullopt;
+    for (const Tail& snapshot : summary->tails) tail.snapshots.push_back(&snapshot);
+    // Snapshots are lost whatever their latency, as if fewer calls had been watched.
+    const auto triggered = static_cast<double>(
+        std::max<uint64_t>({1, summary->watch->triggered, summary->watch->lost}));
+    tail.calls += static_cast<double>(summary->counts.completed) *
+                  (1 - static_cast<double>(summary->watch->lost) / triggered);
+  }
+  return tail;
+}
+
+DiffSide side_of(const Latencies& latencies, bool wants_curve) {
+  return {name_of(latencies.kind()), latencies.count(), latencies.processes(), latencies.basis(),
+          wants_curve ? quantile_curve(latencies) : std::vector<CurvePoint>()};
+}
+
+}  // namespace
+
+DiffResult diff(DiffOptions options) {
+  // Large files take most of their time to parse and sort, which the two can do at once.
+  std::future<DiffSource> loading_b =
+      std::async(std::launch::async, load_source, options.b, std::cref(options));
+  DiffSource a = load_source(options.a, options);
+  DiffSource b = loading_b.get();
+  const Pairing pairing = pair_series(a, b, options.function);
+  if (options.gate)
+    options.comparison.quantiles =
+        with_gated_quantiles(options.comparison.quantiles, *options.gate);
+
+  std::vector<LatencyPair> pairs(pairing.pairs.size());
+  std::ranges::transform(pairing.pairs, pairs.begin(), latency_pair_of);
+  const std::vector<Comparison> comparisons = compare(pairs, options.comparison);
+
+  DiffResult result{a.input, b.input, options.comparison};
+  result.warnings = input_warnings(a, b, pairing);
+  std::vector<std::string> obstacles;
+  if (!pairing.only_in_a.empty()) obstacles.push_back(pairing.unpaired_in_words().front());
+  for (size_t index = 0; index < pairs.size(); ++index) {
+    const SeriesPair& pair = pairing.pairs[index];
+    DiffEntry& entry = result.entries.emplace_back(
+        DiffEntry{comparisons[index], pair.b->function,
+                  pair.a->scenario == pair.b->scenario ? pair.a->scenario : "",
+                  side_of(pair.a->latencies, options.wants_curves),
+                  side_of(pair.b->latencies, options.wants_curves)});
+    entry.warnings = pair_warnings(pair, pairs[index].has_same_inputs);
+    const auto a_tail = watched_tail_of(*pair.a);
+    const auto b_tail = watched_tail_of(*pair.b);
+    if (a_tail && b_tail) entry.tail = explain_tail_shift(*a_tail, *b_tail);
+    add_gate_obstacles(pair, entry.comparison, obstacles);
+  }
+  if (options.gate) result.gate = judge_gate(*options.gate, comparisons, obstacles);
+  return result;
+}
+
+}  // namespace microflow

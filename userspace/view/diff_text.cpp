@@ -1,0 +1,141 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <utility>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "view/diff_output.h"
+#include "view/table.h"
+
+namespace microflow {
+namespace {
+
+std::string diff_input_text(const char* side, const DiffInput& input) {
+  std::string line = fmt::format("{}  {}: {}", side, input.name, input.kind);
+  if (!input.build.empty()) line += " of " + input.build;
+  if (!input.host.empty()) line += ", on " + input.host;
+  if (!input.cpu.empty()) line += " (" + input.cpu + ")";
+  if (!input.date.empty()) line += ", " + input.date;
+  return paragraph(line, 0, 3) +
+         (input.notes.empty() ? "" : paragraph(join(input.notes, " "), 3, 3));
+}
+
+std::string duration_or_dash(const std::optional<double>& ns) {
+  return ns ? format_fine_duration(*ns) : "-";
+}
+
+std::string test_in_words(const char* name, const TestResult& test, int decimals) {
+  std::string text = fmt::format("{} {:.{}f}", name, test.statistic, decimals);
+  if (!test.p_value) return text;
+  return text +
+         (*test.p_value < 0.001 ? " (p < 0.001)" : fmt::format(" (p = {:.2g})", *test.p_value));
+}
+
+std::string shape_tests_text(const ShapeTests& tests) {
+  std::vector<std::string> parts = {
+      test_in_words("Kolmogorov-Smirnov", tests.kolmogorov_smirnov, 3)};
+  if (tests.anderson_darling)
+    parts.push_back(test_in_words("Anderson-Darling", *tests.anderson_darling, 1));
+  if (tests.mann_whitney) parts.push_back(test_in_words("Mann-Whitney", *tests.mann_whitney, 1));
+  parts.push_back("Wasserstein " + format_fine_duration(tests.wasserstein_ns));
+  return paragraph(join(parts, ", ") + ".");
+}
+
+std::string tail_shift_text(const TailShift& tail) {
+  const auto signed_duration = [](double ns) { return (ns > 0 ? "+" : "") + format_duration(ns); };
+  Table table("lrrll");
+  table.add_row({"mean time", "A", "B", "95% interval of growth"});
+  for (const auto& [cause, a_ns, b_ns, growth, detail] : tail.causes) {
+    table.add_row(
+        {name_of(cause), format_duration(a_ns), format_duration(b_ns),
+         growth ? signed_duration(growth->low) + " to " + signed_duration(growth->high) : "-",
+         detail});
+  }
+  if (tail.a_unexplained_ns > 0 || tail.b_unexplained_ns > 0) {
+    table.add_row({"no snapshot", format_duration(tail.a_unexplained_ns),
+                   format_duration(tail.b_unexplained_ns), "", "may be of any cause"});
+  }
+  return '\n' +
+         paragraph(fmt::format("{} A has {} there, and B {}.", tail.summary,
+                               count_of(tail.a_calls, "snapshot"), format_count(tail.b_calls))) +
+         table.render();
+}
+
+std::string diff_entry_text(const DiffEntry& entry) {
+  const Comparison& comparison = entry.comparison;
+  std::string text =
+      paragraph(fmt::format("{}: {}", comparison.name, name_of(comparison.verdict)), 0) +
+      comparison_text(comparison);
+  std::string basis = entry.a.basis == entry.b.basis
+                          ? fmt::format("Each side has {}.", entry.a.basis)
+                          : fmt::format("A has {}, and B {}.", entry.a.basis, entry.b.basis);
+  if (!comparison.spans_processes && entry.a.count > 0 && entry.b.count > 0)
+    basis += " With one process on a side, this describes these two runs, not the builds.";
+  return text + paragraph(basis) + (entry.tail ? tail_shift_text(*entry.tail) : "");
+}
+
+}  // namespace
+
+std::string format_fine_duration(double ns) {
+  return ns > 0 && ns < 99.95 && ns != std::round(ns) ? fmt::format("{:.3g} ns", ns)
+                                                      : format_duration(ns);
+}
+
+std::string comparison_text(const Comparison& comparison) {
+  Table table("lrrrl");
+  table.add_row({"", "A", "B", "change", "95% interval"});
+  std::string previous_obstacle;
+  for (const QuantileComparison& each : comparison.quantiles) {
+    const bool repeats = std::exchange(previous_obstacle, each.obstacle) == each.obstacle;
+    if (repeats && each.is_out_of_reach && !each.a_ns && !each.b_ns) continue;
+    const std::string interval = each.interval ? format_interval(*each.interval) : "-";
+    std::string remark = each.interval ? name_of(each.change) : "";
+    if (!each.obstacle.empty()) remark += (remark.empty() ? "" : "; ") + each.obstacle;
+    table.add_row({each.quantile.name, duration_or_dash(each.a_ns), duration_or_dash(each.b_ns),
+                   each.ratio ? format_ratio(*each.ratio) : "-", interval, remark});
+  }
+  const std::string needed = comparison.needed.empty() ? "" : " Needed: " + comparison.needed + ".";
+  return paragraph(comparison.summary + needed) + '\n' + table.render() + '\n' +
+         (comparison.tests ? shape_tests_text(*comparison.tests) : "");
+}
+
+std::string gate_text(const GateResult& gate) {
+  return paragraph(fmt::format("Gate: {}: {}.", name_of(gate.outcome), gate.reason), 0, 2);
+}
+
+std::string diff_text(const DiffResult& result) {
+  std::string text = diff_input_text("A", result.a) + diff_input_text("B", result.b);
+  for (const DiffEntry& entry : result.entries) text += '\n' + diff_entry_text(entry);
+  if (result.entries.size() > 1) {
+    std::map<Change, uint64_t> verdicts;
+    for (const DiffEntry& entry : result.entries) ++verdicts[entry.comparison.verdict];
+    std::vector<std::string> parts;
+    parts.reserve(verdicts.size());
+    for (const auto& [verdict, count] : verdicts)
+      parts.push_back(fmt::format("{} {}", count, name_of(verdict)));
+    text += '\n' +
+            paragraph(
+                fmt::format("In all: {}. Together they have at most a 5% chance of a false alarm.",
+                            join(parts, ", ")),
+                0);
+  }
+  return text + (result.gate ? '\n' + gate_text(*result.gate) : "");
+}
+
+std::vector<std::string> diff_warnings(const DiffResult& result) {
+  std::vector<std::string> warnings = result.warnings;
+  for (const DiffEntry& entry : result.entries) {
+    for (const std::string& warning : entry.warnings) {
+      const std::string line = fmt::format("{}: {}", entry.function, warning);
+      if (std::ranges::count(warnings, line) == 0) warnings.push_back(line);
+    }
+  }
+  // Unlike the program's own messages, these may not break lines.
+  for (std::string& warning : warnings) warning = printable(warning);
+  return warnings;
+}
+
+}  // namespace microflow

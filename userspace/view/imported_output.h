@@ -1,0 +1,15 @@
+// `report`, of another tool's file.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "import/imported.h"
+
+namespace microflow {
+
+std::string imported_text(const Imported& imported, const std::vector<Quantile>& quantiles);
+std::string imported_json(const Imported& imported, const std::vector<Quantile>& quantiles);
+std::string imported_html(const Imported& imported, const std::vector<Quantile>& quantiles);
+
+}  // namespace microflow
