@@ -31,8 +31,10 @@ check trace.json '[.traceEvents[].args.call_id | values] | length == 300'
 check slices.json 'map(select(.cat == "tail") | [.from, .dur, .args.cause, .args.callers])
   == [[900100000, 800, "blocked", ["dispatch", "main"]], [900200000, 900, "on-cpu", ["main"]]]'
 check slices.json 'map(select(.cat | IN("cause", "pt", "gap")) | [.name, .ts - 900000, .dur]) == [
-  ["blocked: futex", 110, 600], ["blocked: read", 750, 100], ["preempted: rival", 201, 30],
-  ["[events not kept]", 231, 869], ["earlier", 195, 4], ["serve", 200, 900], ["parse", 300, 400],
+  ["blocked: futex", 110, 600], ["blocked: read", 750, 100],
+  ["[on-cpu, or events not kept]", 200, 1], ["preempted: rival", 201, 30],
+  ["[on-cpu, or events not kept]", 231, 869],
+  ["earlier", 195, 4], ["serve", 200, 900], ["parse", 300, 400],
   ["copy", 400, 100], ["[the trace overflowed]", 800, 90]]'
 
 microflow export --format folded | diff - <(
@@ -66,6 +68,14 @@ has_text tenth.hlog 'counts are estimated from 400 timed calls.*0 stands for und
 [[ $(stat -c %a calls.csv trace.json) == $'600\n600' ]]
 (umask 022 && microflow export --format prometheus -o metrics.prom)
 [[ $(stat -c %a metrics.prom) == 644 && -f metrics.prom.old ]]
+
+# The slow calls of --capture none have no arguments, and none may be made up for them.
+edited_copy microflow.data none.data "UPDATE runs SET capture = 'none'"
+for format in csv trace; do
+  if microflow export -i none.data --format $format | grep turns; then fail "in $format"; fi
+done
+check_query 'SELECT DISTINCT args, return FROM calls' '. == [{args: null, return: null}]' \
+  -i none.data
 
 # H37
 name="'=1+1,\"<script>\\;' || char(27) || '[2J' || char(10) || CAST(x'ff' AS TEXT)"

@@ -2,7 +2,8 @@
 //
 // Single-steps a call of OUTER, and writes its control flow as an Intel PT trace in a perf.data.
 // The thread sleeps before each call of FUNCTION, so that they start 1.2 ms apart, and the one
-// numbered INDEX at START_NS. DAMAGE is done to that one: none, overflow, cut or trap.
+// numbered INDEX at START_NS. DAMAGE is none; overflow or cut, which hit that call; or trap, which
+// puts probes on the first instruction and the return of every call.
 //
 // It prints the true tree of every call of FUNCTION, worked out from the stack pointer.
 #include <fmt/core.h>
@@ -22,8 +23,6 @@ namespace {
 constexpr uint64_t kInstructionNs = 100;
 constexpr uint64_t kSpacingNs = 1200000;
 constexpr uint64_t kTrapNs = 3000;
-// Where the kernel steps a probed instruction.
-constexpr uint64_t kSteppingPage = 0x7fff'ffff'e000;
 
 struct Scene {
   std::vector<Step> steps;
@@ -56,6 +55,7 @@ std::vector<uint64_t> encode(const Scene& scene, PacketWriter& writer) {
   uint64_t next_call_ns = scene.start_ns - scene.index * kSpacingNs;
   uint64_t now = next_call_ns - kSpacingNs;
   uint64_t owed = 0;
+  uint64_t call_stack_pointer = 0;
   std::vector<uint64_t> times;
   for (size_t step = 0; step + 1 < scene.steps.size(); ++step) {
     const Instruction& instruction = scene.steps[step].instruction;
@@ -73,10 +73,15 @@ std::vector<uint64_t> encode(const Scene& scene, PacketWriter& writer) {
       if (is_traced) writer.leave_kernel(instruction.address, now);
     }
     owed += kInstructionNs;
-    if (scene.damage == "trap" && (step == first || step == last)) {
+    const bool is_first = instruction.address == scene.entry;
+    if (is_first) call_stack_pointer = scene.steps[step].stack_pointer;
+    const bool is_last =
+        instruction.flow == Flow::kReturn && scene.steps[step].stack_pointer == call_stack_pointer;
+    if (scene.damage == "trap" && (is_first || is_last)) {
       writer.enter_kernel(instruction.address, now);
       writer.leave_kernel(kSteppingPage, now += kTrapNs);
-      writer.enter_kernel(step == last ? next : kSteppingPage + instruction.length, now);
+      if (is_last) writer.execute(instruction, next, now);
+      writer.enter_kernel(is_last ? next : kSteppingPage + instruction.length, now);
       writer.leave_kernel(next, now += kTrapNs);
     } else {
       if (makes_packet(instruction)) now += std::exchange(owed, 0);

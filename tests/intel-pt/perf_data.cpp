@@ -50,16 +50,19 @@ Bytes trace_description() {
 }
 
 Bytes code_mappings(const ElfFile& program, uint32_t thread, uint64_t time) {
-  Bytes records;
+  const auto mapping = [&](uint64_t address, uint64_t size, uint64_t offset,
+                           std::string_view path) {
+    const std::array<uint64_t, 3> no_inode{};
+    return record(
+        PERF_RECORD_MMAP2,
+        pack(thread, thread, address, size, offset, no_inode, uint32_t{PROT_READ | PROT_EXEC},
+             uint32_t{MAP_PRIVATE}, padded(path), thread, thread, time, uint64_t{0}, kEventId));
+  };
+  Bytes records = mapping(kSteppingPage, kPageSize, 0, "[uprobes]");
   for (const Segment& segment : program.segments()) {
     if (!segment.executable) continue;
-    const std::array<uint64_t, 3> no_inode{};
-    records =
-        pack(records,
-             record(PERF_RECORD_MMAP2,
-                    pack(thread, thread, segment.address, segment.file_size, segment.file_offset,
-                         no_inode, uint32_t{PROT_READ | PROT_EXEC}, uint32_t{MAP_PRIVATE},
-                         padded(program.path()), thread, thread, time, uint64_t{0}, kEventId)));
+    records = pack(
+        records, mapping(segment.address, segment.file_size, segment.file_offset, program.path()));
   }
   return records;
 }

@@ -86,14 +86,4 @@ void for_each_execution(Recording& recording, RowId function,
   }
 }
 
-void for_each_call_counter(Recording& recording,
-                           const std::function<void(RowId, const std::string&, int64_t)>& visit) {
-  for (Rows row = recording.database().query("SELECT call, event, count FROM call_counters");
-       row.next();) {
-    const RowId call = row.integer();
-    const std::string event = row.text();
-    visit(call, event, static_cast<int64_t>(row.count()));
-  }
-}
-
 }  // namespace microflow

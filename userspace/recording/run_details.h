@@ -34,8 +34,4 @@ std::map<RowId, RecordedProcess> recorded_processes(Recording& recording);
 void for_each_execution(Recording& recording, RowId function,
                         const std::function<void(RowId run, const Execution&)>& visit);
 
-void for_each_call_counter(
-    Recording& recording,
-    const std::function<void(RowId call, const std::string& event, int64_t count)>& visit);
-
 }  // namespace microflow

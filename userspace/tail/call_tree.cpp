@@ -10,6 +10,7 @@ namespace {
 
 constexpr uint64_t kLongestEncoding = 15;
 constexpr uint64_t kLongestRunOn = 256;
+constexpr size_t kLongestFalseStart = 32;
 constexpr int64_t kLongestTrapNs = 100 * kMicrosecond;
 // So that a trace that makes no sense does not take quadratic time.
 constexpr size_t kDeepestSearch = 512;
@@ -34,14 +35,37 @@ const char* reason_for(Gap gap) {
   return "";
 }
 
+// After a stepped return, perf takes the trap's address for a place where tracing starts, and walks
+// on through code that has not run until the packets contradict it. Then it starts there again.
 void CallTreeBuilder::add(const Branch& branch) {
+  const bool is_resume = branch.kind == BranchKind::kResume;
+  const bool is_restart =
+      is_resume && !doubtful_.empty() && branch.to.address == doubtful_.front().to.address;
+  if (is_restart) doubtful_.clear();
+  if (is_resume || doubtful_.size() >= kLongestFalseStart) follow_doubtful();
+  if (!doubtful_.empty() || (is_resume && is_after_unread_code_ && !is_restart)) {
+    doubtful_.push_back(branch);
+  } else {
+    follow(branch);
+  }
+  is_after_unread_code_ = is_resume || branch.kind == BranchKind::kNoCode;
+}
+
+void CallTreeBuilder::follow_doubtful() {
+  for (const Branch& branch : doubtful_) follow(branch);
+  doubtful_.clear();
+}
+
+void CallTreeBuilder::follow(const Branch& branch) {
   if (is_full()) return;
   switch (branch.kind) {
     case BranchKind::kNoCode: return add_error(Gap::kNoCode);
     case BranchKind::kOverflow: return add_error(Gap::kOverflow);
     case BranchKind::kLost: return add_error(Gap::kLost);
     case BranchKind::kResume:
-      if (!stop_ || resumption_) add_error(Gap::kLost);
+      // Once perf has said that it cannot read a file, it skips that file's code without a word.
+      if (resumption_) add_error(Gap::kNoCode);
+      if (!stop_) add_error(Gap::kLost);
       resumption_ = branch;
       return;
     case BranchKind::kPause:
@@ -95,8 +119,7 @@ void CallTreeBuilder::resume(CodePlace place) {
   if (stack_.empty()) return push_unseen(place, now_, step());
   if (stop.place && resume_after_trap(stop, place)) return;
   tree_.holes.push_back(step());
-  add_gap(stop.time, hides_branches(stop.gap) ? stop.gap : Gap::kLost);
-  stack_.push_back({static_cast<int32_t>(tree_.nodes.size() - 1)});
+  set_stack_aside(stop.time, hides_branches(stop.gap) ? stop.gap : Gap::kLost);
   if (const auto level = find_routine(place, stack_.size())) return pop_to(*level + 1);
   push_unseen(place, now_, step());
 }
@@ -133,6 +156,11 @@ void CallTreeBuilder::add_gap(int64_t start, Gap gap) {
                          .gap = gap});
 }
 
+void CallTreeBuilder::set_stack_aside(int64_t since, Gap gap) {
+  add_gap(since, gap);
+  stack_.push_back({static_cast<int32_t>(tree_.nodes.size() - 1)});
+}
+
 void CallTreeBuilder::jump(CodePlace to) {
   TreeNode& current = node_at(stack_.size() - 1);
   if (to.routine == current.place.routine) return;
@@ -159,10 +187,14 @@ void CallTreeBuilder::leave(CodePlace to) {
   for (size_t level = returning; level-- > search_floor(returning);) {
     if (returns_there(level)) return pop_to(level);
   }
-  if (node_at(returning).is_start_seen) {
-    // A return used as a jump, as by a retpoline or out of a signal handler.
+  if (const TreeNode& node = node_at(returning); node.is_start_seen) {
+    const bool spans_hole = !tree_.holes.empty() && tree_.holes.back() >= node.first_step;
     pop_to(returning);
-    return jump(to);
+    // A return used as a jump, as by a retpoline or out of a signal handler.
+    if (!spans_hole) return jump(to);
+    // The trace resumed in another call of the same function, from a caller that was not seen.
+    set_stack_aside(now_, Gap::kLost);
+    return push_unseen(to, now_, step());
   }
   pop_to(returning + 1);
   const int32_t callee = stack_.back().node;
@@ -224,6 +256,7 @@ std::optional<size_t> CallTreeBuilder::find_routine(CodePlace place, size_t belo
 }
 
 CallTree CallTreeBuilder::finish() && {
+  follow_doubtful();
   pop_to(0);
   for (auto index = static_cast<int32_t>(tree_.nodes.size()); index-- > 0;) {
     TreeNode& node = tree_.nodes[index];

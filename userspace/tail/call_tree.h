@@ -96,12 +96,15 @@ class CallTreeBuilder {
 
   uint32_t step() const { return static_cast<uint32_t>(tree_.steps.size()); }
 
+  void follow(const Branch& branch);
+  void follow_doubtful();
   void add_error(Gap gap);
   void arrive_at(const Branch& branch);
   void take(const Branch& branch);
   void resume(CodePlace place);
   bool resume_after_trap(const Stop& stop, CodePlace place);
   void add_gap(int64_t start, Gap gap);
+  void set_stack_aside(int64_t since, Gap gap);
   void jump(CodePlace to);
   void leave(CodePlace to);
   void push(CodePlace place, std::optional<uint64_t> call_site);
@@ -118,6 +121,9 @@ class CallTreeBuilder {
   std::optional<Stop> stop_;
   // It counts once perf has found code there.
   std::optional<Branch> resumption_;
+  // From a start that perf may take back.
+  std::vector<Branch> doubtful_;
+  bool is_after_unread_code_ = false;
   CodePlace here_;
   int64_t now_ = INT64_MIN;
 };

@@ -62,16 +62,15 @@ bool PathCutter::add_nodes(int32_t first, int depth, int64_t from, int64_t to, s
   return is_whole;
 }
 
-double coverage_of(const std::vector<PathFrame>& frames, int64_t length) {
+double coverage_of(const std::vector<PathFrame>& frames, int64_t start, int64_t end) {
   int64_t hidden = 0;
   for (const PathFrame& frame : frames) {
     if (!frame.is_gap || frame.name == reason_for(Gap::kKernel) ||
         frame.name == reason_for(Gap::kTrap))
       continue;
-    hidden +=
-        std::clamp<int64_t>(frame.end, 0, length) - std::clamp<int64_t>(frame.start, 0, length);
+    hidden += std::clamp(frame.end, start, end) - std::clamp(frame.start, start, end);
   }
-  return length > 0 ? 1 - static_cast<double>(hidden) / static_cast<double>(length) : 0;
+  return end > start ? 1 - static_cast<double>(hidden) / static_cast<double>(end - start) : 0;
 }
 
 }  // namespace
@@ -106,7 +105,9 @@ std::optional<int32_t> find_call(const CallTree& tree, const CallWindow& window)
 CallPath cut_path(const CallTree& tree, int32_t call, const CallWindow& window, int64_t before) {
   const TreeNode& node = tree.nodes[call];
   const bool starts_there = node.is_start_seen && node.start >= window.start - window.slack;
-  const bool ends_there = node.is_end_seen && node.end <= window.end + window.slack;
+  // The window is short by the cost of any probes inside the call.
+  const bool ends_there =
+      node.is_end_seen && (starts_there || node.end <= window.end + window.slack);
   const int64_t start = starts_there ? node.start : window.start;
   const int64_t end = ends_there ? node.end : window.end;
 
@@ -123,8 +124,8 @@ CallPath cut_path(const CallTree& tree, int32_t call, const CallWindow& window, 
   cutter.add_frame(0, cutter.name_at(node.place), start, end);
   if (node.start > start) cutter.add_frame(1, reason_for(Gap::kLost), start, node.start, true);
   cutter.add_nodes(node.first_child, 1, start, end, kMaxPathFrames);
-  if (node.end < end) cutter.add_frame(1, reason_for(Gap::kLost), node.end, end, true);
-  return {.coverage = coverage_of(cutter.frames, window.end - window.start),
+  if (!ends_there) cutter.add_frame(1, reason_for(Gap::kLost), std::min(node.end, end), end, true);
+  return {.coverage = coverage_of(cutter.frames, start - window.start, end - window.start),
           .frames = std::move(cutter.frames)};
 }
 

@@ -55,6 +55,22 @@ int64_t number_after(std::string_view line, std::string_view label) {
   return value;
 }
 
+// On a file that ends early, perf 6.1 crashes or spins for ever.
+void check_perf_header(int fd, const std::string& path) {
+  constexpr uint64_t kPipeHeaderSize = 16;
+  std::array<uint8_t, 56> header{};
+  const size_t filled = read_at(fd, 0, header);
+  if (!as_text(header).starts_with("PERFILE2")) fail("{} is not a file from `perf record`", path);
+  if (load<uint64_t>(header, 8) == kPipeHeaderSize)
+    fail("{} was written through a pipe; give `perf record` the file with -o", path);
+  const uint64_t data_offset = load<uint64_t>(header, 40).value();
+  const uint64_t data_size = load<uint64_t>(header, 48).value();
+  const uint64_t size = file_size(fd);
+  if (filled < header.size() || data_offset > size || data_size > size - data_offset)
+    fail("{} is truncated: it ends before its trace does", path);
+  if (data_size == 0) fail("{} is unfinished: `perf record` still runs, or was killed", path);
+}
+
 UniqueFd open_perf_data(const std::string& path) {
   UniqueFd fd = open_file(path);
   struct stat status {};
@@ -65,9 +81,7 @@ UniqueFd open_perf_data(const std::string& path) {
   // `perf record --kcore` makes a directory.
   if (S_ISDIR(status.st_mode)) return fd;
   if (!S_ISREG(status.st_mode)) fail("{} is not a regular file", path);
-  std::array<uint8_t, 8> magic{};
-  read_at(fd.get(), 0, magic);
-  if (as_text(magic) != "PERFILE2") fail("{} is not a file from `perf record`", path);
+  check_perf_header(fd.get(), path);
   return fd;
 }
 

@@ -16,11 +16,14 @@ namespace {
 constexpr int64_t kTypicalSearchNs = 5 * kMillisecond;
 // The probes' traps, the pairing of the clocks, and the timing of a CPU without cycle packets.
 constexpr int64_t kProbeSlackNs = 50 * kMicrosecond;
+// A latency leaves out the cost of probes inside the call, so its true end can be later.
+constexpr int64_t kNestedProbesNs = 10 * kMillisecond;
 
 struct SoughtTail {
   Tail* tail;
   int thread;
   CallWindow window;
+  int64_t overrun_ns;
 };
 
 // Slow calls whose histories overlap share one tree.
@@ -87,7 +90,8 @@ PtPathFinder::PtPathFinder(std::span<FunctionSummary> functions, int64_t before_
       tails.push_back({&tail,
                        call.thread.id,
                        {call.entry.value(), function.function.symbol, start,
-                        start + tail.latency_ns(), kProbeSlackNs}});
+                        start + tail.latency_ns(), kProbeSlackNs},
+  kProbeSlackNs + (function.nested_cost_ns > 0 ? kNestedProbesNs : 0)});
     }
   }
   std::ranges::sort(tails, {}, [](const SoughtTail& each) { return each.window.start; });
@@ -95,7 +99,7 @@ PtPathFinder::PtPathFinder(std::span<FunctionSummary> functions, int64_t before_
     const int64_t reach =
         std::min(each.window.start, std::max(before_ns, kTypicalSearchNs) + kProbeSlackNs);
     const ThreadStretch range{each.thread, each.window.start - reach,
-                              each.window.end + kProbeSlackNs};
+                              each.window.end + each.overrun_ns};
     std::deque<SoughtStretch>& list = stretches_[each.thread];
     if (list.empty() || list.back().range.to_ns < range.from_ns) list.push_back({range});
     list.back().range.to_ns = std::max(list.back().range.to_ns, range.to_ns);

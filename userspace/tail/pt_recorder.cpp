@@ -126,7 +126,8 @@ void PtRecorder::count_replies() {
 
 uint64_t PtRecorder::snapshots_taken() {
   count_replies();
-  return replies_;
+  // perf also confirms that it stops.
+  return std::min(replies_, requested_);
 }
 
 bool PtRecorder::snapshot() {

@@ -2,7 +2,6 @@
 #include <map>
 
 #include "base/units.h"
-#include "view/arguments.h"
 #include "view/export.h"
 #include "view/json_document.h"
 #include "view/query_output.h"
@@ -51,7 +50,7 @@ SqlResult CallSheet::finish() && {
 }
 
 void add_csv_call(CallSheet& sheet, const FunctionSummary& summary, const Call& call) {
-  const Json values = call_values_json(summary.function, call);
+  const Json values = captured_values_json(summary, call);
   const Json& incomplete = values["incomplete"];
   sheet.add_row();
   sheet.set("call_id", call.id);
@@ -68,7 +67,7 @@ void add_csv_call(CallSheet& sheet, const FunctionSummary& summary, const Call& 
   sheet.set("status", name_of(call.verdict.status));
   sheet.set("incomplete", incomplete.empty() ? SqlValue() : sql_value(incomplete));
   sheet.set("return", sql_value(values["return"]));
-  sheet.set_members("args", values["args"]);
+  if (values["args"].is_object()) sheet.set_members("args", values["args"]);
 }
 
 }  // namespace

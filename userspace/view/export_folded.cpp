@@ -26,7 +26,9 @@ void fold_causes(const Tail& tail, const std::string& stack, FoldedStacks& stack
     // A cause's own detail is only that of its longest stretch.
     int64_t left = share.duration_ns;
     for (const TailSpan& span : tail.spans) {
-      if (span.cause != share.cause || span.detail.empty()) continue;
+      // Each fault has another address.
+      if (span.cause != share.cause || span.detail.empty() || span.cause == Cause::kPageFault)
+        continue;
       const int64_t taken = std::min(left, span.duration_ns);
       stacks[below + ';' + folded_frame(span.detail)] += static_cast<double>(taken);
       left -= taken;

@@ -6,10 +6,10 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "recording/run_details.h"
-#include "view/arguments.h"
 #include "view/export.h"
 #include "view/json_document.h"
 #include "view/path_text.h"
+#include "view/query_views.h"
 
 namespace microflow {
 namespace {
@@ -133,9 +133,10 @@ struct TimelineCall {
 
 Json timeline_details(const TimelineCall& each) {
   Json details = {{"call_id", each.call->id},
+                  {"latency_ns", or_null(each.call->latency_ns)},
                   {"cpu", each.call->cpu},
                   {"status", name_of(each.call->verdict.status)}};
-  details.update(call_values_json(each.summary->function, *each.call));
+  details.update(captured_values_json(*each.summary, *each.call));
   if (each.tail == nullptr) return details;
   details["cause"] = name_of(each.tail->causes.front().cause);
   details["detail"] = each.tail->causes.front().detail;
@@ -148,17 +149,22 @@ Json timeline_details(const TimelineCall& each) {
 
 void trace_spans(TraceWriter& trace, TraceTrack track, const TimelineCall& each) {
   TraceExtent rest = each.extent;
+  // Or it would look as if it had been on the CPU.
+  const auto mark_unknown_until = [&](double end) {
+    if (each.tail->spans_cut && end > rest.start)
+      trace.add_slice(track, {rest.start, end}, "[on-cpu, or events not kept]", "gap");
+  };
   for (const TailSpan& span : each.tail->spans) {
     const TraceExtent extent =
         each.extent.part(span.start_ns, span.start_ns + span.duration_ns).within(rest);
     const bool is_estimate = span.cause == Cause::kPageFault && each.tail->faults_estimated;
+    mark_unknown_until(extent.start);
     trace.add_slice(track, extent,
                     name_of(span.cause) + (span.detail.empty() ? "" : ": " + span.detail), "cause",
                     {{"cpu", span.cpu}, {"end_is_estimated", is_estimate}});
     rest.start = extent.end;
   }
-  // Or it would look as if it had been on the CPU.
-  if (each.tail->spans_cut) trace.add_slice(track, rest, "[events not kept]", "gap");
+  mark_unknown_until(rest.end);
 }
 
 void trace_frames(TraceWriter& trace, int64_t pid, const TimelineCall& each) {
@@ -213,6 +219,12 @@ void trace_intervals(TraceWriter& trace, int64_t pid, Recording& recording,
   });
 }
 
+// More than its latency if probes inside it took time.
+int64_t elapsed_ns(const Tail& tail) {
+  if (tail.spans.empty()) return tail.latency_ns();
+  return std::max(tail.latency_ns(), tail.spans.back().start_ns + tail.spans.back().duration_ns);
+}
+
 void add_timeline_calls(const FunctionSummary& summary, TraceExtent run,
                         std::vector<TimelineCall>& calls) {
   std::map<RowId, const Tail*> tails;
@@ -220,7 +232,7 @@ void add_timeline_calls(const FunctionSummary& summary, TraceExtent run,
   for (const Call& call : summary.calls) {
     const Tail* tail = tails[call.id];
     const double start = run.start + static_cast<double>(call.start_ns);
-    const double ns = tail != nullptr ? static_cast<double>(tail->latency_ns())
+    const double ns = tail != nullptr ? static_cast<double>(elapsed_ns(*tail))
                                       : std::round(std::max(0.0, call.latency_ns.value_or(0)));
     calls.push_back({{start, start + ns}, &summary, &call, tail});
   }

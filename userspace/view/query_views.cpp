@@ -30,10 +30,6 @@ SqlValue nullable(const std::optional<T>& value) {
   return value ? SqlValue(*value) : SqlValue();
 }
 
-SqlValue json_value(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
 SqlValue utc_time_value(int64_t unix_ns) {
   const time_t seconds = unix_ns / kSecond;
   tm parts{};
@@ -57,7 +53,7 @@ void fill_runs(const ViewSource& source) {
                 is_record ? source.recording.times(run.id).duration_ns : SqlValue(),
                 whole(run.finished), run.host.name, run.host.kernel, run.host.cpu_model,
                 is_record ? run.command : SqlValue(), is_record ? name_of(run.capture) : SqlValue(),
-                nullable(run.budget), json_value(run.labels)});
+                nullable(run.budget), sql_value(run.labels)});
   }
 }
 
@@ -106,21 +102,23 @@ void fill_calls(const ViewSource& source) {
   auto processes = recorded_processes(source.recording);
   for (const FunctionSummary& each : source.functions) {
     for (const Call& call : each.calls) {
-      const Json values = call_values_json(each.function, call);
+      const Json values = captured_values_json(each, call);
       source.add({call.id, each.function.id, each.run.id, each.function.name, name_of(call.origin),
                   call.start_ns, whole(processes[call.space].pid), whole(call.thread.id),
                   call.thread.name, whole(call.cpu), latency_value(call.latency_ns),
                   nullable(call.raw_latency_ns), weight_value(call), name_of(call.verdict.status),
-                  call.verdict.detail, json_value(values["args"]), sql_value(values["return"]),
-                  json_value(values["incomplete"])});
+                  call.verdict.detail, sql_value(values["args"]), sql_value(values["return"]),
+                  sql_value(values["incomplete"])});
     }
   }
 }
 
 void fill_counters(const ViewSource& source) {
-  for_each_call_counter(source.recording, [&](RowId call, const std::string& event, int64_t count) {
-    source.add({call, event, count});
-  });
+  for (const FunctionSummary& each : source.functions) {
+    for (const Call& call : each.calls) {
+      for (const auto& [event, count] : call.counters) source.add({call.id, event, whole(count)});
+    }
+  }
 }
 
 void fill_replays(const ViewSource& source) {
@@ -241,6 +239,11 @@ constexpr std::array kViewDefinitions = {
 };
 
 }  // namespace
+
+Json captured_values_json(const FunctionSummary& summary, const Call& call) {
+  if (summary.run.capture != CaptureMode::kNone) return call_values_json(summary.function, call);
+  return {{"args", nullptr}, {"return", nullptr}, {"incomplete", nullptr}};
+}
 
 SqlValue weight_value(const Call& call) {
   return stands_for_production(call.origin) ? SqlValue(call.weight) : SqlValue();

@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# `make test-hardware`: what only a CPU with Intel PT can show. Run it as root.
+# shellcheck source=../lib.sh
+source "$TESTS/lib.sh"
+need_privilege
+[[ -e /sys/bus/event_source/devices/intel_pt ]] || skip 'this machine has no Intel PT'
+
+# One round, whose trace fits in the ring: five short calls, and then three of tens of microseconds.
+readonly length=20000
+compile paths.c -g
+
+# A path that a replay has stood in for does not count.
+check_paths() {
+  microflow report --tails --json "$@" >tails.json
+  jq ".tails[] | select(.args.length == $length).path" tails.json >long.json
+  jq '.tails[] | select(.args.stale > 0).path' tails.json >stale.json
+  check long.json '.source == "pt" and .frames[0].name == "handle" and .coverage > 0.5'
+  check stale.json '.source == "pt" and any(.frames[]; .name == "rebuild")'
+  # Its neighbours differ by seven calls, so this also shows that the clocks are paired.
+  check long.json ".coverage < 1 or
+    ([.frames[] | select(.name == \"mix\")] | length) == $length + 1"
+  check long.json '.parting | test("loop at checksum")'
+  check stale.json '.coverage < 1 or (.parting | test("loop at rebuild.*never in a typical call"))'
+  check stale.json '[.frames[] | select(.gap).name] | index("code that perf cannot read") == null'
+  check stale.json '.history | any(.name == "handle")'
+}
+
+echo 'A snapshot that the trigger asks for, of a running process'
+record_work "./paths $length" -e handle --tail 10us --pt on --before 1ms
+check_paths
+
+echo 'The same, of a command that is launched'
+microflow record -e handle --budget off --tail 10us --pt on --before 1ms -- ./paths $length
+check_paths
+
+echo 'A trace that the user records'
+start_target ./paths $length
+start_recorder -p "$target" -e handle --budget off --tail 10us --pt off
+echo | perf record -e intel_pt/cyc=1/u -o perf.data -p "$target" -- \
+  bash -c 'cat >target.in; until grep -q done target.out; do sleep 0.05; done'
+stop_recorder
+stop_target
+check_paths --perf-data perf.data --before 1ms
