@@ -18,8 +18,7 @@ std::string replay_html(Recording& recording, const ReplayResult& result,
                         const std::vector<std::string>& settings,
                         const std::vector<Quantile>& quantiles);
 
-// `text` is what the command prints without --json.
-std::string diff_html(const DiffResult& result, const std::string& text);
+std::string diff_html(const DiffResult& result);
 
 // Fails unless `path` can be written, and is free, empty or an earlier page. So a page replaces no
 // input, under any name. For use before long work, which may itself write `other_output`.

@@ -175,6 +175,8 @@ Html argument_card(const FunctionSummary& summary, std::vector<CallTimings> timi
     caption += fmt::format(" In production, latency goes with {} ({} of the variance in rank).",
                            driver->name, format_percentage(driver->dependence.share));
   }
+  if (!summary.function.signature)
+    caption += " Without debug information, this is a register, which may hold no argument.";
   return chart_card("Latency against an argument", "argument", data, caption);
 }
 

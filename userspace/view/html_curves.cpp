@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "import/formats.h"
 #include "view/html_page.h"
 #include "view/json_document.h"
 
@@ -26,6 +27,9 @@ std::vector<double> drawn_fractions() {
   return fractions;
 }
 
+// Few runs can give an end that is finite, and yet says nothing.
+bool is_bounded_above(const Bounds& bounds) { return bounds.high < kLongestImportedNs; }
+
 // Null unless some curve has a line's worth of points in that range of fractions.
 Json curves_json(const std::vector<PageCurve>& curves, const Bounds& fractions) {
   Json data;
@@ -33,7 +37,7 @@ Json curves_json(const std::vector<PageCurve>& curves, const Bounds& fractions) 
     Json points = Json::array();
     for (const auto& [fraction, ns, band] : curve.points) {
       if (fraction < fractions.low || fraction > fractions.high || !(ns > 0)) continue;
-      const bool has_band = band && std::isfinite(band->high);
+      const bool has_band = band && is_bounded_above(*band);
       points.push_back({{"fraction", std::round(fraction * 1e10) / 1e10},
                         {"ns", drawn_ns(ns)},
                         {"low", has_band && band->low > 0 ? drawn_ns(band->low) : Json(0)},
@@ -140,7 +144,7 @@ Html tile(const std::string& name, const std::string& value, const std::string& 
 }
 
 std::string duration_range(const Bounds& bounds) {
-  if (!std::isfinite(bounds.high))
+  if (!is_bounded_above(bounds))
     return bounds.low > 0 ? format_duration(bounds.low) + " or more" : "no interval";
   if (bounds.low <= 0) return "up to " + format_duration(bounds.high);
   return fmt::format("{} to {}", format_duration(bounds.low), format_duration(bounds.high));

@@ -40,13 +40,8 @@ void check_html_path(const std::string& path, const std::string& other_output) {
 
 void write_html(const std::string& path, const std::string& page) {
   refuse_to_lose(path);
-  const OutputFile file(path);
-  const UniqueFd fd = open_file(file.current_path(), O_WRONLY | O_NOFOLLOW);
-  for (std::string_view rest = page; !rest.empty();) {
-    const ssize_t written = ::write(fd.get(), rest.data(), rest.size());
-    if (written < 0) fail_errno("cannot write {}", path);
-    rest.remove_prefix(written);
-  }
+  OutputFile file(path);
+  file.write(page);
   file.sync();
   // Not publish(), which would replace PATH.old, and that could be the input.
   if (std::rename(file.current_path().c_str(), path.c_str()) != 0)

@@ -4,7 +4,8 @@
 #include <cmath>
 
 #include "base/clock.h"
-#include "recording/timeline.h"
+#include "recording/run_details.h"
+#include "stats/latencies.h"
 #include "view/html_curves.h"
 #include "view/html_page.h"
 #include "view/json_document.h"
@@ -28,19 +29,51 @@ std::vector<double> heat_edges(const Distribution& latency) {
   return edges;
 }
 
-Json heat_column(const TimeSlice& slice, const std::vector<double>& edges) {
+struct HeatColumn {
+  double start_ns = 0;
+  double end_ns = 0;
+  bool was_probed = false;
+  std::vector<Batch> intervals;
+};
+
+// Neighbouring intervals are joined until they are wide enough. Wider gaps get columns of their
+// own.
+std::vector<HeatColumn> heat_columns(Recording& recording, const FunctionSummary& summary) {
+  const double least_ns = summary.times.duration_ns / kMostHeatColumns;
+  std::vector<HeatColumn> columns;
+  const auto skip_to = [&](double ns) {
+    const double end_ns = columns.empty() ? 0 : columns.back().end_ns;
+    if (ns - end_ns > least_ns) columns.push_back({end_ns, ns});
+  };
+  for_each_interval(recording, summary, [&](const IntervalLatency& interval) {
+    const auto start_ns = static_cast<double>(interval.start_ns);
+    skip_to(start_ns);
+    if (columns.empty() || !columns.back().was_probed ||
+        columns.back().end_ns - columns.back().start_ns >= least_ns)
+      columns.push_back({start_ns, start_ns, true});
+    HeatColumn& column = columns.back();
+    column.end_ns = std::max(column.end_ns, start_ns + static_cast<double>(interval.duration_ns));
+    column.intervals.emplace_back().add(interval.latency);
+  });
+  skip_to(summary.times.duration_ns);
+  return columns;
+}
+
+Json heat_column_json(HeatColumn column, const std::vector<double>& edges, double resolution_ns) {
+  Distribution latency = Latencies::of_intervals(std::move(column.intervals)).distribution();
+  latency.set_resolution(resolution_ns);
   std::map<size_t, double> weights;
-  for (const auto& [ns, weight] : slice.latency.weights())
+  for (const auto& [ns, weight] : latency.weights())
     weights[std::upper_bound(edges.begin() + 1, edges.end() - 1, ns) - edges.begin() - 1] += weight;
   Json cells = Json::array();
   for (const auto& [row, weight] : weights)
-    cells.push_back({{"row", row}, {"share", weight / slice.latency.total_weight()}});
-  return {{"from", slice.start_ns / kSecond},
-          {"to", slice.end_ns / kSecond},
-          {"probed", slice.was_probed || slice.latency.count() > 0},
-          {"calls", slice.latency.count()},
-          {"p50", drawn_ns(slice.latency.quantile(0.5))},
-          {"p99", drawn_ns(slice.latency.quantile(0.99))},
+    cells.push_back({{"row", row}, {"share", weight / latency.total_weight()}});
+  return {{"from", column.start_ns / kSecond},
+          {"to", column.end_ns / kSecond},
+          {"probed", column.was_probed},
+          {"calls", latency.count()},
+          {"p50", drawn_ns(latency.quantile(0.5))},
+          {"p99", drawn_ns(latency.quantile(0.99))},
           {"cells", cells}};
 }
 
@@ -49,17 +82,14 @@ Json heat_column(const TimeSlice& slice, const std::vector<double>& edges) {
 Html heat_map_card(Recording& recording, const FunctionSummary& summary) {
   const char* title = "Latency over time";
   if (!summary.latency.max()) return unavailable_card(title, "every call is too short to measure");
-  std::vector<TimeSlice> slices = read_timeline(recording, summary.function, kMostHeatColumns);
-  if (std::ranges::all_of(slices, [](const auto& slice) { return slice.latency.count() == 0; }) ||
-      slices.size() < 2) {
+  std::vector<HeatColumn> columns = heat_columns(recording, summary);
+  if (columns.size() < 2 || columns.back().end_ns <= columns.front().start_ns)
     return unavailable_card(title, "the recording is too short");
-  }
   const std::vector<double> edges = heat_edges(summary.latency);
   Json data = {{"edges", edges}, {"has_floor_row", !summary.latency.min()}};
-  for (TimeSlice& slice : slices) {
-    slice.latency.set_resolution(summary.latency.resolution());
-    data["columns"].push_back(heat_column(slice, edges));
-  }
+  for (HeatColumn& column : columns)
+    data["columns"].push_back(
+        heat_column_json(std::move(column), edges, summary.latency.resolution()));
   std::string caption = "A cell's shade is its share of the calls in its column.";
   if (!summary.latency.min()) caption += " Those under the dotted line are too short to measure.";
   return chart_card(title, "heat", data, caption);

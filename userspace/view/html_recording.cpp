@@ -3,16 +3,21 @@
 #include <fmt/chrono.h>
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <memory>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "recording/run_details.h"
+#include "stats/latencies.h"
 #include "view/html_page.h"
 #include "view/summary_text.h"
 
 namespace microflow {
 namespace {
+
+// As a share of a latency, at most.
+constexpr double kHalfABucket = 0.004;
 
 std::string timed_calls_fact(const FunctionSummary& summary) {
   const CallCounts& counts = summary.counts;
@@ -96,8 +101,15 @@ Html statuses_fact(const StatusTally& tally) {
   return fact;
 }
 
-QuantileRow production_row(Recording& /*recording*/, const FunctionSummary& summary) {
-  return {"production", count_of(summary.latency.count(), "call") + " timed", &summary.latency};
+QuantileRow production_row(Recording& recording, const FunctionSummary& summary) {
+  std::vector<Batch> intervals;
+  for_each_interval(recording, summary, [&](const IntervalLatency& interval) {
+    intervals.emplace_back().add(interval.latency);
+  });
+  const auto blocks = std::make_shared<Latencies>(Latencies::of_intervals(std::move(intervals)));
+  blocks->set_uncertainty(summary.latency.resolution(), kHalfABucket);
+  return {"production", count_of(summary.latency.count(), "call") + " timed", &summary.latency,
+          [blocks](double fraction) { return quantile_bounds(*blocks, fraction); }};
 }
 
 std::string production_bands(const FunctionSummary& summary) {

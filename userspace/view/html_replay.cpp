@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "base/units.h"
 #include "view/html.h"
@@ -60,6 +62,8 @@ CallTimings scenario_timings(const ReplayResult& result, const FunctionReplay& f
   return timings;
 }
 
+bool is_judged(const FitResult& fit) { return !fit.tail_quantile.empty(); }
+
 Html replay_warnings(const FunctionReplay& function, const ReplayResult& result) {
   Html warnings;
   const Host& recorded = function.production.run.host;
@@ -84,7 +88,7 @@ Html replay_warnings(const FunctionReplay& function, const ReplayResult& result)
         fmt::format("The system calls of {} were emulated, so the kernel's work is not timed.",
                     count_of(function.calls_with_emulated_syscalls, "call")));
   }
-  if (function.fit && !function.fit->is_good && !function.fit->held_out.empty())
+  if (function.fit && !function.fit->is_good && is_judged(*function.fit))
     warnings += warning_box(
         "The fit is poor: something other than cache, TLB and branch state sets the latency.");
   return warnings;
@@ -103,13 +107,38 @@ Html fit_card(const FitResult& fit, const char* target) {
     state.push_back({aspect.label, fmt::format("{:.0f}%", 100 * aspect.chosen),
                      fmt::format("{:.0f}% to {:.0f}%", 100 * aspect.least, 100 * aspect.most)});
   }
-  std::string note = fit.held_out.empty() ? "Too few calls were held out to judge the fit. " : "";
+  std::string note = is_judged(fit) ? "" : "Too few calls were held out to judge the fit. ";
+  if (!fit.constrained_by.empty()) note += fmt::format("Production's {} chose among the states that fit. ", join(fit.constrained_by, " and "));
   if (fit.tail_unexplained) {
     note += fmt::format("It leaves {:.0f}% of the calls above {}'s {} unexplained.",
                         100 * *fit.tail_unexplained, target, fit.tail_quantile);
   }
-  return card("The fit", (fit.held_out.empty() ? Html() : grid_table(errors)) + grid_table(state) +
+  return card("The fit", (is_judged(fit) ? grid_table(errors) : Html()) + grid_table(state) +
                              footnote(note));
+}
+
+// Nothing if nothing was counted.
+Html counters_card(const FunctionReplay& function, const ReplayResult& result) {
+  const bool has_top_down = std::ranges::any_of(function.scenarios, [](const ScenarioResult& each) { return each.counters.top_down.has_value(); });
+  std::vector<std::vector<Html>> rows = {{""}};
+  rows[0].insert(rows[0].end(), result.events.begin(), result.events.end());
+  if (has_top_down) rows[0].insert(rows[0].end(), {"retiring", "bad speculation", "front end", "back end"});
+  const auto add_row = [&](const std::string& name, const CounterResult& counted) {
+    if (counted.counts.empty()) return;
+    std::vector<Html> row = {name};
+    for (const std::string& event : result.events) {
+      row.emplace_back(counted.counts.contains(event) ? fmt::format("{:.1f}", counted.counts.at(event)) : "unavailable");
+    }
+    if (const auto& slots = counted.top_down) {
+      for (const double part : {slots->retiring, slots->bad_speculation, slots->front_end, slots->back_end}) row.emplace_back(format_percentage(part));
+    }
+    row.resize(rows[0].size(), "unavailable");
+    rows.push_back(row);
+  };
+  if (result.events.empty()) return {};
+  add_row("production", {function.production.counts_per_call()});
+  for (const ScenarioResult& scenario : function.scenarios) add_row(scenario.name, scenario.counters);
+  return rows.size() == 1 ? Html() : card("Counted per call", grid_table(rows));
 }
 
 Html replay_facts(const FunctionReplay& function, const ReplayResult& result) {
@@ -124,6 +153,9 @@ Html replay_facts(const FunctionReplay& function, const ReplayResult& result) {
     if (!scenario.is_part && !scenario.state.empty())
       facts.emplace_back(scenario.name, scenario.state);
   }
+  std::map<std::string, std::vector<std::string>> uncounted;
+ for (const auto& [event, reason] : result.uncounted) uncounted[reason].push_back(event);
+ for (const auto& [reason, events] : uncounted) facts.emplace_back("Unavailable", join(events, ", ") + ": " + reason);
   for (const std::string& note : function.notes) facts.emplace_back("Note", note);
   return card("How it was replayed", fact_list(facts));
 }
@@ -173,6 +205,7 @@ Html replay_section(Recording& recording, const FunctionReplay& function,
           : fmt::format("A scenario's are across {} fresh processes, for the captured calls alone.",
                         result.runs);
   const char* target = function.application ? "its own timing" : "production";
+  if (function.tail_verdict) page += card("Is this call slow by itself?", function.tail_verdict->text);
   return page + replay_warnings(function, result) +
          curve_cards(curves, "Bands are 95% intervals of each quantile. " + bands) +
          card("Quantiles, with 95% intervals",
@@ -182,7 +215,7 @@ Html replay_section(Recording& recording, const FunctionReplay& function,
          part_cards(function, "Bands are 95% intervals of each quantile. " + bands) +
          side_by_side(argument_card(production, std::move(timings)) +
                       (function.fit ? fit_card(*function.fit, target) : Html())) +
-         replay_facts(function, result);
+         counters_card(function, result) + replay_facts(function, result);
 }
 
 }  // namespace

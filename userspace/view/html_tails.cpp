@@ -11,6 +11,7 @@
 #include "view/arguments.h"
 #include "view/html_page.h"
 #include "view/path_text.h"
+#include "view/tail_output.h"
 
 namespace microflow {
 namespace {
@@ -126,19 +127,6 @@ Html tail_row(const FunctionSummary& summary, const Tail& tail) {
                 element("summary", line) + element("div", tail_details(summary, tail)));
 }
 
-std::string watch_sentence(const TailWatch& watch, size_t kept) {
-  if (!watch.threshold_ns)
-    return fmt::format("Too few calls were seen to set a threshold at {}.", watch.trigger);
-  std::string text =
-      fmt::format("{} went over {}", count_of(watch.triggered, "timed call"), watch.trigger);
-  if (watch.trigger.starts_with('p'))
-    text += fmt::format(" (last {})", format_duration(*watch.threshold_ns));
-  if (watch.lost > 0) text += fmt::format("; {} lost unseen", format_count(watch.lost));
-  if (kept == 0) return text + ".";
-  return text +
-         fmt::format(". Measured, in the {} kept, the time went to:", count_of(kept, "call"));
-}
-
 }  // namespace
 
 const char* hue_of(Cause cause) {
@@ -150,7 +138,7 @@ const char* hue_of(Cause cause) {
 Html tails_card(const FunctionSummary& summary) {
   if (!summary.watch) return {};
   const std::vector<Tail>& tails = summary.tails;
-  Html content = element("p", watch_sentence(*summary.watch, tails.size()));
+  Html content = element("p", watch_text(summary));
   if (tails.empty()) return card("Slow calls", content);
 
   const size_t listed = std::min(tails.size(), kMostTailsOnPage);
@@ -159,7 +147,7 @@ Html tails_card(const FunctionSummary& summary) {
   for (size_t index = 0; index < listed; ++index)
     (index < kTailsInView ? in_view : folded) += tail_row(summary, tails[index]);
   content += cause_totals(tails) +
-             footnote("on-cpu is time in which no kernel event was seen. Open a call for more.") +
+             footnote(fmt::format("Shares of the measured time of {}; on-cpu is time in which no kernel event was seen. Open a call for more.", count_of(tails.size(), "call"))) +
              in_view;
   if (!folded.empty()) {
     const std::string label = fmt::format("The next {}", count_of(listed - kTailsInView, "call"));

@@ -22,11 +22,11 @@ function seriesLegend(legend, allSeries, redraw) {
 function describePoint(series, point) {
   const name = [swatch(series.hue), ` ${series.name}: `];
   if (!point) return [...name, 'not known'];
-  const value = point.ns === null ? '' : formatDuration(point.ns);
-  if (point.high === null) return [...name, html('b', {}, value), ' (no interval)'];
+  const value = html('b', {}, formatDuration(point.ns));
+  if (point.high === null) return [...name, value, ' (no interval)'];
   const range = point.low > 0 ? `${formatDuration(point.low)} to ${formatDuration(point.high)}` :
                                 `up to ${formatDuration(point.high)}`;
-  return value ? [...name, html('b', {}, value), ` (${range})`] : [...name, range];
+  return [...name, value, ` (${range})`];
 }
 
 // `place` turns a fraction and a latency into a position, whose `axis` is the fraction's.
@@ -39,7 +39,7 @@ function drawCurves(plot, shown, place, axis) {
     }
   }
   for (const series of shown) {
-    plot.line(series, series.points.map(({fraction, ns}) => ns && place(fraction, ns)));
+    plot.line(series, series.points.map(({fraction, ns}) => place(fraction, ns)));
   }
   const fractions = shown.flatMap((series) => series.points.map((point) => point.fraction));
   plot.onHover((...pointer) => {
@@ -51,7 +51,7 @@ function drawCurves(plot, shown, place, axis) {
     for (const series of shown) {
       const point = series.points.find((each) => each.fraction === fraction);
       found.lines.push(describePoint(series, point));
-      if (point?.ns) found.marks.push(mark(series.hue, place(fraction, point.ns)));
+      if (point) found.marks.push(mark(series.hue, place(fraction, point.ns)));
     }
     return found;
   });
@@ -62,10 +62,12 @@ function curveChart(data, legend, redraw, drawShown) {
   return (width) => {
     const shown = data.series.filter((series) => !series.isHidden);
     const points = shown.flatMap((series) => series.points);
-    // A band that reaches towards zero would squeeze all the curves into a corner.
-    const least = extent(points.map((point) => point.ns ?? point.high))[0] / 2;
-    const latencies =
-        latencyScale(points.flatMap(({ns, low, high}) => [ns, high, high && Math.max(low, least)]));
+    // A band may run off the edge, or a very wide one would squeeze the curves into a corner.
+    const [least, most] = extent(points.map((point) => point.ns));
+    const latencies = latencyScale(points.flatMap(
+        ({ns,
+          low,
+          high}) => [ns, high && Math.min(high, 3 * most), high && Math.max(low, least / 3)]));
     return drawShown(width, shown, latencies, extent(points.map((point) => point.fraction))[1]);
   };
 }
@@ -106,9 +108,12 @@ function describeCell(data, column, row) {
 
 function heatChart(data, legend) {
   const {columns, edges} = data;
-  const [least, most] = extent(columns.flatMap(({cells}) => cells.map((cell) => cell.share)));
+  // The row of calls that are too short to measure can hold most of them, and sets no shade.
+  const measured =
+      columns.flatMap(({cells}) => cells).filter(({row}) => row > 0 || !data.has_floor_row);
+  const [least, most] = measured.length > 0 ? extent(measured.map((cell) => cell.share)) : [1, 1];
   // The root keeps a lone slow call visible, without flattening the bulk as a logarithm would.
-  const heat = (share) => Math.sqrt(share / most);
+  const heat = (share) => Math.min(1, Math.sqrt(share / most));
   legend.append(
       html('span', {}, formatShare(least), html('i', {class: 'ramp'}), formatShare(most)));
   for (const line of kHeatLines.filter(({name}) => columns.some((column) => column[name]))) {
@@ -149,6 +154,8 @@ function heatChart(data, legend) {
 
 // ---- Latency against an argument ----
 
+const kFewValues = 12;
+
 function argumentScale({dots, labels}) {
   const [low, high] = extent(dots.map(([value]) => value));
   const names = new Map(labels);
@@ -169,8 +176,12 @@ function drawArgument(width, data, argument) {
   const latencies = latencyScale([data.floor_ns, ...argument.dots.map(([, ns]) => ns)].concat(
       argument.groups.flatMap((group) => group.medians)));
   const plot = new Plot(width, values, latencies, argument.name);
-  const dots = argument.dots.map(
-      ([value, ns, id]) => ({value, ns, id, at: [plot.x(value), plot.y(ns ?? data.floor_ns)]}));
+  // A few values would make a few solid columns, so their dots are spread out a little.
+  const spread = new Set(argument.dots.map(([value]) => value)).size <= kFewValues ? 14 : 0;
+  const dots = argument.dots.map(([value, ns, id], index) => {
+    const offset = spread * (index * 0.618 % 1 - 0.5);
+    return {value, ns, id, at: [plot.x(value) + offset, plot.y(ns ?? data.floor_ns)]};
+  });
   if (dots.some((dot) => !dot.ns)) plot.level(data.floor_ns);
   for (const {at: [cx, cy]} of dots) {
     plot.add('circle', {class: `dot hue-${data.dot_hue}`, cx, cy, r: 1.8});
@@ -211,7 +222,7 @@ function argumentChart(data, legend, redraw) {
 
 function formatChange(ratio) {
   const percent = Number((100 * (ratio - 1)).toPrecision(6));
-  return ratio >= 3 ? `×${formatNumber(ratio)}` : `${percent > 0 ? '+' : ''}${percent}%`;
+  return ratio >= 3 ? `${formatNumber(ratio)}x` : `${percent > 0 ? '+' : ''}${percent}%`;
 }
 
 function ratioChart({rows, least_effect: effect}) {

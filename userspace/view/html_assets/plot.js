@@ -20,8 +20,9 @@ function svg(tag, attributes, ...children) {
 
 // ---- Numbers ----
 
-// As format_duration() in base/units.cpp.
+// As format_duration() in base/units.cpp, but a few nanoseconds keep their fraction.
 function formatDuration(ns) {
+  if (ns < 9.95) return `${Number(ns.toPrecision(2))} ns`;
   const [size, unit] =
       [[1e9, 's'], [1e6, 'ms'], [1e3, 'µs']].find(([size]) => ns >= 0.9995 * size) ?? [1, 'ns'];
   const value = ns / size;
@@ -41,11 +42,12 @@ function formatNumber(value) {
 
 function formatShare(share) {
   if (share < 1 && share >= 0.9995) return '>99.9%';
-  return `${formatNumber(Number((100 * share).toPrecision(3)))}%`;
+  return `${formatNumber(Number((100 * share).toPrecision(share < 0.01 ? 2 : 3)))}%`;
 }
 
 function formatQuantile(fraction) {
-  return `p${formatNumber(100 * fraction)}`;
+  const decimals = 2 - Math.floor(Math.log10(100 * Math.min(fraction, 1 - fraction)));
+  return `p${Number((100 * fraction).toFixed(decimals))}`;
 }
 
 // Cut to about that many pixels of a label.
@@ -94,11 +96,12 @@ function logScale(low, high, format) {
     return choices.find((choice) => choice.length <= most) ??
         choices[2].filter((_, index) => index % stride === 0);
   };
-  const share = (value) => Math.log(Math.max(value, low) / low) / Math.log(high / low);
+  const share = (value) =>
+      Math.log(Math.min(Math.max(value, low), high) / low) / Math.log(high / low);
   return {share, ticks, format};
 }
 
-// Around `values`. Zero has no place on it, and is drawn at its edge.
+// Around `values`. Whatever lies beyond it, as zero does, is drawn at its edge.
 function latencyScale(values) {
   const [low, high] = extent(values.map((value) => value > 0 ? value : null));
   const room = Math.max((high / low) ** 0.04, 1.02);
