@@ -62,8 +62,17 @@ fast=$(metric call_duration_seconds_bucket '"5e-06"')
 check_query 'SELECT sum(estimated_calls) AS n FROM histogram WHERE ifnull(latency_ns, 0) <= 5000' \
   ". == [{n: $fast}]" -i tenth.data
 
-microflow export -i tenth.data --format hdr -o tenth.hlog
-has_text tenth.hlog 'counts are estimated from 400 timed calls.*0 stands for under'
+# A second interval, 100 µs slower, whose calls each stand for seven.
+edited_copy microflow.data two.data 'DELETE FROM executions;
+  INSERT INTO intervals SELECT 2, run, duration_ns, 7 * admitted_ns, 0, admitted_ns, 0
+    FROM intervals;
+  INSERT INTO histograms SELECT 2, function, cpu, min_ns, max_ns, buckets, 0, floor_ns - 100000,
+    floor_uncertainty_ns, 1 FROM histograms'
+microflow export -i two.data --format hdr -o two.hlog
+has_text two.hlog 'add up to its 800 timed calls.*0 stands for under'
+microflow diff two.data two.hlog --quantile p10,p25,p75,p99,p99.9 --json >diff.json
+check diff.json '.comparisons[0].quantiles | .p10.b_ns < 20000 and .p25.b_ns > 99000
+  and ([.p25, .p75, .p99] | all(.ratio - 1 | fabs < 0.005)) and ."p99.9".b_ns == null'
 
 [[ $(stat -c %a calls.csv trace.json) == $'600\n600' ]]
 (umask 022 && microflow export --format prometheus -o metrics.prom)

@@ -44,6 +44,9 @@ microflow merge a.data later.data --strip args -o twice.data
 microflow export -i twice.data --format trace >trace.json
 check trace.json '[.traceEvents[] | select(.cat == "sampled") | .tid] | unique | length == 2'
 
+microflow diff twice.data:production microflow.data:production --json >diff.json
+check diff.json '.comparisons[0].describes != "runs"'
+
 cp microflow.data before.data
 refused() { expect_error "$1" microflow merge "${@:2}" -o microflow.data; }
 refused 'a.data and a.data hold the same run' a.data a.data

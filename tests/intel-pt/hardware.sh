@@ -5,7 +5,7 @@ source "$TESTS/lib.sh"
 need_privilege
 [[ -e /sys/bus/event_source/devices/intel_pt ]] || skip 'this machine has no Intel PT'
 
-# One round, whose trace fits in the ring: five short calls, and then three of tens of microseconds.
+# Each slow call takes tens of microseconds, so its trace fits in the ring.
 readonly length=20000
 compile paths.c -g
 
@@ -16,7 +16,7 @@ check_paths() {
   jq '.tails[] | select(.args.stale > 0).path' tails.json >stale.json
   check long.json '.source == "pt" and .frames[0].name == "handle" and .coverage > 0.5'
   check stale.json '.source == "pt" and any(.frames[]; .name == "rebuild")'
-  # Its neighbours differ by seven calls, so this also shows that the clocks are paired.
+  # Every call of mix() is there, unless a gap says otherwise.
   check long.json ".coverage < 1 or
     ([.frames[] | select(.name == \"mix\")] | length) == $length + 1"
   check long.json '.parting | test("loop at checksum")'
@@ -26,18 +26,19 @@ check_paths() {
 }
 
 echo 'A snapshot that the trigger asks for, of a running process'
-record_work "./paths $length" -e handle --tail 10us --pt on --before 1ms
+record_work "./paths $length 1 200000" -e handle --tail 5us --pt on --before 1ms
 check_paths
 
 echo 'The same, of a command that is launched'
-microflow record -e handle --budget off --tail 10us --pt on --before 1ms -- ./paths $length
+microflow record -e handle --budget off --tail 5us --pt on --before 1ms -- \
+  ./paths $length 1 200000
 check_paths
 
 echo 'A trace that the user records'
-start_target ./paths $length
-start_recorder -p "$target" -e handle --budget off --tail 10us --pt off
-echo | perf record -e intel_pt/cyc=1/u -o perf.data -p "$target" -- \
-  bash -c 'cat >target.in; until grep -q done target.out; do sleep 0.05; done'
+start_target ./paths $length 1 200000
+start_recorder -p "$target" -e handle --budget off --tail 5us --pt off
+perf record -e intel_pt/cyc=1/u -o perf.data -p "$target" -- \
+  bash -c 'echo >target.in; until grep -q done target.out; do sleep 0.05; done'
 stop_recorder
 stop_target
 check_paths --perf-data perf.data --before 1ms

@@ -49,19 +49,31 @@ std::string base64_of(ByteView bytes) {
   return text;
 }
 
-// Whole counts by value. Since no weight is under 1, rounding the running total loses no value.
-std::map<uint64_t, int64_t> whole_counts(const Distribution& latency, double resolution) {
-  std::map<uint64_t, int64_t> counts;
-  double total = 0;
-  for (const auto& [ns, weight] : latency.weights()) {
-    if (ns > kHdrLargest || total + weight > kHdrLargest)
-      fail("a histogram has a time or a count too large for HdrHistogram");
-    const int64_t before = std::llround(total);
-    counts[ns < std::max(resolution, 0.0) ? 0 : static_cast<uint64_t>(ns)] +=
-        std::llround(total += weight) - before;
+// A log has no weights, and its readers take each count for a call that was seen. So the counts
+// share out the number of timed calls by weight, and what is rounded off goes to the next value.
+class WholeCounts {
+ public:
+  explicit WholeCounts(const Distribution& all) : all_(all) {}
+
+  std::map<uint64_t, int64_t> of(const Distribution& interval) {
+    std::map<uint64_t, int64_t> counts;
+    for (const auto& [ns, weight] : interval.weights()) {
+      if (ns > kHdrLargest || static_cast<double>(all_.count()) > kHdrLargest)
+        fail("a histogram has a time or a count too large for HdrHistogram");
+      owed_ += weight / all_.total_weight() * static_cast<double>(all_.count());
+      const bool is_slowest = ns >= all_.weights().rbegin()->first;
+      const int64_t count = std::max<int64_t>(std::llround(owed_), is_slowest ? 1 : 0);
+      owed_ -= static_cast<double>(count);
+      if (count > 0)
+        counts[ns < std::max(all_.resolution(), 0.0) ? 0 : static_cast<uint64_t>(ns)] += count;
+    }
+    return counts;
   }
-  return counts;
-}
+
+ private:
+  const Distribution& all_;
+  double owed_ = 0;
+};
 
 Bytes hdr_payload(const std::map<uint64_t, int64_t>& counts) {
   std::map<int64_t, int64_t> buckets;
@@ -109,8 +121,10 @@ std::vector<std::string> hdr_caveats(const FunctionSummary& summary, const std::
   const Distribution& latency = summary.latency;
   std::vector<std::string> caveats;
   if (latency.total_weight() > 1.01 * static_cast<double>(latency.count())) {
-    caveats.push_back(fmt::format("{}: counts are estimated from {}", name,
-                                  count_of(latency.count(), "timed call")));
+    caveats.push_back(
+        fmt::format("{}: the counts add up to its {}, and each stands for about {:.1f}", name,
+                    count_of(latency.count(), "timed call"),
+                    latency.total_weight() / static_cast<double>(latency.count())));
   }
   if (latency.count() > 0 && !latency.min()) {
     caveats.push_back(fmt::format("{}: 0 stands for under {:.0f} ns, which probes cannot time",
@@ -141,15 +155,15 @@ std::string export_hdr(const ExportSource& source) {
     // Readers add the others to the first, which has to have room for them.
     const auto highest = static_cast<uint64_t>(
         std::clamp(2 * summary.latency.max().value_or(0), 3600.0 * kSecond, 2 * kHdrLargest));
+    WholeCounts counts(summary.latency);
     for_each_interval(source.recording, summary, [&](const IntervalLatency& interval) {
-      const auto counts = whole_counts(interval.latency, summary.latency.resolution());
       const double start =
           seconds_of(summary.run.started_unix_ns) - base + seconds_of(interval.start_ns);
-      const double max_ms = counts.empty() ? 0 : static_cast<double>(counts.rbegin()->first) / 1e6;
+      const double max_ms = interval.latency.max().value_or(0) / kMillisecond;
       lines.emplace(start, fmt::format("{}{:.3f},{:.3f},{:.6f},{}\n",
                                        tags.size() > 1 ? "Tag=" + tag + "," : "", start,
                                        seconds_of(interval.duration_ns), max_ms,
-                                       hdr_encoding(counts, highest)));
+                                       hdr_encoding(counts.of(interval.latency), highest)));
     });
   }
   text += fmt::format(
