@@ -99,8 +99,7 @@ Html curve_cards(const std::vector<PageCurve>& curves, const std::string& bands)
       (upper.is_null()
            ? unavailable_card(tail_title, reason)
            : chart_card(tail_title, "percentiles", upper,
-                        "A line ends where the values become too few to place a "
-                        "quantile, and a band where they become too few to bound it.")));
+                        "Lines and bands end where the values become too few to support them, or too short to measure.")));
 }
 
 std::vector<CurvePoint> curve_of(const QuantileRow& row) {

@@ -52,13 +52,19 @@ Html comparison_verdict(const Comparison& comparison) {
   return verdict_card(change_hue(comparison.verdict), kTitles.at(comparison.verdict), grounds);
 }
 
+Html quantile_verdict(const QuantileComparison& each) {
+  if (!each.interval) return {};
+  const std::string limit = fmt::format("tolerance {:.3g}%", 100 * each.tolerance);
+  return change_label(each.change) + (each.change == Change::kSame ? element("small", limit) : Html());
+}
+
 Html comparison_grid(const DiffEntry& entry) {
   std::vector<std::vector<Html>> rows = {{"", "A", "B", "change", "95% interval", ""}};
   for (const QuantileComparison& each : entry.comparison.quantiles) {
     rows.push_back({each.quantile.name + element("small", each.obstacle), side_value(each.a_ns),
                     side_value(each.b_ns), each.ratio ? format_ratio(*each.ratio) : "–",
                     each.ratio || each.interval ? change_range(each.interval) : "–",
-                    each.interval ? change_label(each.change) : Html()});
+                    quantile_verdict(each)});
   }
   return card("Quantiles", grid_table(rows) + footnote(fmt::format("A: {}, {}. B: {}, {}.",
                                                                    entry.a.basis, entry.a.values,

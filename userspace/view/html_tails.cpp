@@ -60,17 +60,14 @@ Html cause_totals(const std::vector<Tail>& tails) {
         styled("div", "breakdown",
                element("span", name_of(cause)) + element("b", part_of(ns, whole_ns)) +
                    styled("span", "bar", bar_part(hue_of(cause), 0, ns, whole_ns, tip)) +
-                   styled("span", "muted", "the largest part of " + count_of(led[cause], "call")));
+                   styled("span", "muted", led[cause] > 0 ? "the main cause of " + count_of(led[cause], "call") : ""));
   }
   return rows;
 }
 
 Html tail_timeline(const Tail& tail) {
   const auto whole_ns = static_cast<double>(tail.latency_ns());
-  double known_ns = whole_ns;
-  if (tail.spans_cut)
-    known_ns = tail.spans.empty() ? 0 : tail.spans.back().start_ns + tail.spans.back().duration_ns;
-  Html parts = bar_part(hue_of(Cause::kOnCpu), 0, known_ns, whole_ns, name_of(Cause::kOnCpu));
+  Html parts = tail.spans_cut ? bar_part("blank", 0, whole_ns, whole_ns, "not known") : bar_part(hue_of(Cause::kOnCpu), 0, whole_ns, whole_ns, name_of(Cause::kOnCpu));
   for (const TailSpan& span : tail.spans) {
     parts += bar_part(
         hue_of(span.cause), span.start_ns, span.duration_ns, whole_ns,
@@ -78,7 +75,7 @@ Html tail_timeline(const Tail& tail) {
                     format_duration(span.duration_ns), format_duration(span.start_ns), span.cpu));
   }
   return styled("span", "bar", parts) +
-         (tail.spans_cut ? element("small", "The timeline ends early; the causes are whole.")
+         (tail.spans_cut ? element("small", "Only some stretches were kept; the totals are whole.")
                          : Html());
 }
 

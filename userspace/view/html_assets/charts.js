@@ -159,7 +159,8 @@ const kFewValues = 12;
 function argumentScale({dots, labels}) {
   const [low, high] = extent(dots.map(([value]) => value));
   const names = new Map(labels);
-  if (names.size === 0 && low > 0 && high / low >= 50) {
+  const isSkewed = dots[dots.length >> 1][0] - low < (high - low) / 5;
+ if (names.size === 0 && low > 0 && high / low >= 50 && isSkewed) {
     return logScale(low / 1.1, high * 1.1, formatNumber);
   }
   const room = (high - low) * (names.size > 0 ? 0.5 / (names.size - 1) : 0.03);
