@@ -26,19 +26,25 @@ RUNNER_LINK_FLAGS := -nostdlib -static -no-pie -s -Wl,--no-relax,-Ttext-segment=
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g $(WARNINGS) -I/usr/include/x86_64-linux-gnu
 SANITIZE_FLAGS := -O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all \
 	-D_GLIBCXX_ASSERTIONS
+# GCC takes any included file for a header, in which a file-local type would be a mistake.
+JOINED_FLAGS := -iquote . -Wno-subobject-linkage
 
 sources_in = $(wildcard $(addsuffix /*.cpp,$(1)) $(addsuffix /*.S,$(1)))
 LIBRARIES := base stats import binary recording replay collect tail view diff
 LIBRARY_SOURCES := $(call sources_in,$(addprefix userspace/,$(LIBRARIES)))
 PLUGIN_SOURCES := $(call sources_in,perf-plugin)
 RUNNER_SOURCES := $(call sources_in,userspace/runner)
-UNIT_SOURCES := $(call sources_in,tests/unit)
+# Reading headers is most of the work for the sanitized build and for clang-tidy, so they take each
+# of these directories as one file. File-local names must be unique within a directory.
+TESTED_DIRECTORIES := $(addprefix userspace/,$(LIBRARIES)) tests/unit
+JOINED_DIRECTORIES := $(TESTED_DIRECTORIES) perf-plugin
 
 LIBRARY_OBJECTS := $(patsubst %,$(BUILD)/release/%.o,$(LIBRARY_SOURCES))
 PROGRAM_OBJECTS := $(patsubst %,$(BUILD)/release/%.o,$(PLUGIN_SOURCES)) $(LIBRARY_OBJECTS)
 TOOL_OBJECT := $(BUILD)/release/tests/tools/compare_traces.cpp.o
 RUNNER_OBJECTS := $(patsubst %,$(BUILD)/freestanding/%.o,$(RUNNER_SOURCES))
-UNIT_OBJECTS := $(patsubst %,$(BUILD)/sanitized/%.o,$(UNIT_SOURCES) $(LIBRARY_SOURCES))
+UNIT_OBJECTS := $(patsubst %,$(BUILD)/sanitized/%.o,$(TESTED_DIRECTORIES)) \
+	$(filter %.S.o,$(LIBRARY_OBJECTS))
 GENERATED_HEADERS := $(GENERATED)/collector.skel.h $(GENERATED)/system_call_names.inc
 MAN_PAGES := $(patsubst Documentation/%.adoc,$(BUILD)/man/%.1,$(wildcard Documentation/*.adoc))
 
@@ -93,7 +99,8 @@ $(BUILD)/man/%.1: Documentation/%.adoc
 	$(Q)asciidoctor --backend manpage --failure-level WARN --out-file $@ $<
 
 # What the compiler's dependency lists leave out: embedded files and generated headers.
-objects_of = $(BUILD)/release/userspace/$(1).o $(BUILD)/sanitized/userspace/$(1).o
+objects_of = $(BUILD)/release/userspace/$(1).o \
+	$(BUILD)/sanitized/userspace/$(patsubst %/,%,$(dir $(1))).o
 $(call objects_of,replay/runner_process.cpp): $(RUNNER)
 $(call objects_of,recording/format.cpp): $(wildcard userspace/recording/schema*.sql)
 $(call objects_of,collect/bpf_collector.cpp): $(GENERATED)/collector.skel.h
@@ -125,9 +132,14 @@ $(BUILD)/demo/order-book: demo/order_book.cpp Makefile
 demo: $(PROGRAM) $(BUILD)/demo/order-book
 	@demo/run $(BUILD)
 
-$(BUILD)/sanitized/%.o: % | $(GENERATED_HEADERS)
+.PRECIOUS: $(BUILD)/joined/%.cpp
+$(BUILD)/joined/%.cpp: %
+	@mkdir -p $(@D)
+	$(Q)printf '#include "%s"  // NOLINT\n' $(wildcard $*/*.cpp) > $@
+
+$(BUILD)/sanitized/%.o: $(BUILD)/joined/%.cpp | $(GENERATED_HEADERS)
 	$(call step,CXX)
-	$(Q)$(CXX) $(PROJECT_FLAGS) $(SANITIZE_FLAGS) -MMD -MP -c $< -o $@
+	$(Q)$(CXX) $(PROJECT_FLAGS) $(SANITIZE_FLAGS) $(JOINED_FLAGS) -MMD -MP -c $< -o $@
 
 $(BUILD)/unit-tests: $(UNIT_OBJECTS)
 	$(call step,LINK)
@@ -155,14 +167,25 @@ include $(wildcard perf-plugin/*/rules.mk tests/*/rules.mk)
 CODE := $(shell find bpf demo perf-plugin tests userspace \
 	-name '*.c' -o -name '*.cpp' -o -name '*.h')
 SCRIPTS := .ci/run demo/run tests/run $(wildcard scripts/* tests/*.sh tests/*/*.sh)
-TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h,$(CODE)))
+JOINED_CODE := $(wildcard $(addsuffix /*.cpp,$(JOINED_DIRECTORIES)))
+TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.joined.ok,$(JOINED_DIRECTORIES)) \
+	$(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h $(JOINED_CODE),$(CODE)))
 
 tidy_flags = $(if $(filter bpf/%,$(1)),$(BPF_FLAGS),$(if $(filter %.c,$(1)),,$(PROJECT_FLAGS)))
 
-$(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(CODE)) | $(GENERATED_HEADERS)
+define tidy
 	$(call step,TIDY)
-	$(Q)clang-tidy --quiet $< -- $(call tidy_flags,$<) 2> $@.log || { cat $@.log; exit 1; }
+	$(Q)clang-tidy --quiet --config-file=.clang-tidy $< -- -iquote . $(call tidy_flags,$<) \
+		2> $@.log || { cat $@.log; exit 1; }
 	$(Q)touch $@
+endef
+
+$(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(CODE)) | $(GENERATED_HEADERS)
+	$(tidy)
+
+$(BUILD)/tidy/%.joined.ok: $(BUILD)/joined/%.cpp .clang-tidy $(filter %.h,$(CODE)) $(JOINED_CODE) \
+		| $(GENERATED_HEADERS)
+	$(tidy)
 
 lint: $(TIDY_STAMPS)
 	clang-format --dry-run --Werror $(CODE)

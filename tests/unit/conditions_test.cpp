@@ -60,7 +60,7 @@ Distribution modelled(const Fit& fit) {
 
 TEST(Fit, FindsTheStateAndAdmitsWhatItCannotTell) {
   const Distribution target = modelled({{{.data = {{0.61, 0.61, 0.61}}}}, {1}});
-  const Fit fit = fit_conditions(target, modelled, [](double) {});
+  const Fit fit = fit_conditions(target, {}, {modelled, modelled, {}, [](double) {}});
   const auto aspect = [&](const char* key) {
     return *std::ranges::find(fit.aspects, key, &FitResult::Aspect::key);
   };
@@ -68,6 +68,30 @@ TEST(Fit, FindsTheStateAndAdmitsWhatItCannotTell) {
   EXPECT_GT(aspect("cold_tlb").most - aspect("cold_tlb").least, 0.5);
   EXPECT_TRUE(judge_fit(fit, target, target).is_good);
   EXPECT_FALSE(judge_fit(fit, target, modelled({{Conditions()}, {1}})).is_good);
+}
+
+TEST(Fit, CountsChooseAmongStatesThatFitAlike) {
+  // Here cold code costs just what cold data does.
+  const auto latency = [](Fit fit) {
+    for (Conditions& state : fit.states)
+      state.data.beyond[2] = std::max(state.data.beyond[2], state.code.beyond[2]);
+    return modelled(fit);
+  };
+  const auto count = [](const Fit& fit) {
+    double misses = 0;
+    for (size_t state = 0; state < fit.states.size(); ++state)
+      misses += 40 * fit.weights[state] * fit.states[state].cold_branch_share;
+    return EventCounts{{"branch-misses", misses}};
+  };
+  const Distribution target = modelled({{{.data = {{0.61, 0.61, 0.61}}}}, {1}});
+  const auto cold_branches = [&](const EventCounts& counts) {
+    const Fit fit = fit_conditions(target, counts, {latency, latency, count, [](double) {}});
+    EXPECT_EQ(fit.constrained_by.size(), counts.size());
+    return *std::ranges::find(fit.aspects, "cold_branches", &FitResult::Aspect::key);
+  };
+  EXPECT_GT(cold_branches({}).most - cold_branches({}).least, 0.5);
+  EXPECT_GT(cold_branches({{"branch-misses", 38}}).least, 0.5);
+  EXPECT_LT(cold_branches({{"branch-misses", 0}}).most, 0.1);
 }
 
 }  // namespace

@@ -15,6 +15,7 @@ using Bytes = std::vector<uint8_t>;
 using ByteView = std::span<const uint8_t>;
 
 inline constexpr uint64_t kPageSize = 4096;
+inline constexpr uint64_t kWord = 8;
 using PageBytes = std::array<uint8_t, kPageSize>;
 
 template <typename T>

@@ -90,7 +90,8 @@ CounterEvents parse_counter_events(std::string_view text) {
   for (const std::string_view name : split(text, ',')) {
     if (std::ranges::count(events, trim(name), &CounterEvent::name) == 0)
       events.push_back(parse_counter_event(trim(name)));
-    if (events.size() > kMostCounterEvents) fail("it names more than {} events", kMostCounterEvents);
+    if (events.size() > kMostCounterEvents)
+      fail("it names more than {} events", kMostCounterEvents);
   }
   return events;
 }
@@ -103,8 +104,11 @@ std::optional<CounterEvent> find_pmu_event(const std::string& pmu, const std::st
   for (const std::string_view term : split(terms, ',')) {
     const std::vector<std::string_view> parts = split(term, '=');
     const std::string_view text = parts.size() > 1 ? parts[1] : "1";
-    const auto value = text.starts_with("0x") ? parse_unsigned(text.substr(2), 16) : parse_unsigned(text);
-    const auto bits = value ? place_in_config(pmu_file(pmu, fmt::format("format/{}", parts[0])), *value) : std::nullopt;
+    const auto value =
+        text.starts_with("0x") ? parse_unsigned(text.substr(2), 16) : parse_unsigned(text);
+    const auto bits =
+        value ? place_in_config(pmu_file(pmu, fmt::format("format/{}", parts[0])), *value)
+              : std::nullopt;
     if (!bits) return std::nullopt;
     event.config |= *bits;
   }
@@ -122,9 +126,11 @@ std::string why_not_countable(const CounterEvent& event, int error) {
   if (error == EACCES || error == EPERM)
     return "counting is not permitted; lower kernel.perf_event_paranoid, or grant CAP_PERFMON";
   if (error == EBUSY) return "another program has the counters to itself";
-  if (event.is_hardware() && !open_perf_event(parse_counter_event("instructions").attributes(), 0, -1))
+  if (event.is_hardware() &&
+      !open_perf_event(parse_counter_event("instructions").attributes(), 0, -1))
     return "this machine has no hardware counters";
-  if (error == ENOENT || error == EINVAL || error == EOPNOTSUPP) return "this CPU has no such event";
+  if (error == ENOENT || error == EINVAL || error == EOPNOTSUPP)
+    return "this CPU has no such event";
   return std::strerror(error);
 }
 

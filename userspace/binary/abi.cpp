@@ -5,7 +5,6 @@
 namespace microflow {
 namespace {
 
-constexpr uint64_t kWord = 8;
 constexpr size_t kVectorArguments = 8;
 constexpr uint64_t kLargestInRegisters = 16;
 constexpr int kMaxDepth = 24;

@@ -8,7 +8,6 @@ namespace {
 
 using Expression = std::span<const Dwarf_Op>;
 
-constexpr uint64_t kWord = 8;
 constexpr uint64_t kDwarfRsp = 7;
 constexpr uint64_t kDwarfXmm0 = 17;
 

@@ -14,7 +14,6 @@
 namespace microflow {
 namespace {
 
-constexpr size_t kNone = std::string::npos;
 constexpr size_t kMaxSuggestions = 5;
 constexpr size_t kMaxChoices = 20;
 constexpr size_t kMaxNameLength = 8192;
@@ -70,12 +69,14 @@ std::vector<std::string> near_names(const Objects& objects, const std::string& w
     for (const FunctionSymbol& symbol : object->symbols()) {
       if (symbol.is_local && object != objects.front()) continue;
       const FunctionName name = parse_symbol(symbol.name);
-      const size_t scope = wanted.find("::") == kNone ? name.plain.rfind("::") : kNone;
-      const auto last = std::string_view(name.plain).substr(scope == kNone ? 0 : scope + 2);
+      const size_t scope =
+          wanted.find("::") == std::string::npos ? name.plain.rfind("::") : std::string::npos;
+      const auto last =
+          std::string_view(name.plain).substr(scope == std::string::npos ? 0 : scope + 2);
       if (last.size() <= wanted.size() + limit && wanted.size() <= last.size() + limit &&
           edit_distance(last, wanted) <= limit) {
         near.emplace(edit_distance(last, wanted), name.plain);
-      } else if (wanted.size() > 2 && last.find(wanted) != kNone) {
+      } else if (wanted.size() > 2 && last.find(wanted) != std::string::npos) {
         near.emplace(limit + last.size(), name.plain);
       }
     }
@@ -90,7 +91,7 @@ std::vector<std::string> near_names(const Objects& objects, const std::string& w
 std::vector<std::string> aliases_of(const FoundFunction& function) {
   const auto bare = [](const std::string& name) {
     const size_t start = name.find_first_not_of('_');
-    return name.substr(start == kNone ? 0 : start);
+    return name.substr(start == std::string::npos ? 0 : start);
   };
   const std::string own = parse_symbol(function.symbol.name).full;
   std::set<std::string> names;
@@ -114,11 +115,11 @@ struct FunctionFinder::Query {
     if (wanted.size() > kMaxNameLength)
       fail("a function's name may have at most {} bytes", kMaxNameLength);
     const size_t colon = wanted.find(':');
-    if (colon != kNone && wanted.substr(colon, 2) != "::" && wanted.find('[') > colon) {
+    if (colon != std::string::npos && wanted.substr(colon, 2) != "::" && wanted.find('[') > colon) {
       file = wanted.substr(0, colon);
       name = wanted.substr(colon + 1);
     }
-    if (const size_t at = name.find('@'); at != kNone) {
+    if (const size_t at = name.find('@'); at != std::string::npos) {
       version = name.substr(name.rfind('@') + 1);
       name.resize(at);
     }
@@ -128,7 +129,7 @@ struct FunctionFinder::Query {
 bool is_glob(std::string_view wanted) {
   // A star is also part of many signatures, and of operator*.
   const std::string_view name = wanted.substr(0, std::min(wanted.find('('), wanted.find('<')));
-  return name.find_first_of("*?") != kNone && !name.ends_with("operator*") &&
+  return name.find_first_of("*?") != std::string::npos && !name.ends_with("operator*") &&
          !name.ends_with("operator*=");
 }
 
@@ -218,7 +219,7 @@ std::string FunctionFinder::identity(const FoundFunction& function,
                                      const std::vector<FoundFunction>& among) {
   const FunctionName name = parse_symbol(function.symbol.name);
   // Rust's generics can share a name and differ only in their symbols' hashes.
-  const bool is_cpp = name.full.ends_with(')') || name.full.find(") ") != kNone;
+  const bool is_cpp = name.full.ends_with(')') || name.full.find(") ") != std::string::npos;
   std::string base =
       is_cpp ? name.full
              : function.symbol.name.substr(0, function.symbol.name.size() - name.clone.size());
@@ -321,9 +322,10 @@ std::vector<FoundFunction> FunctionFinder::list(const std::string& pattern) {
     for (const FunctionSymbol& symbol : object->symbols()) {
       if (parse_symbol(symbol.name).is_cold_part()) continue;
       FoundFunction function = found_at(object, symbol);
-      const bool matches = is_glob(query.name) ? match(symbol.name, query.name, true) != kNoMatch
-                                               : function.name.find(query.name) != kNone ||
-                                                     symbol.name == query.name;
+      const bool matches =
+          is_glob(query.name)
+              ? match(symbol.name, query.name, true) != kNoMatch
+              : function.name.find(query.name) != std::string::npos || symbol.name == query.name;
       if (matches && is_from_file(function, query.file)) found.push_back(std::move(function));
     }
   }
@@ -348,13 +350,13 @@ void FunctionFinder::describe(FoundFunction& function) {
     notes.push_back(fmt::format("Its DWARF is over {}, so inlined copies were not looked for.",
                                 format_bytes(DebugInfo::kMaxScanSize)));
   }
-  if (parse_symbol(function.symbol.name).clone.find(".part") != kNone) {
+  if (parse_symbol(function.symbol.name).clone.find(".part") != std::string::npos) {
     notes.emplace_back(
         "It is the part of the function that the compiler split off; calls that return early do "
         "not reach it.");
   }
   if (function.signature && !function.signature->result.pieces.empty() &&
-      (function.symbol.name.find(".isra") != kNone ||
+      (function.symbol.name.find(".isra") != std::string::npos ||
        die.number(DW_AT_calling_convention) == DW_CC_nocall)) {
     notes.emplace_back(
         "If no caller uses its result, the compiler may have dropped it, and the one shown means "

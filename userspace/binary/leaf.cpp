@@ -5,7 +5,7 @@
 namespace microflow {
 namespace {
 
-constexpr int64_t kWord = 8;
+constexpr auto kSlot = static_cast<int64_t>(kWord);
 
 // How far rsp, and rbp while it is a frame pointer, are below the return address.
 struct Depths {
@@ -20,16 +20,16 @@ bool touches_return_address(const Instruction& instruction, const Depths& depths
   if (!instruction.frame_operand) return false;
   const auto& [base, offset, size] = *instruction.frame_operand;
   const auto depth = base == kRsp ? depths.stack : depths.frame;
-  return depth && offset < *depth + kWord && offset + size > *depth;
+  return depth && offset < *depth + kSlot && offset + size > *depth;
 }
 
 // Nothing if rsp can no longer be followed, or has passed the return address.
 std::optional<Depths> after(const Instruction& instruction, Depths depths) {
   const StackUse use = instruction.stack_use;
   if (use == StackUse::kPush || use == StackUse::kPop) {
-    depths.stack += use == StackUse::kPush ? kWord : -kWord;
+    depths.stack += use == StackUse::kPush ? kSlot : -kSlot;
   } else if (use == StackUse::kLeave && depths.frame) {
-    depths.stack = *depths.frame - kWord;
+    depths.stack = *depths.frame - kSlot;
   } else if (instruction.stack_growth) {
     depths.stack += *instruction.stack_growth;
   } else {

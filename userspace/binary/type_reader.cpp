@@ -9,8 +9,8 @@ namespace {
 constexpr size_t kMaxTypes = 2048;
 constexpr size_t kMaxMembers = 256;
 constexpr size_t kMaxEnumerators = 1024;
-constexpr size_t kMaxNameLength = 120;
-constexpr int kMaxDepth = 24;
+constexpr size_t kMaxTypeNameLength = 120;
+constexpr int kMaxTypeDepth = 24;
 
 TypeKind base_kind(const Die& die, uint64_t size) {
   switch (die.number(DW_AT_encoding).value_or(0)) {
@@ -71,7 +71,8 @@ Die TypeReader::complete(const Die& type) {
 }
 
 TypeId TypeReader::add(Type type) {
-  if (type.name.size() > kMaxNameLength) type.name = type.name.substr(0, kMaxNameLength) + "...";
+  if (type.name.size() > kMaxTypeNameLength)
+    type.name = type.name.substr(0, kMaxTypeNameLength) + "...";
   signature_.types.push_back(std::move(type));
   return signature_.types.size() - 1;
 }
@@ -159,7 +160,7 @@ Type TypeReader::read_array(const Die& die, int indirections, int depth) {
 
 Type TypeReader::read_enum(const Die& die) {
   Type type{.kind = TypeKind::kEnum, .size = die.number(DW_AT_byte_size).value_or(0)};
-  type.target = die.type() ? read(die.type(), 0, kMaxDepth)
+  type.target = die.type() ? read(die.type(), 0, kMaxTypeDepth)
                            : add({.kind = TypeKind::kSigned, .name = "int", .size = type.size});
   for (const Die& child : die.children()) {
     const auto value = child.number(DW_AT_const_value);
@@ -172,7 +173,7 @@ Type TypeReader::read_enum(const Die& die) {
 
 TypeId TypeReader::read(const Die& named, int indirections, int depth) {
   const Die die = complete(named);
-  if (!die || depth > kMaxDepth) return Signature::kVoid;
+  if (!die || depth > kMaxTypeDepth) return Signature::kVoid;
   const std::pair key(die.identity(), indirections);
   if (const auto known = known_.find(key); known != known_.end()) return known->second;
 

@@ -6,7 +6,6 @@
 namespace microflow {
 namespace {
 
-constexpr uint64_t kWord = 8;
 // A pointer may lead to an array or to something untyped, so replay gets at least this much.
 constexpr uint16_t kGuessedSize = 512;
 // Strings and allocators often keep a length just before the pointer.

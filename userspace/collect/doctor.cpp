@@ -1,6 +1,5 @@
 #include "collect/doctor.h"
 
-
 #include <unistd.h>
 
 #include <algorithm>
@@ -137,7 +136,8 @@ std::vector<Finding> calibration() {
 Finding pmu() {
   const auto obstacle = why_no_pmu();
   if (!obstacle) return {"pmu", State::kOk, "hardware counters count"};
-  return {"pmu", State::kMissing, *obstacle,
+  return {
+      "pmu", State::kMissing, *obstacle,
       "Counters need bare metal or a virtual PMU, and kernel.perf_event_paranoid of 2 or less."};
 }
 

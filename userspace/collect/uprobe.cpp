@@ -1,17 +1,16 @@
 #include "collect/uprobe.h"
 
 #include <bpf/bpf.h>
-
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdlib>
 
+#include "base/counter.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "collect/privilege.h"
-#include "base/counter.h"
 
 namespace microflow {
 namespace {
@@ -58,8 +57,9 @@ UniqueFd create_perf_link(int program_fd, const std::string& path, const UprobeR
   // The kernel filters by address space, so one event covers every thread; and its BPF program
   // runs whichever CPU it is opened on.
   const bool everywhere = request.pid == 0;
-  const UniqueFd event = open_perf_event(attributes, everywhere ? -1 : request.pid, everywhere ? 0 : -1);
-if (!event) return {};
+  const UniqueFd event =
+      open_perf_event(attributes, everywhere ? -1 : request.pid, everywhere ? 0 : -1);
+  if (!event) return {};
   bpf_link_create_opts options{};
   options.sz = sizeof options;
   options.perf_event.bpf_cookie = request.cookies[index];

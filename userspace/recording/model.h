@@ -178,8 +178,8 @@ struct Call {
   std::optional<int64_t> raw_latency_ns;
   std::optional<double> latency_ns;  // nothing if too short to tell from the probe floor
   bool single_threaded = false;
-  std::optional<int64_t> pause_ns;  // how long its thread was held
-std::map<std::string, uint64_t> counters;  // by event; empty unless it kept its CPU throughout
+  std::optional<int64_t> pause_ns;           // how long its thread was held
+  std::map<std::string, uint64_t> counters;  // by event; empty unless it kept its CPU throughout
 
   Address entry;
   Registers registers;

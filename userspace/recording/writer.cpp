@@ -207,9 +207,10 @@ RowId RecordingWriter::add_call(const Call& call) {
         id, buffer.slot, buffer.address.value(), ByteView(buffer.at_entry), at_exit);
   }
   for (const auto& [event, count] : call.counters) {
-database().run("INSERT INTO call_counters (call, event, count) VALUES (?, ?, ?)", id, event, count);
-}
-for (const Page& page : call.pages) {
+    database().run("INSERT INTO call_counters (call, event, count) VALUES (?, ?, ?)", id, event,
+                   count);
+  }
+  for (const Page& page : call.pages) {
     const StoredPage stored = store_page(database(), call.space, page);
     page_count_ += stored.is_new ? 1 : 0;
     database().run("INSERT INTO call_pages (call, page) VALUES (?, ?)", id, stored.id);

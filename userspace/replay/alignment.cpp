@@ -10,7 +10,6 @@
 namespace microflow {
 namespace {
 
-constexpr uint64_t kWord = 8;
 constexpr uint64_t kSlotSize = 1 << 20;
 // Where no process has anything.
 constexpr Address kStackTop(runner::kBase - (4 << 20));

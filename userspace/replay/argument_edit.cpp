@@ -12,7 +12,6 @@ namespace {
 
 using Number = ValueSpec::Number;
 
-constexpr uint64_t kWord = 8;
 constexpr uint64_t kMostGroups = 16;
 constexpr uint64_t kLeastCallsPerGroup = 30;
 constexpr uint64_t kDrawnCalls = 300;

@@ -10,7 +10,6 @@
 namespace microflow {
 namespace {
 
-constexpr uint64_t kWord = 8;
 constexpr size_t kLongestBlock = 64;
 
 // Words that the copies use, after the log's pointer.

@@ -13,7 +13,7 @@
 namespace microflow {
 namespace {
 
-constexpr Address kCode(0x1000'0000);
+constexpr Address kChaseCode(0x1000'0000);
 constexpr Address kNodes(0x2000'0000);
 // Few enough pages for the first TLB, and few enough sets for the recipe that sweeps by set.
 constexpr size_t kLoads = 24;
@@ -46,14 +46,14 @@ class Chain : public MemorySource {
                                     (nodes[index].page_offset() + kPageSize / 2 + kLineSize) %
                                         kPageSize);
     }
-    call.input = {.mxcsr = VectorRegisters::kDefaultControl, .entry = kCode.value()};
+    call.input = {.mxcsr = VectorRegisters::kDefaultControl, .entry = kChaseCode.value()};
     call.input.registers[kRax] = call.returned[0] = nodes.front().value();
     call.return_mask[0] = ~uint64_t{0};
     call.limit_ns = kSecond;
   }
 
   std::optional<CodeImage> code_at(Address /*address*/) override {
-    return CodeImage{page_range(kCode), code_};
+    return CodeImage{page_range(kChaseCode), code_};
   }
   std::optional<Page> page_at(Address /*page*/) override { return std::nullopt; }
   Verdict explain_missing(Address /*address*/) override {
@@ -70,11 +70,11 @@ class Chain : public MemorySource {
 // Some CPUs and kernels keep the segment register across an interrupt.
 bool exception_is_noticed() {
   RunnerProcess runner;
-  runner.map(page_range(kCode));
-  runner.write(kCode, Bytes{0x8b, 0x07, 0xc3});  // mov eax, [rdi]; ret
-  runner.protect(page_range(kCode), PROT_READ | PROT_EXEC);
+  runner.map(page_range(kChaseCode));
+  runner.write(kChaseCode, Bytes{0x8b, 0x07, 0xc3});  // mov eax, [rdi]; ret
+  runner.protect(page_range(kChaseCode), PROT_READ | PROT_EXEC);
   runner.map(page_range(kNodes));
-  runner::CallInput input{.mxcsr = VectorRegisters::kDefaultControl, .entry = kCode.value()};
+  runner::CallInput input{.mxcsr = VectorRegisters::kDefaultControl, .entry = kChaseCode.value()};
   input.registers[kRdi] = kNodes.value();
   const RunnerProcess::Slot faulting = runner.call(input);
   runner.flush();
@@ -86,7 +86,7 @@ bool exception_is_noticed() {
 Calibration calibrate() {
   const TickRate rate;
   Chain chain;
-  TimingSession session({&chain, {kCode}, {&chain.call}});
+  TimingSession session({&chain, {kChaseCode}, {&chain.call}});
   std::mt19937_64 random(1);
   const auto ticks_with = [&](const Conditions& conditions, Recipes recipes) {
     std::vector<Shot> shots;

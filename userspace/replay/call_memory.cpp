@@ -28,7 +28,8 @@ std::vector<AddressRange> coalesce(const std::set<Address>& pages, size_t limit)
 }
 
 // Bridged gaps read as zeroes, but the checks showed that no call goes there.
-CallMemory::CallMemory(const Workload& workload) : runner_(workload.counters != nullptr ? workload.counters->fd() : -1) {
+CallMemory::CallMemory(const Workload& workload)
+    : runner_(workload.counters != nullptr ? workload.counters->fd() : -1) {
   std::set<Address> pages;
   std::set<Address> executable;
   for (const CheckedCall* call : workload.calls) {

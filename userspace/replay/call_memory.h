@@ -9,8 +9,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "replay/verification.h"
 #include "replay/counter_group.h"
+#include "replay/verification.h"
 
 namespace microflow {
 
@@ -19,7 +19,7 @@ struct Workload {
   MemorySource* memory = nullptr;
   std::set<Address> code;  // an address in each chunk
   std::vector<const CheckedCall*> calls;
-const CounterGroup* counters = nullptr;
+  const CounterGroup* counters = nullptr;
 };
 
 class CallMemory {

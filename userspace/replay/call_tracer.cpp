@@ -14,7 +14,6 @@ namespace {
 
 using Ending = RunnerProcess::Ending;
 
-constexpr uint64_t kWord = 8;
 constexpr size_t kLongestInstruction = 15;
 // Past its end there is nothing, so a call that logs too much faults there.
 constexpr AddressRange kLog{BlockCopier::kEnd, BlockCopier::kEnd + CallTracer::kMaxLogWords* kWord};

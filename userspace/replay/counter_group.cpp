@@ -22,7 +22,8 @@ CounterGroup::CounterGroup(CounterEvents events) : events_(std::move(events)) {
     perf_event_attr attributes = event.attributes();
     attributes.inherit = 1;
     attributes.disabled = attributes.enable_on_exec = leads ? 1 : 0;
-    attributes.read_format = PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+    attributes.read_format =
+        PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
     UniqueFd opened = open_perf_event(attributes, 0, -1, leads ? -1 : fd());
     if (!opened) {
       const int error = errno;
@@ -34,7 +35,9 @@ CounterGroup::CounterGroup(CounterEvents events) : events_(std::move(events)) {
   }
 }
 
-size_t CounterGroup::reading_size() const { return (kFirstCount + events_.size()) * sizeof(uint64_t); }
+size_t CounterGroup::reading_size() const {
+  return (kFirstCount + events_.size()) * sizeof(uint64_t);
+}
 
 std::optional<std::vector<double>> CounterGroup::between(ByteView before, ByteView after) const {
   const auto rise = [&](size_t index) { return word_of(after, index) - word_of(before, index); };
@@ -42,15 +45,16 @@ std::optional<std::vector<double>> CounterGroup::between(ByteView before, ByteVi
   std::vector<double> counts;
   for (size_t index = 0; index < events_.size(); ++index) {
     // Signed, since Intel's rounded top-down counts can step back.
-    counts.push_back(static_cast<double>(static_cast<int64_t>(rise(kFirstCount + index))) * events_[index].scale);
+    counts.push_back(static_cast<double>(static_cast<int64_t>(rise(kFirstCount + index))) *
+                     events_[index].scale);
   }
   return counts;
 }
 
 bool CounterGroup::is_stuck(size_t event) const {
   Bytes reading(reading_size());
-  return events_[event].is_hardware() &&
-         (::read(fd(), reading.data(), reading.size()) < 0 || word_of(reading, kFirstCount + event) == 0);
+  return events_[event].is_hardware() && (::read(fd(), reading.data(), reading.size()) < 0 ||
+                                          word_of(reading, kFirstCount + event) == 0);
 }
 
 }  // namespace microflow

@@ -12,8 +12,6 @@ namespace microflow {
 // A runner cannot be attached to from outside, so it inherits them and reads them itself.
 class CounterGroup {
  public:
-  
-
   // Fails with the reason if they cannot be counted together.
   explicit CounterGroup(CounterEvents events);
 

@@ -19,7 +19,8 @@ constexpr size_t kEventsAtOnce = 4;
 constexpr size_t kEmptyCalls = 100;
 constexpr const char* kCountersTaken = "other users left the CPU too few counters";
 
-std::optional<EventCounts> mean_counts(const std::vector<Measurement>& measurements, const CounterEvents& events) {
+std::optional<EventCounts> mean_counts(const std::vector<Measurement>& measurements,
+                                       const CounterEvents& events) {
   std::vector<double> sums(events.size());
   double weight = 0;
   size_t timed = 0;
@@ -35,7 +36,8 @@ std::optional<EventCounts> mean_counts(const std::vector<Measurement>& measureme
   // Those that are left would be the short ones.
   if (counted == 0 || 10 * counted < 9 * timed) return std::nullopt;
   EventCounts means;
-  for (size_t index = 0; index < sums.size(); ++index) means[events[index].name] = sums[index] / weight;
+  for (size_t index = 0; index < sums.size(); ++index)
+    means[events[index].name] = sums[index] / weight;
   return means;
 }
 
@@ -44,7 +46,8 @@ std::string pmu_of(int cpu) {
   const std::string devices = "/sys/bus/event_source/devices/";
   for (const char* kind : {"cpu_core", "cpu_atom"}) {
     const auto cpus = try_read_text(fmt::format("{}{}/cpus", devices, kind));
-    if (cpus && !trim(*cpus).empty() && parse_cpu_list(trim(*cpus)).contains(cpu)) return devices + kind;
+    if (cpus && !trim(*cpus).empty() && parse_cpu_list(trim(*cpus)).contains(cpu))
+      return devices + kind;
   }
   return devices + "cpu";
 }
@@ -66,7 +69,8 @@ std::optional<EventCounts> count_per_call(SpaceReplay& space, Experiment experim
   experiment.purpose = Purpose::kCount;
   auto counts = mean_counts(space.measure(experiment, subjects, seed), events);
   experiment.purpose = Purpose::kCountEmpty;
-  const std::vector<Subject*> few(subjects.begin(), subjects.begin() + std::min<ptrdiff_t>(std::ssize(subjects), kEmptyCalls));
+  const std::vector<Subject*> few(
+      subjects.begin(), subjects.begin() + std::min<ptrdiff_t>(std::ssize(subjects), kEmptyCalls));
   const auto empty = mean_counts(space.measure(experiment, few, seed), events);
   if (!counts || !empty) return std::nullopt;
   for (auto& [name, count] : *counts) count = std::max(0.0, count - empty->at(name));
@@ -81,7 +85,8 @@ Counting::Counting(const std::optional<CounterEvents>& events, int cpu) {
   if (events) return;
   top_down_ = find_top_down(pmu_of(cpu), this_host().cpu_signature);
   auto obstacle = why_no_pmu();
-  if (!obstacle) obstacle = top_down_ ? why_not_together(top_down_->events) : "this CPU lacks its events";
+  if (!obstacle)
+    obstacle = top_down_ ? why_not_together(top_down_->events) : "this CPU lacks its events";
   if (!obstacle) return;
   unavailable_[kTopDown] = *obstacle;
   top_down_.reset();
@@ -100,20 +105,24 @@ void Counting::add_to_groups(const CounterEvent& event) {
   groups_.push_back({event});
 }
 
-std::vector<CounterResult> Counting::count(SpaceReplay& space, const std::vector<Experiment>& experiments, Recipes recipes) {
+std::vector<CounterResult> Counting::count(SpaceReplay& space,
+                                           const std::vector<Experiment>& experiments,
+                                           Recipes recipes) {
   std::vector<CounterResult> results(experiments.size());
   const auto count_all = [&](const CounterEvents& events) {
     space.begin_run(experiments, recipes, events);
     std::vector<std::optional<EventCounts>> all;
     all.reserve(experiments.size());
-    for (const Experiment& experiment : experiments) all.push_back(count_per_call(space, experiment, space.subjects(), 0));
+    for (const Experiment& experiment : experiments)
+      all.push_back(count_per_call(space, experiment, space.subjects(), 0));
     return all;
   };
   for (const CounterEvents& events : groups_) {
     const auto all = count_all(events);
     for (size_t event = 0; event < events.size(); ++event) {
       const std::string& name = events[event].name;
-      const bool was_running = std::ranges::any_of(all, [](const auto& each) { return each.has_value(); });
+      const bool was_running =
+          std::ranges::any_of(all, [](const auto& each) { return each.has_value(); });
       if (!was_running || space.counters()->is_stuck(event)) {
         unavailable_[name] = was_running ? kCounterStuck : kCountersTaken;
         continue;
@@ -128,7 +137,8 @@ std::vector<CounterResult> Counting::count(SpaceReplay& space, const std::vector
     for (size_t index = 0; index < all.size(); ++index) {
       if (all[index]) results[index].top_down = top_down_->evaluate(*all[index]);
       if (!results[index].top_down)
-        unavailable_[kTopDown] = all[index] ? "its counts do not add up, as for very short calls" : kCountersTaken;
+        unavailable_[kTopDown] =
+            all[index] ? "its counts do not add up, as for very short calls" : kCountersTaken;
     }
   }
   space.rest();

@@ -10,7 +10,6 @@
 namespace microflow {
 namespace {
 
-constexpr uint64_t kWord = 8;
 constexpr uint64_t kLargestFrame = 1 << 20;
 
 // By page.

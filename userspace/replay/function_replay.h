@@ -1,10 +1,10 @@
 #pragma once
 
 #include "replay/calibration.h"
+#include "replay/counting.h"
 #include "replay/recorded_memory.h"
 #include "replay/replay.h"
 #include "replay/timer.h"
-#include "replay/counting.h"
 
 namespace microflow {
 
@@ -14,7 +14,7 @@ struct ReplayContext {
   Recording& recording;
   Progress& progress;
   RecordedObjects objects;
-Counting counting;
+  Counting counting;
   TickRate tick_rate;
   std::optional<Calibration> calibration;  // once it has been needed
 };

@@ -60,7 +60,6 @@ void PageFinder::prepare(MemorySource& memory, const std::set<Address>& code) {
 // A call that has come to a node will probably follow one of the pointers in it.
 std::vector<Address> PageFinder::guess_next_pages(const MemorySource& memory, const Page& page,
                                                   Address touched) const {
-  constexpr uint64_t kWord = 8;
   const uint64_t middle = touched.page_offset() / kWord * kWord;
   std::set<Address> guesses;
   for (uint64_t offset = middle - std::min(middle, 2 * kWord); offset < middle + 5 * kWord;

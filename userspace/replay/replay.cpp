@@ -131,15 +131,16 @@ ReplayResult replay(ReplayOptions options, Progress& progress) {
   if (!pin.pinned()) fail("CPU {} is offline or not available to this process", result.cpu);
 
   const SiblingWatch siblings(result.cpu);
-  ReplayContext context{options, recording, progress, RecordedObjects(recording), Counting(options.counters, result.cpu)};
+  ReplayContext context{options, recording, progress, RecordedObjects(recording),
+                        Counting(options.counters, result.cpu)};
   for (FunctionSummary& function : functions) {
     replay_function(context,
                     result.functions.emplace_back(FunctionReplay{std::move(function), application}),
                     result);
   }
   result.events = context.counting.names();
-result.uncounted = context.counting.unavailable();
-for (const std::string& warning : siblings.warnings()) progress.warn(warning);
+  result.uncounted = context.counting.unavailable();
+  for (const std::string& warning : siblings.warnings()) progress.warn(warning);
   if (context.calibration && !context.calibration->detects_interrupts) {
     progress.warn(
         "interrupts cannot be detected on this machine, so disturbed timings are not flagged");

@@ -34,7 +34,7 @@ struct ReplayOptions {
   Alignments alignments;
   std::vector<std::string> settings;  // ARG=SPEC
   std::optional<int> cpu;
-std::optional<CounterEvents> counters;  // nothing for the usual ones
+  std::optional<CounterEvents> counters;  // nothing for the usual ones
   int runs = 3;
 
   // The state for `custom`, which is as for `best` until it is changed.

@@ -68,7 +68,7 @@ pid_t spawn_runner(int channel, int memory, int counters) {
   posix_spawnattr_init(&attributes);
   posix_spawn_file_actions_adddup2(&actions, channel, runner::kChannelFd);
   posix_spawn_file_actions_adddup2(&actions, memory, runner::kSharedFd);
-if (counters >= 0) posix_spawn_file_actions_adddup2(&actions, counters, runner::kCounterFd);
+  if (counters >= 0) posix_spawn_file_actions_adddup2(&actions, counters, runner::kCounterFd);
   posix_spawnattr_setsigmask(&attributes, &no_signals);
   // Its own process group keeps Ctrl-C away from it.
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
@@ -105,7 +105,7 @@ RunnerProcess::RunnerProcess(int counter_fd) {
     fail_errno("cannot size a memory file");
   memory_ = MemoryMapping(memory.get(), sizeof(runner::Shared), PROT_READ | PROT_WRITE);
   shared().vdso_parts = own_vdso_parts();
-shared().has_counters = counter_fd >= 0;
+  shared().has_counters = counter_fd >= 0;
 
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {

@@ -30,7 +30,7 @@ class RunnerProcess {
   };
 
   // The runner inherits the calling thread's CPU affinity, and dies with that thread.
-explicit RunnerProcess(int counter_fd = -1);
+  explicit RunnerProcess(int counter_fd = -1);
   RunnerProcess(const RunnerProcess&) = delete;
   RunnerProcess& operator=(const RunnerProcess&) = delete;
 
@@ -52,7 +52,7 @@ explicit RunnerProcess(int counter_fd = -1);
   Slot read(AddressRange range);
   Slot call(const runner::CallInput& input);
   Slot resume();
-Slot read_counters(size_t size);
+  Slot read_counters(size_t size);
   void condition(std::span<const uint64_t> actions);
 
   // Kills the runner if one step takes more than `limit_ns` of CPU time.

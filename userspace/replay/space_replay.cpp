@@ -134,9 +134,10 @@ void SpaceReplay::rest() {
   counters_.reset();
 }
 
-void SpaceReplay::begin_run(const std::vector<Experiment>& experiments, Recipes recipes, const CounterEvents& counted) {
-rest();
-if (!counted.empty()) counters_.emplace(counted);
+void SpaceReplay::begin_run(const std::vector<Experiment>& experiments, Recipes recipes,
+                            const CounterEvents& counted) {
+  rest();
+  if (!counted.empty()) counters_.emplace(counted);
   recipes_ = recipes;
   for (const Experiment& experiment : experiments) {
     if (!experiment.code_offset || moved_.contains(*experiment.code_offset)) continue;

@@ -16,7 +16,7 @@ struct Experiment {
   std::function<const Conditions&(std::mt19937_64&)> conditions;
   std::optional<uint64_t> code_offset;
   std::optional<uint64_t> stack_offset;
-Purpose purpose = Purpose::kTime;
+  Purpose purpose = Purpose::kTime;
 };
 
 struct Measurement {
@@ -24,8 +24,8 @@ struct Measurement {
   double ticks = 0;    // including the timer's own cost
   uint32_t calls = 1;  // in that time
   bool is_disturbed = false;
-  std::string refusal;  // if this experiment could not time it
-std::vector<double> counts;  // for each of the run's counters, if they were read
+  std::string refusal;         // if this experiment could not time it
+  std::vector<double> counts;  // for each of the run's counters, if they were read
 };
 
 // The calls that one function received in one address space.
@@ -42,13 +42,14 @@ class SpaceReplay {
   const std::vector<Subject*>& subjects() const { return subjects_; }
 
   // Starts a fresh process, which lasts until the next or until rest().
-  void begin_run(const std::vector<Experiment>& experiments, Recipes recipes, const CounterEvents& counted = {});
-void rest();
+  void begin_run(const std::vector<Experiment>& experiments, Recipes recipes,
+                 const CounterEvents& counted = {});
+  void rest();
   std::vector<Measurement> measure(const Experiment& experiment,
                                    const std::vector<Subject*>& subjects, uint64_t seed);
   const TimingSession& session() const { return *session_; }
-// Null unless the run has any.
-const CounterGroup* counters() const { return counters_ ? &*counters_ : nullptr; }
+  // Null unless the run has any.
+  const CounterGroup* counters() const { return counters_ ? &*counters_ : nullptr; }
 
  private:
   std::vector<LineSource> line_sources(const std::vector<CacheRule>& rules);
@@ -64,7 +65,7 @@ const CounterGroup* counters() const { return counters_ ? &*counters_ : nullptr;
   Recipes recipes_;
 
   std::optional<CounterGroup> counters_;
-std::optional<TimingSession> session_;
+  std::optional<TimingSession> session_;
 };
 
 }  // namespace microflow

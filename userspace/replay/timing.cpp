@@ -38,9 +38,10 @@ bool TimingSession::has_room_for(const Shot& shot) {
   for (const NeededPage& page : shot.call->pages) changed += std::popcount(page.changed);
   const size_t lines = shot.call->pages.size() * (kPageSize / kLineSize) + shot.warm_ups * changed;
   const size_t calls = shot.warm_ups + 1;
-  return memory_->runner().has_room(lines + calls + shot.call->outputs.size() + 1 + kCounterSteps, kCounterBytes + lines * kLineSize + calls * sizeof(runner::CallFrame) +
-                                        shot.actions.size() * sizeof(uint64_t) +
-                                        output_bytes(*shot.call));
+  return memory_->runner().has_room(
+      lines + calls + shot.call->outputs.size() + 1 + kCounterSteps,
+      kCounterBytes + lines * kLineSize + calls * sizeof(runner::CallFrame) +
+          shot.actions.size() * sizeof(uint64_t) + output_bytes(*shot.call));
 }
 
 TimingSession::Pending TimingSession::queue(const Shot& shot) {
@@ -53,7 +54,8 @@ TimingSession::Pending TimingSession::queue(const Shot& shot) {
   memory_->restore(call, memory_->writes_before(call));
   const size_t bytes =
       shot.actions.size() * sizeof(uint64_t) + sizeof(runner::CallFrame) + output_bytes(call);
-  if (!runner.has_room(2 + kCounterSteps + call.outputs.size(), bytes + kCounterBytes)) runner.flush();
+  if (!runner.has_room(2 + kCounterSteps + call.outputs.size(), bytes + kCounterBytes))
+    runner.flush();
   if (!shot.actions.empty()) runner.condition(shot.actions);
   runner::CallInput input = call.input;
   input.extra_calls = shot.extra_calls;
@@ -83,7 +85,10 @@ Timing TimingSession::collect(const Shot& shot, const Pending& pending) {
   // An emulated system call is an exception too, and no retry would be without it.
   Timing timing{ticks_of(frame), frame.output.segment == 0 && frame.emulated_system_calls == 0};
   if (shot.purpose == Purpose::kTime) return timing;
-  timing.counts = workload_.counters->between(runner.bytes(pending.counts_before), runner.bytes(pending.counts_after)).value_or(std::vector<double>());
+  timing.counts =
+      workload_.counters
+          ->between(runner.bytes(pending.counts_before), runner.bytes(pending.counts_after))
+          .value_or(std::vector<double>());
   return timing;
 }
 
@@ -99,7 +104,8 @@ void TimingSession::run_batch(std::span<const Shot* const> shots, std::vector<Ti
   RunnerProcess& runner = memory_->runner();
   const auto result = runner.submit(limit_ns);
   for (size_t i = 0; i < batch.size(); ++i) {
-    if (result.steps_done > batch[i].last_step) { timings.push_back(collect(*shots[i], batch[i]));
+    if (result.steps_done > batch[i].last_step) {
+      timings.push_back(collect(*shots[i], batch[i]));
       continue;
     }
     // What it wrote before it stopped is unknown, so the memory has to be set up afresh.

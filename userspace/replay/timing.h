@@ -23,7 +23,7 @@ struct Shot {
   uint32_t warm_ups = 0;
   uint32_t extra_calls = 0;  // back to back, in the same timing
   Actions actions;
-Purpose purpose = Purpose::kTime;
+  Purpose purpose = Purpose::kTime;
 };
 
 struct Timing {
@@ -31,7 +31,7 @@ struct Timing {
   // An interrupt or a fault came during it, and during each retry.
   bool is_disturbed = false;
   std::optional<Verdict> failure;
-std::vector<double> counts;  // empty unless counters were read, and running
+  std::vector<double> counts;  // empty unless counters were read, and running
 };
 
 class TimingSession {
@@ -50,9 +50,9 @@ class TimingSession {
   struct Pending {
     RunnerProcess::Slot call;
     std::vector<RunnerProcess::Slot> outputs;
-RunnerProcess::Slot counts_before;
-RunnerProcess::Slot counts_after;
-uint32_t last_step = 0;
+    RunnerProcess::Slot counts_before;
+    RunnerProcess::Slot counts_after;
+    uint32_t last_step = 0;
   };
 
   void start_runner();

@@ -13,14 +13,16 @@ constexpr double kTopDownSlack = 0.1;
 std::optional<TopDown> shares_of(TopDown slots, double all) {
   if (all <= 0) return std::nullopt;
   double sum = 0;
-  for (double* part : {&slots.retiring, &slots.bad_speculation, &slots.front_end, &slots.back_end}) {
+  for (double* part :
+       {&slots.retiring, &slots.bad_speculation, &slots.front_end, &slots.back_end}) {
     if (*part < -kTopDownSlack * all) return std::nullopt;
-    sum += *part = std::max(*part / all, 0.0);
+    sum += * part = std::max(*part / all, 0.0);
   }
   return sum > 0 && sum <= 1 + kTopDownSlack ? std::optional(slots) : std::nullopt;
 }
 
-std::optional<CounterEvents> listed_events(const std::string& pmu, std::initializer_list<const char*> names) {
+std::optional<CounterEvents> listed_events(const std::string& pmu,
+                                           std::initializer_list<const char*> names) {
   CounterEvents events;
   for (const char* name : names) {
     const auto event = find_pmu_event(pmu, name);
@@ -33,13 +35,15 @@ std::optional<CounterEvents> listed_events(const std::string& pmu, std::initiali
 // From Ice Lake on, the CPU sorts the slots itself.
 std::optional<TopDown> from_metrics(const EventCounts& counts) {
   return shares_of({counts.at("topdown-retiring"), counts.at("topdown-bad-spec"),
-                    counts.at("topdown-fe-bound"), counts.at("topdown-be-bound")}, counts.at("slots"));
+                    counts.at("topdown-fe-bound"), counts.at("topdown-be-bound")},
+                   counts.at("slots"));
 }
 
 std::optional<TopDown> from_bubbles(const EventCounts& counts) {
   const double all = counts.at("topdown-total-slots");
   const double retired = counts.at("topdown-slots-retired");
-  const double wasted = counts.at("topdown-slots-issued") - retired + counts.at("topdown-recovery-bubbles");
+  const double wasted =
+      counts.at("topdown-slots-issued") - retired + counts.at("topdown-recovery-bubbles");
   const double starved = counts.at("topdown-fetch-bubbles");
   return shares_of({retired, wasted, starved, all - retired - wasted - starved}, all);
 }
@@ -47,7 +51,9 @@ std::optional<TopDown> from_bubbles(const EventCounts& counts) {
 // Slots that went to the sibling thread are in none of the four.
 std::optional<TopDown> from_dispatch(const EventCounts& counts) {
   const double retired = counts.at("retired");
-  return shares_of({retired, counts.at("dispatched") - retired, counts.at("starved"), counts.at("stalled")}, counts.at("slots"));
+  return shares_of(
+      {retired, counts.at("dispatched") - retired, counts.at("starved"), counts.at("stalled")},
+      counts.at("slots"));
 }
 
 // Zen 4 and 5 have the events, but sysfs does not list them.
@@ -63,10 +69,14 @@ std::optional<double> amd_dispatch_width(const std::string& cpu_signature) {
 
 }  // namespace
 
-std::optional<TopDownMethod> find_top_down(const std::string& pmu, const std::string& cpu_signature) {
-  if (const auto events = listed_events(pmu, {"slots", "topdown-retiring", "topdown-bad-spec", "topdown-fe-bound", "topdown-be-bound"}))
+std::optional<TopDownMethod> find_top_down(const std::string& pmu,
+                                           const std::string& cpu_signature) {
+  if (const auto events = listed_events(pmu, {"slots", "topdown-retiring", "topdown-bad-spec",
+                                              "topdown-fe-bound", "topdown-be-bound"}))
     return TopDownMethod{*events, from_metrics};
-  if (const auto events = listed_events(pmu, {"topdown-total-slots", "topdown-slots-issued", "topdown-slots-retired", "topdown-fetch-bubbles", "topdown-recovery-bubbles"}))
+  if (const auto events = listed_events(
+          pmu, {"topdown-total-slots", "topdown-slots-issued", "topdown-slots-retired",
+                "topdown-fetch-bubbles", "topdown-recovery-bubbles"}))
     return TopDownMethod{*events, from_bubbles};
   const auto width = amd_dispatch_width(cpu_signature);
   if (!width) return std::nullopt;

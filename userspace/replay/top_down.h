@@ -17,6 +17,7 @@ struct TopDownMethod {
 };
 
 // For the CPU with that signature, whose PMU is described in the directory `pmu`.
-std::optional<TopDownMethod> find_top_down(const std::string& pmu, const std::string& cpu_signature);
+std::optional<TopDownMethod> find_top_down(const std::string& pmu,
+                                           const std::string& cpu_signature);
 
 }  // namespace microflow

@@ -14,8 +14,6 @@ namespace {
 using Number = ValueSpec::Number;
 using Names = std::vector<std::pair<std::string, Number>>;
 
-constexpr size_t kNone = std::string_view::npos;
-
 Number parse_number(std::string_view text, const Names& names) {
   text = trim(text);
   for (const auto& [name, value] : names) {
@@ -42,7 +40,7 @@ ValueSpec::ValueSpec(std::string_view text, const Names& names) {
       numbers_.push_back(parse_number(each, names));
   };
   text = trim(text);
-  if (const size_t open = text.find('('); open != kNone) {
+  if (const size_t open = text.find('('); open != std::string::npos) {
     static constexpr std::array kNames = {"uniform", "normal", "exponential", "lognormal"};
     const std::string_view name = text.substr(0, open);
     const auto* found = std::ranges::find(kNames, name);
@@ -60,12 +58,12 @@ ValueSpec::ValueSpec(std::string_view text, const Names& names) {
             : numbers_.back() <= 0 || (shape_ == Shape::kLogNormal && numbers_[0] <= 0)) {
       fail("'{}' is an empty or negative spread", text);
     }
-  } else if (const size_t dots = text.find(".."); dots != kNone) {
+  } else if (const size_t dots = text.find(".."); dots != std::string::npos) {
     shape_ = Shape::kRange;
     const size_t colon = text.find(':', dots);
     numbers_ = {parse_number(text.substr(0, dots), names),
                 parse_number(text.substr(0, colon).substr(dots + 2), names),
-                colon == kNone ? 1 : parse_number(text.substr(colon + 1), {})};
+                colon == std::string::npos ? 1 : parse_number(text.substr(colon + 1), {})};
     if (numbers_[0] > numbers_[1] || numbers_[2] <= 0) fail("the range '{}' must go upward", text);
   } else {
     add_all(text);

@@ -19,7 +19,7 @@ inline constexpr uint64_t kEnd = kArenaAddress + 0x4000'0000;
 inline constexpr uint64_t kUserSpaceEnd = 0x7fff'ffff'f000;
 
 inline constexpr int kChannelFd = 0;
-inline constexpr int kSharedFd = 1;  // closed once mapped
+inline constexpr int kSharedFd = 1;   // closed once mapped
 inline constexpr int kCounterFd = 2;  // only in a runner that counts events, which may only read it
 
 enum class Operation : uint32_t {
@@ -31,7 +31,7 @@ enum class Operation : uint32_t {
   kCall,       // data is a CallFrame
   kResume,     // goes on with the call that last faulted; data is a CallFrame, for the result
   kCondition,  // data is a list of Actions
-  kCount,  // data gets a reading of the counters
+  kCount,      // data gets a reading of the counters
 };
 
 // What to do to the caches. Each is the low six bits of a word whose other bits are an address.

@@ -15,10 +15,10 @@
 #include <array>
 #include <csignal>
 #include <cstddef>
+#include <initializer_list>
 
 #include "runner/protocol.h"
 #include "runner/system.h"
-#include <initializer_list>
 
 namespace microflow::runner {
 namespace {
@@ -115,7 +115,8 @@ void close_other_descriptors(bool has_counters) {
 
 }  // namespace
 
-void enter_sandbox(bool has_counters) { close_other_descriptors(has_counters);
+void enter_sandbox(bool has_counters) {
+  close_other_descriptors(has_counters);
   drop_privilege();
   install_filter();
 }

@@ -12,7 +12,7 @@ using Kind = Value::Kind;
 
 constexpr size_t kMostCalls = 4000;
 constexpr size_t kMostCandidates = 500;
-constexpr int kMaxDepth = 2;
+constexpr int kMaxMemberDepth = 2;
 // Many members move together, so a later one has to do clearly better than an earlier one.
 constexpr double kLeadNeeded = 0.02;
 
@@ -27,7 +27,7 @@ class Candidates {
   void add(const Value& value, const std::string& path, double latency_ns, int depth) {
     if (value.length)
       observe("the length of " + path, static_cast<double>(*value.length), "", latency_ns);
-    if (value.kind == Kind::kRecord && depth < kMaxDepth) {
+    if (value.kind == Kind::kRecord && depth < kMaxMemberDepth) {
       for (const Value& part : value.parts)
         add(part, path + "." + part.name, latency_ns, depth + 1);
     } else if (value.kind == Kind::kBool) {

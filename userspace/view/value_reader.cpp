@@ -10,7 +10,6 @@ namespace {
 using Kind = Value::Kind;
 using Uint128 = unsigned __int128;
 
-constexpr uint64_t kWord = 8;
 constexpr uint64_t kLongestCopy = 4096;
 // Types share their parts, so a small signature can describe a huge value.
 constexpr size_t kMaxValues = 20000;

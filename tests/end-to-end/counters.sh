@@ -1,0 +1,26 @@
+# shellcheck shell=bash
+# Event counts in production and in replay. What cannot be counted is unavailable, never zero.
+# shellcheck source=../lib.sh
+source "$TESTS/lib.sh"
+need_privilege
+
+compile delays.c -g
+record_work './delays touches 200 7' -e touches --counters page-faults --captures 50
+check_calls 'map(.counters["page-faults"] // empty) | length > 25 and (sort | .[length / 2] == 7)'
+check_report '.counters["page-faults"] | . >= 7 and . < 7.5'
+check_replay '.scenarios.best.counters["page-faults"] | . > 6.5 and . < 7.5' \
+  --scenario best -r 1 --counters page-faults
+
+# More events than any CPU has counters.
+record_work './delays computes 400 3000' -e computes --counters page-faults --captures 50
+events=page-faults,cycles,instructions,branches,branch-misses,cache-misses,r00c0,r00c2,r00c4,r003c
+check_replay '.scenarios.best.counters["page-faults"] == 0' --scenario best -r 1 --counters $events
+check replay.json '.counters_unavailable as $why | .functions[0].scenarios.best.counters
+  | length == 10 and all(to_entries[]; (.value == null) == ($why[.key] | length > 0))
+    and (.instructions // 9000) >= 9000'
+check_replay '.fit.constrained_by == ["page-faults"]' --scenario fitted -r 1
+check replay.json '(.functions[0].scenarios.fitted.top_down == null)
+  == (.counters_unavailable["top-down"] | length > 0)'
+
+expect_error "'bicycles'" microflow replay --counters bicycles
+expect_error 'at most 4 events' microflow record -e computes --counters $events -- ./delays

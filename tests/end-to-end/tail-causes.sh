@@ -1,0 +1,67 @@
+# shellcheck shell=bash
+# The rarer causes of slow calls, calls that end oddly, a storm, and Redis.
+# shellcheck source=../lib.sh
+source "$TESTS/lib.sh"
+# shellcheck source=../redis.sh
+source "$TESTS/redis.sh"
+need_privilege
+
+check_tails() {
+  microflow report --tails --json >tails.json
+  check tails.json ".tails | length > 0 and all(.latency_ns == (.breakdown_ns | add)) and ($1)"
+}
+on_cpu='(.breakdown_ns["on-cpu"] // 0)'
+
+compile delays.c -g
+record_work './delays reads 10' -e reads --tail 50us --capture args
+check_tails "length == 10 and all(.details.syscall == \"read\" and .breakdown_ns.syscall > $on_cpu)"
+
+record_work './delays survives 10' -e survives --tail 500us --capture args
+check_tails "length == 10 and (map(select(.breakdown_ns[\"page-fault\"] < $on_cpu)) | length > 8)"
+
+if (($(nproc) > 1)); then
+  record_work './delays moves 10' -e moves --tail 100us --capture args
+  check_tails 'map(select(any(.spans[].detail; test("moved from CPU")))) | length >= 9'
+fi
+
+# A quota of 1 ms in every 50, in a cgroup of our own.
+group=/sys/fs/cgroup/cpu/microflow-test-$$
+[[ -e ${group%/*}/cpu.cfs_quota_us ]] || group=/sys/fs/cgroup/${group##*/}
+mkdir "$group" || skip 'cannot make a cgroup'
+trap 'kill_own_jobs; wait; rmdir "$group"' EXIT
+if [[ -e $group/cpu.max ]]; then
+  echo '1000 50000' >"$group/cpu.max"
+else
+  echo 50000 >"$group/cpu.cfs_period_us" || skip 'cgroups have no CPU controller'
+  echo 1000 >"$group/cpu.cfs_quota_us"
+fi
+start_target ./delays computes 3
+start_recorder -p "$target" -e computes --tail 1ms --budget off --capture args
+echo "$target" >"$group/cgroup.procs"
+begin_work
+await_work
+stop_recorder
+stop_target
+check_tails 'any(.cause == "throttled") and any(.details.interrupt != null)'
+
+# Nothing is claimed of a call that ends on another thread.
+compile fibers.c -g
+record_work ./fibers -e yielding --tail 1us --capture args
+check_tails 'map(select(.args.fiber == 1)) | length == 20 and all(.detail | test("changed threads"))'
+
+# In a storm, all slow calls are counted, and the file holds only so many.
+record_work './delays computes 20000 30000' -e computes --tail 5us --max-tails 100 --captures 0
+check_tails 'length == 100'
+check tails.json '.watches[0].triggered == 20000'
+check_report '.completed == 20000'
+check report.json "$(jq '.tails[0].latency_ns' tails.json) / .functions[0].latency_ns.max > 0.93"
+
+start_redis
+fill_redis 200000 0
+start_load 200000 -P 16 get key:__rand_int__
+start_recorder -p "$redis_pid" -e call --tail 5ms --budget off --captures 0
+redis keys '*' >/dev/null
+stop_recorder
+stop_load
+stop_redis
+check_tails "any($on_cpu > 5e6 and any(.callers[].name; . == \"aeMain\"))"
