@@ -37,11 +37,11 @@ Json curves_json(const std::vector<PageCurve>& curves, const Bounds& fractions) 
     Json points = Json::array();
     for (const auto& [fraction, ns, band] : curve.points) {
       if (fraction < fractions.low || fraction > fractions.high || !(ns > 0)) continue;
-      const bool has_band = band && is_bounded_above(*band);
+      const Json low = band && band->low > 0 ? drawn_ns(band->low) : Json(0);
       points.push_back({{"fraction", std::round(fraction * 1e10) / 1e10},
                         {"ns", drawn_ns(ns)},
-                        {"low", has_band && band->low > 0 ? drawn_ns(band->low) : Json(0)},
-                        {"high", has_band ? drawn_ns(band->high) : Json()}});
+                        {"low", band ? low : Json()},
+                        {"high", band && is_bounded_above(*band) ? drawn_ns(band->high) : Json()}});
     }
     if (points.size() < 2) continue;
     data["series"].push_back({{"name", printable(curve.name)},
@@ -99,7 +99,8 @@ Html curve_cards(const std::vector<PageCurve>& curves, const std::string& bands)
       (upper.is_null()
            ? unavailable_card(tail_title, reason)
            : chart_card(tail_title, "percentiles", upper,
-                        "Lines and bands end where the values become too few to support them, or too short to measure.")));
+                        "A line ends where the values become too few to support it. A band that "
+                        "runs off the edge has no useful bound on that side.")));
 }
 
 std::vector<CurvePoint> curve_of(const QuantileRow& row) {

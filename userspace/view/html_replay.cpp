@@ -108,36 +108,46 @@ Html fit_card(const FitResult& fit, const char* target) {
                      fmt::format("{:.0f}% to {:.0f}%", 100 * aspect.least, 100 * aspect.most)});
   }
   std::string note = is_judged(fit) ? "" : "Too few calls were held out to judge the fit. ";
-  if (!fit.constrained_by.empty()) note += fmt::format("Production's {} chose among the states that fit. ", join(fit.constrained_by, " and "));
+  if (!fit.constrained_by.empty())
+    note += fmt::format("Production's {} chose among the states that fit. ",
+                        join(fit.constrained_by, " and "));
   if (fit.tail_unexplained) {
     note += fmt::format("It leaves {:.0f}% of the calls above {}'s {} unexplained.",
                         100 * *fit.tail_unexplained, target, fit.tail_quantile);
   }
-  return card("The fit", (is_judged(fit) ? grid_table(errors) : Html()) + grid_table(state) +
-                             footnote(note));
+  return card("The fit",
+              (is_judged(fit) ? grid_table(errors) : Html()) + grid_table(state) + footnote(note));
 }
 
 // Nothing if nothing was counted.
 Html counters_card(const FunctionReplay& function, const ReplayResult& result) {
-  const bool has_top_down = std::ranges::any_of(function.scenarios, [](const ScenarioResult& each) { return each.counters.top_down.has_value(); });
+  const bool has_top_down = std::ranges::any_of(function.scenarios, [](const ScenarioResult& each) {
+    return each.counters.top_down.has_value();
+  });
   std::vector<std::vector<Html>> rows = {{""}};
   rows[0].insert(rows[0].end(), result.events.begin(), result.events.end());
-  if (has_top_down) rows[0].insert(rows[0].end(), {"retiring", "bad speculation", "front end", "back end"});
+  if (has_top_down)
+    rows[0].insert(rows[0].end(), {"retiring", "bad speculation", "front end", "back end"});
   const auto add_row = [&](const std::string& name, const CounterResult& counted) {
     if (counted.counts.empty()) return;
     std::vector<Html> row = {name};
     for (const std::string& event : result.events) {
-      row.emplace_back(counted.counts.contains(event) ? fmt::format("{:.1f}", counted.counts.at(event)) : "unavailable");
+      row.emplace_back(counted.counts.contains(event)
+                           ? fmt::format("{:.1f}", counted.counts.at(event))
+                           : "unavailable");
     }
     if (const auto& slots = counted.top_down) {
-      for (const double part : {slots->retiring, slots->bad_speculation, slots->front_end, slots->back_end}) row.emplace_back(format_percentage(part));
+      for (const double part :
+           {slots->retiring, slots->bad_speculation, slots->front_end, slots->back_end})
+        row.emplace_back(format_percentage(part));
     }
     row.resize(rows[0].size(), "unavailable");
     rows.push_back(row);
   };
   if (result.events.empty()) return {};
   add_row("production", {function.production.counts_per_call()});
-  for (const ScenarioResult& scenario : function.scenarios) add_row(scenario.name, scenario.counters);
+  for (const ScenarioResult& scenario : function.scenarios)
+    add_row(scenario.name, scenario.counters);
   return rows.size() == 1 ? Html() : card("Counted per call", grid_table(rows));
 }
 
@@ -154,8 +164,9 @@ Html replay_facts(const FunctionReplay& function, const ReplayResult& result) {
       facts.emplace_back(scenario.name, scenario.state);
   }
   std::map<std::string, std::vector<std::string>> uncounted;
- for (const auto& [event, reason] : result.uncounted) uncounted[reason].push_back(event);
- for (const auto& [reason, events] : uncounted) facts.emplace_back("Unavailable", join(events, ", ") + ": " + reason);
+  for (const auto& [event, reason] : result.uncounted) uncounted[reason].push_back(event);
+  for (const auto& [reason, events] : uncounted)
+    facts.emplace_back("Unavailable", join(events, ", ") + ": " + reason);
   for (const std::string& note : function.notes) facts.emplace_back("Note", note);
   return card("How it was replayed", fact_list(facts));
 }
@@ -205,7 +216,8 @@ Html replay_section(Recording& recording, const FunctionReplay& function,
           : fmt::format("A scenario's are across {} fresh processes, for the captured calls alone.",
                         result.runs);
   const char* target = function.application ? "its own timing" : "production";
-  if (function.tail_verdict) page += card("Is this call slow by itself?", function.tail_verdict->text);
+  if (function.tail_verdict)
+    page += card("Is this call slow by itself?", function.tail_verdict->text);
   return page + replay_warnings(function, result) +
          curve_cards(curves, "Bands are 95% intervals of each quantile. " + bands) +
          card("Quantiles, with 95% intervals",
@@ -214,8 +226,9 @@ Html replay_section(Recording& recording, const FunctionReplay& function,
                                        production_bands(production), bands))) +
          part_cards(function, "Bands are 95% intervals of each quantile. " + bands) +
          side_by_side(argument_card(production, std::move(timings)) +
-                      (function.fit ? fit_card(*function.fit, target) : Html())) +
-         counters_card(function, result) + replay_facts(function, result);
+                      (function.fit ? fit_card(*function.fit, target) : Html()) +
+                      replay_facts(function, result)) +
+         counters_card(function, result);
 }
 
 }  // namespace

@@ -35,7 +35,7 @@ Html bar_part(const char* hue, double start_ns, double duration_ns, double whole
 }
 
 std::string cause_label(Cause cause, const std::string& detail) {
-  return detail.empty() ? name_of(cause) : fmt::format("{} ({})", name_of(cause), detail);
+  return detail.empty() ? name_of(cause) : fmt::format("{}, {}", name_of(cause), detail);
 }
 
 std::string part_of(double part_ns, double whole_ns) {
@@ -127,7 +127,7 @@ Html tail_row(const FunctionSummary& summary, const Tail& tail) {
 }  // namespace
 
 const char* hue_of(Cause cause) {
-  static constexpr std::array<const char*, kCauseCount> kHues = {"grey",  "blue", "orange", "red",
+  static constexpr std::array<const char*, kCauseCount> kHues = {"pale",  "blue", "orange", "red",
                                                                  "green", "sky",  "pink"};
   return kHues.at(static_cast<size_t>(cause));
 }

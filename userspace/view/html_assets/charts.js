@@ -23,7 +23,10 @@ function describePoint(series, point) {
   const name = [swatch(series.hue), ` ${series.name}: `];
   if (!point) return [...name, 'not known'];
   const value = html('b', {}, formatDuration(point.ns));
-  if (point.high === null) return [...name, value, ' (no interval)'];
+  if (point.high === null) {
+    const range = point.low ? `${formatDuration(point.low)} or more` : 'no interval';
+    return [...name, value, ` (${range})`];
+  }
   const range = point.low > 0 ? `${formatDuration(point.low)} to ${formatDuration(point.high)}` :
                                 `up to ${formatDuration(point.high)}`;
   return [...name, value, ` (${range})`];
@@ -32,9 +35,9 @@ function describePoint(series, point) {
 // `place` turns a fraction and a latency into a position, whose `axis` is the fraction's.
 function drawCurves(plot, shown, place, axis) {
   for (const series of shown) {
-    for (const run of unbroken(series.points.map((point) => point.high === null ? null : point))) {
+    for (const run of unbroken(series.points.map((point) => point.low === null ? null : point))) {
       const lows = run.map((point) => place(point.fraction, point.low));
-      const highs = run.map((point) => place(point.fraction, point.high));
+      const highs = run.map((point) => place(point.fraction, point.high ?? Infinity));
       plot.path(`band hue-${series.hue}`, [...lows, ...highs.reverse()]);
     }
   }
@@ -64,10 +67,10 @@ function curveChart(data, legend, redraw, drawShown) {
     const points = shown.flatMap((series) => series.points);
     // A band may run off the edge, or a very wide one would squeeze the curves into a corner.
     const [least, most] = extent(points.map((point) => point.ns));
-    const latencies = latencyScale(points.flatMap(
-        ({ns,
-          low,
-          high}) => [ns, high && Math.min(high, 3 * most), high && Math.max(low, least / 3)]));
+    const banded = points.filter((point) => point.low !== null);
+    const lows = banded.map((point) => Math.max(point.low, least / 3));
+    const highs = banded.map((point) => Math.min(point.high ?? 2 * most, 3 * most));
+    const latencies = latencyScale([least, most, ...lows, ...highs]);
     return drawShown(width, shown, latencies, extent(points.map((point) => point.fraction))[1]);
   };
 }
@@ -160,7 +163,7 @@ function argumentScale({dots, labels}) {
   const [low, high] = extent(dots.map(([value]) => value));
   const names = new Map(labels);
   const isSkewed = dots[dots.length >> 1][0] - low < (high - low) / 5;
- if (names.size === 0 && low > 0 && high / low >= 50 && isSkewed) {
+  if (names.size === 0 && low > 0 && high / low >= 50 && isSkewed) {
     return logScale(low / 1.1, high * 1.1, formatNumber);
   }
   const room = (high - low) * (names.size > 0 ? 0.5 / (names.size - 1) : 0.03);

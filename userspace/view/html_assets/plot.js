@@ -195,7 +195,9 @@ class Plot {
   }
 
   level(value) {
-    this.path('cursor', [[this.left, this.y(value)], [this.right, this.y(value)]]);
+    const ends = [[this.left, this.y(value)], [this.right, this.y(value)]];
+    this.path('halo', ends);
+    this.path('cursor', ends);
   }
 
   // It breaks where a point is null. A point without neighbours becomes a mark.
