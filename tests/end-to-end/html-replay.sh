@@ -25,8 +25,8 @@ check_page '.charts[2].data.series | map(.name) == ["production", "best", "adver
 # One run bounds nothing, and edited calls are not drawn against the recorded arguments.
 microflow replay -r 1 --set turns=10,1000 --html page.html >/dev/null
 inspect page.html
-check_page '[.charts[].data.series[] | select(.name | startswith("custom")) | .points[] | .low, .high]
-  | length > 0 and all(. == null)'
+check_page '[.charts[].data.series[] | select(.name | startswith("custom")) | .points[]
+  | .low, .high] | length > 0 and all(. == null)'
 check_page '.warnings | any(test("other arguments than production: turns=10,1000"))'
 check_page '.charts[] | select(.kind == "argument") | .data.series | length == 1'
 

@@ -44,6 +44,7 @@ Json curves_json(const std::vector<PageCurve>& curves, const Bounds& fractions) 
                         {"high", band && is_bounded_above(*band) ? drawn_ns(band->high) : Json()}});
     }
     if (points.size() < 2) continue;
+    data["has_legend"] = curves.size() > 1;
     data["series"].push_back({{"name", printable(curve.name)},
                               {"hue", curve.style.hue},
                               {"dashes", curve.style.dashes},

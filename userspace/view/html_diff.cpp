@@ -55,7 +55,8 @@ Html comparison_verdict(const Comparison& comparison) {
 Html quantile_verdict(const QuantileComparison& each) {
   if (!each.interval) return {};
   const std::string limit = fmt::format("tolerance {:.3g}%", 100 * each.tolerance);
-  return change_label(each.change) + (each.change == Change::kSame ? element("small", limit) : Html());
+  return change_label(each.change) +
+         (each.change == Change::kSame ? element("small", limit) : Html());
 }
 
 Html comparison_grid(const DiffEntry& entry) {

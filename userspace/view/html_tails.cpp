@@ -56,18 +56,21 @@ Html cause_totals(const std::vector<Tail>& tails) {
   Html rows;
   for (const auto& [cause, ns] : ranked) {
     const std::string tip = fmt::format("{}: {} in all", name_of(cause), format_duration(ns));
-    rows +=
-        styled("div", "breakdown",
-               element("span", name_of(cause)) + element("b", part_of(ns, whole_ns)) +
-                   styled("span", "bar", bar_part(hue_of(cause), 0, ns, whole_ns, tip)) +
-                   styled("span", "muted", led[cause] > 0 ? "the main cause of " + count_of(led[cause], "call") : ""));
+    rows += styled(
+        "div", "breakdown",
+        element("span", name_of(cause)) + element("b", part_of(ns, whole_ns)) +
+            styled("span", "bar", bar_part(hue_of(cause), 0, ns, whole_ns, tip)) +
+            styled("span", "muted",
+                   led[cause] > 0 ? "the main cause of " + count_of(led[cause], "call") : ""));
   }
   return rows;
 }
 
 Html tail_timeline(const Tail& tail) {
   const auto whole_ns = static_cast<double>(tail.latency_ns());
-  Html parts = tail.spans_cut ? bar_part("blank", 0, whole_ns, whole_ns, "not known") : bar_part(hue_of(Cause::kOnCpu), 0, whole_ns, whole_ns, name_of(Cause::kOnCpu));
+  Html parts = tail.spans_cut
+                   ? bar_part("blank", 0, whole_ns, whole_ns, "not known")
+                   : bar_part(hue_of(Cause::kOnCpu), 0, whole_ns, whole_ns, name_of(Cause::kOnCpu));
   for (const TailSpan& span : tail.spans) {
     parts += bar_part(
         hue_of(span.cause), span.start_ns, span.duration_ns, whole_ns,
@@ -144,7 +147,9 @@ Html tails_card(const FunctionSummary& summary) {
   for (size_t index = 0; index < listed; ++index)
     (index < kTailsInView ? in_view : folded) += tail_row(summary, tails[index]);
   content += cause_totals(tails) +
-             footnote(fmt::format("Shares of the measured time of {}; on-cpu is time in which no kernel event was seen. Open a call for more.", count_of(tails.size(), "call"))) +
+             footnote(fmt::format("Shares of the measured time of {}; on-cpu is time in which no "
+                                  "kernel event was seen. Open a call for more.",
+                                  count_of(tails.size(), "call"))) +
              in_view;
   if (!folded.empty()) {
     const std::string label = fmt::format("The next {}", count_of(listed - kTailsInView, "call"));

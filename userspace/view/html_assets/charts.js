@@ -6,7 +6,6 @@
 
 // A click on a name hides that series, unless it is the last.
 function seriesLegend(legend, allSeries, redraw) {
-  if (allSeries.length < 2) return;
   for (const series of allSeries) {
     const button = html('button', {'aria-pressed': true}, legendKey(series), series.name);
     button.addEventListener('click', () => {
@@ -61,7 +60,7 @@ function drawCurves(plot, shown, place, axis) {
 }
 
 function curveChart(data, legend, redraw, drawShown) {
-  seriesLegend(legend, data.series, redraw);
+  if (data.has_legend) seriesLegend(legend, data.series, redraw);
   return (width) => {
     const shown = data.series.filter((series) => !series.isHidden);
     const points = shown.flatMap((series) => series.points);
@@ -159,26 +158,34 @@ function heatChart(data, legend) {
 
 const kFewValues = 12;
 
-function argumentScale({dots, labels}) {
-  const [low, high] = extent(dots.map(([value]) => value));
+// Enumerators are evenly spaced, whatever their numbers.
+function namedScale(labels) {
   const names = new Map(labels);
-  const isSkewed = dots[dots.length >> 1][0] - low < (high - low) / 5;
-  if (names.size === 0 && low > 0 && high / low >= 50 && isSkewed) {
-    return logScale(low / 1.1, high * 1.1, formatNumber);
-  }
-  const room = (high - low) * (names.size > 0 ? 0.5 / (names.size - 1) : 0.03);
+  const values = [...names.keys()];
+  return {
+    share: (value) => (values.indexOf(value) + 0.5) / values.length,
+    ticks: (most) => values.filter((_, index) => index % Math.ceil(values.length / most) === 0),
+    format: (value) => names.get(value),
+    isNamed: true,
+  };
+}
+
+// The dots are in order of their values.
+function argumentScale({dots, labels}) {
+  if (labels.length > 0) return namedScale(labels);
+  const [low, middle, high] = [0, dots.length >> 1, -1].map((index) => dots.at(index)[0]);
+  const isSkewed = middle - low < (high - low) / 5;
+  if (low > 0 && high / low >= 50 && isSkewed) return logScale(low / 1.1, high * 1.1, formatNumber);
+  const room = 0.03 * (high - low);
   const step = dots.every(([value]) => Number.isInteger(value)) ? 1 : 0;
-  const scale = linearScale(low - room, high + room, formatNumber, step);
-  if (names.size === 0) return scale;
-  const ticks =
-      (most) => [...names.keys()].filter((_, index) => index % Math.ceil(names.size / most) === 0);
-  return {share: scale.share, ticks, format: (value) => names.get(value), isNamed: true};
+  return linearScale(low - room, high + room, formatNumber, step);
 }
 
 function drawArgument(width, data, argument) {
   const values = argumentScale(argument);
-  const latencies = latencyScale([data.floor_ns, ...argument.dots.map(([, ns]) => ns)].concat(
-      argument.groups.flatMap((group) => group.medians)));
+  const medians = argument.groups.flatMap((group) => group.medians);
+  const latencies =
+      latencyScale([...argument.dots.map(([, ns]) => ns ?? data.floor_ns), ...medians]);
   const plot = new Plot(width, values, latencies, argument.name);
   // A few values would make a few solid columns, so their dots are spread out a little.
   const spread = new Set(argument.dots.map(([value]) => value)).size <= kFewValues ? 14 : 0;
@@ -192,7 +199,7 @@ function drawArgument(width, data, argument) {
   }
   data.series.forEach((series, index) => {
     const place = ({at, medians}) => medians[index] && [plot.x(at), plot.y(medians[index])];
-    plot.line(series, argument.groups.map(place), true);
+    plot.line(series, argument.groups.map(place), data.series.length === 1);
   });
   plot.onHover((x, y) => {
     const dot = nearest(dots, ({at}) => Math.hypot(at[0] - x, at[1] - y));
@@ -218,7 +225,12 @@ function argumentChart(data, legend, redraw) {
       ...data.arguments.map(({name}) => html('option', {}, name)));
   choice.addEventListener('change', redraw);
   if (data.arguments.length > 1) legend.append(choice);
-  legend.append(...data.series.map((series) => html('span', {}, legendKey(series), series.name)));
+  const groups = data.arguments.flatMap((argument) => argument.groups);
+  data.series.forEach((series, index) => {
+    if (groups.some((group) => group.medians[index])) {
+      legend.append(html('span', {}, legendKey(series), series.name));
+    }
+  });
   return (width) => drawArgument(width, data, data.arguments[choice.selectedIndex]);
 }
 
