@@ -40,6 +40,8 @@ for format in csv hdr trace folded prometheus; do
 done
 check_query 'SELECT count(*) AS n FROM calls LEFT JOIN tails USING (call_id)' '. == [{n: 300}]'
 check_query 'SELECT DISTINCT scenario, repetition FROM replays' 'length == 2'
+microflow report --tails --json >tails.json
+check tails.json '.tails == []'
 for side in production best; do
   microflow diff microflow.data:$side copy.data:$side --json >diff.json
   check diff.json '.comparisons[0].quantiles.p90.ratio == 1'

@@ -108,10 +108,10 @@ PROPERTY(CallTree, AHoleIsMarkedAndTakenOffTheCoverage, ()) {
 PROPERTY(CallTree, EvenNonsenseGivesBalancedPaths, ()) {
   MadeUpThread thread;
   const auto anywhere = [&] {
-    return thread.place(pick<size_t>(0, MadeUpThread::kRoutines), 8 * pick(0, 3));
+    return thread.place(pick<size_t>(0, MadeUpThread::kRoutines), 8 * pick<uint64_t>(0, 3));
   };
   for (int count = pick(1, 60); count > 0; --count) {
-    thread.now -= 10 * pick(0, 2);
+    thread.now -= 10 * pick<int64_t>(0, 2);
     thread.branch(static_cast<BranchKind>(pick(0, 3) == 0 ? pick(3, 8) : pick(0, 3)), anywhere(),
                   anywhere());
   }
