@@ -255,7 +255,7 @@ __noinline int catch_tail(const struct hit* hit, const struct mf_frame_key* key,
   if (stash && belongs_to(stash, key) && may_send(function, latency_ns)) {
     stash->claim = claim_at(hit->now_ns); /* so that nobody takes it for stale */
     if (control.wakes_tracer && threshold_ns != 0)
-      bpf_ringbuf_output(&triggers, &stash->claim, sizeof stash->claim, BPF_RB_FORCE_WAKEUP);
+      bpf_ringbuf_output(&triggers, &latency_ns, sizeof latency_ns, BPF_RB_FORCE_WAKEUP);
     stash->end_ns = hit->now_ns;
     note_exit(&stash->sample.exit, hit, frame->start_ns, latency_ns);
     is_sent = emit_tail(stash, hit->thread, threshold_ns);

@@ -77,7 +77,7 @@ void declare_tails(Options& options, TailOptions& tails) {
   options.value(
       "--max-tails", "N", "How many of the slowest to keep of each function (1000)",
       [&](Text text) { tails.max_tails = parse_number(text, 1, TailOptions::kMostTails); });
-  options.value("--pt", "auto|on|off", "Trace slow calls with Intel PT (auto)",
+  options.value("--pt", "auto|on|off", "Trace slow calls with Intel PT",
                 [&](Text text) { tails.pt = parse_pt_mode(text); });
   options.value("--before", "1ms", "With Intel PT, how much of the thread's history to keep (none)",
                 [&](Text text) { tails.before_ns = parse_duration_ns(text); });

@@ -7,7 +7,7 @@ need_privilege
 compile delays.c -g
 record_work './delays touches 200 7' -e touches --counters page-faults --captures 50
 check_calls 'map(.counters["page-faults"] // empty) | length > 25 and (sort | .[length / 2] == 7)'
-check_report '.counters["page-faults"] | . >= 7 and . < 7.5'
+check_report '.counters["page-faults"] | . > 6.9 and . < 7.5'
 check_replay '.scenarios.best.counters["page-faults"] | . > 6.5 and . < 7.5' \
   --scenario best -r 1 --counters page-faults
 

@@ -92,6 +92,7 @@ struct Placement {
   std::array<std::vector<Address>, kLevelNames.size()> lines;  // by level
   std::vector<Address> warm_code;
   std::vector<Address> evicted_code;
+  std::set<Address> shared_pages;  // with lines that other calls touch
 
   const std::vector<Address>& in(Level level) const { return lines.at(static_cast<size_t>(level)); }
 
@@ -117,6 +118,7 @@ Placement place_lines(const Footprint& footprint, const Conditions& conditions,
   std::array<size_t, 2> ranks{};
   Placement placement;
   for (const Line& line : lines) {
+    if (line.popularity != 1) placement.shared_pages.insert(line.address.page());
     const size_t kind = line.is_code ? 1 : 0;
     double position = std::uniform_real_distribution()(random);
     if (conditions.evicts_rare_lines)
@@ -144,8 +146,8 @@ const char* name_of(Recipe recipe) {
   return kNames.at(static_cast<size_t>(recipe));
 }
 
-Actions plan_actions(const Footprint& footprint, const Conditions& conditions, Recipes recipes,
-                     std::mt19937_64& random) {
+Preparation plan_actions(const Footprint& footprint, const Conditions& conditions, Recipes recipes,
+                         std::mt19937_64& random) {
   const auto happens = [&](double share) {
     return std::uniform_real_distribution()(random) < share;
   };
@@ -154,16 +156,20 @@ Actions plan_actions(const Footprint& footprint, const Conditions& conditions, R
   Plan plan;
   if (happens(conditions.branches == Branches::kCold ? 1 : conditions.cold_branch_share))
     plan.add(Action::kRun, kScrubber);
-  // A flush walks the page tables, so with those cold, only lines that a load may bring back are
-  // flushed after the sweep.
-  std::vector<Address> flushed_last = placement.in(Level::kDram);
+  std::vector<Address> flushed_last;
+  std::array<std::vector<Address>, 2> flushed_first;  // shared lines, and the call's own
   if (is_tlb_cold && conditions.has_cold_page_tables) {
-    plan.add(flush_action(), flushed_last);
-    plan.sweep_l2();
     const std::set<Address> loaded = placement.loaded_pages();
-    std::erase_if(flushed_last, [&](Address line) {
-      return !loaded.contains(line.page()) && !footprint.frame.contains(line);
-    });
+    for (const Address line : placement.in(Level::kDram)) {
+      const bool may_return = loaded.contains(line.page()) || footprint.frame.contains(line);
+      (may_return ? flushed_last
+                  : flushed_first.at(placement.shared_pages.contains(line.page()) ? 0 : 1))
+          .push_back(line);
+    }
+    plan.add(flush_action(), flushed_first[0]);
+    plan.sweep_l2();
+  } else {
+    flushed_last = placement.in(Level::kDram);
   }
   // A flush is the only way out of the instruction cache. Loading the line as data then brings it
   // back no nearer than L2.
@@ -182,7 +188,22 @@ Actions plan_actions(const Footprint& footprint, const Conditions& conditions, R
   // Last, since any load may bring in its neighbours.
   plan.add(flush_action(), flushed_last);
   if (is_tlb_cold) plan.add(Action::kFlushTlb, kTlbLever);
+  return {plan.take(), std::move(flushed_first[1])};
+}
+
+Actions flushes_of(const std::vector<Address>& lines) {
+  Plan plan;
+  plan.add(flush_action(), lines);
   return plan.take();
+}
+
+void sweep_last_cache() {
+  constexpr int64_t kMostBytes = 96 << 20;
+  static const Bytes kBuffer(
+      std::clamp<int64_t>(3 * ::sysconf(_SC_LEVEL3_CACHE_SIZE), kMostBytes / 4, kMostBytes), 1);
+  const volatile uint8_t* bytes = kBuffer.data();
+  for (size_t offset = 0; offset < kBuffer.size(); offset += kLineSize)
+    static_cast<void>(bytes[offset]);
 }
 
 Address cycle_chain() { return kCycleChain; }

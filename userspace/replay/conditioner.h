@@ -26,8 +26,18 @@ struct Recipes {
 
 using Actions = std::vector<uint64_t>;
 
-Actions plan_actions(const Footprint& footprint, const Conditions& conditions, Recipes recipes,
-                     std::mt19937_64& random);
+struct Preparation {
+  Actions actions;
+  // To be flushed as long before as can be. A flush walks the page tables, which warms them.
+  std::vector<Address> flushed_early;
+};
+
+Preparation plan_actions(const Footprint& footprint, const Conditions& conditions, Recipes recipes,
+                         std::mt19937_64& random);
+Actions flushes_of(const std::vector<Address>& lines);
+
+// Reads more than this CPU's share of the last cache. Nothing else takes page tables out of it.
+void sweep_last_cache();
 
 // Sets up the memory and code that actions use.
 void install_tools(RunnerProcess& runner);

@@ -1,11 +1,13 @@
 #include "replay/replay.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/clock.h"
 #include "base/cpu_set.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "recording/strip.h"
 #include "recording/writer.h"
 #include "replay/function_replay.h"
 #include "replay/quiet_cpu.h"
@@ -58,13 +60,18 @@ std::vector<FunctionSummary> choose_functions(Recording& recording, const Replay
       fail("{} has no call {}; `report --calls` lists them", options.input, *options.call);
     }
   }
-  const CaptureMode mode = functions.front().run.capture;
-  if (mode == CaptureMode::kNone || mode == CaptureMode::kArgs) {
+  const auto lacks_memory = [](const FunctionSummary& function) {
+    return function.run.capture == CaptureMode::kNone || function.run.capture == CaptureMode::kArgs;
+  };
+  if (const Run& run = functions.front().run; std::ranges::all_of(functions, lacks_memory)) {
+    if (run.labels.contains(kStrippedLabel))
+      fail("{} is a stripped copy, so it has no memory to replay calls on", options.input);
     fail(
         "{} was recorded with --capture {}, so it has no memory to replay calls on; record with "
         "--capture live",
-        options.input, name_of(mode));
+        options.input, name_of(run.capture));
   }
+  std::erase_if(functions, lacks_memory);
   if (std::ranges::all_of(functions, [](const auto& function) { return function.calls.empty(); })) {
     fail("{} holds no captured calls to replay; `report` says why", options.input);
   }
@@ -114,10 +121,7 @@ ReplayResult replay(ReplayOptions options, Progress& progress) {
   }
   std::optional<RecordingWriter> writer;
   if (!options.output.empty()) {
-    if (is_same_file(options.input, options.output) ||
-        is_same_file(options.input, options.output + ".old")) {
-      fail("writing {} would replace the input; choose another name", options.output);
-    }
+    refuse_to_replace(options.input, options.output);
     writer.emplace(options.output, &recording);
   }
 
@@ -125,7 +129,11 @@ ReplayResult replay(ReplayOptions options, Progress& progress) {
   result.host = this_host();
   result.cpu = options.cpu ? *options.cpu : choose_quiet_cpu();
   result.runs = options.runs;
-  warn_about_cpu(functions.front().run.host, result.host, progress);
+  std::set<std::string> cpus_seen;
+  for (const FunctionSummary& function : functions) {
+    if (cpus_seen.insert(function.run.host.cpu_signature).second)
+      warn_about_cpu(function.run.host, result.host, progress);
+  }
   // Runners inherit this. We sleep while they run.
   const ScopedPin pin(result.cpu);
   if (!pin.pinned()) fail("CPU {} is offline or not available to this process", result.cpu);

@@ -186,7 +186,7 @@ std::vector<Measurement> SpaceReplay::measure(const Experiment& experiment,
     if (conditions->branches == Branches::kTrained) shot.warm_ups = warm_ups_for(varied.footprint);
     if (conditions->is_throughput) shot.extra_calls = calls_back_to_back(varied.footprint) - 1;
     if (!is_left_by_repetition(*conditions))
-      shot.actions = plan_actions(varied.footprint, *conditions, recipes_, random);
+      shot.preparation = plan_actions(varied.footprint, *conditions, recipes_, random);
   }
 
   // Variants have memory of their own, and failures that are not the call's.

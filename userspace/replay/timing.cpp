@@ -26,11 +26,35 @@ size_t output_bytes(const CheckedCall& call) {
   return bytes;
 }
 
+size_t action_bytes(const Shot& shot) {
+  return (shot.preparation.actions.size() + shot.preparation.flushed_early.size() + 1) *
+         sizeof(uint64_t);
+}
+
 }  // namespace
 
 TimingSession::TimingSession(Workload workload) : workload_(std::move(workload)) { start_runner(); }
 
-void TimingSession::start_runner() { install_tools(memory_.emplace(workload_).runner()); }
+void TimingSession::start_runner() {
+  flushed_.clear();
+  install_tools(memory_.emplace(workload_).runner());
+}
+
+void TimingSession::flush_early(std::span<const Shot> shots) {
+  RunnerProcess& runner = memory_->runner();
+  flushed_.clear();
+  std::set<const CheckedCall*> seen;
+  for (const Shot& shot : shots) {
+    const std::vector<Address>& lines = shot.preparation.flushed_early;
+    if (!seen.insert(shot.call).second || shot.warm_ups > 0 || lines.empty()) continue;
+    if (!runner.has_room(1, action_bytes(shot))) runner.flush();
+    runner.condition(flushes_of(lines));
+    flushed_.insert(&shot);
+  }
+  if (flushed_.empty()) return;
+  runner.flush();
+  sweep_last_cache();
+}
 
 // A new batch in the middle of a shot would undo its warming up.
 bool TimingSession::has_room_for(const Shot& shot) {
@@ -38,10 +62,10 @@ bool TimingSession::has_room_for(const Shot& shot) {
   for (const NeededPage& page : shot.call->pages) changed += std::popcount(page.changed);
   const size_t lines = shot.call->pages.size() * (kPageSize / kLineSize) + shot.warm_ups * changed;
   const size_t calls = shot.warm_ups + 1;
-  return memory_->runner().has_room(
-      lines + calls + shot.call->outputs.size() + 1 + kCounterSteps,
-      kCounterBytes + lines * kLineSize + calls * sizeof(runner::CallFrame) +
-          shot.actions.size() * sizeof(uint64_t) + output_bytes(*shot.call));
+  return memory_->runner().has_room(lines + calls + shot.call->outputs.size() + 2 + kCounterSteps,
+                                    kCounterBytes + lines * kLineSize +
+                                        calls * sizeof(runner::CallFrame) + action_bytes(shot) +
+                                        output_bytes(*shot.call));
 }
 
 TimingSession::Pending TimingSession::queue(const Shot& shot) {
@@ -51,12 +75,20 @@ TimingSession::Pending TimingSession::queue(const Shot& shot) {
     memory_->restore(call, memory_->writes_before(call));
     runner.call(call.input);
   }
-  memory_->restore(call, memory_->writes_before(call));
-  const size_t bytes =
-      shot.actions.size() * sizeof(uint64_t) + sizeof(runner::CallFrame) + output_bytes(call);
-  if (!runner.has_room(2 + kCounterSteps + call.outputs.size(), bytes + kCounterBytes))
+  const std::vector<CallMemory::Write> writes = memory_->writes_before(call);
+  memory_->restore(call, writes);
+  const size_t bytes = action_bytes(shot) + sizeof(runner::CallFrame) + output_bytes(call);
+  if (!runner.has_room(3 + kCounterSteps + call.outputs.size(), bytes + kCounterBytes))
     runner.flush();
-  if (!shot.actions.empty()) runner.condition(shot.actions);
+  std::vector<Address> still_warm = shot.preparation.flushed_early;
+  if (flushed_.erase(&shot) > 0) {
+    std::set<Address> written;
+    for (const CallMemory::Write& write : writes)
+      written.insert({write.address.page(), (write.address + write.bytes.size() - 1).page()});
+    std::erase_if(still_warm, [&](Address line) { return !written.contains(line.page()); });
+  }
+  if (!still_warm.empty()) runner.condition(flushes_of(still_warm));
+  if (!shot.preparation.actions.empty()) runner.condition(shot.preparation.actions);
   runner::CallInput input = call.input;
   input.extra_calls = shot.extra_calls;
   if (shot.purpose == Purpose::kCountEmpty) input.entry = runner::kEmptyFunction;
@@ -142,6 +174,7 @@ void TimingSession::time_tool(uint64_t entry, size_t count, std::vector<double>&
 }
 
 std::vector<Timing> TimingSession::run(std::span<const Shot> shots) {
+  flush_early(shots);
   std::vector<Timing> timings(shots.size());
   std::vector<const Shot*> wanted;
   for (const Shot& shot : shots) wanted.push_back(&shot);

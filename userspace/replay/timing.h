@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -22,7 +23,7 @@ struct Shot {
   const CheckedCall* call = nullptr;
   uint32_t warm_ups = 0;
   uint32_t extra_calls = 0;  // back to back, in the same timing
-  Actions actions;
+  Preparation preparation;
   Purpose purpose = Purpose::kTime;
 };
 
@@ -56,6 +57,7 @@ class TimingSession {
   };
 
   void start_runner();
+  void flush_early(std::span<const Shot> shots);
   Pending queue(const Shot& shot);
   bool has_room_for(const Shot& shot);
   void run_batch(std::span<const Shot* const> shots, std::vector<Timing>& timings);
@@ -66,6 +68,7 @@ class TimingSession {
   Workload workload_;
   std::optional<CallMemory> memory_;
   std::map<const CheckedCall*, Verdict> stopped_;
+  std::set<const Shot*> flushed_;  // early, and their calls have not run since
   std::vector<double> timer_ticks_;
   std::vector<double> chain_ticks_;
 };

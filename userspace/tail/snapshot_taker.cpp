@@ -10,15 +10,24 @@
 namespace microflow {
 
 SnapshotTaker::SnapshotTaker(const BpfCollector& collector, const PtOptions& options)
-    : recorder_(options), worker_([this, &collector](const std::stop_token& stop) {
+    : recorder_(options),
+      worker_([this, &collector, plenty = options.max_snapshots / 2](const std::stop_token& stop) {
         constexpr int kWaitMs = 20;
         try_run_at_real_time_priority();
         bool is_wanted = false;
-        RingReader triggers(collector.triggers_fd(), [&](ByteView) { return is_wanted = true; });
+        uint64_t taken = 0;
+        uint64_t slowest_ns = 0;
+        // The second half of the snapshots is saved for calls that are the slowest so far.
+        RingReader triggers(collector.triggers_fd(), [&](ByteView bytes) {
+          const uint64_t latency_ns = load<uint64_t>(bytes).value_or(0);
+          is_wanted |= taken < plenty || latency_ns > slowest_ns;
+          slowest_ns = std::max(slowest_ns, latency_ns);
+          return true;
+        });
         const auto wakes = shared(collector.control().wakes_tracer);
         for (wakes = 1; !stop.stop_requested();) {
           triggers.read(kWaitMs);
-          if (std::exchange(is_wanted, false)) recorder_.snapshot();
+          if (std::exchange(is_wanted, false) && recorder_.snapshot()) ++taken;
         }
       }) {}
 

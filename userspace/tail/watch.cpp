@@ -134,10 +134,15 @@ class Watcher : public TailWatcher {
   void start_tracing() {
     try {
       if (const auto obstacle = why_pt_is_unavailable()) fail("{}", *obstacle);
+      if (!options_.pt && session_.has_budget) {
+        session_.progress.note(
+            "Intel PT is left off, since its cost is outside the budget; ask for it with --pt on");
+        return;
+      }
       PtOptions pt;
       if (session_.target != nullptr) pt.pid = session_.target->pid();
       snapshots_.emplace(session_.collector, pt);
-      session_.progress.note("tracing with Intel PT, whose cost is outside the budget (--pt off)");
+      session_.progress.note("tracing with Intel PT, whose cost is outside any budget");
     } catch (const Error& error) {
       if (options_.pt == PtMode::kOn) fail("--pt on: {}", error.what());
       session_.progress.note(fmt::format(

@@ -14,8 +14,8 @@ struct TailOptions {
   static constexpr size_t kMostTails = 100000;
 
   std::optional<Trigger> trigger;
-  size_t max_tails = 1000;  // of each function
-  PtMode pt = PtMode::kAuto;
+  size_t max_tails = 1000;   // of each function
+  std::optional<PtMode> pt;  // unless it is given, tracing must not break a budget
   int64_t before_ns = 0;
 };
 
