@@ -206,8 +206,9 @@ __noinline int emit_timeline(const struct stash* stash, __u32 thread, __u64 thre
   return 1;
 }
 
-__noinline int emit_tail(struct stash* stash, __u32 thread, __u64 threshold_ns) {
-  if (!stash) return 0;
+/* Inlined: this is the deepest chain, whose frames older kernels round to 32 and limit to 512
+ * bytes. */
+static __always_inline int emit_tail(struct stash* stash, __u32 thread, __u64 threshold_ns) {
   const __u32 function = stash->owner.function;
   const __u64 id = COUNT(control.last_sample) + 1;
   stash->entry.header = (struct mf_event){MF_EVENT_ENTRY, function, id};

@@ -110,6 +110,8 @@ std::vector<Scenario> parse_scenarios(std::string_view text) {
 
 ReplayResult replay(ReplayOptions options, Progress& progress) {
   settle_scenarios(options);
+  // One call has only its runs to give it a median.
+  if (options.runs == 0) options.runs = options.call ? 7 : 3;
   const int64_t started_unix_ns = clock_ns(CLOCK_REALTIME);
   Recording recording(options.input);
   std::vector<FunctionSummary> functions = choose_functions(recording, options);

@@ -35,7 +35,7 @@ struct ReplayOptions {
   std::vector<std::string> settings;  // ARG=SPEC
   std::optional<int> cpu;
   std::optional<CounterEvents> counters;  // nothing for the usual ones
-  int runs = 3;
+  int runs = 0;                           // for the default
 
   // The state for `custom`, which is as for `best` until it is changed.
   Conditions& conditions() { return custom ? *custom : custom.emplace(); }
