@@ -52,7 +52,9 @@ LatencyPair latency_pair_of(const SeriesPair& pair) {
   if (!are_separate_replays(pair)) return latencies;
   const bool is_fitted = pair.a->scenario == "fitted" || pair.b->scenario == "fitted";
   latencies.drift = is_fitted ? kDriftBetweenFits : kDriftBetweenReplays;
-  if (a.ns_per_cycle && b.ns_per_cycle) latencies.cycle_ratio = *b.ns_per_cycle / *a.ns_per_cycle;
+  // Squared, since the neighbours that slow the clock also take a share of the core and its caches.
+  if (a.ns_per_cycle && b.ns_per_cycle)
+    latencies.machine_ratio = std::pow(*b.ns_per_cycle / *a.ns_per_cycle, 2);
   return latencies;
 }
 

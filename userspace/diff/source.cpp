@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "import/written_time.h"
 #include "recording/file_facts.h"
+#include "recording/replay_clock.h"
 #include "recording/run_details.h"
 
 namespace microflow {
@@ -73,13 +73,6 @@ DiffSeries production_series(Recording& recording, const Namesakes& namesakes) {
   return series;
 }
 
-std::optional<double> number_in_label(const Run& run, const char* key) {
-  const auto label = run.labels.find(key);
-  const auto number =
-      label == run.labels.end() ? std::nullopt : parse_written_time(label->second, '.');
-  return number && number->number > 0 ? std::optional(number->number) : std::nullopt;
-}
-
 struct ScenarioTimings {
   std::map<std::pair<RowId, int>, Batch> runs;  // by function and repetition
   std::set<RowId> replays;
@@ -126,16 +119,15 @@ DiffSeries replayed_series(Recording& recording, const Namesakes& namesakes,
                     Latencies::of_runs(std::move(runs), timings.calls.size() > 1)};
   series.recorded = namesakes;
   const Run replay = recording.run(*timings.replays.rbegin());
-  series.latencies.set_uncertainty(
-      number_in_label(replay, kTimerUncertaintyLabel).value_or(kAssumedTimerUncertaintyNs));
+  const ReplayClock clock = clock_of(replay);
+  series.latencies.set_uncertainty(clock.uncertainty_ns.value_or(kAssumedTimerUncertaintyNs));
   if (timings.excluded > 0) {
     // An omission counts against timings, of which each call would have had one a run.
     series.omissions.push_back(
         {timings.excluded * series.latencies.processes(),
          count_of(timings.excluded, "call") + " that could not be replayed"});
   }
-  series.replay = {replay.started_unix_ns, number_in_label(replay, kCycleLabel),
-                   std::move(timings.calls)};
+  series.replay = {replay.started_unix_ns, clock.ns_per_cycle, std::move(timings.calls)};
   return series;
 }
 

@@ -12,10 +12,6 @@
 
 namespace microflow {
 
-// The labels under which a replay's run keeps what its clock was like.
-inline constexpr const char* kCycleLabel = "ns_per_cycle";
-inline constexpr const char* kTimerUncertaintyLabel = "timer_uncertainty_ns";
-
 struct ReplayFacts {
   int64_t started_unix_ns = 0;
   std::optional<double> ns_per_cycle;

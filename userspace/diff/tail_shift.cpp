@@ -14,9 +14,11 @@
 namespace microflow {
 namespace {
 
-constexpr double kTailAlpha = 0.05;
 // Each cause is tried at two shares of the calls.
-constexpr double kNamingAlpha = kTailAlpha / (2 * kCauseCount);
+constexpr double kNamingAlpha = kUsualAlpha / (2 * kCauseCount);
+
+// Of the slow calls' mean latency.
+constexpr double kLeastChangeNamed = 0.02;
 
 // One side's slowest calls.
 struct SlowestCalls {
@@ -96,7 +98,7 @@ JudgedShift shift_at(const WatchedTail& a_side, const WatchedTail& b_side, doubl
   std::array<double, kCauseCount> sure{};
   for (size_t cause = 0; cause < kCauseCount; ++cause) {
     TailShift::CauseTimes times{static_cast<Cause>(cause), mean_time(a, cause).mean,
-                                mean_time(b, cause).mean, growth_of(a, b, cause, kTailAlpha)};
+                                mean_time(b, cause).mean, growth_of(a, b, cause, kUsualAlpha)};
     const auto& details = (times.b_ns >= times.a_ns ? b : a).details.at(cause);
     if (details.empty()) continue;
     times.detail =
@@ -108,7 +110,10 @@ JudgedShift shift_at(const WatchedTail& a_side, const WatchedTail& b_side, doubl
     return std::pair(sure.at(static_cast<size_t>(times.cause)), std::abs(times.b_ns - times.a_ns));
   });
   const std::string scope = fmt::format("In the slowest {} of calls", format_percentage(share));
-  if (shift.causes.empty() || sure.at(static_cast<size_t>(shift.causes.front().cause)) == 0) {
+  double both_ns = a.unexplained_ns + b.unexplained_ns;
+  for (const TailShift::CauseTimes& times : shift.causes) both_ns += times.a_ns + times.b_ns;
+  if (shift.causes.empty() ||
+      sure.at(static_cast<size_t>(shift.causes.front().cause)) <= kLeastChangeNamed * both_ns / 2) {
     shift.summary = scope + ", no cause has changed by more than the snapshots can tell.";
     return {shift, false};
   }

@@ -15,8 +15,6 @@
 namespace microflow {
 namespace {
 
-constexpr double kAlpha = 0.05;
-
 double tolerance_at(double fraction, double at_median) {
   return at_median * std::exp2(std::floor(-std::log10(std::min(fraction, 1 - fraction)) + 1e-6));
 }
@@ -92,7 +90,7 @@ QuantileComparison compare_quantile(const LatencyPair& pair, const Quantile& qua
     result.needed = "a finer measurement";
     return result;
   }
-  result.interval = estimate.interval(kAlpha);
+  result.interval = estimate.interval(kUsualAlpha);
   result.joint_interval = estimate.interval(joint_alpha);
   double ratio = estimate.ratio();
   if (pair.a->is_coarse() || pair.b->is_coarse()) {
@@ -198,7 +196,7 @@ std::vector<Comparison> compare(const std::vector<LatencyPair>& pairs,
     Comparison& comparison = comparisons.emplace_back(Comparison{pair.name});
     for (const Quantile& quantile : options.quantiles) {
       comparison.quantiles.push_back(
-          compare_quantile(pair, quantile, kAlpha / std::max(1.0, tests), options));
+          compare_quantile(pair, quantile, kUsualAlpha / std::max(1.0, tests), options));
     }
     if (options.tests_shapes) comparison.tests = test_shapes(*pair.a, *pair.b);
     comparison.spans_processes = pair.a->processes() > 1 && pair.b->processes() > 1;
@@ -224,7 +222,7 @@ std::optional<Bounds> quantile_bounds(const Latencies& latencies, double fractio
   if (!latencies.quantile(fraction)) return std::nullopt;
   const QuantileEstimate estimate(latencies, fraction, false);
   if (!estimate.has_error()) return std::nullopt;
-  const Bounds sampling = estimate.sampling_bounds(critical_t(kAlpha, estimate.freedom()));
+  const Bounds sampling = estimate.sampling_bounds(critical_t(kUsualAlpha, estimate.freedom()));
   const Bounds systematic = estimate.systematic_reach();
   const double centre = estimate.centre();
   const double ns = *latencies.quantile(fraction);

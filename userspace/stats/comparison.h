@@ -71,9 +71,9 @@ struct LatencyPair {
   bool has_same_inputs = false;
   // Run N of A and run N of B shared a process, so that process's luck cancels.
   bool has_paired_runs = false;
-  // B's time for a CPU cycle over A's. Anything from none to all of a latency goes with it.
-  double cycle_ratio = 1;
-  // The share by which the machine may have drifted from one side to the other, unseen by either.
+  // A ratio that the machine is known to be able to explain, in whole or in part.
+  double machine_ratio = 1;
+  // The share within which it drifts from one side to the other, unseen, 95% of the time.
   double drift = 0;
 };
 

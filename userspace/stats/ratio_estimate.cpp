@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/units.h"
+#include "stats/share_error.h"
 #include "stats/special_functions.h"
 
 namespace microflow {
@@ -51,35 +52,38 @@ Bounds RatioEstimate::sampling_bounds(double alpha) const {
           centre + std::hypot(b.high - b_.centre(), a_.centre() - a.low)};
 }
 
-Bounds RatioEstimate::systematic_reach() const {
+Bounds RatioEstimate::systematic_reach(double alpha) const {
+  const double drift =
+      pair_.drift * critical_t(alpha, kAmpleFreedom) / critical_t(kUsualAlpha, kAmpleFreedom);
   const Bounds a = a_.systematic_reach();
   const Bounds b = b_.systematic_reach();
-  return {std::hypot(std::hypot(b.low, a.high), pair_.drift),
-          std::hypot(std::hypot(b.high, a.low), pair_.drift)};
+  return {std::hypot(std::hypot(b.low, a.high), drift),
+          std::hypot(std::hypot(b.high, a.low), drift)};
 }
 
 Bounds RatioEstimate::interval(double alpha) const {
   const double centre = b_.centre() - a_.centre();
   const double value = b_.value() - a_.value();
   const Bounds sampling = sampling_bounds(alpha);
-  const Bounds systematic = systematic_reach();
+  const Bounds systematic = systematic_reach(alpha);
   const double low = std::min(value, centre - std::hypot(centre - sampling.low, systematic.low));
   const double high = std::max(value, centre + std::hypot(sampling.high - centre, systematic.high));
-  return {std::exp(low) / std::max(1.0, pair_.cycle_ratio),
-          std::exp(high) / std::min(1.0, pair_.cycle_ratio)};
+  return {std::exp(low) / std::max(1.0, pair_.machine_ratio),
+          std::exp(high) / std::min(1.0, pair_.machine_ratio)};
 }
 
 std::string RatioEstimate::needed_for(double reach) const {
   const Latencies& a = *pair_.a;
   const Latencies& b = *pair_.b;
   if (a.is_coarse() || b.is_coarse()) return "finer buckets, or each call's latency";
-  const double clock = std::abs(std::log(pair_.cycle_ratio));
+  const double clock = std::abs(std::log(pair_.machine_ratio));
   if (clock > reach / 2) return "replays at one CPU clock speed: fix it, or make them again";
-  const Bounds systematic = systematic_reach();
+  const Bounds systematic = systematic_reach(kUsualAlpha);
   const double fixed = std::max(systematic.low, systematic.high);
   if (fixed >= reach - clock) {
     const double uncertainty = std::max(a.uncertainty_ns(), b.uncertainty_ns());
-    if (fixed < std::sqrt(2) * pair_.drift || uncertainty == 0) return "a wider --tolerance";
+    if (fixed < std::sqrt(2) * pair_.drift || uncertainty == 0)
+      return "a wider --tolerance, as more runs would not help";
     return fmt::format("a finer measurement, as these times are good to ±{}, or a --min-delta",
                        format_duration(std::max(1.0, uncertainty)));
   }

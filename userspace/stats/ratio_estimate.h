@@ -24,7 +24,7 @@ class RatioEstimate {
   bool is_paired() const;
   // Of the logarithm, with sampling error alone.
   Bounds sampling_bounds(double alpha) const;
-  Bounds systematic_reach() const;
+  Bounds systematic_reach(double alpha) const;
 
   const LatencyPair& pair_;
   QuantileEstimate a_;

@@ -3,6 +3,9 @@
 
 namespace microflow {
 
+// For 95% intervals.
+inline constexpr double kUsualAlpha = 0.05;
+
 // The value that Student's t exceeds, in either direction, with probability `alpha`.
 double critical_t(double alpha, double freedom);
 
