@@ -56,8 +56,7 @@ int replay_command(Arguments arguments) {
                 [&](Text text) { settings.call = parse_number(text, 1, INT64_MAX); });
   options.value("--scenario", "NAME,...", "best, recorded-order, fitted, adverse (all four)",
                 [&](Text text) { settings.scenarios = parse_scenarios(text); });
-  options.text("--fit-to", "FILE",
-               "Fit to these latencies, one a line, in place of the recorded ones",
+  options.text("--fit-to", "FILE", "Fit to these imported latencies, in place of the recorded ones",
                settings.fit_to);
   declare_conditions(options, settings);
   options.value("--counters", "EVENT,...|none",

@@ -41,9 +41,9 @@ std::optional<Bucket> parse_bucket_line(std::string_view line) {
 }  // namespace
 
 bool looks_like_bpftrace_text(std::string_view start) {
-  return std::ranges::any_of(split(start, '\n'), [](std::string_view line) {
-    return parse_bucket_line(trim(line)).has_value();
-  });
+  return std::ranges::any_of(
+      split(start, start.find('\n') == std::string_view::npos ? '\r' : '\n'),
+      [](std::string_view line) { return parse_bucket_line(trim(line)).has_value(); });
 }
 
 void read_bpftrace_text(LineReader& lines, const ImportOptions& options, Imported& into) {

@@ -68,9 +68,14 @@ size_t likeliest_column(const std::string& path, const std::vector<TableColumn>&
   const auto is_counts = [](const TableColumn& column) {
     return has_word(column.title, " count counts frequency freq percentile totalcount ");
   };
-  if (std::ranges::count_if(columns, &TableColumn::is_numeric) == 1 &&
-      std::ranges::count(columns, size_t{0}, &TableColumn::filled) + 1 == std::ssize(columns))
-    return std::ranges::find_if(columns, &TableColumn::is_numeric) - columns.begin();
+  if (std::ranges::count_if(columns, &TableColumn::is_numeric) == 1) {
+    const auto only = std::ranges::find_if(columns, &TableColumn::is_numeric);
+    if (has_word(only->title, kOtherWords) && !has_word(only->title, kLatencyWords) &&
+        !unit_in_title(only->title))
+      fail("{} has only {}, which is not a latency; if it is, give --column", path,
+           quoted_excerpt(only->title));
+    return only - columns.begin();
+  }
   if (std::ranges::any_of(columns, is_counts) &&
       std::ranges::any_of(columns, [&](const TableColumn& column) {
         return column.always_rises() && !has_word(column.title, kOtherWords);
@@ -99,6 +104,10 @@ void TableColumn::observe(std::string_view cell) {
   if (numbers++ > 0 && time->number > latest) ++rises;
   latest = time->number;
   has_units |= time->unit.has_value();
+}
+
+bool names_a_time(std::string_view title) {
+  return has_word(title, kLatencyWords) || has_word(title, " time ") || unit_in_title(title);
 }
 
 void choose_columns(const std::string& path, const std::vector<TableColumn>& columns,

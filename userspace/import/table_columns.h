@@ -25,6 +25,8 @@ struct TableColumn {
   bool has_units = false;
 };
 
+bool names_a_time(std::string_view title);
+
 void choose_columns(const std::string& path, const std::vector<TableColumn>& columns,
                     const std::string& part, const ImportOptions& options, TableLayout& layout);
 

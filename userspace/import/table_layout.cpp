@@ -86,7 +86,11 @@ char find_separator(const LineReader& lines, const std::vector<TableLine>& head,
     if (!most([&](const TableLine* line) { return cells_of(line->text, separator).size() > 1; }))
       continue;
     if (!is_one_column) return separator;
-    if (separator == '\t') continue;
+    if (separator == '\t') {
+      // The other columns are empty, if the first row has any.
+      if (trim(head.front().text).find('\t') != std::string_view::npos) return separator;
+      continue;
+    }
     if (!most([&](const TableLine* line) { return is_time(cells_of(line->text, separator)[1]); }))
       continue;
     if (splits_numbers(lines, head, body, separator, options)) return separator;
@@ -95,14 +99,46 @@ char find_separator(const LineReader& lines, const std::vector<TableLine>& head,
 }
 
 std::vector<TableColumn> survey_columns(const std::vector<const TableLine*>& body, char separator) {
-  std::vector<TableColumn> columns;
+  size_t width = 0;
+  for (const TableLine* line : body)
+    width = std::max(width, cells_of(line->text, separator).size());
+  std::vector<TableColumn> columns(std::min(width, kMostColumns));
   for (const TableLine* line : body) {
     const Cells cells = cells_of(line->text, separator);
-    columns.resize(std::max(columns.size(), std::min(cells.size(), kMostColumns)));
-    for (size_t index = 0; index < std::min(cells.size(), kMostColumns); ++index)
-      columns[index].observe(cells[index]);
+    for (size_t index = 0; index < columns.size(); ++index)
+      columns[index].observe(index < cells.size() ? cells[index] : "");
   }
   return columns;
+}
+
+// What stands for a value that is missing, or is one mistyped. It must not pass for a title.
+bool is_spoilt_value(std::string_view cell) {
+  constexpr std::string_view kStandIns =
+      " nan na n a inf infinity null none nil error err timeout failed missing ";
+  const std::vector<std::string> words = words_of_title(cell);
+  const auto is_stand_in = [&](const std::string& word) {
+    return kStandIns.find(" " + word + " ") != std::string_view::npos;
+  };
+  const bool is_sheet_error = cell.starts_with('#') && cell.find_first_of("!?") == cell.size() - 1;
+  const bool is_mistyped = cell.find_first_of("0123456789") < 2 &&
+                           cell.find_first_of("-+.<>~0123456789") == 0 &&
+                           cell.find_first_of(" -/:", 1) == std::string_view::npos;
+  return is_sheet_error || is_mistyped ||
+         (cell.size() > 1 && !words.empty() && std::ranges::all_of(words, is_stand_in));
+}
+
+// Under a header, a row with a number in it is a bad value, and not a second header.
+bool is_bad_first_row(const Cells& above, const Cells& row,
+                      const std::vector<TableColumn>& columns) {
+  constexpr std::string_view kWideDigit = "\xef\xbc";
+  if (above.size() != row.size()) return false;
+  for (size_t index = 0; index < std::min(row.size(), columns.size()); ++index) {
+    const bool has_number =
+        row[index].starts_with(kWideDigit) || std::ranges::any_of(split(row[index], ' '), is_time);
+    if (columns[index].is_numeric() && has_number && (row.size() > 1 || names_a_time(above[index])))
+      return true;
+  }
+  return false;
 }
 
 // Titles may hold numbers too, but not in every column that has them later.
@@ -112,12 +148,7 @@ bool is_row_of_values(const Cells& cells, const std::vector<TableColumn>& column
     if (!columns[index].is_numeric()) continue;
     if (index >= cells.size() && columns[index].is_always_filled()) return false;
     if (index >= cells.size() || cells[index].empty()) continue;
-    const bool is_mistyped = cells[index].find_first_of("-+.0123456789") == 0 &&
-                             cells[index].find_first_of(" -/:", 1) == std::string_view::npos;
-    const bool is_missing = cells[index] == "NaN" || cells[index] == "nan" ||
-                            cells[index] == "NA" || cells[index] == "N/A" ||
-                            cells[index] == "#N/A" || cells[index] == "inf";
-    if (!is_time(cells[index]) && !is_mistyped && !is_missing) return false;
+    if (!is_time(cells[index]) && !is_spoilt_value(cells[index])) return false;
     has_number = true;
   }
   return has_number;
@@ -160,6 +191,7 @@ std::optional<TimeUnit> unit_in_preamble(const std::vector<TableLine>& head, siz
       const std::string& before = words[index - 1];
       const bool is_announced = before == "unit" || before == "units" ||
                                 (before == "in" && line.find("in " + word) != std::string::npos) ||
+                                line.ends_with("_" + word) ||
                                 line.find("(" + word + ")") != std::string::npos ||
                                 line.find("[" + word + "]") != std::string::npos;
       if (const auto unit = find_time_unit(word); unit && is_announced) return unit;
@@ -200,7 +232,9 @@ bool is_blank_row(std::string_view line) {
 }
 
 // Not every line with a hash is a comment: spreadsheets write their errors so.
-bool is_comment_row(std::string_view line) { return line == "#" || line.starts_with("# "); }
+bool is_comment_row(std::string_view line) {
+  return line == "#" || line.starts_with("# ") || line.starts_with("```");
+}
 
 TableLayout find_table_layout(const LineReader& lines, const std::vector<TableLine>& head,
                               const std::string& part, const ImportOptions& options) {
@@ -210,7 +244,7 @@ TableLayout find_table_layout(const LineReader& lines, const std::vector<TableLi
   std::vector<TableColumn> columns = survey_columns(body, layout.separator);
   // Then it is the reading of each row that finds fault, by its line.
   if (columns.size() == 1) columns.front().is_known_numeric = true;
-  const auto first = std::ranges::find_if(head, [&](const TableLine& line) {
+  auto first = std::ranges::find_if(head, [&](const TableLine& line) {
     return !is_comment_row(line.text) &&
            is_row_of_values(cells_of(line.text, layout.separator), columns);
   });
@@ -221,6 +255,11 @@ TableLayout find_table_layout(const LineReader& lines, const std::vector<TableLi
   }
   if (head.size() == 1 && columns.size() > 2)
     fail("{} is not a recording, and has a single row; put each latency on a line", lines.name());
+  if (first - head.begin() >= 2 && !is_comment_row(first[-1].text) &&
+      is_bad_first_row(cells_of(first[-2].text, layout.separator),
+                       cells_of(first[-1].text, layout.separator), columns)) {
+    --first;
+  }
   layout.first_row = first - head.begin();
   layout.width = columns.size();
   read_titles(head, layout, columns);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <map>
@@ -28,6 +29,31 @@ struct TableSeries {
   std::map<std::string, uint16_t, std::less<>> run_numbers;
   uint64_t empty_cells = 0;
 };
+
+// Fifteen digits and a power of ten are both exact, so their quotient is rounded as from_chars
+// would round it, in half the time.
+std::optional<double> parse_plain_number(std::string_view cell) {
+  constexpr size_t kMostExactDigits = 15;
+  static constexpr std::array<double, kMostExactDigits + 1> kPowers = {
+      1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+  int64_t digits = 0;
+  size_t at = 0;
+  const auto take_digits = [&] {
+    const size_t start = at;
+    for (; at < cell.size() && cell[at] >= '0' && cell[at] <= '9'; ++at)
+      digits = 10 * digits + (cell[at] - '0');
+    return at - start;
+  };
+  if (cell.size() <= kMostExactDigits && take_digits() > 0) {
+    if (at == cell.size()) return static_cast<double>(digits);
+    const size_t decimals = cell[at++] == '.' ? take_digits() : 0;
+    if (decimals > 0 && at == cell.size()) return static_cast<double>(digits) / kPowers[decimals];
+  }
+  double number = 0;
+  const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), number);
+  if (error != std::errc() || end != cell.data() + cell.size()) return std::nullopt;
+  return number;
+}
 
 bool has_open_quote(std::string_view line, char separator) {
   if (line.find('"') == std::string_view::npos) return false;
@@ -119,11 +145,11 @@ class TableReader {
       if (rows.empty_cells > 0)
         series.omissions.push_back(
             {rows.empty_cells, count_of(rows.empty_cells, "row") + " without a latency"});
-      const bool is_rounded = std::ranges::all_of(rows.ns, [&](double ns) {
-        return ns == std::floor(ns / finest_unit_ns_) * finest_unit_ns_;
-      });
+      const bool is_rounded = finest_unit_ns_ > 1 && std::ranges::all_of(rows.ns, [&](double ns) {
+                                return ns == std::floor(ns / finest_unit_ns_) * finest_unit_ns_;
+                              });
       series.latencies = latencies_of(std::move(rows), into);
-      if (is_rounded && finest_unit_ns_ > 1) series.latencies.set_uncertainty(finest_unit_ns_ / 2);
+      if (is_rounded) series.latencies.set_uncertainty(finest_unit_ns_ / 2);
     }
   }
 
@@ -134,12 +160,10 @@ class TableReader {
 
   // Nearly every cell of a large file is one, so it is tried before anything else.
   bool add_plain(std::string_view cell, TableSeries& series) {
-    double number = 0;
-    const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), number);
-    if (!has_plain_numbers_ || error != std::errc() || end != cell.data() + cell.size())
-      return false;
+    const auto number = parse_plain_number(cell);
+    if (!number || !has_plain_numbers_) return false;
     has_bare_numbers_ = true;
-    add(cell, number, unit_, series);
+    add(cell, *number, unit_, series);
     return true;
   }
 
@@ -274,6 +298,8 @@ bool read_table(LineReader& lines, const std::string& part, const ImportOptions&
   for (size_t row = layout.first_row; row < head.size(); ++row)
     reader.read_line(head[row].number, head[row].text);
   while (const auto line = lines.next()) reader.read_line(lines.line_number(), *line);
+  if (layout.first_row > 1)
+    into.add_note(fmt::format("The values start on line {}.", head[layout.first_row].number));
   reader.finish(into);
   return layout.is_named_by_part;
 }

@@ -122,6 +122,7 @@ std::optional<WrittenTime> parse_written_time(std::string_view text, char decima
     digits += text.substr(1, 3);
     text.remove_prefix(4);
   }
+  if (text == ",") return std::nullopt;
   if (text.starts_with(decimal_mark)) {
     digits += '.';
     text.remove_prefix(1);

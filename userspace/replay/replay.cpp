@@ -7,11 +7,11 @@
 #include "base/cpu_set.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "import/fit_target.h"
 #include "recording/strip.h"
 #include "recording/writer.h"
 #include "replay/function_replay.h"
 #include "replay/quiet_cpu.h"
-#include "stats/latency_column.h"
 
 namespace microflow {
 namespace {
@@ -116,7 +116,7 @@ ReplayResult replay(ReplayOptions options, Progress& progress) {
   Recording recording(options.input);
   std::vector<FunctionSummary> functions = choose_functions(recording, options);
   std::optional<Distribution> application;
-  if (!options.fit_to.empty()) application = read_latency_column(options.fit_to);
+  if (!options.fit_to.empty()) application = read_fit_target(options.fit_to, {}, progress);
   if (functions.size() > 1 && (application || !options.settings.empty())) {
     fail("{} is for one function, and {} has {}; choose with -e",
          application ? "--fit-to" : "--set", options.input, functions.size());
