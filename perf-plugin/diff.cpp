@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "commands.h"
 #include "view/diff_output.h"
+#include "view/html.h"
 #include "view/terminal.h"
 
 namespace microflow {
@@ -38,6 +39,8 @@ int diff_command(Arguments arguments) {
       [&](const std::string& text) { settings.comparison.tolerance = parse_percentage(text); });
   declare_import_options(options, settings.import);
   GateOptions gate(options);
+  std::string html;
+  options.text("--html", "FILE", "Also write a self-contained page", html);
   OutputOptions output(options);
   options.footer(
       "A file is a recording, a replay's, a column or table of numbers, an HdrHistogram log,\n"
@@ -48,9 +51,12 @@ int diff_command(Arguments arguments) {
   settings.comparison.quantiles = output.quantiles;
   settings.comparison.min_delta_ns = gate.min_delta_ns();
   settings.gate = gate.gate(output);
+  settings.wants_curves = !html.empty();
+  if (!html.empty()) check_html_path(html);
   const DiffResult result = diff(settings);
   TerminalProgress progress;
   for (const std::string& warning : diff_warnings(result)) progress.warn(warning);
+  if (!html.empty()) write_html(html, diff_html(result));
   output.json ? print(diff_json(result)) : print_paged(diff_text(result));
   return result.gate ? result.gate->exit_status : 0;
 }

@@ -1,0 +1,16 @@
+# shellcheck shell=bash
+# How often `diff` is right about simulated latencies, out of 1,000 seeded trials each.
+# shellcheck source=../lib.sh
+source "$TESTS/lib.sh"
+# shellcheck source=../bench.sh
+source "$TESTS/bench.sh"
+
+"$BUILD/simulate-diffs" >figures.tsv
+while IFS=$'\t' read -r label value condition; do
+  if [[ -n $condition ]]; then
+    target "$label" "$value" "$condition"
+  else
+    show "$label" "$value"
+  fi
+done <figures.tsv
+all_met
