@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# `diff` of other tools' files, its gates, and H37.
+# `diff` and `report` of other tools' files, its gates, and H37.
 # shellcheck source=../lib.sh
 source "$TESTS/lib.sh"
 
@@ -68,11 +68,23 @@ check_diff "[.comparisons[].name] == [\"sum/8\", \"sum/64\"] and (.comparisons[0
 expect_gate 3 undecided both.json one.json --fail-above 100000%
 check gate.json '.gate.reason | test("only A has sum/64")'
 
+check_report '.values == "per-call" and .completed == 4000 and .mean_ns == 1499500 and .lost == null
+  and .latency_ns.min == 1000000 and .latency_ns.p90 == 1899000' -i a.txt --unit us
+check_report '.completed == 4 and .latency_ns.max == null and .latency_ns.p90 == null' \
+  -i both.json -e sum/64
+printf '@ns:\n[1K, 2K) 90 |@@|\n[2K, ...) 10 |@|\n' >histogram.txt
+check_report '.values == "buckets" and .bucket_ns.p50 == [1024, 2047] and .latency_ns.max == null' \
+  -i histogram.txt
+microflow report -i histogram.txt --html histogram.html >report.txt
+for file in report.txt histogram.html; do has_text $file '1.02 µs to 2.05 µs'; done
+expect_error 'is not a recording' microflow report -i a.txt --calls
+
 # H37
 name=$'<script>alert(1)</script>\e[31m'
 { echo 'function,latency' && sed "s|^|$name,|" a.txt && echo "$name,"; } >hostile.csv
 microflow diff hostile.csv hostile.csv --fail-above 0% --html page.html >out.txt 2>&1 || (($? == 3))
 microflow diff hostile.csv hostile.csv --json >>out.txt 2>&1
+microflow report -i hostile.csv --html report.html >>out.txt 2>&1
 has_text out.txt 'warning: <script>alert.1.</script>.x1b.31m: A has 1 row without a latency'
-if grep -q $'\e' out.txt page.html; then fail 'an escape code got through'; fi
-if grep -q '<script>alert' page.html; then fail 'a name became markup'; fi
+if grep -q $'\e' out.txt ./*.html; then fail 'an escape code got through'; fi
+if grep -q '<script>alert' ./*.html; then fail 'a name became markup'; fi

@@ -24,6 +24,8 @@ check diff.json ".comparisons[0].quantiles.p99.b_ns / $(jq .functions[0].latency
 microflow diff --html diff.html >diff.txt 2>/dev/null
 has_text diff.txt 'build=old.*these two runs, not the builds.*cause that grew most is blocked'
 has_text diff.html 'cause that grew most is blocked'
+microflow report --html report.html >/dev/null
+has_text report.html '<h1>serve</h1>'
 
 cp microflow.data other.data
 sqlite3 other.data "UPDATE runs SET cpu_signature = 'other', started_unix_ns = 1;
@@ -44,6 +46,9 @@ for file in export.hlog export.csv; do
   check_diff '.comparisons[0] | .name == "serve" and .b.count > 50
     and (.verdict | test("same|inconclusive"))' microflow.data $file
 done
+
+microflow replay -i microflow.data.old --fit-to export.hlog --scenario fitted -r 1 --json >fit.json
+check fit.json '.functions[0].fit_to.latency_ns.p99 > 1e7'
 
 # The timings are replaced, so that the verdicts do not depend on this machine.
 microflow replay -i microflow.data.old -o a.data --scenario best,adverse >/dev/null

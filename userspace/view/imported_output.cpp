@@ -85,7 +85,8 @@ std::string imported_origin(const Imported& imported) {
 
 std::string series_basis(const ImportedSeries& series) {
   std::string text =
-      fmt::format("{} ({}).", series.latencies.basis(), name_of(series.latencies.kind()));
+      series.latencies.basis() +
+      (series.latencies.kind() == ValueKind::kPerCall ? ", with per-call values." : ".");
   const auto [mean_ns, deviation_ns] = moments_of(series.latencies);
   if (mean_ns) text += fmt::format(" The mean is {}", format_fine_duration(*mean_ns));
   if (mean_ns)
