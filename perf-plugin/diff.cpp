@@ -37,6 +37,8 @@ int diff_command(Arguments arguments) {
   options.value(
       "--tolerance", "10%", "For `same` at the median; it doubles with each nine",
       [&](const std::string& text) { settings.comparison.tolerance = parse_percentage(text); });
+  options.value("--drift", "3%", "How far two replays of the same code may differ here",
+                [&](const std::string& text) { settings.drift = parse_percentage(text); });
   declare_import_options(options, settings.import);
   GateOptions gate(options);
   std::string html;

@@ -53,7 +53,7 @@ check fit.json '.functions[0].fit_to.latency_ns.p99 > 1e7'
 # The timings are replaced, so that the verdicts do not depend on this machine.
 microflow replay -i microflow.data.old -o a.data --scenario best,adverse >/dev/null
 sqlite3 a.data "DELETE FROM labels WHERE key = 'ns_per_cycle';
-  UPDATE executions SET latency_ns = iif(scenario = 'best', 1000, 5000) + call + repetition
+  UPDATE executions SET latency_ns = iif(scenario = 'best', 5000, 5500) + call + repetition
     WHERE latency_ns NOT NULL"
 # later_replay FILE FACTOR [NS_PER_CYCLE]
 later_replay() {
@@ -73,6 +73,9 @@ check_diff '.comparisons
   same.data slow.data
 check_diff '(.comparisons | all(.verdict == "inconclusive" and (.needed | test("clock"))))
   and (.warnings[0] | test("4.00 GHz for A and 3.33 GHz"))' same.data throttled.data
+sqlite3 slow.data "UPDATE executions SET latency_ns = latency_ns / 10 WHERE scenario = 'best'"
+check_diff '.comparisons[0] | .verdict == "inconclusive" and .drift > 0.2' {same,slow}.data:adverse
+check_diff '.comparisons[0].verdict == "slower"' {same,slow}.data:adverse --drift 1%
 check_diff '[.comparisons[].verdict] == ["faster"]' a.data:adverse a.data:best
 check_diff '[.comparisons[].scenario] == ["best"]' same.data slow.data:best
 check_diff '.a.kind == "recording" and .b.kind == "replay"' a.data:production a.data:best

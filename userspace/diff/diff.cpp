@@ -1,25 +1,19 @@
 #include "diff/diff.h"
 
 #include <algorithm>
-#include <cmath>
 #include <future>
 
 #include "base/text.h"
 #include "base/units.h"
 #include "diff/input_mix.h"
 #include "diff/pairing.h"
+#include "diff/replay_drift.h"
 #include "diff/tail_shift.h"
 #include "recording/file_facts.h"
 
 namespace microflow {
 namespace {
 
-// Replays that are made one after the other, at one clock speed, differ by about this much more
-// than their own runs do.
-constexpr double kDriftBetweenReplays = 0.03;
-// Each replay makes its own fit, which all its runs then share.
-constexpr double kDriftBetweenFits = 0.08;
-constexpr double kLeastCycleShiftTold = 0.02;
 constexpr double kLeastShareOfSameCalls = 0.99;
 constexpr double kMostOmittedForAPass = 0.05;
 
@@ -38,38 +32,14 @@ bool timed_the_same_calls(const ReplayFacts& a, const ReplayFacts& b) {
          kLeastShareOfSameCalls * static_cast<double>(std::max(a.calls.size(), b.calls.size()));
 }
 
-bool are_separate_replays(const SeriesPair& pair) {
-  return pair.a->replay && pair.b->replay &&
-         pair.a->replay->started_unix_ns != pair.b->replay->started_unix_ns;
-}
-
-LatencyPair latency_pair_of(const SeriesPair& pair) {
-  LatencyPair latencies{pair.name, &pair.a->latencies, &pair.b->latencies};
-  if (!pair.a->replay || !pair.b->replay) return latencies;
-  const ReplayFacts& a = *pair.a->replay;
-  const ReplayFacts& b = *pair.b->replay;
-  latencies.has_same_inputs = timed_the_same_calls(a, b);
-  if (!are_separate_replays(pair)) return latencies;
-  const bool is_fitted = pair.a->scenario == "fitted" || pair.b->scenario == "fitted";
-  latencies.drift = is_fitted ? kDriftBetweenFits : kDriftBetweenReplays;
-  // Squared, since the neighbours that slow the clock also take a share of the core and its caches.
-  if (a.ns_per_cycle && b.ns_per_cycle)
-    latencies.machine_ratio = std::pow(*b.ns_per_cycle / *a.ns_per_cycle, 2);
-  return latencies;
-}
-
-std::optional<std::string> clock_warning(const SeriesPair& pair) {
-  if (!are_separate_replays(pair)) return std::nullopt;
-  const auto& a = pair.a->replay->ns_per_cycle;
-  const auto& b = pair.b->replay->ns_per_cycle;
-  if (!a || !b) {
-    return "a replay does not say how fast the CPU's clock ran, so a change of clock speed would "
-           "pass for one in the code";
-  }
-  if (std::abs(std::log(*b / *a)) < kLeastCycleShiftTold) return std::nullopt;
-  return fmt::format(
-      "the CPU ran at about {:.2f} GHz for A and {:.2f} GHz for B; the intervals allow for that",
-      1 / *a, 1 / *b);
+LatencyPair latency_pair_of(const SeriesPair& pair, const ReplayDrift& drift) {
+  return {.name = pair.name,
+          .a = &pair.a->latencies,
+          .b = &pair.b->latencies,
+          .has_same_inputs = pair.a->replay && pair.b->replay &&
+                             timed_the_same_calls(*pair.a->replay, *pair.b->replay),
+          .machine_ratio = drift.machine_ratio,
+          .drift = drift.share};
 }
 
 std::vector<std::string> input_warnings(const DiffSource& a, const DiffSource& b,
@@ -85,7 +55,7 @@ std::vector<std::string> input_warnings(const DiffSource& a, const DiffSource& b
                                    a.cpus.empty() ? ", and so may the CPUs" : "", a.input.host,
                                    b.input.host));
   }
-  if (const auto warning = clock_warning(pairing.pairs.front())) warnings.push_back(*warning);
+
   return warnings;
 }
 
@@ -174,12 +144,19 @@ DiffResult diff(DiffOptions options) {
     options.comparison.quantiles =
         with_gated_quantiles(options.comparison.quantiles, *options.gate);
 
-  std::vector<LatencyPair> pairs(pairing.pairs.size());
-  std::ranges::transform(pairing.pairs, pairs.begin(), latency_pair_of);
+  std::vector<std::string> warnings = input_warnings(a, b, pairing);
+  std::vector<LatencyPair> pairs;
+  for (const SeriesPair& pair : pairing.pairs) {
+    const ReplayDrift drift = drift_between(*pair.a, *pair.b, options.drift);
+    pairs.push_back(latency_pair_of(pair, drift));
+    for (const std::string& warning : drift.warnings) {
+      if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
+    }
+  }
   const std::vector<Comparison> comparisons = compare(pairs, options.comparison);
 
   DiffResult result{a.input, b.input, options.comparison};
-  result.warnings = input_warnings(a, b, pairing);
+  result.warnings = std::move(warnings);
   std::vector<std::string> obstacles;
   if (!pairing.only_in_a.empty()) obstacles.push_back(pairing.unpaired_in_words().front());
   for (size_t index = 0; index < pairs.size(); ++index) {
@@ -189,6 +166,7 @@ DiffResult diff(DiffOptions options) {
                   pair.a->scenario == pair.b->scenario ? pair.a->scenario : "",
                   side_of(pair.a->latencies, options.wants_curves),
                   side_of(pair.b->latencies, options.wants_curves)});
+    entry.drift = pairs[index].drift;
     entry.warnings = pair_warnings(pair, pairs[index].has_same_inputs);
     const auto a_tail = watched_tail_of(*pair.a);
     const auto b_tail = watched_tail_of(*pair.b);

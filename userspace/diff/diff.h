@@ -14,6 +14,7 @@ struct DiffOptions {
   std::string function;  // empty for all
   ImportOptions import;
   ComparisonOptions comparison;
+  std::optional<double> drift;  // between two replays, in place of the usual allowance
   std::optional<Gate> gate;
   bool wants_curves = false;
 };

@@ -110,6 +110,20 @@ void add_latest_timings(Recording& recording, const FunctionSummary& summary,
   });
 }
 
+std::optional<double> cold_share_of(Recording& recording, const DiffSeries& series, RowId replay) {
+  Distribution hot;
+  for (const FunctionSummary* summary : series.recorded) {
+    for_each_execution(recording, summary->function.id, [&](RowId run, const Execution& execution) {
+      if (run == replay && execution.scenario == "best" && execution.latency_ns)
+        hot.add(*execution.latency_ns);
+    });
+  }
+  if (hot.count() == 0 || series.latencies.count() == 0) return std::nullopt;
+  const double median_ns = series.latencies.unchecked_quantile(0.5);
+  if (series.scenario == "best" || median_ns == 0) return 0;
+  return std::clamp(1 - hot.unchecked_quantile(0.5) / median_ns, 0.0, 1.0);
+}
+
 DiffSeries replayed_series(Recording& recording, const Namesakes& namesakes,
                            const std::string& scenario, ScenarioTimings timings) {
   std::vector<Batch> runs;
@@ -127,7 +141,8 @@ DiffSeries replayed_series(Recording& recording, const Namesakes& namesakes,
         {timings.excluded * series.latencies.processes(),
          count_of(timings.excluded, "call") + " that could not be replayed"});
   }
-  series.replay = {replay.started_unix_ns, clock.ns_per_cycle, std::move(timings.calls)};
+  series.replay = {replay.started_unix_ns, clock.ns_per_cycle,
+                   cold_share_of(recording, series, replay.id), std::move(timings.calls)};
   return series;
 }
 

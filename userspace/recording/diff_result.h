@@ -55,6 +55,7 @@ struct DiffEntry {
   std::string scenario;  // empty unless both sides are the same scenario of a replay
   DiffSide a;
   DiffSide b;
+  double drift = 0;  // the share that the intervals allow between two replays
   std::optional<TailShift> tail;
   std::vector<std::string> warnings;
 };

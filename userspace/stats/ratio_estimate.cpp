@@ -83,7 +83,8 @@ std::string RatioEstimate::needed_for(double reach) const {
   if (fixed >= reach - clock) {
     const double uncertainty = std::max(a.uncertainty_ns(), b.uncertainty_ns());
     if (fixed < std::sqrt(2) * pair_.drift || uncertainty == 0)
-      return "a wider --tolerance, as more runs would not help";
+      return pair_.drift > 0 ? "a machine that is known to --drift less, or a wider --tolerance"
+                             : "a wider --tolerance";
     return fmt::format("a finer measurement, as these times are good to ±{}, or a --min-delta",
                        format_duration(std::max(1.0, uncertainty)));
   }

@@ -100,6 +100,7 @@ std::string diff_json(const DiffResult& result) {
     json.update(comparison_json(entry.comparison));
     json.update({{"a", diff_side_json(entry.a)},
                  {"b", diff_side_json(entry.b)},
+                 {"drift", entry.drift},
                  {"tail", tail_shift_json(entry.tail)},
                  {"warnings", entry.warnings}});
     comparisons.push_back(std::move(json));

@@ -74,6 +74,11 @@ std::string diff_entry_text(const DiffEntry& entry) {
                           : fmt::format("A has {}, and B {}.", entry.a.basis, entry.b.basis);
   if (!comparison.spans_processes && entry.a.count > 0 && entry.b.count > 0)
     basis += " With one process on a side, this describes these two runs, not the builds.";
+  if (entry.drift > 0) {
+    basis += fmt::format(
+        " The intervals allow for {:.0f}% of drift between the replays; --drift changes that.",
+        100 * entry.drift);
+  }
   return text + paragraph(basis) + (entry.tail ? tail_shift_text(*entry.tail) : "");
 }
 
