@@ -47,7 +47,8 @@ check_tails 'any(.cause == "throttled") and any(.details.interrupt != null)'
 # Nothing is claimed of a call that ends on another thread.
 compile fibers.c -g
 record_work ./fibers -e yielding --tail 1us --capture args
-check_tails 'map(select(.args.fiber == 1)) | length == 20 and all(.detail | test("changed threads"))'
+check_tails 'map(select(.args.fiber == 1))
+  | length == 20 and all(.detail | test("changed threads"))'
 
 # In a storm, all slow calls are counted, and the file holds only so many.
 record_work './delays computes 20000 30000' -e computes --tail 5us --max-tails 100 --captures 0

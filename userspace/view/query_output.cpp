@@ -38,7 +38,7 @@ std::string csv_text_cell(std::string_view text) {
   const bool is_negative_integer =
       cell.size() > 1 && cell[0] == '-' && cell.find_first_not_of("0123456789", 1) == cell.npos;
   // A spreadsheet would run it as a formula, quoted or not.
-  if (start.find_first_of("=+-@") == 0 && !is_negative_integer) cell.insert(0, "'");
+  if (start.find_first_of("=+-@") == 0 && !is_negative_integer) cell.insert(cell.begin(), '\'');
   // Quotes tell empty text from NULL, and hold where the locale's separator is a semicolon.
   if (!cell.empty() && cell.find_first_of(",;\"") == cell.npos) return cell;
   std::string quoted = "\"";
