@@ -36,29 +36,6 @@ bool comes_from(Die die, const Die& origin) {
   return false;
 }
 
-// In the order of the source. A copy of a function may list them in any order, or leave some out.
-std::vector<Die> parameters_of(const Die& function) {
-  std::vector<Die> own = own_parameters(function);
-  Die origin = function;
-  for (int step = 0; step < 4 && origin.has_own(DW_AT_abstract_origin); ++step) {
-    origin = origin.reference(DW_AT_abstract_origin);
-  }
-  std::vector<Die> parameters;
-  for (const Die& declared : own_parameters(origin)) {
-    const auto copy =
-        std::ranges::find_if(own, [&](const Die& each) { return comes_from(each, declared); });
-    // GCC gives constructors hidden parameters that only some of their variants take.
-    if (copy == own.end() && declared.flag(DW_AT_artificial) && declared.name() != "this") continue;
-    parameters.push_back(copy != own.end() ? *copy : declared);
-  }
-  // It also leaves packs out of the origin.
-  return own.size() > parameters.size() ? own : parameters;
-}
-
-bool is_variadic(const Die& function) {
-  return std::ranges::count(function.children(), DW_TAG_unspecified_parameters, &Die::tag) > 0;
-}
-
 // With -g1 every function looks like `void f()`.
 bool has_types(const Die& function) {
   if (function.type() || function.flag(DW_AT_prototyped) || !parameters_of(function).empty())
@@ -150,6 +127,29 @@ std::string unique_name(const Die& die, const Signature& signature) {
 }
 
 }  // namespace
+
+// A copy of a function may list them in any order, or leave some out.
+std::vector<Die> parameters_of(const Die& function) {
+  std::vector<Die> own = own_parameters(function);
+  Die origin = function;
+  for (int step = 0; step < 4 && origin.has_own(DW_AT_abstract_origin); ++step) {
+    origin = origin.reference(DW_AT_abstract_origin);
+  }
+  std::vector<Die> parameters;
+  for (const Die& declared : own_parameters(origin)) {
+    const auto copy =
+        std::ranges::find_if(own, [&](const Die& each) { return comes_from(each, declared); });
+    // GCC gives constructors hidden parameters that only some of their variants take.
+    if (copy == own.end() && declared.flag(DW_AT_artificial) && declared.name() != "this") continue;
+    parameters.push_back(copy != own.end() ? *copy : declared);
+  }
+  // It also leaves packs out of the origin.
+  return own.size() > parameters.size() ? own : parameters;
+}
+
+bool is_variadic(const Die& function) {
+  return std::ranges::count(function.children(), DW_TAG_unspecified_parameters, &Die::tag) > 0;
+}
 
 std::optional<Signature> read_signature(DebugInfo& debug, const Die& function,
                                         const FunctionSymbol& symbol) {

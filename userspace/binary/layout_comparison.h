@@ -1,0 +1,63 @@
+#pragma once
+
+#include <deque>
+#include <set>
+#include <string>
+
+#include "binary/layout_check.h"
+#include "binary/layout_parts.h"
+
+namespace microflow {
+
+// Walks two builds' types side by side, until the first conflict.
+class LayoutComparison {
+ public:
+  LayoutComparison(const LayoutIndex& recorded, const LayoutIndex& other)
+      : recorded_(recorded), other_(other) {}
+
+  // `subject` is what has those types, such as "variable `book`".
+  void compare(const Die& recorded, const Die& other, const std::string& subject);
+  // For a type of one build that no member or variable pairs with one of the other.
+  void compare_recorded_by_name(const Die& type);
+  void compare_other_by_name(const Die& type);
+
+  void refuse(std::string conflict);
+  void warn(std::string warning);
+
+  // Follows the pointers that have been met.
+  LayoutCheck finish();
+
+ private:
+  struct Pair {
+    Die recorded;
+    Die other;
+    std::string subject;
+  };
+
+  // Through a pointer, an object may be of a derived class.
+  enum class Reach : uint8_t { kByValue, kByPointer };
+
+  bool have_same_shape(const Pair& types, Reach reach, int depth);
+  bool are_same_functions(const Pair& types, int depth);
+  void compare_definitions(const Pair& types, int depth);
+  void compare_enumerators(const Pair& types, const std::string& title);
+  void compare_fields(const Pair& types, const std::string& title, int depth);
+  void compare_field(const LayoutField& recorded, const LayoutField& other,
+                     const std::string& title, int depth);
+  void compare_slots(const Pair& types, const std::string& title);
+  void follow_template_arguments(const Pair& types, const std::string& title);
+  void follow_derived_classes(const Die& base);
+  std::string title_of(const Die& type, const std::string& subject) const;
+
+  const LayoutIndex& recorded_;
+  const LayoutIndex& other_;
+  std::deque<Pair> pending_;
+  std::set<std::pair<const void*, const void*>> queued_;
+  std::set<std::pair<const void*, const void*>> compared_;
+  std::set<const void*> followed_bases_;
+  std::set<std::string> warned_;
+  size_t steps_ = 0;
+  LayoutCheck result_;
+};
+
+}  // namespace microflow
