@@ -33,6 +33,7 @@ TEST(ImportTable, ReadsTheWaysThatPeopleSaveOne) {
            "1500\n250\n1234500\n",
            "1.5e3\r250\r1234500",
            "1.5us\n250 ns\n1.2345 ms\n",
+           "us\n1.5 us\n250 ns\n1234.5\n",
            "\xef\xbb\xbfLatency (µs)\r\n\r\n1.5\r\n0.25\r\n\"\"\r\n1234.5\r\n",
            "# latency_us\n1.5\n0.25\n1234.5\n",
            "latencyUs\n1,5\n0,25\n1234,5\n",
@@ -60,6 +61,7 @@ TEST(ImportTable, NamesWhatIsAmbiguousOrWrong) {
   expect_refusal("ms,count\n1,9\n2,8\n3,9\n4,7\n5,1\n6,1\n7,1\n8,2\n9,1\n10,1\n",
                  "looks like a histogram");
   expect_refusal("name,ms\na,1\nb,2\nc,3\nd,1,5\n", "line 5: it has 3 cells");
+  expect_refusal("1\n2\n3 ms\n4 ms\n5\nsix\n7 ms\n8 ms\n", "line 6");
   expect_refusal("id,ms\n1,\n2,\n", "has only 'id'");
   expect_refusal("1\n-2\n", "line 2: '-2' is not a latency: it is negative");
   expect_refusal("1\n1700000000000000000\n", "over eleven days");

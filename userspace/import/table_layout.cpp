@@ -91,7 +91,8 @@ char find_separator(const LineReader& lines, const std::vector<TableLine>& head,
       if (trim(head.front().text).find('\t') != std::string_view::npos) return separator;
       continue;
     }
-    if (!most([&](const TableLine* line) { return is_time(cells_of(line->text, separator)[1]); }))
+    if (!most(
+            [&](const TableLine* line) { return is_time(cells_of(line->text, separator).back()); }))
       continue;
     if (splits_numbers(lines, head, body, separator, options)) return separator;
   }
