@@ -41,6 +41,9 @@ void declare_run(Options& options, RecordOptions& record) {
   options.value(
       "--captures", "N", "How many calls to keep of each function (2000)",
       [&](Text text) { record.captures = parse_number(text, 0, RecordOptions::kMaxCaptures); });
+  options.value("--widen", "N|SIZE",
+                "Also keep N pages around those touched, or mappings up to SIZE",
+                [&](Text text) { record.widening = parse_widening(text); });
   options.value("--max-pause", "2ms", "The longest that a thread may be held", [&](Text text) {
     record.max_pause_ns = parse_duration_ns(text);
     if (record.max_pause_ns > RecordOptions::kLongestPauseNs)

@@ -177,8 +177,10 @@ TEST_F(Layouts, AgreeOnContainersAndSeeInsideThem) {
   builds.push_back(link("g++ -gdwarf-4" + fixture));
   builds.push_back(link("clang++ -gdwarf-5" + fixture));
   expect_compatible(builds);
-  EXPECT_EQ(check(builds[0], link("clang++ -g -DREORDERED" + fixture)).conflict.value_or(""),
-            "struct Order: member `price` moved from offset 0 to 8");
+  EXPECT_EQ(conflict("#include <list>\nstruct S { $ }; "
+                     "extern \"C\" void entry(std::list<S>& list) { list.clear(); }",
+                     "int a, b;", "int b, a;", "g++ -g"),
+            "struct S: member `a` moved from offset 0 to 4");
 }
 
 }  // namespace

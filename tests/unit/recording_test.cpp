@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "property.h"
+#include "recording/extra_pages.h"
 #include "recording/format.h"
 #include "recording/writer.h"
 
@@ -66,6 +67,35 @@ PROPERTY(Recording, KeptCallsComeBackWholeAfterOthersAreRemoved, (const Bytes& t
           return a.address == b.address && a.protection == b.protection && *a.bytes == *b.bytes;
         }));
   }
+}
+
+TEST(Recording, ExtraPagesComeBackOnlyWhenAskedFor) {
+  const ScratchFile file;
+  RecordingWriter writer(file.path());
+  const RowId run = writer.add_run({.kind = "record"});
+  const RowId function =
+      writer.add_function({.run = run, .object = writer.add_object("", "", 0)}, {});
+  Call call{.function = function, .space = writer.add_space(run, 1, "")};
+  writer.publish();
+  const Address touched(kPageSize);
+  const Address extra(2 * kPageSize);
+  for (const uint8_t version : {1, 2}) {
+    const auto bytes = std::make_shared<PageBytes>(PageBytes{version});
+    call.start_ns = version;
+    call.pages = {{touched, 3, bytes}, {extra, 3 | kExtraPage, bytes}};
+    writer.add_call(call);
+  }
+  writer.finish(run);
+
+  Recording recording(file.path());
+  ExtraPages extras(recording);
+  const Call second = recording.calls(function).at(1);
+  ASSERT_EQ(recording.pages(second.id).size(), 1U);
+  EXPECT_EQ(recording.pages(second.id)[0].address, touched);
+  EXPECT_FALSE(extras.page_at(second, touched));
+  const Page found = extras.page_at(second, extra).value();
+  EXPECT_EQ(found.protection, 3);
+  EXPECT_EQ(found.bytes->front(), 2);
 }
 
 TEST(Recording, ObjectsOfSeveralChunksComeBackWhole) {

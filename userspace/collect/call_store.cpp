@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "recording/extra_pages.h"
 #include "recording/format.h"
 
 namespace microflow {
@@ -73,6 +74,12 @@ void CallStore::add_mappings(CapturedCall& captured) {
 
 RowId CallStore::write(Sample& sample, int64_t run_began_ns) {
   Call& call = sample.call;
+  widening_cuts_.merge(sample.widening_cuts);
+  // Half of the room is kept for the pages that later calls touch.
+  if (!writer_.has_room_for(call.pages.size() + kMaxCapturedBytes / kPageSize / 2) &&
+      std::erase_if(call.pages, is_extra) > 0) {
+    widening_cuts_.insert(WideningCut::kRecordingLimit);
+  }
   if (!writer_.has_room_for(call.pages.size())) {
     call.pages.clear();
     call.verdict = {Status::kNotCaptured,

@@ -29,6 +29,7 @@ class CallStore {
 
   size_t kept() const { return statuses_.size(); }
   size_t verified() const { return verified_; }
+  const std::set<WideningCut>& widening_cuts() const { return widening_cuts_; }
 
  private:
   struct StoredObject {
@@ -58,6 +59,7 @@ class CallStore {
   std::vector<Unsettled> unsettled_;
   std::map<RowId, Status> statuses_;
   size_t verified_ = 0;
+  std::set<WideningCut> widening_cuts_;
 };
 
 }  // namespace microflow

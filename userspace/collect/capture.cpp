@@ -44,10 +44,12 @@ uint32_t place_in_backlog(const Sample& sample) {
 }  // namespace
 
 Capture::Capture(const BpfCollector& collector, const ProcessTable& processes,
-                 const std::vector<FunctionPlan>& plans, HoldSettings hold, SpareTime& spare_time)
+                 const std::vector<FunctionPlan>& plans, HoldSettings hold, Widening widening,
+                 SpareTime& spare_time)
     : processes_(processes),
       plans_(plans),
       hold_(std::move(hold)),
+      widening_(widening),
       spare_time_(spare_time),
       reader_(collector),
       holder_(hold_.tracer != nullptr ? std::make_optional<Holder>(*hold_.tracer, collector)
@@ -92,7 +94,8 @@ ShadowRunner* Capture::runner_for(uint32_t number) {
     std::erase_if(runners_, [&](const auto& each) {
       return each.second.used_ns < long_ago_ns && each.second.shadow.process().has_exited();
     });
-    found = runners_.insert_or_assign(number, Runner{ShadowRunner(std::move(process))}).first;
+    found = runners_.insert_or_assign(number, Runner{ShadowRunner(std::move(process), widening_)})
+                .first;
   }
   if (found == runners_.end()) return nullptr;
   const bool was_resting = std::exchange(found->second.used_ns, monotonic_ns()) == 0;
@@ -123,7 +126,7 @@ void Capture::hold(const std::vector<mf_ticket_event>& tickets, const std::stop_
     if (!is_exact) return;
     sample->call.vector_registers = vector_registers_of(stopped);
     if (plan.is_held_late) sample->call.entry = Address(stopped.general.rip);
-    runner->fetch_pages(sample->call, hold_.max_pause_ns);
+    runner->fetch_pages(*sample, hold_.max_pause_ns);
   };
   const auto give_up = [&] { return stop.stop_requested() || deadline_ns_ != 0; };
   const Holder::Result result = holder_->hold(ticket, runner->process(), give_up, while_held);
@@ -171,6 +174,8 @@ CapturedCall Capture::capture(Sample sample, bool is_behind) {
                                       format_duration(static_cast<double>(hold_.max_pause_ns)))
                         : "its thread did not stop at the entry"};
   }
+  // Before trimming, so that what BPF copied at the entry is kept for the extra pages too.
+  if (widening_ && can_be_timed(call.verdict.status)) runner->widen(sample);
   trim_buffers(sample, plan);
   if (!can_be_timed(call.verdict.status)) call.pages.clear();
   CapturedCall captured{std::move(sample)};

@@ -39,7 +39,8 @@ struct HoldSettings {
 class Capture {
  public:
   Capture(const BpfCollector& collector, const ProcessTable& processes,
-          const std::vector<FunctionPlan>& plans, HoldSettings hold, SpareTime& spare_time);
+          const std::vector<FunctionPlan>& plans, HoldSettings hold, Widening widening,
+          SpareTime& spare_time);
 
   void set_cpus(const CpuSet& cpus);
   // Empties the ring buffer, which could fill during a long shadow run. Not with holds.
@@ -72,6 +73,7 @@ class Capture {
   const ProcessTable& processes_;
   const std::vector<FunctionPlan>& plans_;
   HoldSettings hold_;
+  Widening widening_;
   SpareTime& spare_time_;
   std::mutex reading_;
   SampleReader reader_;

@@ -37,6 +37,18 @@ bool LiveMemory::is_constant(Address address) {
          (entry->protection & (PROT_READ | PROT_WRITE)) == PROT_READ && image_.is_current();
 }
 
+bool LiveMemory::is_data(Address address) const {
+  const MapEntry* entry = find_entry(map_, address);
+  return entry != nullptr && (entry->protection & PROT_READ) != 0 && !is_code_from_file(*entry) &&
+         !entry->path.starts_with("[v");
+}
+
+std::shared_ptr<const ElfFile> LiveMemory::use_code(const MapEntry& entry) {
+  const bool may_be_object = is_code_from_file(entry) || entry.path == kVdsoPath;
+  const Known* known = may_be_object ? find(entry.range.start) : nullptr;
+  return known != nullptr ? known->code : nullptr;
+}
+
 std::shared_ptr<const ElfFile> LiveMemory::open_code(const MapEntry& entry) const {
   try {
     if (entry.path == kVdsoPath) {

@@ -30,6 +30,12 @@ class LiveMemory : public MemorySource {
   void allow_new_mappings() { call_began_ns_ = monotonic_ns(); }
   // Whether that address is in a read-only, private mapping of a file.
   bool is_constant(Address address);
+  // As it was last read.
+  const MemoryMap& map() const { return map_; }
+  // Whether that map has it as readable, and as neither an object's code nor the kernel's.
+  bool is_data(Address address) const;
+  // Counts a mapping of code as used, and returns its file; null if it is not an object's.
+  std::shared_ptr<const ElfFile> use_code(const MapEntry& entry);
 
   std::optional<CodeImage> code_at(Address address) override;
   std::optional<Page> page_at(Address page) override;

@@ -116,6 +116,13 @@ std::optional<uint64_t> Process::read_word(Address address) const {
   return read(address, bytes) ? load<uint64_t>(bytes) : std::nullopt;
 }
 
+bool Process::is_resident(Address page) const {
+  const UniqueFd pagemap(::open(proc_path("pagemap").c_str(), O_RDONLY | O_CLOEXEC));
+  uint64_t entry = 0;
+  const auto offset = static_cast<off_t>(page.value() / kPageSize * sizeof entry);
+  return ::pread(pagemap.get(), &entry, sizeof entry, offset) == sizeof entry && entry >> 63 != 0;
+}
+
 std::optional<uint64_t> Process::page_size_at(Address address) const {
   constexpr uint64_t kHugePageSize = 2 << 20;
   const UniqueFd pagemap(::open(proc_path("pagemap").c_str(), O_RDONLY | O_CLOEXEC));

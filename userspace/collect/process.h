@@ -39,6 +39,8 @@ class Process {
   // Returns how many it read before the first that it could not.
   size_t read_pages(const std::vector<Address>& pages, std::span<PageBytes> into) const;
   std::optional<uint64_t> read_word(Address address) const;
+  // Whether that page is in memory and in its page tables.
+  bool is_resident(Address page) const;
   std::optional<uint64_t> page_size_at(Address address) const;
 
   // The very file that is mapped, even if its path now leads elsewhere. Not open on failure.

@@ -69,6 +69,9 @@ int record(const RecordOptions& options, Progress& progress,
            const std::function<void(uint64_t)>& on_written) {
   if (options.counters && options.counters->size() > MF_MAX_COUNTERS)
     fail("--counters: at most {} events can be counted in production", MF_MAX_COUNTERS);
+  if (options.widening && options.capture != CaptureMode::kLive &&
+      options.capture != CaptureMode::kHold)
+    fail("--widen adds to captured pages, so it needs --capture live or hold");
   std::shared_ptr<const Process> process;
   if (options.target.pid) process = std::make_shared<Process>(*options.target.pid);
   const UprobeMethod method = detect_uprobe_method();

@@ -13,6 +13,7 @@
 #include "base/counter.h"
 #include "base/cpu_set.h"
 #include "base/progress.h"
+#include "collect/widening.h"
 #include "collect/window_planner.h"
 #include "recording/model.h"
 
@@ -42,6 +43,7 @@ struct RecordOptions {
   CaptureMode capture = CaptureMode::kLive;
   size_t captures = 2000;
   int64_t max_pause_ns = 2 * kMillisecond;
+  Widening widening;
   Limits limits;
   size_t ring_size = 8 << 20;
   std::optional<CpuSet> cpus;

@@ -2,11 +2,13 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "collect/bpf_collector.h"
 #include "collect/ring_reader.h"
+#include "collect/widening.h"
 #include "recording/model.h"
 #include "timeline.h"
 
@@ -36,6 +38,7 @@ struct Sample {
   std::map<int, BufferWish> wishes;  // by slot
   bool was_held_throughout = false;
   std::unique_ptr<SlowCall> slow;
+  std::set<WideningCut> widening_cuts;
 };
 
 // Puts samples together from the events in the ring buffer.

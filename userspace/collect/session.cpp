@@ -81,7 +81,7 @@ Session::Session(const RecordOptions& options, UprobeMethod method,
       capture_(collector_, processes_, plans_,
                {tracer, options.max_pause_ns, hold_share(options.limits),
                 [this](int64_t ns) { held_ns_ += ns; }},
-               spare_time_),
+               options.widening, spare_time_),
       governor_(
           options.limits, collector_, probes_, processes_,
           [this] { return held_ns_.exchange(0) + calibrator_.take_stolen_ns(); },
@@ -314,6 +314,7 @@ uint64_t Session::finish() {
   if (const std::string obstacle = capture_.hold_obstacle(); !obstacle.empty()) {
     progress_.warn("a thread could not be held: " + obstacle);
   }
+  for (const WideningCut cut : store_.widening_cuts()) progress_.warn(describe_cut(cut));
   const std::jthread uncalibrating(
       [links = calibrator_.release_links()]() mutable { links.clear(); });
   const std::jthread releasing([this] { exit_stop_.reset(); });

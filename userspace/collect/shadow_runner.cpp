@@ -30,9 +30,7 @@ class SharedCpu {
 // The pages copied during a hold. Any others are as they are now.
 class HeldMemory : public MemorySource {
  public:
-  HeldMemory(MemorySource& live, std::vector<Page> pages) : live_(live), pages_(std::move(pages)) {
-    std::ranges::sort(pages_, {}, &Page::address);
-  }
+  HeldMemory(MemorySource& live, const std::vector<Page>& pages) : live_(live), pages_(pages) {}
 
   std::optional<CodeImage> code_at(Address address) override { return live_.code_at(address); }
   std::optional<Page> page_at(Address page) override {
@@ -43,24 +41,27 @@ class HeldMemory : public MemorySource {
 
  private:
   MemorySource& live_;
-  std::vector<Page> pages_;
+  const std::vector<Page>& pages_;  // in order
 };
 
 }  // namespace
 
-ShadowRunner::ShadowRunner(std::shared_ptr<const Process> process) : process_(std::move(process)) {
+ShadowRunner::ShadowRunner(std::shared_ptr<const Process> process, Widening widening)
+    : process_(std::move(process)), widening_(widening) {
   start_new_space();
 }
 
 void ShadowRunner::start_new_space() {
   space_ = {next_space_number(), process_->pid(), process_->executable()};
   memory_ = std::make_unique<LiveMemory>(process_);
+  widener_ = std::make_unique<Widener>(*memory_, *process_, widening_);
   rest();
 }
 
 void ShadowRunner::rest() {
   sandbox_ = std::make_unique<Sandbox>();
   finder_ = std::make_unique<PageFinder>();
+  held_pages_.clear();
 }
 
 bool ShadowRunner::begin_call() {
@@ -86,14 +87,18 @@ void ShadowRunner::prepare(Address entry) {
   if (!begin_call()) return;
   std::set<Address> code = sandbox_->code_used();
   code.insert(entry);
+  widener_->prepare();
   finder_->prepare(*memory_, code);
 }
 
-void ShadowRunner::fetch_pages(Call& call, int64_t limit_ns) {
+void ShadowRunner::fetch_pages(Sample& sample, int64_t limit_ns) {
+  Call& call = sample.call;
   memory_->allow_new_mappings();
   if (!finder_->sandbox().is_running()) return;
   const SharedCpu cpu(finder_->sandbox());
   call.pages = finder_->find(*memory_, call, limit_ns);
+  // Well short of the limit, since a call that is let go at it is usually lost.
+  widener_->read_while_held(call.pages, sample.entered_ns + limit_ns / 2);
 }
 
 void ShadowRunner::run(const Function& function, Call& call) {
@@ -103,12 +108,20 @@ void ShadowRunner::run(const Function& function, Call& call) {
     return;
   }
   const SharedCpu cpu(*sandbox_);
-  HeldMemory memory(*memory_, std::exchange(call.pages, {}));
+  held_pages_ = std::exchange(call.pages, {});
+  std::ranges::sort(held_pages_, {}, &Page::address);
+  HeldMemory memory(*memory_, held_pages_);
   const CheckedCall checked = check_call(*sandbox_, memory, function, call);
   call.verdict = checked.verdict;
 
   for (const NeededPage& page : checked.pages) call.pages.push_back(page.fetched);
   if (call.origin == Origin::kHeld) finder_->learn(call.pages);
+  if (!widening_) held_pages_.clear();
+}
+
+void ShadowRunner::widen(Sample& sample) {
+  if (!sample.was_held_throughout) held_pages_.clear();
+  sample.widening_cuts = widener_->widen(sample.call, std::exchange(held_pages_, {}));
 }
 
 }  // namespace microflow

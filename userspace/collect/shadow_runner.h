@@ -6,6 +6,7 @@
 
 #include "collect/live_memory.h"
 #include "collect/sample_reader.h"
+#include "collect/widener.h"
 #include "replay/page_finder.h"
 
 namespace microflow {
@@ -19,7 +20,7 @@ struct SpaceIdentity {
 // Shadow runs for one process, through all the programs it runs.
 class ShadowRunner {
  public:
-  explicit ShadowRunner(std::shared_ptr<const Process> process);
+  ShadowRunner(std::shared_ptr<const Process> process, Widening widening);
 
   const Process& process() const { return *process_; }
   const SpaceIdentity& space() const { return space_; }
@@ -30,10 +31,12 @@ class ShadowRunner {
   // Does ahead of a hold whatever need not be done during it.
   void prepare(Address entry);
   // For a call whose thread is held at its entry.
-  void fetch_pages(Call& call, int64_t limit_ns);
+  void fetch_pages(Sample& sample, int64_t limit_ns);
 
   // Gives the call its verdict and its pages.
   void run(const Function& function, Call& call);
+  // Adds the extra pages to the call that was run last.
+  void widen(Sample& sample);
   std::vector<UsedMapping> take_used_mappings() { return memory_->take_used_mappings(); }
 
   // Frees its processes. The next run starts others.
@@ -44,9 +47,12 @@ class ShadowRunner {
   bool begin_call();
 
   std::shared_ptr<const Process> process_;
+  Widening widening_;
   SpaceIdentity space_;
   int64_t program_began_ns_ = 0;
   std::unique_ptr<LiveMemory> memory_;
+  std::unique_ptr<Widener> widener_;
+  std::vector<Page> held_pages_;  // of the call that was run last, in order
   std::unique_ptr<Sandbox> sandbox_;
   std::unique_ptr<PageFinder> finder_;
 };

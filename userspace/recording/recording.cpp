@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "recording/extra_pages.h"
 #include "recording/format.h"
 #include "recording/signature_json.h"
 
@@ -198,7 +199,9 @@ std::vector<Buffer> Recording::buffers(RowId call) {
 
 std::vector<Page> Recording::pages(RowId call) {
   std::vector<Page> pages;
-  for (Rows row = database_.query("SELECT page FROM call_pages WHERE call = ?", call);
+  for (Rows row = database_.query("SELECT page FROM call_pages LEFT JOIN pages ON id = page "
+                                  "WHERE call = ? AND coalesce(protection, 0) & ? = 0",
+                                  call, kExtraPage);
        row.next();) {
     pages.push_back(pages_.load(database_, row.integer()));
   }
