@@ -100,7 +100,11 @@ void CallStore::add(CapturedCall captured, int64_t run_began_ns) {
   if (!samplers_[function].admit(captured.sample.key)) return;
 
   const Call& call = captured.sample.call;
+  const int64_t began_ns = monotonic_ns();
   const RowId id = write(captured.sample, run_began_ns);
+  // Extra pages take longer to store than to read, and shadow runs wait for that too.
+  if (std::ranges::any_of(call.pages, is_extra))
+    average_ns += static_cast<double>(monotonic_ns() - began_ns) / 16;
   if (call.raw_latency_ns) {
     unsettled_.push_back({id, plans_[function].floor_kind(), call.cpu, *call.raw_latency_ns});
   }

@@ -175,7 +175,14 @@ CapturedCall Capture::capture(Sample sample, bool is_behind) {
                         : "its thread did not stop at the entry"};
   }
   // Before trimming, so that what BPF copied at the entry is kept for the extra pages too.
-  if (widening_ && can_be_timed(call.verdict.status)) runner->widen(sample);
+  if (widening_ && can_be_timed(call.verdict.status)) {
+    // The last second is for the touched pages of the calls that still wait.
+    if (deadline_ns_ != 0 && monotonic_ns() > deadline_ns_ - kSecond) {
+      sample.widening_cuts = {WideningCut::kBehind};
+    } else {
+      runner->widen(sample);
+    }
+  }
   trim_buffers(sample, plan);
   if (!can_be_timed(call.verdict.status)) call.pages.clear();
   CapturedCall captured{std::move(sample)};

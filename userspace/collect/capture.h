@@ -51,7 +51,7 @@ class Capture {
   std::string hold_obstacle();
 
   // Asks it to finish what has been sampled. Keep taking calls until finished().
-  void finish() { deadline_ns_ = monotonic_ns() + kSecond; }
+  void finish() { deadline_ns_ = monotonic_ns() + (widening_ ? 4 : 1) * kSecond; }
   bool finished() const { return finished_; }
 
  private:

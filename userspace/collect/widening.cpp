@@ -43,6 +43,11 @@ std::string describe_cut(WideningCut cut) {
     return "--widen left out writable pages that could not be read while the call was held; a "
            "longer --max-pause gives more time";
   }
+  if (cut == WideningCut::kBehind) {
+    return "--widen left some calls as they were, since the recorder fell behind; widen less, "
+           "lower "
+           "--captures or give a longer -d";
+  }
   return fmt::format(
       "--widen stopped once the recording had {} of pages; widen less, or lower "
       "--captures",

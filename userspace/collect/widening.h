@@ -15,7 +15,7 @@ struct Widening {
 };
 
 // Why some of that was left out.
-enum class WideningCut : uint8_t { kPageLimit, kPause, kRecordingLimit };
+enum class WideningCut : uint8_t { kPageLimit, kPause, kBehind, kRecordingLimit };
 
 // "2", "256K" or "2,4M".
 Widening parse_widening(std::string_view text);
