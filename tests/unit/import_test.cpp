@@ -31,6 +31,7 @@ void expect_refusal(std::string_view text, std::string_view words) {
 TEST(ImportTable, ReadsTheWaysThatPeopleSaveOne) {
   for (const char* text : {
            "1500\n250\n1234500\n",
+           "benchmark\n1500\n250\n1234500\n",
            "1.5e3\r250\r1234500",
            "1.5us\n250 ns\n1.2345 ms\n",
            "us\n1.5 us\n250 ns\n1234.5\n",
