@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 
 #include "hdr_line.h"
@@ -40,8 +41,7 @@ TEST(ImportTable, ReadsTheWaysThatPeopleSaveOne) {
            "latencyUs\n1,5\n0,25\n1234,5\n",
            "latency\n1,500\n250\n1,234,500\n",
            "latency [\xb5s]\n1,5\n0,25\n1\u202f234,5\n",
-           "Run of 3 March, in microseconds\n\nname,time\na,1.5\n\"b, "
-           "\"\"c\"\"\",0.25\nd,\"1,234.5\"\n",
+           "3 March, in microseconds\n\nn,time\na,1.5\n\"b, \"\"c\"\"\",0.25\nd,\"1,234.5\"\n",
            "sep=;\nid;Dauer (us);\n1;1,5;\n;;\n2;0,25;\n3;1.234,5;\nTotal;1236,25;\n",
            "size\tlatency\n\tms\n64\t0.0015\n8\t0.00025\n8\t1.2345\n",
            "ts,elapsed_s,note\n17,1.5e-6,\"two\nlines\"\n18,2.5e-7,\n19,0.0012345,x\n",
@@ -124,7 +124,7 @@ std::string hdr_histogram(uint32_t cookie, const std::string& counts) {
 TEST(ImportHdr, DecodesBothEncodingsAndKeepsTagsApart) {
   // With two digits, bucket 256 is the first that is two wide, and 384 the first that is four.
   const std::string second = hdr_line(hdr_histogram(0x1c849313, "\xff\x03\x06\xfd\x01\x0e"));
-  std::string words(2 * 385, 0);
+  std::string words(size_t{2} * 385, 0);
   words[2 * 256 + 1] = 3;
   words[2 * 384 + 1] = 7;
   const std::string first = hdr_line(hdr_histogram(0x1c849321, words), 0x1c849322);

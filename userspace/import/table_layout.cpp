@@ -174,7 +174,7 @@ void read_titles(const std::vector<TableLine>& head, TableLayout& layout,
     bool holds_only_units = true;
     for (size_t index = 0; index < std::min(cells.size(), columns.size()); ++index) {
       std::string& title = columns[index].title;
-      title = std::string(trim(std::string(cells[index]) + " " + title));
+      title = std::string(trim(fmt::format("{} {}", cells[index], title)));
       const std::vector<std::string> words = words_of_title(cells[index]);
       holds_only_units &= words.empty() || (words.size() == 1 && find_time_unit(words.front()));
     }
