@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "base/error.h"
+#include "base/units.h"
 #include "commands.h"
 #include "view/html.h"
 #include "view/json_output.h"
@@ -66,10 +67,26 @@ int replay_command(Arguments arguments) {
                 [&](Text text) { settings.cpu = parse_number(text, 0, INT_MAX); });
   options.value("-r,--runs", "RUNS", "How many fresh processes to time in (3)",
                 [&](Text text) { settings.runs = static_cast<int>(parse_number(text, 1, 1000)); });
+  options.text("--binary", "NEW", "Try this build of the function's program or library",
+               settings.binary);
+  options.text("--baseline", "OLD", "Compare it with this build (the recorded one)",
+               settings.baseline);
+  options.value("--min-verified", "95%",
+                "The least share of the calls that a gate must have checked",
+                [&](Text text) { settings.min_verified = parse_percentage(text); });
+  GateOptions gate(options);
   std::string html;
   options.text("--html", "FILE", "Also write a self-contained page", html);
   OutputOptions output(options);
   if (!options.parse(arguments)) return 0;
+
+  settings.comparison.quantiles = output.quantiles;
+  settings.comparison.min_delta_ns = gate.min_delta_ns();
+  settings.gate = gate.gate(output);
+  if (!html.empty() && !settings.binary.empty())
+    fail(
+        "--binary has no page of its own: write -o FILE, then `diff FILE:fitted-baseline "
+        "FILE:fitted --html`");
 
   if (!html.empty()) check_html_path(html, settings.output);
   TerminalProgress progress;
@@ -84,7 +101,7 @@ int replay_command(Arguments arguments) {
   } else {
     print_paged(replay_text(result, output.quantiles));
   }
-  return 0;
+  return result.exit_status;
 }
 
 }  // namespace microflow

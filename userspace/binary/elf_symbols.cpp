@@ -151,6 +151,54 @@ std::vector<Import> imports_of(const ElfFile& file) {
   return imports;
 }
 
+std::vector<LinkSymbol> link_symbols(const std::vector<const ElfFile*>& files) {
+  using Kind = LinkSymbol::Kind;
+  static const std::map<int, Kind> kKinds = {{STT_FUNC, Kind::kFunction},
+                                             {STT_GNU_IFUNC, Kind::kIfunc},
+                                             {STT_OBJECT, Kind::kData},
+                                             {STT_TLS, Kind::kThreadLocal}};
+  std::vector<LinkSymbol> symbols;
+  for (const ElfFile* file : files) {
+    for (const GElf_Word table : {SHT_DYNSYM, SHT_SYMTAB}) {
+      for_each_symbol(*file, table, [&](const GElf_Sym& raw, FunctionSymbol symbol) {
+        const auto kind = kKinds.find(GELF_ST_TYPE(raw.st_info));
+        if (raw.st_shndx == SHN_UNDEF || raw.st_shndx == SHN_ABS || kind == kKinds.end()) return;
+        // A variable that is copied from a library has that library's version.
+        if (symbol.is_old_version && kind->second != Kind::kData) return;
+        symbols.push_back({std::move(symbol.name), std::move(symbol.source_file), symbol.address,
+                           symbol.size, kind->second, table == SHT_DYNSYM});
+      });
+    }
+  }
+  const auto key = [](const LinkSymbol& symbol) { return std::tie(symbol.address, symbol.name); };
+  std::ranges::stable_sort(symbols, {}, key);
+  const auto same = [&](const LinkSymbol& a, const LinkSymbol& b) { return key(a) == key(b); };
+  symbols.erase(std::unique(symbols.begin(), symbols.end(), same), symbols.end());
+  return symbols;
+}
+
+std::vector<Relocation> relocations_of(const ElfFile& file) {
+  const Table symbols = find_table(file, SHT_DYNSYM);
+  std::vector<Relocation> relocations;
+  for (const char* name : {".rela.dyn", ".rela.plt"}) {
+    const Section* section = file.find_section(name);
+    for (size_t offset = 0; section != nullptr && offset < section->bytes.size();
+         offset += sizeof(Elf64_Rela)) {
+      const auto raw = load<Elf64_Rela>(section->bytes, offset);
+      if (!raw) break;
+      Relocation& relocation = relocations.emplace_back(Relocation{
+          raw->r_offset, static_cast<uint32_t>(ELF64_R_TYPE(raw->r_info)), "", raw->r_addend});
+      const auto index = static_cast<int>(ELF64_R_SYM(raw->r_info));
+      GElf_Sym symbol;
+      if (index == 0 || gelf_getsym(symbols.data, index, &symbol) == nullptr) continue;
+      relocation.symbol = symbols.text(symbol.st_name);
+      if (symbol.st_shndx != SHN_UNDEF) relocation.defined_at = symbol.st_value;
+    }
+  }
+  std::ranges::sort(relocations, {}, &Relocation::address);
+  return relocations;
+}
+
 LibraryNeeds library_needs_of(const ElfFile& file) {
   LibraryNeeds needs;
   const Table table = find_table(file, SHT_DYNAMIC);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,31 @@ struct Import {
 };
 
 std::vector<Import> imports_of(const ElfFile& file);
+
+struct LinkSymbol {
+  enum class Kind : uint8_t { kFunction, kIfunc, kData, kThreadLocal };
+
+  std::string name;
+  std::string source_file;  // for some local ones
+  uint64_t address = 0;     // for a thread-local one, within its object's block
+  uint64_t size = 0;
+  Kind kind = Kind::kData;
+  bool is_exported = false;
+};
+
+// What the files define, in the default version, in order of address.
+std::vector<LinkSymbol> link_symbols(const std::vector<const ElfFile*>& files);
+
+// What the dynamic linker is to fill in.
+struct Relocation {
+  uint64_t address = 0;
+  uint32_t type = 0;
+  std::string symbol;
+  int64_t addend = 0;
+  std::optional<uint64_t> defined_at;  // if the file itself has the symbol
+};
+
+std::vector<Relocation> relocations_of(const ElfFile& file);
 
 struct LibraryNeeds {
   std::vector<std::string> names;

@@ -8,6 +8,7 @@
 
 #include "base/counter.h"
 #include "recording/summary.h"
+#include "stats/gate.h"
 
 namespace microflow {
 
@@ -35,6 +36,10 @@ struct ScenarioResult {
   std::string reason;      // for those, or why it has no timings at all
   bool is_part = false;    // of the scenario before it
   CounterResult counters;
+  // With --binary: the build that it is compared with, on the same calls in the same runs.
+  Distribution baseline;
+  std::vector<Distribution> baseline_runs;
+  std::optional<Comparison> comparison;
 
   // The 95% interval across runs.
   std::optional<std::pair<double, double>> interval(double fraction) const;
@@ -74,6 +79,29 @@ struct TailVerdict {
   std::string text;
 };
 
+// How another build did on one function's calls.
+struct BuildResult {
+  struct WrongCall {
+    RowId call = 0;
+    std::string detail;
+  };
+
+  struct SlowerCall {
+    RowId call = 0;
+    double baseline_ns = 0;
+    double new_ns = 0;
+  };
+
+  std::string incompatibility;  // why it could not be tried at all
+  StatusTally calls;            // of those that the recorded build replays
+  uint64_t compared = 0;        // verified in both builds
+  uint64_t tail_compared = 0;   // of those, above production's p99
+  uint64_t with_new_system_calls = 0;
+  std::vector<WrongCall> wrong;
+  std::string slower_in;           // the scenario
+  std::vector<SlowerCall> slower;  // in every run but at most one; the worst first
+};
+
 struct FunctionReplay {
   FunctionSummary production;
   std::optional<Distribution> application;  // from --fit-to
@@ -85,6 +113,7 @@ struct FunctionReplay {
   std::vector<ScenarioResult> scenarios;
   std::optional<FitResult> fit;
   std::optional<TailVerdict> tail_verdict;  // for --call
+  std::optional<BuildResult> build;         // for --binary
   std::vector<std::string> notes;
 };
 
@@ -99,6 +128,11 @@ struct ReplayResult {
 
   std::vector<FunctionReplay> functions;
   std::vector<Execution> executions;
+
+  std::string binary;    // empty without --binary
+  std::string baseline;  // empty for the recorded build
+  std::optional<GateResult> gate;
+  int exit_status = 0;
 };
 
 }  // namespace microflow

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "replay/argument_edit.h"
+#include "replay/build_verdict.h"
 #include "replay/fit_trials.h"
 #include "replay/space_replay.h"
 #include "replay/tail_verdict.h"
@@ -39,12 +40,13 @@ class Replayer {
   void run(ReplayResult& result) {
     choose_subjects();
     check();
+    if (!options_.binary.empty() && !load_builds()) return count_calls();
     if (!spaces_.empty()) {
       if (options_.scenarios != std::vector{Scenario::kRecordedOrder}) trace();
       if (wants(Scenario::kFitted)) fit();
     }
     plan_experiments();
-    time_experiments();
+    trial_ ? time_builds() : time_experiments();
     if (!timer_ticks_.empty()) {
       const Clock& clock = clock_.emplace(context_.tick_rate, timer_ticks_, chain_ticks_);
       result.timer_cost_ns = clock.timer.ticks * clock.ns_per_tick;
@@ -52,6 +54,7 @@ class Replayer {
     }
     count_calls();
     for (const Scenario scenario : options_.scenarios) report(scenario, result);
+    if (trial_) return report_builds();
     for (const Tail& tail : replayed_.production.tails) {
       if (tail.call == options_.call && options_.settings.empty())
         replayed_.tail_verdict = judge_tail(tail, subjects_.front().checked.verdict, replayed_);
@@ -101,6 +104,24 @@ class Replayer {
           .check(on_call);
       if (spaces_.back().subjects().empty()) spaces_.pop_back();
     }
+  }
+
+  // False if they cannot be tried, which only a gate puts up with.
+  bool load_builds() {
+    try {
+      trial_.emplace(context_.builds, function_, context_.objects, context_.recording, spaces_);
+    } catch (const Error& error) {
+      if (!options_.gate) throw;
+      replayed_.build = {error.what()};
+      return false;
+    }
+    trial_->check_and_trace(options_.custom ? options_.custom->rules : std::vector<CacheRule>(),
+                            [this, done = 0.0]() mutable {
+                              show("checking both builds", kChecked, kChecked + 0.05,
+                                   ++done / static_cast<double>(4 * subjects_.size()));
+                            });
+    for (const std::string& warning : trial_->warnings()) context_.progress.warn(warning);
+    return true;
   }
 
   void trace() {
@@ -220,9 +241,54 @@ class Replayer {
       experiments_.emplace_back(Scenario::kBest, in_state(name_of(Scenario::kBest), {}));
   }
 
-  void time_experiments() {
+  std::vector<Experiment> all_experiments() const {
     std::vector<Experiment> all;
     for (const auto& [scenario, experiment] : experiments_) all.push_back(experiment);
+    return all;
+  }
+
+  void add_clock_readings(const TimingSession& session) {
+    std::ranges::copy(session.timer_ticks(), std::back_inserter(timer_ticks_));
+    std::ranges::copy(session.chain_ticks(), std::back_inserter(chain_ticks_));
+  }
+
+  void time_builds() {
+    const std::vector<Experiment> all = all_experiments();
+    measurements_.assign(all.size(), Measurements(options_.runs));
+    baseline_measurements_ = measurements_;
+    for (int run = 0; run < options_.runs; ++run) {
+      show(fmt::format("run {} of {}, both builds", run + 1, options_.runs), kFitted, 1,
+           static_cast<double>(run) / options_.runs);
+      auto pairs = trial_->run(run, all, recipes_,
+                               [&](const TimingSession& session) { add_clock_readings(session); });
+      for (size_t index = 0; index < all.size(); ++index) {
+        baseline_measurements_[index][run] = std::move(pairs[index][0]);
+        measurements_[index][run] = std::move(pairs[index][1]);
+      }
+    }
+  }
+
+  // Slower inputs are sought in the last scenario, which is the steadiest.
+  void report_builds() {
+    BuildResult& build =
+        replayed_.build.emplace(trial_->result(replayed_.production.latency.quantile(0.99)));
+    if (!clock_ || experiments_.empty()) return;
+    std::map<RowId, PairedCall> calls;
+    for (int run = 0; run < options_.runs; ++run) {
+      const std::vector<Measurement>& timings = measurements_.back()[run];
+      for (size_t index = 0; index < timings.size(); ++index) {
+        if (!timings[index].refusal.empty()) continue;
+        PairedCall& call = calls[timings[index].subject->call.id];
+        call.new_ns.push_back(ns_of(timings[index]));
+        call.baseline_ns.push_back(ns_of(baseline_measurements_.back()[run][index]));
+      }
+    }
+    build.slower_in = experiments_.back().second.name;
+    build.slower = find_slower_calls(calls, clock_->resolution_ns());
+  }
+
+  void time_experiments() {
+    const std::vector<Experiment> all = all_experiments();
     measurements_.assign(all.size(), Measurements(options_.runs));
     const auto passes = static_cast<double>(options_.runs * spaces_.size() * all.size());
     double done = 0;
@@ -235,8 +301,7 @@ class Replayer {
           std::ranges::move(space.measure(all[index], space.subjects(), run),
                             std::back_inserter(measurements_[index][run]));
         }
-        std::ranges::copy(space.session().timer_ticks(), std::back_inserter(timer_ticks_));
-        std::ranges::copy(space.session().chain_ticks(), std::back_inserter(chain_ticks_));
+        add_clock_readings(space.session());
         space.rest();
       }
     }
@@ -261,7 +326,8 @@ class Replayer {
     return clock_->ns(measurement.ticks) / measurement.calls;
   }
 
-  ScenarioResult summarize(const std::string& name, const std::vector<size_t>& experiments,
+  ScenarioResult summarize(const std::vector<Measurements>& all, const std::string& name,
+                           const std::vector<size_t>& experiments,
                            const std::function<bool(const Subject&)>& includes = {}) const {
     ScenarioResult result{.name = name, .runs = std::vector<Distribution>(options_.runs)};
     std::set<const Subject*> timed;
@@ -269,7 +335,7 @@ class Replayer {
     uint32_t least_calls = UINT32_MAX;
     for (const size_t experiment : experiments) {
       for (int run = 0; run < options_.runs; ++run) {
-        for (const Measurement& each : measurements_[experiment][run]) {
+        for (const Measurement& each : all[experiment][run]) {
           if (!each.subject->timeable() || (includes && !includes(*each.subject))) continue;
           (each.refusal.empty() ? timed : refused).insert(each.subject);
           if (!each.refusal.empty()) {
@@ -304,9 +370,10 @@ class Replayer {
     }
   }
 
-  void add_executions(size_t experiment, const std::string& name, ReplayResult& result) const {
+  void add_executions(const Measurements& runs, const std::string& name,
+                      ReplayResult& result) const {
     for (int run = 0; run < options_.runs; ++run) {
-      for (const Measurement& each : measurements_[experiment][run]) {
+      for (const Measurement& each : runs[run]) {
         const Verdict& verdict = each.subject->checked.verdict;
         if (!each.subject->timeable() || !each.refusal.empty()) continue;
         const std::string detail = each.is_disturbed              ? "disturbed"
@@ -317,8 +384,9 @@ class Replayer {
       }
     }
     for (const Subject& subject : subjects_) {
-      const Verdict& verdict = subject.checked.verdict;
-      if (!subject.timeable())
+      const Verdict verdict =
+          (trial_ ? trial_->obstacle_for(subject) : std::nullopt).value_or(subject.checked.verdict);
+      if (!can_be_timed(verdict.status))
         result.executions.push_back({subject.call.id, name, 0, verdict.status, verdict.detail, {}});
     }
   }
@@ -331,23 +399,34 @@ class Replayer {
       if (experiments_[index].first == scenario) own.push_back(index);
     }
     std::vector<ScenarioResult>& rows = replayed_.scenarios;
-    rows.emplace_back(summarize(name, own)).state = state_text(scenario);
+    rows.emplace_back(summarize(measurements_, name, own)).state = state_text(scenario);
+    if (trial_) {
+      ScenarioResult baseline = summarize(baseline_measurements_, name, own);
+      rows.back().baseline = std::move(baseline.latency);
+      rows.back().baseline_runs = std::move(baseline.runs);
+    }
     if (scenario == Scenario::kFitted && !fit_) rows.back().reason = why_no_fit_;
     if (scenario == Scenario::kFitted && fit_) {
       const auto is_held_out = [&](const Subject& each) { return !training_.contains(&each); };
-      replayed_.fit = judge_fit(*fit_, target(), summarize(name, own, is_held_out).latency);
+      replayed_.fit = judge_fit(
+          *fit_, target(),
+          summarize(trial_ ? baseline_measurements_ : measurements_, name, own, is_held_out)
+              .latency);
     }
     for (const size_t index : own) {
       const std::string& part = experiments_[index].second.name;
       const std::string full_name = part == name ? name : fmt::format("{} {}", name, part);
-      add_executions(index, full_name, result);
-      if (part != name) rows.emplace_back(summarize(full_name, {index})).is_part = true;
+      add_executions(measurements_[index], full_name, result);
+      if (trial_) add_executions(baseline_measurements_[index], full_name + "-baseline", result);
+      if (part != name)
+        rows.emplace_back(summarize(measurements_, full_name, {index})).is_part = true;
     }
     std::set<std::string> groups = {""};
     for (const Subject& subject : subjects_) {
       if (!groups.insert(subject.group).second) continue;
       const auto is_member = [&](const Subject& each) { return each.group == subject.group; };
-      rows.emplace_back(summarize(name + " " + subject.group, own, is_member)).is_part = true;
+      rows.emplace_back(summarize(measurements_, name + " " + subject.group, own, is_member))
+          .is_part = true;
     }
   }
 
@@ -363,8 +442,10 @@ class Replayer {
   std::optional<Fit> fit_;
   std::string why_no_fit_;
   std::vector<std::pair<Scenario, Experiment>> experiments_;
-  std::vector<Measurements> measurements_;  // for each experiment
-  std::vector<CounterResult> counters_;     // likewise
+  std::vector<Measurements> measurements_;           // for each experiment
+  std::vector<CounterResult> counters_;              // likewise
+  std::vector<Measurements> baseline_measurements_;  // likewise
+  std::optional<BuildTrial> trial_;
   std::vector<double> timer_ticks_;
   std::vector<double> chain_ticks_;
   std::optional<Clock> clock_;

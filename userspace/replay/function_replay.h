@@ -1,5 +1,6 @@
 #pragma once
 
+#include "replay/build_trial.h"
 #include "replay/calibration.h"
 #include "replay/counting.h"
 #include "replay/recorded_memory.h"
@@ -15,6 +16,7 @@ struct ReplayContext {
   Progress& progress;
   RecordedObjects objects;
   Counting counting;
+  BuildFiles builds;
   TickRate tick_rate;
   std::optional<Calibration> calibration;  // once it has been needed
 };

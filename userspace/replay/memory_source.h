@@ -28,6 +28,10 @@ class MemorySource {
   virtual bool is_heap(Address /*address*/) const { return false; }
   // What it means that a call wanted an address which has neither.
   virtual Verdict explain_missing(Address address) = 0;
+  // Whether two pointers differ only because another build has that constant elsewhere.
+  virtual bool is_same_constant(uint64_t /*in_production*/, uint64_t /*here*/) const {
+    return false;
+  }
 };
 
 // Code is loaded in chunks as calls reach it, so that a huge program costs no more than a small

@@ -10,6 +10,7 @@
 #include "import/fit_target.h"
 #include "recording/strip.h"
 #include "recording/writer.h"
+#include "replay/build_verdict.h"
 #include "replay/function_replay.h"
 #include "replay/quiet_cpu.h"
 
@@ -36,6 +37,27 @@ void settle_scenarios(ReplayOptions& options) {
         "--mode throughput repeats each call, which warms everything: leave out --cache, --branch "
         "and --tlb");
   }
+}
+
+// Returns the scenarios that a gate is on.
+std::vector<Scenario> settle_builds(ReplayOptions& options) {
+  if (options.binary.empty()) {
+    if (!options.baseline.empty() || options.gate || options.min_verified)
+      fail("--baseline, --min-verified and a gate are for --binary, which names the new build");
+    return {};
+  }
+  if (!options.settings.empty() || !options.alignments.code.empty() ||
+      !options.alignments.stack.empty() || options.counters)
+    fail("--binary cannot be used with --set, --align or --counters");
+  // Enough for each of four code alignments, with either build first.
+  if (options.runs == 0) options.runs = 8;
+  options.counters.emplace();
+  if (!options.scenarios.empty() || options.custom) {
+    settle_scenarios(options);
+    return options.scenarios;
+  }
+  options.scenarios = {Scenario::kBest, Scenario::kFitted, Scenario::kAdverse};
+  return {Scenario::kFitted};
 }
 
 void warn_about_cpu(const Host& recorded, const Host& here, Progress& progress) {
@@ -109,6 +131,7 @@ std::vector<Scenario> parse_scenarios(std::string_view text) {
 }
 
 ReplayResult replay(ReplayOptions options, Progress& progress) {
+  const std::vector<Scenario> gated = settle_builds(options);
   settle_scenarios(options);
   // One call has only its runs to give it a median.
   if (options.runs == 0) options.runs = options.call ? 7 : 3;
@@ -141,13 +164,20 @@ ReplayResult replay(ReplayOptions options, Progress& progress) {
   if (!pin.pinned()) fail("CPU {} is offline or not available to this process", result.cpu);
 
   const SiblingWatch siblings(result.cpu);
-  ReplayContext context{options, recording, progress, RecordedObjects(recording),
-                        Counting(options.counters, result.cpu)};
+  ReplayContext context{options,
+                        recording,
+                        progress,
+                        RecordedObjects(recording),
+                        Counting(options.counters, result.cpu),
+                        open_builds(options.baseline, options.binary)};
   for (FunctionSummary& function : functions) {
     replay_function(context,
                     result.functions.emplace_back(FunctionReplay{std::move(function), application}),
                     result);
   }
+  result.binary = options.binary;
+  result.baseline = options.baseline;
+  if (!options.binary.empty()) judge_builds(options, gated, result);
   result.events = context.counting.names();
   result.uncounted = context.counting.unavailable();
   for (const std::string& warning : siblings.warnings()) progress.warn(warning);

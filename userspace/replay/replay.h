@@ -37,6 +37,12 @@ struct ReplayOptions {
   std::optional<CounterEvents> counters;  // nothing for the usual ones
   int runs = 0;                           // for the default
 
+  std::string binary;    // another build to try; empty for none
+  std::string baseline;  // to compare it with; empty for the recorded one
+  std::optional<double> min_verified;
+  ComparisonOptions comparison;
+  std::optional<Gate> gate;
+
   // The state for `custom`, which is as for `best` until it is changed.
   Conditions& conditions() { return custom ? *custom : custom.emplace(); }
 };

@@ -61,6 +61,7 @@ class Trial {
   Outcome run(const runner::CallInput& input, int64_t limit_ns);
 
   const std::map<Address, TouchedPage>& pages() const { return pages_; }
+  const MemorySource& memory() const { return memory_; }
 
  private:
   void add_page(const Page& page, bool written);

@@ -52,6 +52,21 @@ SpaceReplay::SpaceReplay(const Function& function, RecordedObjects& objects, Rec
       memory_(std::make_unique<RecordedMemory>(
           objects, recording.mappings(subjects_.front()->call.space))) {}
 
+void SpaceReplay::load(const Build& build, const RecordedLibraries& libraries) {
+  patched_ = std::make_unique<PatchedMemory>(*memory_, libraries, build, function_,
+                                             subjects_.front()->call);
+}
+
+// Five steps at a time go through the places in a line, and on to other lines.
+void SpaceReplay::realign(int run) {
+  code_ =
+      patched_->shift(5 * patched_->alignment() * run % kPageSize, subjects_, code_when_checked_);
+}
+
+MemorySource& SpaceReplay::source() const {
+  return patched_ ? static_cast<MemorySource&>(*patched_) : *memory_;
+}
+
 void SpaceReplay::check(const std::function<void()>& on_call) {
   for (const Subject* subject : subjects_) {
     if (subject->call.origin == Origin::kEdited) memory_->lend(recording_.pages(subject->call.id));
@@ -59,16 +74,22 @@ void SpaceReplay::check(const std::function<void()>& on_call) {
   Sandbox sandbox;
   for (Subject* subject : subjects_) {
     on_call();
+    if (patched_ && !patched_->begin(subject->call)) {
+      subject->checked.verdict = {
+          Status::kNotCaptured,
+          "it was held after its first instruction, where another build cannot begin"};
+      continue;
+    }
     subject->call.pages = recording_.pages(subject->call.id);
-    subject->checked = check_call(sandbox, *memory_, function_, subject->call);
+    subject->checked = check_call(sandbox, source(), function_, subject->call);
     subject->call.pages.clear();
   }
-  code_ = sandbox.code_used();
+  code_ = code_when_checked_ = sandbox.code_used();
   std::erase_if(subjects_, [](const Subject* subject) { return !subject->timeable(); });
 }
 
 Workload SpaceReplay::workload() const {
-  Workload workload{memory_.get(), code_, {}, counters()};
+  Workload workload{&source(), code_, {}, counters()};
   for (const Subject* subject : subjects_) workload.calls.push_back(&subject->checked);
   return workload;
 }
@@ -183,10 +204,12 @@ std::vector<Measurement> SpaceReplay::measure(const Experiment& experiment,
     Shot& shot = shots.emplace_back(Shot{.call = &varied.checked, .purpose = experiment.purpose});
     timed.push_back(subject);
     if (conditions == nullptr) continue;
+    // Its own, so that two builds' calls draw the same states however many lines they have.
+    std::mt19937_64 for_lines(random());
     if (conditions->branches == Branches::kTrained) shot.warm_ups = warm_ups_for(varied.footprint);
     if (conditions->is_throughput) shot.extra_calls = calls_back_to_back(varied.footprint) - 1;
     if (!is_left_by_repetition(*conditions))
-      shot.preparation = plan_actions(varied.footprint, *conditions, recipes_, random);
+      shot.preparation = plan_actions(varied.footprint, *conditions, recipes_, for_lines);
   }
 
   // Variants have memory of their own, and failures that are not the call's.

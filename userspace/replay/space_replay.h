@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "replay/alignment.h"
+#include "replay/patched_memory.h"
 #include "replay/timing.h"
 
 namespace microflow {
@@ -34,6 +35,12 @@ class SpaceReplay {
   SpaceReplay(const Function& function, RecordedObjects& objects, Recording& recording,
               std::vector<Subject*> subjects);
 
+  // From now on, the calls go to that build. Fails, with the reason, if it cannot be loaded.
+  void load(const Build& build, const RecordedLibraries& libraries);
+  // Gives the build another of its code alignments, for the next run.
+  void realign(int run);
+  const std::vector<Mapping>& mappings() const { return memory_->mappings(); }
+
   // Gives each call its verdict. Those that fail take no further part.
   void check(const std::function<void()>& on_call);
   // Gives each call its footprint. Returns why some could not be traced, and how many.
@@ -54,13 +61,16 @@ class SpaceReplay {
  private:
   std::vector<LineSource> line_sources(const std::vector<CacheRule>& rules);
   Workload workload() const;
+  MemorySource& source() const;
 
   const Function& function_;
   RecordedObjects& objects_;
   Recording& recording_;
   std::vector<Subject*> subjects_;
   std::unique_ptr<RecordedMemory> memory_;
+  std::unique_ptr<PatchedMemory> patched_;
   std::set<Address> code_;
+  std::set<Address> code_when_checked_;
   std::map<uint64_t, MovedFunction> moved_;  // by offset
   Recipes recipes_;
 

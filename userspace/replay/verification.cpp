@@ -108,7 +108,7 @@ class OutputCheck {
       if ((after == before && in_production[i] == before) || !is_ours(address)) {
         continue;
       }
-      if (after != in_production[i]) {
+      if (after != in_production[i] && !is_in_moved_pointer(address, buffer, in_production)) {
         return fmt::format("left {:#04x} at {} where production left {:#04x}", after, address.hex(),
                            in_production[i]);
       }
@@ -123,12 +123,25 @@ class OutputCheck {
 
   uint64_t compared_bytes() const { return compared_.size(); }
   const std::vector<ExpectedBytes>& outputs() const { return outputs_; }
+  bool has_moved_pointers() const { return has_moved_pointers_; }
 
  private:
   std::optional<uint8_t> byte_after(Address address) const {
     const auto page = outcome_.written.find(address.page());
     if (page == outcome_.written.end()) return std::nullopt;
     return page->second[address.page_offset()];
+  }
+
+  bool is_in_moved_pointer(Address address, const Buffer& buffer, const Bytes& in_production) {
+    const Address word(address.value() / kWord * kWord);
+    const auto page = outcome_.written.find(word.page());
+    const auto wanted = load<uint64_t>(in_production, word - buffer.address);
+    const bool is_moved =
+        page != outcome_.written.end() && wanted &&
+        trial_.memory().is_same_constant(
+            *wanted, load<uint64_t>(page->second, word.page_offset()).value_or(0));
+    has_moved_pointers_ |= is_moved;
+    return is_moved;
   }
 
   // Whether a changed byte is this call's business. A buffer's length is often a guess, and other
@@ -155,6 +168,7 @@ class OutputCheck {
   const Call& call_;
   std::set<Address> compared_;
   std::vector<ExpectedBytes> outputs_;
+  bool has_moved_pointers_ = false;
 };
 
 void compare_with_production(const Trial& trial, const Outcome& outcome, const Call& call,
@@ -174,6 +188,11 @@ void compare_with_production(const Trial& trial, const Outcome& outcome, const C
   const ReturnRegisters got = {outcome.frame.output.rax, outcome.frame.output.rdx};
   for (size_t i = 0; i < got.size() && !difference; ++i) {
     if (((got[i] ^ call.returned[i]) & mask[i]) == 0) continue;
+    if (trial.memory().is_same_constant(call.returned[i], got[i])) {
+      checked.returned[i] = got[i];
+      checked.has_moved_pointers = true;
+      continue;
+    }
     difference = fmt::format("returned {:#x} where production returned {:#x}", got[i] & mask[i],
                              call.returned[i] & mask[i]);
   }
@@ -183,6 +202,7 @@ void compare_with_production(const Trial& trial, const Outcome& outcome, const C
   }
   verdict.compared_bytes = outputs.compared_bytes();
   checked.outputs = outputs.outputs();
+  checked.has_moved_pointers |= outputs.has_moved_pointers();
 
   if (difference && verdict.wrote_long_lived && call.origin != Origin::kHeld) {
     verdict.status = Status::kNeedsHold;

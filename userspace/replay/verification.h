@@ -41,6 +41,7 @@ struct CheckedCall {
   std::vector<ExpectedBytes> outputs;
   int64_t limit_ns = 0;
   bool emulates_system_calls = false;
+  bool has_moved_pointers = false;  // among its results, to another build's constants
 
   bool returned_rightly(const runner::CallOutput& output) const;
 };

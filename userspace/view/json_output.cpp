@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "view/arguments.h"
+#include "view/build_output.h"
+#include "view/diff_output.h"
 #include "view/json_document.h"
 #include "view/latency_driver.h"
 #include "view/latency_text.h"
@@ -163,6 +165,10 @@ std::string replay_json(const ReplayResult& result, const std::vector<Quantile>&
     Json scenarios = Json::object();
     for (const ScenarioResult& scenario : function.scenarios) {
       scenarios[scenario.name] = scenario_json(scenario, result.events, quantiles);
+      if (!function.build) continue;
+      scenarios[scenario.name].update(
+          {{"baseline_ns", latency_json(scenario.baseline, quantiles)},
+           {"comparison", scenario.comparison ? comparison_json(*scenario.comparison) : Json()}});
     }
     list.push_back({
         {"name", function.production.function.name},
@@ -185,13 +191,16 @@ std::string replay_json(const ReplayResult& result, const std::vector<Quantile>&
                                                : Json()},
         {"notes", function.notes},
     });
+    if (function.build) list.back().update(build_json(function, *function.build));
   }
-  return json_document({{"cpu", result.cpu},
-                        {"runs", result.runs},
-                        {"timer_cost_ns", nanoseconds(result.timer_cost_ns)},
-                        {"estimated_ns_per_cycle", or_null(result.ns_per_cycle)},
-                        {"counters_unavailable", result.uncounted},
-                        {"functions", list}});
+  Json document = {{"cpu", result.cpu},
+                   {"runs", result.runs},
+                   {"timer_cost_ns", nanoseconds(result.timer_cost_ns)},
+                   {"estimated_ns_per_cycle", or_null(result.ns_per_cycle)},
+                   {"counters_unavailable", result.uncounted},
+                   {"functions", list}};
+  if (result.gate) document["gate"] = gate_json(*result.gate);
+  return json_document(document);
 }
 
 std::string calls_json(const std::vector<FunctionSummary>& functions) {

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "view/build_output.h"
+#include "view/diff_output.h"
 #include "view/latency_text.h"
 #include "view/summary_text.h"
 #include "view/table.h"
@@ -114,11 +116,25 @@ std::string scenario_notes(const ScenarioResult& scenario) {
   return text;
 }
 
+std::string builds_text(const FunctionReplay& function, const BuildResult& build) {
+  std::string text = heading(function.production) + build_text(function, build);
+  if (function.replayed.timeable() < function.replayed.total())
+    text +=
+        paragraph("As it was recorded:") + statuses_text(function.replayed, function.production);
+  if (function.fit)
+    text += '\n' + paragraph("The state `fitted` was fitted to the recorded build.") +
+            fit_text(*function.fit, function.application ? "its own timing" : "production");
+  for (const ScenarioResult& scenario : function.scenarios) text += scenario_notes(scenario);
+  for (const std::string& note : function.notes) text += paragraph(note);
+  return text;
+}
+
 std::string function_text(const FunctionReplay& function, const ReplayResult& result,
                           const std::vector<Quantile>& quantiles) {
   const FunctionSummary& production = function.production;
   std::string text = heading(production);
   if (function.replayed.total() == 0) return text + paragraph("No calls were captured.");
+  if (function.build) return builds_text(function, *function.build);
 
   std::vector<LatencyRow> rows = {
       {"production", &production.latency,
@@ -159,10 +175,16 @@ std::string function_text(const FunctionReplay& function, const ReplayResult& re
 }  // namespace
 
 std::string replay_text(const ReplayResult& result, const std::vector<Quantile>& quantiles) {
+  const std::string gate = result.gate ? gate_text(*result.gate) : "";
   std::string text;
+  if (!result.binary.empty()) {
+    text =
+        paragraph("A: " + (result.baseline.empty() ? "the recorded build" : result.baseline), 0) +
+        paragraph("B: " + result.binary, 0) + '\n';
+  }
   for (const FunctionReplay& function : result.functions)
     text += function_text(function, result, quantiles) + '\n';
-  if (!result.timer_cost_ns) return text + paragraph("Nothing could be timed.", 0, 0);
+  if (!result.timer_cost_ns) return text + paragraph("Nothing could be timed.", 0, 0) + gate;
   return text + uncounted_text(result) +
          paragraph(
              fmt::format("Measured on CPU {} of {} ({}) in {}, less {} for the timer. "
@@ -171,7 +193,8 @@ std::string replay_text(const ReplayResult& result, const std::vector<Quantile>&
                          result.cpu, result.host.name, result.host.cpu_model,
                          count_of(result.runs, "fresh process", "es"),
                          format_duration(*result.timer_cost_ns), result.ns_per_cycle.value_or(0)),
-             0, 0);
+             0, 0) +
+         gate;
 }
 
 }  // namespace microflow

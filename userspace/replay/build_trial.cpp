@@ -1,0 +1,170 @@
+#include "replay/build_trial.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "binary/build_check.h"
+
+namespace microflow {
+namespace {
+
+// The builds take turns this often in a pass, so that both meet the same drift of the machine.
+constexpr size_t kTurns = 8;
+constexpr size_t kLeastCallsInTurn = 32;
+
+bool is_wrong(const Verdict& verdict) {
+  return verdict.status == Status::kDiverged || verdict.status == Status::kFault ||
+         verdict.status == Status::kTimeout ||
+         (verdict.status == Status::kNeedsHold && verdict.wrote_long_lived);
+}
+
+bool makes_system_calls(const Subject& call) {
+  return call.checked.emulates_system_calls || call.checked.verdict.status == Status::kSyscall;
+}
+
+}  // namespace
+
+BuildFiles open_builds(const std::string& baseline, const std::string& binary) {
+  const auto open = [](const std::string& path) -> std::shared_ptr<const Object> {
+    if (path.empty()) return nullptr;
+    UniqueFd fd = open_file(path, O_RDONLY | O_NONBLOCK);
+    if (!open_if_regular(path)) fail("{} is not a regular file", path);
+    const auto file = std::make_shared<const ElfFile>(std::move(fd), path);
+    return std::make_shared<const Object>(file, find_debug_files(*file, {}));
+  };
+  return {open(baseline), open(binary)};
+}
+
+BuildTrial::BuildTrial(const BuildFiles& files, const Function& function, RecordedObjects& objects,
+                       Recording& recording, const std::deque<SpaceReplay>& originals)
+    : has_own_baseline_(files[0] != nullptr) {
+  for (const SpaceReplay& original : originals) {
+    Space& space = spaces_.emplace_back(
+        Space{RecordedLibraries(objects, original.mappings(), original.subjects())});
+    for (const Subject* call : original.subjects())
+      space.calls.push_back(
+          &(calls_[call->call.id] = {call, {Subject{call->call}, Subject{call->call}}}));
+  }
+  const LinkMap& recorded = maps_.emplace_back(objects.parsed(function.object));
+  // The new build first, since what is wrong with it is what the user wants to hear.
+  for (const size_t side : {1, 0}) {
+    const auto& file = files.at(side);
+    try {
+      const BuildMatch& match =
+          matches_.emplace_back(recorded, file ? maps_.emplace_back(*file) : recorded);
+      const BuildCheck checked = check_build(match, function.address);
+      for (const std::string& warning : checked.warnings) {
+        if (std::ranges::count(warnings_, warning) == 0) warnings_.push_back(warning);
+      }
+      for (Space& space : spaces_) {
+        std::vector<Subject*> calls;
+        for (Twins* twins : space.calls) calls.push_back(&twins->sides.at(side));
+        space.sides.emplace_front(function, objects, recording, std::move(calls))
+            .load({match, checked.entry}, space.libraries);
+      }
+    } catch (const Error& error) {
+      if (file)
+        fail("{} cannot run on the recording of {}: {}", file->file().path(), function.name,
+             error.what());
+      fail("the recorded build cannot be the baseline, so give one with --baseline: {}",
+           error.what());
+    }
+  }
+}
+
+void BuildTrial::check_and_trace(const std::vector<CacheRule>& rules,
+                                 const std::function<void()>& on_call) {
+  for (Space& space : spaces_) {
+    for (SpaceReplay& side : space.sides) {
+      side.check(on_call);
+      if (side.subjects().empty()) continue;
+      for (const auto& [reason, count] : side.trace(rules, on_call))
+        warnings_.push_back(
+            fmt::format("{} of one build's calls could not be traced: {}", count, reason));
+    }
+  }
+}
+
+void BuildTrial::time_pairs(Space& space, const Experiment& experiment, std::mt19937_64& random,
+                            Pairs& pairs) {
+  const size_t turn_size = std::max(kLeastCallsInTurn, space.calls.size() / kTurns + 1);
+  for (size_t first = 0; first < space.calls.size(); first += turn_size) {
+    std::vector<Twins*> turn;
+    for (size_t index = first; index < std::min(first + turn_size, space.calls.size()); ++index) {
+      if (space.calls[index]->timeable()) turn.push_back(space.calls[index]);
+    }
+    const uint64_t seed = random();
+    const size_t leader = random() % 2;
+    std::map<const Subject*, Measurement> timed;
+    for (const size_t side : {leader, 1 - leader}) {
+      std::vector<Subject*> calls;
+      calls.reserve(turn.size());
+      for (Twins* twins : turn) calls.push_back(&twins->sides.at(side));
+      for (Measurement& each : space.sides[side].measure(experiment, calls, seed))
+        timed[each.subject] = std::move(each);
+    }
+    for (Twins* twins : turn) {
+      if (!twins->timeable()) continue;
+      std::array both = {timed.at(twins->sides.data()), timed.at(&twins->sides[1])};
+      const std::string refusal = std::max(both[0].refusal, both[1].refusal);
+      for (size_t side = 0; side < both.size(); ++side) {
+        both.at(side).subject = twins->original;
+        both.at(side).refusal = refusal;
+        pairs.at(side).push_back(both.at(side));
+      }
+    }
+  }
+}
+
+std::vector<BuildTrial::Pairs> BuildTrial::run(
+    int number, const std::vector<Experiment>& experiments, Recipes recipes,
+    const std::function<void(const TimingSession&)>& on_session) {
+  std::vector<Pairs> pairs(experiments.size());
+  std::mt19937_64 random(std::random_device{}());
+  for (Space& space : spaces_) {
+    if (std::ranges::none_of(space.calls, &Twins::timeable)) continue;
+    // Even which process is the older one can matter.
+    for (const int side : {number % 2, 1 - number % 2}) {
+      space.sides[side].realign(number);
+      space.sides[side].begin_run(experiments, recipes);
+    }
+    for (size_t index = 0; index < experiments.size(); ++index)
+      time_pairs(space, experiments[index], random, pairs[index]);
+    for (SpaceReplay& side : space.sides) {
+      on_session(side.session());
+      side.rest();
+    }
+  }
+  return pairs;
+}
+
+std::optional<Verdict> BuildTrial::obstacle_for(const Subject& original) const {
+  const auto twins = calls_.find(original.call.id);
+  if (twins == calls_.end() || twins->second.timeable()) return std::nullopt;
+  const auto& [baseline, changed] = twins->second.sides;
+  // If the recorded build fails too, it is the loading that is at fault.
+  if (!changed.timeable() &&
+      (baseline.timeable() || has_own_baseline_ || !is_wrong(changed.checked.verdict)))
+    return changed.checked.verdict;
+  return Verdict{Status::kNotCaptured, "in the baseline: " + baseline.checked.verdict.detail};
+}
+
+BuildResult BuildTrial::result(std::optional<double> tail_ns) const {
+  BuildResult result;
+  for (const auto& [id, twins] : calls_) {
+    const auto& [baseline, changed] = twins.sides;
+    const Verdict verdict = obstacle_for(*twins.original).value_or(changed.checked.verdict);
+    result.calls.add(verdict);
+    if (is_wrong(verdict)) result.wrong.push_back({id, verdict.detail});
+    if (makes_system_calls(changed) && !makes_system_calls(baseline))
+      ++result.with_new_system_calls;
+    if (verdict.status != Status::kVerified) continue;
+    ++result.compared;
+    if (tail_ns && changed.call.latency_ns > tail_ns) ++result.tail_compared;
+  }
+  return result;
+}
+
+}  // namespace microflow

@@ -1,0 +1,66 @@
+// Another build of an object, laid beside the recorded one as a live patch would be.
+//
+// Its code and constants are its own. Its references to variables lead to the recorded ones, and
+// the recorded functions become jumps to its own. What cannot be resolved leads to an address at
+// which there is nothing, so it costs only the calls that get there.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "binary/build_match.h"
+#include "replay/recorded_libraries.h"
+
+namespace microflow {
+
+class Patch {
+ public:
+  static constexpr uint64_t kRegionSize = 256 << 20;
+
+  // `region` is free, and within reach of the recorded object. `shift` is under a page.
+  Patch(const BuildMatch& match, const RecordedLibraries& libraries, uint64_t recorded_bias,
+        Address region, uint64_t shift);
+
+  uint64_t bias() const { return region_.value() + shift_; }
+  AddressRange image() const { return {region_, region_ + image_.size()}; }
+  AddressRange code() const;
+  ByteView bytes_from(Address address) const { return ByteView(image_).subspan(address - region_); }
+  // Of its constants, or of the variables that the recorded build lacks.
+  std::optional<Page> page_at(Address page) const;
+  // The recorded file, with jumps in place of its functions.
+  ByteView recorded_file() const { return recorded_file_; }
+  // What a call did that got to `address`, if that stands for something unresolved.
+  std::optional<std::string> reason_at(Address address) const;
+  // The functions and variables that it needs, and no recorded object has.
+  const std::vector<std::string>& missing_imports() const { return missing_imports_; }
+
+ private:
+  Address dead_end(const std::string& reason);
+  Address address_of(const Destination& destination);
+  Address import(const std::string& name);
+  std::optional<uint64_t> recorded_slot_like(const Relocation& relocation) const;
+  std::optional<uint64_t> value_of(const Relocation& relocation);
+  void relocate();
+  void redirect(const MappedFunction& function);
+  void block(const MappedFunction& function, const std::string& reason);
+  void write_trampolines();
+  template <typename T>
+  void put(uint64_t address, T value);
+
+  const BuildMatch& match_;
+  const RecordedLibraries& libraries_;
+  uint64_t recorded_bias_;
+  Address region_;
+  uint64_t shift_;
+  Bytes image_;
+  Bytes recorded_file_;
+  std::map<const LinkSymbol*, uint64_t> fresh_offsets_;
+  uint64_t fresh_size_ = 0;
+  Bytes fresh_;
+  std::vector<std::string> reasons_;
+  std::map<std::string, Address> dead_ends_;
+  std::map<uint64_t, std::string> unknown_slots_;
+  std::vector<std::string> missing_imports_;
+};
+
+}  // namespace microflow

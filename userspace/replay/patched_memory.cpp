@@ -1,0 +1,168 @@
+#include "replay/patched_memory.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "replay/alignment.h"
+
+namespace microflow {
+namespace {
+
+// The recording lists only the mappings that calls touched. But nothing lies under a program, and
+// libraries and anonymous memory grow downwards.
+Address free_region(const RecordedMemory& memory, uint64_t near, bool is_executable) {
+  const uint64_t own = near / Patch::kRegionSize;
+  for (const int direction : {is_executable ? -1 : 1, is_executable ? 1 : -1}) {
+    for (const int distance : {3, 4, 5, 2}) {
+      const uint64_t number = own + int64_t{direction} * distance;
+      const AddressRange range{Address(number * Patch::kRegionSize),
+                               Address((number + 1) * Patch::kRegionSize)};
+      const auto is_taken = [&](const Mapping& mapping) { return mapping.range.overlaps(range); };
+      if (number - 1 < runner::kUserSpaceEnd / Patch::kRegionSize &&
+          RunnerProcess::can_map(range) && std::ranges::none_of(memory.mappings(), is_taken))
+        return range.start;
+    }
+  }
+  fail("there is no free address near the recorded build");
+}
+
+}  // namespace
+
+PatchedMemory::PatchedMemory(RecordedMemory& recorded, const RecordedLibraries& libraries,
+                             Build build, const Function& function, const Call& any_call)
+    : recorded_(recorded),
+      libraries_(libraries),
+      build_(build),
+      object_(function.object),
+      recorded_bias_(load_bias(function, any_call)),
+      recorded_entry_(function.address + recorded_bias_),
+      region_(
+          free_region(recorded, recorded_entry_.value(), build.match.recorded().is_executable())) {
+  patch_.emplace(build.match, libraries, recorded_bias_, region_, 0);
+  check_libraries();
+}
+
+// Linkers list libraries that are not used, so it takes a symbol that is new too.
+void PatchedMemory::check_libraries() const {
+  const ElfFile& recorded = build_.match.recorded().object().file();
+  const std::vector<std::string> known = library_needs_of(recorded).names;
+  const std::vector<Import> imports = imports_of(recorded);
+  for (const std::string& library : library_needs_of(build_.match.other().object().file()).names) {
+    if (std::ranges::count(known, library) > 0) continue;
+    for (const std::string& name : patch_->missing_imports()) {
+      if (std::ranges::count(imports, name, &Import::name) == 0)
+        fail("it needs {}, which the recorded build does not, and the recording has no `{}`",
+             library, name);
+    }
+  }
+}
+
+bool PatchedMemory::begin(Call& call) {
+  constexpr uint64_t kDeepestFrames = 256 << 10;
+  const Address top = call.registers.stack_pointer();
+  dead_stack_ = {top - std::min(top.value(), kDeepestFrames), top.page()};
+  return std::exchange(call.entry, Address(build_.entry + patch_->bias())) == recorded_entry_;
+}
+
+std::optional<CodeImage> PatchedMemory::code_at(Address address) {
+  if (const AddressRange code = patch_->code(); code.contains(address))
+    return CodeImage{code, patch_->bytes_from(code.start)};
+  for (const Mapping& mapping : recorded_.mappings()) {
+    if (mapping.object != object_ || !mapping.range.contains(address)) continue;
+    const ByteView file = patch_->recorded_file();
+    return CodeImage{mapping.range,
+                     file.subspan(std::min<uint64_t>(file.size(), mapping.file_offset))};
+  }
+  return recorded_.code_at(address);
+}
+
+std::optional<Page> PatchedMemory::page_at(Address page) {
+  // Its frames may be deeper than the recorded build's. What was there meant nothing.
+  static const auto kZeroes = std::make_shared<const PageBytes>();
+  if (dead_stack_.contains(page)) return Page{page, PROT_READ | PROT_WRITE, kZeroes};
+  if (const auto known = pages_.find(page); known != pages_.end()) return known->second;
+  auto found = patch_->page_at(page);
+  if (!found) found = libraries_.constant_page(page);
+  if (found) pages_[page] = *found;
+  return found;
+}
+
+Verdict PatchedMemory::explain_missing(Address address) {
+  return {Status::kNotCaptured,
+          patch_->reason_at(address).value_or(
+              "touches memory that was not captured for it; record with --widen")};
+}
+
+bool PatchedMemory::is_same_constant(uint64_t in_production, uint64_t here) const {
+  return patch_->image().contains(Address(here)) &&
+         build_.match.is_same_constant(in_production - recorded_bias_, here - patch_->bias());
+}
+
+void PatchedMemory::shift_call(Subject& call, uint64_t offset) {
+  CheckedCall& checked = call.checked;
+  Footprint& footprint = call.footprint;
+  std::tie(checked, footprint) = unshifted_.try_emplace(&call, checked, footprint).first->second;
+  checked.input.entry += offset;
+  // They have been checked, and now they point elsewhere.
+  if (checked.has_moved_pointers) {
+    checked.return_mask = {};
+    checked.outputs.clear();
+  }
+  const AddressRange image = patch_->image();
+  const AddressRange region{region_, region_ + Patch::kRegionSize};
+  std::map<Address, NeededPage> pages;
+  for (const NeededPage& page : checked.pages) {
+    const Address address = page.fetched.address;
+    if (!region.contains(address)) pages[address] = page;
+    for (const Address each : {address, image.contains(address) ? address + kPageSize : address}) {
+      if (const auto own = region.contains(each) ? page_at(each) : std::nullopt)
+        pages[each] = {*own, own->bytes, page.changed};
+    }
+  }
+  checked.pages.clear();
+  for (auto& [address, page] : pages) checked.pages.push_back(std::move(page));
+
+  // A line's bytes may now lie in two.
+  const auto is_mapped = [&](Address line) {
+    return pages.contains(line.page()) || patch_->code().contains(line);
+  };
+  std::set<Address> seen;
+  for (Line line : std::exchange(footprint.lines, {})) {
+    const bool moves = image.contains(line.address);
+    const Address first = line.address + (moves ? offset : 0);
+    for (const Address byte : {first, first + (kLineSize - 1)}) {
+      line.address = Address(byte.value() / kLineSize * kLineSize);
+      if ((!moves || is_mapped(line.address)) && seen.insert(line.address).second)
+        footprint.lines.push_back(line);
+    }
+  }
+  for (Address& line : footprint.tlb_lines) {
+    if (image.contains(line) && !is_mapped(line)) line = line + offset;
+  }
+}
+
+std::set<Address> PatchedMemory::shift(uint64_t offset, const std::vector<Subject*>& calls,
+                                       const std::set<Address>& code) {
+  patch_.emplace(build_.match, libraries_, recorded_bias_, region_, offset);
+  pages_.clear();
+  dead_stack_ = {};
+  for (Subject* call : calls) shift_call(*call, offset);
+  std::set<Address> chunks;
+  const CodeImage own{patch_->code()};
+  for (const Address address : code) {
+    if (!patch_->image().contains(address)) {
+      chunks.insert(address);
+      continue;
+    }
+    const AddressRange chunk =
+        code_chunk_at(own, std::clamp(address + offset, own.range.start, own.range.end - 1));
+    for (const Address each : {chunk.start, chunk.end}) {
+      if (own.range.contains(each)) chunks.insert(each);
+    }
+  }
+  return chunks;
+}
+
+}  // namespace microflow
