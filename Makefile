@@ -125,11 +125,14 @@ dist: all
 
 # ---- The demo, tests and benchmarks ----
 
-$(BUILD)/demo/order-book: demo/order_book.cpp Makefile
-	$(call step,CXX)
-	$(Q)$(CXX) -std=c++20 $(WARNINGS) -O2 -g -pthread $< -o $@
+DEMO_PROGRAMS := $(BUILD)/demo/order-book $(BUILD)/demo/order-book-branchy
 
-demo: $(PROGRAM) $(BUILD)/demo/order-book
+$(BUILD)/demo/order-book-branchy: DEMO_FLAGS := -DBRANCHY
+$(DEMO_PROGRAMS): demo/order_book.cpp Makefile
+	$(call step,CXX)
+	$(Q)$(CXX) -std=c++20 $(WARNINGS) $(DEMO_FLAGS) -O2 -g -pthread $< -o $@
+
+demo: $(PROGRAM) $(DEMO_PROGRAMS)
 	@demo/run $(BUILD)
 
 .PRECIOUS: $(BUILD)/joined/%.cpp
@@ -149,7 +152,7 @@ unit-test: $(BUILD)/unit-tests
 	RC_PARAMS='seed=1' $(BUILD)/unit-tests --gtest_brief=1
 
 # `make end-to-end-test TESTS='redis recursion'` runs only those.
-end-to-end-test: all $(BUILD)/demo/order-book $(BUILD)/compare-traces
+end-to-end-test: all $(DEMO_PROGRAMS) $(BUILD)/compare-traces
 	@tests/run $(BUILD) end-to-end $(TESTS)
 
 test: $(BUILD)/unit-tests $(PROGRAM)

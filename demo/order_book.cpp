@@ -20,7 +20,7 @@ constexpr int kOrdersPerBook = 200;
 constexpr int kPriceLevels = 400;
 constexpr int64_t kLowestPrice = 10000;
 
-enum class Action : uint8_t { kQuote, kAdd };
+enum class Action : uint8_t { kQuote, kFee, kAdd };
 
 struct Request {
   Action action;
@@ -28,6 +28,27 @@ struct Request {
   int64_t price;
   int64_t quantity;
 };
+
+// Bit by bit. With -DBRANCHY it skips what it can, which is quicker in a benchmark loop.
+int64_t square_root(int64_t value) {
+  int64_t root = 0;
+  for (int64_t bit = int64_t{1} << 24; bit != 0; bit >>= 2) {
+    const int64_t trial = root + bit;
+    root >>= 1;
+#ifdef BRANCHY
+    if (value >= trial) {
+      asm volatile("");  // keeps it a branch
+      value -= trial;
+      root += bit;
+    }
+#else
+    const int64_t fits = (trial - 1 - value) >> 63;
+    value -= trial & fits;
+    root += bit & fits;
+#endif
+  }
+  return root;
+}
 
 }  // namespace
 
@@ -47,6 +68,17 @@ class OrderBook {
       if (quantity == 0) return cost;
     }
     return -1;
+  }
+
+ // The fee grows with the square root of each fill's value.
+  [[gnu::noinline]] int64_t fee_to_buy(int64_t quantity) const {
+    int64_t fee = 0;
+    for (auto level = asks_.begin(); level != asks_.end() && quantity > 0; ++level) {
+      const int64_t taken = std::min(quantity, level->second);
+      fee += square_root(taken * level->first);
+      quantity -= taken;
+    }
+    return fee;
   }
 
  private:
@@ -70,7 +102,7 @@ void serve(int socket, std::vector<OrderBook>& books) {
     OrderBook& book = books[request.symbol];
     const int64_t reply = request.action == Action::kAdd
                               ? book.add_order(request.price, request.quantity)
-                              : book.cost_to_buy(request.quantity);
+                              : request.action == Action::kFee ? book.fee_to_buy(request.quantity) : book.cost_to_buy(request.quantity);
     if (write(socket, &reply, sizeof reply) != sizeof reply) return;
   }
 }
@@ -78,8 +110,8 @@ void serve(int socket, std::vector<OrderBook>& books) {
 void play_clients(int socket, std::mt19937_64& random, std::chrono::seconds duration) {
   const auto end = std::chrono::steady_clock::now() + duration;
   while (std::chrono::steady_clock::now() < end) {
-    const Request request =
-        random_request(random, random() % 20 == 0 ? Action::kAdd : Action::kQuote);
+    const uint64_t draw = random() % 20;
+ const Request request = random_request(random, draw == 0 ? Action::kAdd : draw < 5 ? Action::kFee : Action::kQuote);
     int64_t reply = 0;
     if (write(socket, &request, sizeof request) != sizeof request ||
         read(socket, &reply, sizeof reply) != sizeof reply) {

@@ -6,13 +6,14 @@ need_privilege
 
 mkdir -p build/bin build/demo
 cp "$BUILD/bin/perf-microflow" build/bin
-cp "$BUILD/demo/order-book" build/demo
+cp "$BUILD"/demo/order-book{,-branchy} build/demo
 cp "$TESTS/../demo/run" .
 
 TERM=xterm script --quiet --return --command './run build' terminal.txt >/dev/null
 has_text terminal.txt 'recording: [0-9.]+ s, [0-9,]+ calls timed'
 has_text terminal.txt '\[#* *\] checking'
 has_text terminal.txt 'production .* best .* fitted .* adverse .* captured calls verified'
+has_text terminal.txt 'B: order-book-branchy .* best: .* p50 .* verified in both builds'
 check_replay '.verified >= 0.9 * .captured and .captured > 100' -i build/demo/microflow.data -r 1
 
 if ((EUID == 0)); then

@@ -16,8 +16,7 @@ constexpr size_t kLeastCallsInTurn = 32;
 
 bool is_wrong(const Verdict& verdict) {
   return verdict.status == Status::kDiverged || verdict.status == Status::kFault ||
-         verdict.status == Status::kTimeout ||
-         (verdict.status == Status::kNeedsHold && verdict.wrote_long_lived);
+         verdict.status == Status::kTimeout;
 }
 
 bool makes_system_calls(const Subject& call) {
@@ -43,9 +42,12 @@ BuildTrial::BuildTrial(const BuildFiles& files, const Function& function, Record
   for (const SpaceReplay& original : originals) {
     Space& space = spaces_.emplace_back(
         Space{RecordedLibraries(objects, original.mappings(), original.subjects())});
-    for (const Subject* call : original.subjects())
-      space.calls.push_back(
-          &(calls_[call->call.id] = {call, {Subject{call->call}, Subject{call->call}}}));
+    for (const Subject* call : original.subjects()) {
+      // The recorded build has verified on this memory, so a hold would excuse no difference.
+      Subject twin{call->call};
+      twin.call.origin = Origin::kHeld;
+      space.calls.push_back(&(calls_[call->call.id] = {call, {twin, twin}}));
+    }
   }
   const LinkMap& recorded = maps_.emplace_back(objects.parsed(function.object));
   // The new build first, since what is wrong with it is what the user wants to hear.

@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# replay --binary: other builds of the same source verify, and planted changes are found.
+# shellcheck source=../lib.sh
+source "$TESTS/lib.sh"
+need_privilege
+
+# build NAME SOURCE FLAGS...
+build() {
+  compile "$2" -g "${@:3}"
+  mv "${2%.*}" "$1"
+}
+# try STATUS BUILD FILTER OPTIONS...
+try() {
+  local status=0
+  microflow replay --json --binary "$2" --scenario best -r 2 "${@:4}" >replay.json || status=$?
+  ((status == $1)) || fail "exit status $status for $2: $(jq -c . replay.json | cut -c 1-3000)"
+  check replay.json ".gate as \$gate | .functions | length > 0 and all($3)"
+}
+all_verify='.verified > 90 and .new_verified == .verified and .scenarios.best.comparison.verdict'
+
+build recorded rebuilt.c
+record_work './recorded 250' -e handle --captures 250
+build faster rebuilt.c -O3 -fno-toplevel-reorder -ffunction-sections -DSWAP_THREAD_LOCALS
+COMPILER=clang build clang rebuilt.c -fuse-ld=lld
+build memo rebuilt.c -DMEMO
+for other in recorded faster clang memo; do try 0 $other "$all_verify"; done
+try 0 faster "$all_verify" --baseline clang --scenario adverse,fitted -o both.data
+microflow diff both.data:adverse-baseline both.data:adverse >/dev/null
+try 0 faster '$gate.result == "pass"' --fail-above p50=1000% -r 6
+
+build wrong rebuilt.c -DWRONG_RARELY
+try 1 wrong '[.wrong_calls[].args.key] | sort == [7, 207]'
+try 1 wrong '$gate.result == "fail"' --fail-above 1000% --inconclusive pass
+microflow replay --binary wrong --scenario best -r 1 >wrong.txt || true
+has_text wrong.txt 'WRONG.* call [0-9]+: [(]key=7, .*"request 7".* where production'
+
+build kernel rebuilt.c -DCALLS_KERNEL_RARELY
+try 3 kernel '.new_excluded.syscall == 5 and ($gate.reason | test("system calls"))' \
+  --fail-above p50=1000%
+
+build further rebuilt.c -DREADS_FURTHER
+try 3 further '.new_verified == 0 and .wrong == 0 and ($gate.reason | test("min-verified"))' \
+  --fail-above 1000%
+
+build reordered rebuilt.c -DREORDER
+expect_error 'struct item.*`(key|weight)`' microflow replay --binary reordered
+try 3 reordered '.incompatible | test("item")' --fail-above 5%
+build constructed rebuilt.c -DCONSTRUCTED
+expect_error '`started` needs a constructor' microflow replay --binary constructed
+build fixed rebuilt.c -fno-pie -no-pie
+expect_error 'build it with -fPIE' microflow replay --binary fixed
+expect_error 'no function handle' microflow replay --binary "$(type -P true)"
+expect_error 'not an ELF file' microflow replay --binary "$TESTS/lib.sh"
+expect_error 'are for --binary' microflow replay --fail-above 5%
+
+# Virtual calls and containers, in a program and in a library.
+build program shapes.cpp -O1
+record_work ./program -e measure
+build program_3 shapes.cpp -O3
+try 0 program_3 "$all_verify"
+build skewed shapes.cpp -O3 -DSKEW=1
+try 1 skewed '.wrong == 132 and .new_verified == 68'
+
+build libshapes.so shapes.cpp -O1 -DONLY_LIBRARY -shared -fPIC
+build user shapes.cpp -DONLY_MAIN -L. -lshapes -Wl,-rpath,"$PWD"
+record_work ./user -e measure
+build libshapes_3.so shapes.cpp -O3 -DONLY_LIBRARY -shared -fPIC
+try 0 libshapes_3.so "$all_verify"
