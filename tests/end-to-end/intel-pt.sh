@@ -17,8 +17,8 @@ trace() {
   jq ".[$1]" trees.json >truth.json
   sqlite3 -bail microflow.data "UPDATE calls SET origin = 'tail' WHERE id = $call;
     REPLACE INTO tail_watches (function, trigger, triggered, lost) VALUES (1, '60us', 1, 0);
-    REPLACE INTO tails (call, threshold_ns, perf_start_ns, spans_cut, faults_estimated)
-    VALUES ($call, 60000, $start, 0, 0);
+    REPLACE INTO tails (call, threshold_ns, perf_start_ns, spans_cut)
+    VALUES ($call, 60000, $start, 0);
     REPLACE INTO tail_causes (call, cause, detail, duration_ns, count)
     VALUES ($call, 'on-cpu', '', $(jq '.[0].end' truth.json), 1)"
   report_path

@@ -23,8 +23,7 @@ CREATE TABLE tails (
   call INTEGER PRIMARY KEY REFERENCES calls,
   threshold_ns INTEGER NOT NULL,      -- when it was caught
   perf_start_ns INTEGER,              -- its start on perf's clock, if the clocks were paired
-  spans_cut INTEGER NOT NULL,         -- some of its spans are missing; its causes are whole
-  faults_estimated INTEGER NOT NULL   -- the ends of its page faults were not measured
+  spans_cut INTEGER NOT NULL          -- some of its spans are missing
 );
 
 -- They add up to the call's latency.

@@ -81,9 +81,8 @@ void store_tail_watch(Database& database, RowId function, const TailWatch& watch
 
 void store_tail(Database& database, const Tail& tail) {
   database.run(
-      "INSERT INTO tails (call, threshold_ns, perf_start_ns, spans_cut, faults_estimated) "
-      "VALUES (?, ?, ?, ?, ?)",
-      tail.call, tail.threshold_ns, tail.perf_start_ns, tail.spans_cut, tail.faults_estimated);
+      "INSERT INTO tails (call, threshold_ns, perf_start_ns, spans_cut) VALUES (?, ?, ?, ?)",
+      tail.call, tail.threshold_ns, tail.perf_start_ns, tail.spans_cut);
   for (const CauseShare& share : tail.causes) {
     database.run(
         "INSERT INTO tail_causes (call, cause, detail, duration_ns, count) VALUES (?, ?, ?, ?, ?)",
@@ -134,12 +133,12 @@ std::optional<TailWatch> load_tail_watch(Database& database, RowId function) {
 std::vector<Tail> load_tails(Database& database, RowId function) {
   std::vector<Tail> tails;
   for (Rows row = database.query(
-           "SELECT call, threshold_ns, perf_start_ns, spans_cut, faults_estimated FROM tails "
+           "SELECT call, threshold_ns, perf_start_ns, spans_cut FROM tails "
            "JOIN calls ON calls.id = call WHERE function = ? ORDER BY call",
            function);
        row.next();) {
     tails.push_back({row.integer(), read_time(database, row), row.optional(&Rows::integer),
-                     row.integer() != 0, row.integer() != 0});
+                     row.integer() != 0});
   }
   for (Tail& tail : tails) load_details(database, tail);
   std::ranges::stable_sort(tails, std::greater(), &Tail::latency_ns);

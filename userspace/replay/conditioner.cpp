@@ -157,16 +157,16 @@ Preparation plan_actions(const Footprint& footprint, const Conditions& condition
   if (happens(conditions.branches == Branches::kCold ? 1 : conditions.cold_branch_share))
     plan.add(Action::kRun, kScrubber);
   std::vector<Address> flushed_last;
-  std::array<std::vector<Address>, 2> flushed_first;  // shared lines, and the call's own
-  if (is_tlb_cold && conditions.has_cold_page_tables) {
+  std::vector<Address> flushed_first;
+  std::vector<Address> flushed_early;
+  if (is_tlb_cold && conditions.cold_page_table_share > 0) {
     const std::set<Address> loaded = placement.loaded_pages();
     for (const Address line : placement.in(Level::kDram)) {
       const bool may_return = loaded.contains(line.page()) || footprint.frame.contains(line);
-      (may_return ? flushed_last
-                  : flushed_first.at(placement.shared_pages.contains(line.page()) ? 0 : 1))
-          .push_back(line);
+      const bool is_early = !placement.shared_pages.contains(line.page()) && happens(conditions.cold_page_table_share);
+      (may_return ? flushed_last : is_early ? flushed_early : flushed_first).push_back(line);
     }
-    plan.add(flush_action(), flushed_first[0]);
+    plan.add(flush_action(), flushed_first);
     plan.sweep_l2();
   } else {
     flushed_last = placement.in(Level::kDram);
@@ -188,7 +188,7 @@ Preparation plan_actions(const Footprint& footprint, const Conditions& condition
   // Last, since any load may bring in its neighbours.
   plan.add(flush_action(), flushed_last);
   if (is_tlb_cold) plan.add(Action::kFlushTlb, kTlbLever);
-  return {plan.take(), std::move(flushed_first[1])};
+  return {plan.take(), std::move(flushed_early)};
 }
 
 Actions flushes_of(const std::vector<Address>& lines) {

@@ -104,7 +104,7 @@ Conditions Conditions::adverse() {
           .code = dram,
           .branches = Branches::kCold,
           .cold_tlb_share = 1,
-          .has_cold_page_tables = true};
+          .cold_page_table_share = 1};
 }
 
 std::string Conditions::text() const {

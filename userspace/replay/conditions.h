@@ -39,7 +39,7 @@ struct Conditions {
   Branches branches = Branches::kTrained;
   double cold_branch_share = 0;  // of the calls, for other values of `branches`
   double cold_tlb_share = 0;
-  bool has_cold_page_tables = false;  // beyond L2, for calls with a cold TLB
+  double cold_page_table_share = 0;  // of the pages that only this call touches, with a cold TLB
   // Lines that few calls touch go farthest, as they would in a real cache. Otherwise it is chance.
   bool evicts_rare_lines = false;
   bool is_throughput = false;

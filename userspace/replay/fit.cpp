@@ -39,7 +39,7 @@ Conditions state_of(Family family, double coldness) {
   if (family == Family::kMemoryAndTlb) state.data.beyond.fill(coldness);
   if (family == Family::kMemoryAndTlb || family == Family::kEverything) {
     state.cold_tlb_share = ramp(coldness, 0, 0.5);
-    state.has_cold_page_tables = coldness > 0.75;
+    state.cold_page_table_share = ramp(coldness, 0.5, 1);
   }
   if (family == Family::kFrontEnd || family == Family::kEverything) {
     state.code = gradually(coldness);
@@ -58,6 +58,7 @@ Conditions mean_state(const Fit& fit) {
       mean.code.beyond.at(level) += weight * state.code.beyond.at(level);
     }
     mean.cold_tlb_share += weight * state.cold_tlb_share;
+    mean.cold_page_table_share += weight * state.cold_page_table_share;
     mean.cold_branch_share += weight * state.cold_branch_share;
   }
   return mean;
@@ -72,7 +73,8 @@ std::vector<FitResult::Aspect> aspects_of(const Fit& fit) {
       {"code_beyond_l1", "code lines beyond L1", mean.code.beyond[0]},
       {"code_beyond_l2", "code lines beyond L2", mean.code.beyond[1]},
       {"cold_tlb", "calls with a cold TLB", mean.cold_tlb_share},
-      {"cold_branches", "calls with cold branches", mean.cold_branch_share}};
+      {"cold_page_tables", "cold page tables", mean.cold_page_table_share},
+{"cold_branches", "calls with cold branches", mean.cold_branch_share}};
   for (FitResult::Aspect& aspect : aspects) aspect.least = aspect.most = aspect.chosen;
   return aspects;
 }

@@ -157,11 +157,10 @@ void trace_spans(TraceWriter& trace, TraceTrack track, const TimelineCall& each)
   for (const TailSpan& span : each.tail->spans) {
     const TraceExtent extent =
         each.extent.part(span.start_ns, span.start_ns + span.duration_ns).within(rest);
-    const bool is_estimate = span.cause == Cause::kPageFault && each.tail->faults_estimated;
     mark_unknown_until(extent.start);
     trace.add_slice(track, extent,
                     name_of(span.cause) + (span.detail.empty() ? "" : ": " + span.detail), "cause",
-                    {{"cpu", span.cpu}, {"end_is_estimated", is_estimate}});
+                    {{"cpu", span.cpu}});
     rest.start = extent.end;
   }
   mark_unknown_until(rest.end);

@@ -91,7 +91,6 @@ Html tail_details(const FunctionSummary& summary, const Tail& tail) {
       {"timeline", tail_timeline(tail)}};
   for (const auto& [cause, detail, duration_ns, count] : tail.causes) {
     std::string text = format_duration(duration_ns);
-    if (cause == Cause::kPageFault && tail.faults_estimated) text += ", estimated";
     if (cause != Cause::kOnCpu && count > 1) text += " in " + count_of(count, "stretch", "es");
     if (!detail.empty()) text += (count > 1 ? "; the longest: " : ": ") + detail;
     facts.emplace_back(swatch(hue_of(cause)) + name_of(cause), text);
