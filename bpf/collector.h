@@ -74,7 +74,8 @@ struct mf_buffer_plan {
   __u8 extent;
   __u8 at_exit; /* copy it again when the call returns */
   __u16 size;
-  __u16 lead; /* also copy this many bytes from before the pointer */
+  __u16 lead;     /* also copy this many bytes from before the pointer */
+  __u16 is_guess; /* nothing says that it is a pointer */
 };
 
 #define MF_LEAVES_UNSEEN 1 /* it may return from code that has no probes */
@@ -180,7 +181,7 @@ struct mf_cpu {
   /* With --tail: the mf_source of the interrupts being served, or 0. */
   __u32 hard_interrupt;
   __u32 soft_interrupt;
-  __u64 padding;
+  __u64 runs_call; /* if 0, the thread that has this CPU is in no call */
 };
 
 /* The one call that is to be held next. */

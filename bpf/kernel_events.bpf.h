@@ -4,7 +4,7 @@
  * has one cause: being off the CPU, else an interrupt, else a page fault, else a system call. Each
  * event ends the current span and changes the state.
  *
- * Any other thread pays one lookup for each event.
+ * For any other thread, an event is the test of a flag.
  */
 #pragma once
 
@@ -82,7 +82,18 @@ static __always_inline struct watch* begin_event_of(__u32 thread) {
   return watch;
 }
 
+static __always_inline void note_running(int is_in_call) {
+  struct mf_cpu* cpu = this_cpu();
+  if (cpu) cpu->runs_call = is_in_call;
+}
+
+static __always_inline int may_be_in_call(void) {
+  const struct mf_cpu* cpu = this_cpu();
+  return cpu && cpu->runs_call;
+}
+
 static __always_inline struct watch* begin_event(void) {
+  if (!may_be_in_call()) return 0;
   struct watch* watch = begin_event_of((__u32)bpf_get_current_pid_tgid());
   if (watch) end_span(watch, bpf_ktime_get_ns());
   return watch;
@@ -120,8 +131,10 @@ static __always_inline void switch_out(int is_preempted, const struct task_struc
 }
 
 static __always_inline void switch_in(const struct task_struct* task) {
-  struct watch* watch = begin_event_of(BPF_CORE_READ(task, pid));
-  if (!watch) return;
+  const __u32 thread = BPF_CORE_READ(task, pid);
+  struct watch* watch = watch_in_call(thread);
+  note_running(watch != 0);
+  if (!watch || !(watch = begin_event_of(thread))) return;
   const __u64 now_ns = bpf_ktime_get_ns();
   const int was_idle = (__u32)bpf_get_current_pid_tgid() == 0;
   /* From its wake-up, it was waiting for the CPU. Waking an idle one is part of being blocked. */
@@ -218,7 +231,7 @@ int on_fault(struct bpf_raw_tracepoint_args* context) {
 }
 
 static __always_inline int end_fault(void) {
-  struct watch* watch = watch_in_call((__u32)bpf_get_current_pid_tgid());
+  struct watch* watch = may_be_in_call() ? watch_in_call((__u32)bpf_get_current_pid_tgid()) : 0;
   if (!watch || !watch->in_fault || !(watch = begin_event())) return 0;
   watch->in_fault = 0;
   end_event(watch);

@@ -21,6 +21,7 @@ struct stash {
   __u64 return_address;
   __u64 end_ns;
   __u64 used;
+  __u8 misses[MF_MAX_BUFFERS]; /* calls since each guess was last readable */
   struct mf_totals before;
   struct mf_entry_event entry;
   struct mf_sample sample;
@@ -71,6 +72,7 @@ __noinline __u32 claim_stash(const struct mf_frame_key* key, __u64 now_ns) {
     const int is_free = old == 0 || (__u16)old != control.generation ||
                         (i >= STASH_CHOICES && (__s64)(now_ns - old) > STALE_NS);
     if (is_free && __sync_val_compare_and_swap(&stash->claim, old, claim_at(now_ns)) == old) {
+      if (!belongs_to(stash, key)) __builtin_memset(stash->misses, 0, sizeof stash->misses);
       stash->owner = *key;
       return place;
     }
@@ -95,8 +97,14 @@ __noinline int begin_watching(__u32 thread) {
     watch->generation = control.generation;
   }
   ++watch->depth;
+  barrier();
+  note_running(1);
   return 1;
 }
+
+/* A read that faults costs about as much as a probe, so a guess that keeps failing is seldom tried.
+ */
+static __always_inline int is_worth_trying(__u8 misses) { return misses < 8 || misses % 64 == 0; }
 
 __noinline int stash_buffer(const struct hit* hit, const struct mf_action* action,
                             struct stash* stash, __u64 index) {
@@ -112,6 +120,7 @@ __noinline int stash_buffer(const struct hit* hit, const struct mf_action* actio
     size = copy_buffer((struct mf_buffer_event*)&stash->buffers[used], &wanted, MF_MAX_BUFFER_SIZE);
     stash->used = used + sizeof wanted + ((size + 7) & ~7UL);
   }
+  if (size != 0 || !is_worth_copying(&wanted)) stash->misses[index] = 0;
   note_buffer(&stash->sample, &wanted, index, at_exit ? size : 0);
   return 0;
 }
@@ -138,7 +147,8 @@ __noinline int stash_call(const struct hit* hit, const struct mf_action* action)
   note_entry(&stash->entry, hit, action);
   __builtin_memset(stash->sample.exit_sizes, 0, sizeof stash->sample.exit_sizes);
   for (__u32 i = 0; i < MF_MAX_BUFFERS && i < function->buffer_count; ++i) {
-    stash_buffer(hit, action, stash, i);
+    if (!function->buffers[i].is_guess || is_worth_trying(stash->misses[i]++))
+      stash_buffer(hit, action, stash, i);
   }
   return 1;
 }
@@ -159,7 +169,7 @@ __noinline __u64 start_timeline(__u32 place, __u32 thread) {
 __noinline int release_stash(const struct mf_frame_key* key, __u32 place, __u32 thread) {
   if (!key || place == 0) return 0;
   struct watch* watch = watch_in_call(thread);
-  if (watch) --watch->depth;
+  if (watch && --watch->depth == 0 && thread == (__u32)bpf_get_current_pid_tgid()) note_running(0);
   struct stash* stash = stash_at(place);
   if (stash && belongs_to(stash, key)) stash->claim = 0;
   return 0;

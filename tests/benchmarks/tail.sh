@@ -8,6 +8,7 @@ source "$TESTS/bench.sh"
 source "$TESTS/redis.sh"
 need_privilege
 
+# Its functions have no types, so each of six registers is tried as a pointer.
 compile hot.c -g
 per_call() { awk '$1 == "stalled" { print $4 }' target.out; }
 for function in starts_with_mov starts_with_push; do

@@ -208,7 +208,7 @@ std::vector<BufferPlan> plan_buffers(const Function& function, CaptureMode captu
   std::vector<BufferPlan> plans = {{{{kRsp, 0}, {}, MF_FIXED, 0, size, 0}, named}};
   for (const Register reg : kArgumentRegisters) {
     if (for_replay && (untyped_registers(function) & mask_of(reg)) != 0) {
-      plans.push_back({{{reg, 0}, {}, MF_FIXED, 1, kGuessedSize, kHeaderSize}, 0});
+      plans.push_back({{{reg, 0}, {}, MF_FIXED, 1, kGuessedSize, kHeaderSize, 1}, 0});
     }
   }
   if (function.signature) Planner(*function.signature, plans, for_replay).run();

@@ -152,6 +152,32 @@ class MeasuredFamily {
   std::vector<Point> points_;
 };
 
+// By coldness. The steps are smallest where the target's latencies are.
+std::map<double, Distribution> measure_family(Family family, const Distribution& hot, const Targets& targets, const Trials& trials) {
+  constexpr int kMostSplits = 5;
+  constexpr double kLargeStep = 1.2;
+  std::map<double, Distribution> ladder = {{0, hot}};
+  const auto add = [&](double coldness) { ladder[coldness] = trials.measure({{state_of(family, coldness)}, {1}}); };
+  const auto median_of = [](const auto& step) { return std::max(step->second.unchecked_quantile(0.5), 1.0); };
+  add(1);
+  // Where a family changes little, its ends say all that there is to say.
+  const double change = median_of(ladder.rbegin()) / median_of(ladder.begin());
+  const int stride = change < 1.15 ? kSteps : change < 1.5 ? kSteps / 2 : 1;
+  for (int step = stride; step < kSteps; step += stride) add(step / double{kSteps});
+  for (int split = 0; split < kMostSplits; ++split) {
+    double largest = kLargeStep;
+    std::optional<double> middle;
+    for (auto low = ladder.begin(), high = std::next(low); high != ladder.end(); low = high++) {
+      const bool matters = median_of(high) > targets.front().second && median_of(low) < targets.back().second;
+      if (!matters || median_of(high) / median_of(low) <= largest) continue;
+      largest = median_of(high) / median_of(low);
+      middle = (low->first + high->first) / 2;
+    }
+    if (middle) add(*middle);
+  }
+  return ladder;
+}
+
 // Calls leave each other's state behind, so a mix does not time quite like its parts. This times
 // the mix itself, and aims off by what it finds. It only ever chooses among states.
 Fit refine(Fit fit, const MeasuredFamily& family, const Targets& targets,
@@ -243,25 +269,13 @@ Fit fit_conditions(const Distribution& target, const EventCounts& counts, const 
     if (const auto ns = target.quantile(fraction); ns && *ns > 0)
       targets.emplace_back(fraction, *ns);
   }
-  const auto measure_state = [&](const Conditions& state) {
-    return trials.measure({{state}, {1}});
-  };
-  const Distribution hot = measure_state(state_of(Family::kData, 0));
+  const Distribution hot = trials.measure({{state_of(Family::kData, 0)}, {1}});
   std::vector<MeasuredFamily> families;
   std::vector<Candidate> candidates;
   for (const Family family : kFamilies) {
     trials.done(static_cast<double>(family) / (kFamilies.size() + 1));
-    const Distribution cold = measure_state(state_of(family, 1));
-    // Where a family changes little, its ends say all that there is to say.
-    const double change = cold.unchecked_quantile(0.5) / std::max(hot.unchecked_quantile(0.5), 1.0);
-    const int stride = change < 1.15 ? kSteps : change < 1.5 ? kSteps / 2 : 1;
     MeasuredFamily& measured = families.emplace_back(families.size());
-    measured.add(state_of(family, 0), hot);
-    for (int step = stride; step < kSteps; step += stride) {
-      const Conditions state = state_of(family, step / double{kSteps});
-      measured.add(state, measure_state(state));
-    }
-    measured.add(state_of(family, 1), cold);
+    for (const auto& [coldness, latency] : measure_family(family, hot, targets, trials)) measured.add(state_of(family, coldness), latency);
     measured.add_candidates(targets, candidates);
   }
 
