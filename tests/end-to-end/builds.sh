@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2016 # jq's variables
 # replay --binary: other builds of the same source verify, and planted changes are found.
 # shellcheck source=../lib.sh
 source "$TESTS/lib.sh"
@@ -12,7 +12,8 @@ build() {
 # try STATUS BUILD FILTER OPTIONS...
 try() {
   local status=0
-  microflow replay --json --binary "$2" --scenario best -r 2 "${@:4}" >replay.json || status=$?
+  microflow replay --json --binary "$2" --scenario "${SCENARIOS:-best}" -r "${RUNS:-2}" "${@:4}" \
+    >replay.json || status=$?
   ((status == $1)) || fail "exit status $status for $2: $(jq -c . replay.json | cut -c 1-3000)"
   check replay.json ".gate as \$gate | .functions | length > 0 and all($3)"
 }
@@ -24,9 +25,9 @@ build faster rebuilt.c -O3 -fno-toplevel-reorder -ffunction-sections -DSWAP_THRE
 COMPILER=clang build clang rebuilt.c -fuse-ld=lld
 build memo rebuilt.c -DMEMO
 for other in recorded faster clang memo; do try 0 $other "$all_verify"; done
-try 0 faster "$all_verify" --baseline clang --scenario adverse,fitted -o both.data
+SCENARIOS=best,adverse,fitted try 0 faster "$all_verify" --baseline clang -o both.data
 microflow diff both.data:adverse-baseline both.data:adverse >/dev/null
-try 0 faster '$gate.result == "pass"' --fail-above p50=1000% -r 6
+RUNS=6 try 0 faster '$gate.result == "pass"' --fail-above p50=1000%
 
 build wrong rebuilt.c -DWRONG_RARELY
 try 1 wrong '[.wrong_calls[].args.key] | sort == [7, 207]'
@@ -52,6 +53,10 @@ expect_error 'build it with -fPIE' microflow replay --binary fixed
 expect_error 'no function handle' microflow replay --binary "$(type -P true)"
 expect_error 'not an ELF file' microflow replay --binary "$TESTS/lib.sh"
 expect_error 'are for --binary' microflow replay --fail-above 5%
+
+# What `further` lacked: a neighbouring page, and a library function that production never called.
+record_work './recorded 100' -e handle --widen 1,256K
+try 0 further "$all_verify"
 
 # Virtual calls and containers, in a program and in a library.
 build program shapes.cpp -O1

@@ -64,7 +64,8 @@ BuildCheck check_build(const BuildMatch& match, uint64_t recorded_entry) {
   const auto variables = variables_used(match, other.reachable_from({entry->second}, SIZE_MAX));
   std::vector<AddressPair> pairs;
   for (const auto& [symbol, destination] : variables) {
-    if (destination.kind != Destination::Kind::kFresh)
+    // The compiler's guards of static variables have no type.
+    if (destination.kind != Destination::Kind::kFresh && !symbol->name.starts_with("_ZGV"))
       pairs.push_back({destination.address, symbol->address});
   }
   LayoutCheck layouts;

@@ -41,7 +41,7 @@ BuildTrial::BuildTrial(const BuildFiles& files, const Function& function, Record
     : has_own_baseline_(files[0] != nullptr) {
   for (const SpaceReplay& original : originals) {
     Space& space = spaces_.emplace_back(
-        Space{RecordedLibraries(objects, original.mappings(), original.subjects())});
+        Space{RecordedLibraries(recording, objects, original.mappings(), original.subjects())});
     for (const Subject* call : original.subjects()) {
       // The recorded build has verified on this memory, so a hold would excuse no difference.
       Subject twin{call->call};

@@ -61,6 +61,7 @@ void PatchedMemory::check_libraries() const {
 
 bool PatchedMemory::begin(Call& call) {
   constexpr uint64_t kDeepestFrames = 256 << 10;
+  call_ = &call;
   const Address top = call.registers.stack_pointer();
   dead_stack_ = {top - std::min(top.value(), kDeepestFrames), top.page()};
   return std::exchange(call.entry, Address(build_.entry + patch_->bias())) == recorded_entry_;
@@ -85,8 +86,8 @@ std::optional<Page> PatchedMemory::page_at(Address page) {
   if (const auto known = pages_.find(page); known != pages_.end()) return known->second;
   auto found = patch_->page_at(page);
   if (!found) found = libraries_.constant_page(page);
-  if (found) pages_[page] = *found;
-  return found;
+  if (!found) return call_ != nullptr ? libraries_.extra_page(*call_, page) : std::nullopt;
+  return pages_[page] = *found;
 }
 
 Verdict PatchedMemory::explain_missing(Address address) {
@@ -148,6 +149,7 @@ std::set<Address> PatchedMemory::shift(uint64_t offset, const std::vector<Subjec
   patch_.emplace(build_.match, libraries_, recorded_bias_, region_, offset);
   pages_.clear();
   dead_stack_ = {};
+  call_ = nullptr;
   for (Subject* call : calls) shift_call(*call, offset);
   std::set<Address> chunks;
   const CodeImage own{patch_->code()};

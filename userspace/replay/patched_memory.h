@@ -47,6 +47,7 @@ class PatchedMemory : public MemorySource {
   std::optional<Patch> patch_;
   std::map<Address, Page> pages_;  // of the patch, so that calls share them
   AddressRange dead_stack_;
+  const Call* call_ = nullptr;  // that is being checked
   std::map<const Subject*, std::pair<CheckedCall, Footprint>> unshifted_;
 };
 

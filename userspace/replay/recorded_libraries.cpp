@@ -7,8 +7,10 @@
 
 namespace microflow {
 
-RecordedLibraries::RecordedLibraries(RecordedObjects& objects, const std::vector<Mapping>& mappings,
-                                     const std::vector<Subject*>& calls) {
+RecordedLibraries::RecordedLibraries(Recording& recording, RecordedObjects& objects,
+                                     const std::vector<Mapping>& mappings,
+                                     const std::vector<Subject*>& calls)
+    : extras_(recording), widest_{&calls[calls.size() / 2]->call, &calls.front()->call} {
   // Later pages have more of the lazily bound addresses.
   for (const Subject* call : calls) {
     for (const NeededPage& page : call->checked.pages) pages_[page.fetched.address] = page.fetched;
@@ -52,15 +54,24 @@ std::optional<Address> RecordedLibraries::find(const std::string& name) const {
   return std::nullopt;
 }
 
+const Page* RecordedLibraries::seen_page(Address page) const {
+  const auto [known, is_new] = pages_.try_emplace(page);
+  std::optional<Page>& found = known->second;
+  for (const Call* call : widest_) {
+    if (is_new && !found) found = extra_page(*call, page);
+  }
+  return found ? &*found : nullptr;
+}
+
 std::optional<uint64_t> RecordedLibraries::word_at(Address address) const {
-  const auto page = pages_.find(address.page());
-  if (page == pages_.end()) return std::nullopt;
-  return load<uint64_t>(*page->second.bytes, address.page_offset());
+  const Page* page = seen_page(address.page());
+  if (page == nullptr) return std::nullopt;
+  return load<uint64_t>(*page->bytes, address.page_offset());
 }
 
 std::optional<Page> RecordedLibraries::constant_page(Address page) const {
-  if (const auto seen = pages_.find(page); seen != pages_.end())
-    return (seen->second.protection & PROT_WRITE) == 0 ? std::optional(seen->second) : std::nullopt;
+  if (const Page* seen = seen_page(page))
+    return (seen->protection & PROT_WRITE) == 0 ? std::optional(*seen) : std::nullopt;
   for (const auto& [file, bias] : libraries_) {
     for (const Segment& segment : file->segments()) {
       const Address start(segment.address + bias);
