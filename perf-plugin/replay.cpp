@@ -59,6 +59,7 @@ int replay_command(Arguments arguments) {
                 [&](Text text) { settings.scenarios = parse_scenarios(text); });
   options.text("--fit-to", "FILE", "Fit to these imported latencies, in place of the recorded ones",
                settings.fit_to);
+  declare_import_options(options, settings.fit_to_format);
   declare_conditions(options, settings);
   options.value("--counters", "EVENT,...|none",
                 "What to count in each call (the usual, and top-down)",

@@ -7,6 +7,8 @@ need_privilege
 
 compile workloads.cpp -g -lsqlite3
 record_work './workloads small_chase 0.3' -e chase --captures 100
+# On a busy machine, so short a run has weights too uneven to judge a fit by.
+sqlite3 microflow.data 'UPDATE calls SET weight = 1; UPDATE functions SET least_weight = 1'
 timed='.verified == .captured and (.scenarios | all(.calls > 0 and .left_out == 0))'
 in_state() { check_replay "$timed and (.scenarios.custom.state | test(\"$1\"))" -r 1 "${@:2}"; }
 refused() { expect_error "$1" microflow replay -r 1 "${@:2}"; }

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "import/fit_target.h"
+#include "recording/replay_clock.h"
 #include "recording/strip.h"
 #include "recording/writer.h"
 #include "replay/build_verdict.h"
@@ -106,6 +107,7 @@ void save(RecordingWriter& writer, const ReplayResult& result, int64_t started_u
   run.started_unix_ns = started_unix_ns;
   run.host = result.host;
   run.labels["cpu"] = std::to_string(result.cpu);
+  label_with_clock(run, result);
   const RowId id = writer.add_run(run);
   for (const Execution& execution : result.executions) writer.add_execution(id, execution);
   writer.publish();
@@ -139,7 +141,8 @@ ReplayResult replay(ReplayOptions options, Progress& progress) {
   Recording recording(options.input);
   std::vector<FunctionSummary> functions = choose_functions(recording, options);
   std::optional<Distribution> application;
-  if (!options.fit_to.empty()) application = read_fit_target(options.fit_to, {}, progress);
+  if (!options.fit_to.empty())
+    application = read_fit_target(options.fit_to, options.fit_to_format, progress);
   if (functions.size() > 1 && (application || !options.settings.empty())) {
     fail("{} is for one function, and {} has {}; choose with -e",
          application ? "--fit-to" : "--set", options.input, functions.size());

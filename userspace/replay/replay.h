@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/progress.h"
+#include "import/imported.h"
 #include "recording/replay_result.h"
 #include "replay/conditions.h"
 
@@ -30,6 +31,7 @@ struct ReplayOptions {
   std::optional<RowId> call;
   std::vector<Scenario> scenarios;  // empty for the default
   std::string fit_to;               // empty for production's own latencies
+  ImportOptions fit_to_format;
   std::optional<Conditions> custom;
   Alignments alignments;
   std::vector<std::string> settings;  // ARG=SPEC
