@@ -1,5 +1,7 @@
 #include "replay/recorded_memory.h"
 
+#include "base/memory_file.h"
+
 namespace microflow {
 
 ByteView RecordedObjects::contents(RowId object) {
@@ -10,14 +12,20 @@ ByteView RecordedObjects::contents(RowId object) {
 const Object& RecordedObjects::parsed(RowId object) {
   if (const auto known = parsed_.find(object); known != parsed_.end()) return known->second;
   const auto open = [&](RowId id, ElfFile::Contents kind) {
-    return std::make_shared<ElfFile>(recording_.object_contents(id), recording_.object_path(id),
-                                     kind);
+    return std::make_shared<ElfFile>(
+        memory_file("a recorded object", as_text(recording_.object_contents(id))),
+        recording_.object_path(id), kind);
   };
+  const auto file = open(object, ElfFile::Contents::kProgram);
+  // Each links to the next: the object, its debug file if it needs one, and what dwz took out.
   DebugFiles debug;
-  if (const auto id = recording_.debug_object(object))
-    debug.separate = open(*id, ElfFile::Contents::kDebugOnly);
-  return parsed_.try_emplace(object, open(object, ElfFile::Contents::kProgram), std::move(debug))
-      .first->second;
+  auto next = recording_.debug_object(object);
+  if (next && !file->has_dwarf()) {
+    debug.separate = open(*next, ElfFile::Contents::kDebugOnly);
+    next = recording_.debug_object(*next);
+  }
+  if (next) debug.shared = open(*next, ElfFile::Contents::kDebugOnly);
+  return parsed_.try_emplace(object, file, std::move(debug)).first->second;
 }
 
 void RecordedMemory::lend(const std::vector<Page>& pages) {

@@ -106,11 +106,22 @@ double QuantileEstimate::end_by_shares(double critical) const {
   return end;
 }
 
+// Such an interval stops at the slowest call only for lack of slower ones.
+bool QuantileEstimate::is_past_slowest(double end, double critical) const {
+  const Ecdf& pooled = latencies_.pooled();
+  if (end < pooled.quantile(1) || end == pooled.quantile(0)) return false;
+  const double deviation =
+      std::max(independent_deviation(),
+               share_error(latencies_, pooled.quantile(fraction_), Ties::kIncluded).deviation());
+  return fraction_ + critical * deviation > 1;
+}
+
 Bounds QuantileEstimate::sampling_bounds(double critical) const {
   if (!run_values_.empty())
     return {centre_ - critical * standard_error_, centre_ + critical * standard_error_};
   const double low = latencies_.extent_of(end_by_shares(-critical)).low;
-  const double high = latencies_.extent_of(end_by_shares(critical)).high;
+  const double end = end_by_shares(critical);
+  const double high = is_past_slowest(end, critical) ? INFINITY : latencies_.extent_of(end).high;
   return {std::min(centre_, low > 0 ? log_of(low) : -INFINITY), std::max(centre_, log_of(high))};
 }
 

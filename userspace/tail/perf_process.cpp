@@ -44,14 +44,6 @@ Pipe::Pipe() {
   write_end = UniqueFd(ends[1]);
 }
 
-UniqueFd memory_file(const char* name, std::string_view contents) {
-  UniqueFd fd(::memfd_create(name, MFD_CLOEXEC));
-  if (!fd || ::write(fd.get(), contents.data(), contents.size()) != std::ssize(contents)) {
-    fail_errno("cannot create {}", name);
-  }
-  return fd;
-}
-
 std::string own_path_of(int fd) { return fmt::format("/proc/self/fd/{}", fd); }
 
 PerfProcess::PerfProcess(std::vector<std::string> arguments, const Descriptors& descriptors)

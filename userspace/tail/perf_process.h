@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "base/memory_file.h"
 
 namespace microflow {
 
@@ -16,8 +17,6 @@ struct Pipe {
   UniqueFd read_end;
   UniqueFd write_end;
 };
-
-UniqueFd memory_file(const char* name, std::string_view contents = {});
 
 // The name under which a process opens a descriptor that it has.
 std::string own_path_of(int fd);

@@ -19,21 +19,6 @@ namespace {
 
 // As a share of a latency, at most.
 constexpr double kHalfABucket = 0.004;
-// If fewer are expected above a quantile, over 2.5% of samples have none.
-constexpr double kLeastCallsBeyond = 3.7;
-
-std::optional<Bounds> production_bounds(const Latencies& blocks, double fraction) {
-  std::optional<Bounds> bounds = quantile_bounds(blocks, fraction);
-  if (!bounds) return bounds;
-  // An interval that had to stretch to the slowest call stopped there only for lack of slower ones.
-  const double slowest_ns = blocks.pooled().quantile(1);
-  const double beside_ns =
-      blocks.unchecked_quantile(fraction) * (1 + kHalfABucket) + blocks.uncertainty_ns();
-  const bool is_sparse = blocks.effective_count() * (1 - fraction) < kLeastCallsBeyond;
-  if (bounds->high >= slowest_ns && (slowest_ns > beside_ns || is_sparse)) bounds->high = INFINITY;
-  return bounds;
-}
-
 std::string timed_calls_fact(const FunctionSummary& summary) {
   const CallCounts& counts = summary.counts;
   std::vector<std::string> parts = {format_count(counts.completed) + " timed"};
@@ -124,7 +109,7 @@ QuantileRow production_row(Recording& recording, const FunctionSummary& summary)
   const auto blocks = std::make_shared<Latencies>(Latencies::of_intervals(std::move(intervals)));
   blocks->set_uncertainty(summary.latency.resolution(), kHalfABucket);
   return {"production", count_of(summary.latency.count(), "call") + " timed", &summary.latency,
-          [blocks](double fraction) { return production_bounds(*blocks, fraction); }};
+          [blocks](double fraction) { return quantile_bounds(*blocks, fraction); }};
 }
 
 std::string production_bands(const FunctionSummary& summary) {
