@@ -120,7 +120,7 @@ __noinline int stash_buffer(const struct hit* hit, const struct mf_action* actio
     size = copy_buffer((struct mf_buffer_event*)&stash->buffers[used], &wanted, MF_MAX_BUFFER_SIZE);
     stash->used = used + sizeof wanted + ((size + 7) & ~7UL);
   }
-  if (size != 0 || !is_worth_copying(&wanted)) stash->misses[index] = 0;
+  if (size != 0) stash->misses[index] = 0;
   note_buffer(&stash->sample, &wanted, index, at_exit ? size : 0);
   return 0;
 }
@@ -147,8 +147,10 @@ __noinline int stash_call(const struct hit* hit, const struct mf_action* action)
   note_entry(&stash->entry, hit, action);
   __builtin_memset(stash->sample.exit_sizes, 0, sizeof stash->sample.exit_sizes);
   for (__u32 i = 0; i < MF_MAX_BUFFERS && i < function->buffer_count; ++i) {
-    if (!function->buffers[i].is_guess || is_worth_trying(stash->misses[i]++))
-      stash_buffer(hit, action, stash, i);
+    const struct mf_buffer_plan* plan = &function->buffers[i];
+    const int is_small = hit->registers[plan->pointer.source & 15] < PAGE_SIZE;
+    if (plan->is_guess && (is_small || !is_worth_trying(stash->misses[i]++))) continue;
+    stash_buffer(hit, action, stash, i);
   }
   return 1;
 }

@@ -32,7 +32,7 @@ struct Request {
 // Bit by bit. With -DBRANCHY it skips what it can, which is quicker in a benchmark loop.
 int64_t square_root(int64_t value) {
   int64_t root = 0;
-  for (int64_t bit = int64_t{1} << 24; bit != 0; bit >>= 2) {
+  for (int64_t bit = int64_t{1} << 56; bit != 0; bit >>= 2) {
     const int64_t trial = root + bit;
     root >>= 1;
 #ifdef BRANCHY
@@ -70,12 +70,12 @@ class OrderBook {
     return -1;
   }
 
- // The fee grows with the square root of each fill's value.
+  // The fee grows with the square root of each fill's value, which has 16 binary places.
   [[gnu::noinline]] int64_t fee_to_buy(int64_t quantity) const {
     int64_t fee = 0;
     for (auto level = asks_.begin(); level != asks_.end() && quantity > 0; ++level) {
       const int64_t taken = std::min(quantity, level->second);
-      fee += square_root(taken * level->first);
+      fee += square_root(taken * level->first << 32);
       quantity -= taken;
     }
     return fee;
@@ -102,7 +102,8 @@ void serve(int socket, std::vector<OrderBook>& books) {
     OrderBook& book = books[request.symbol];
     const int64_t reply = request.action == Action::kAdd
                               ? book.add_order(request.price, request.quantity)
-                              : request.action == Action::kFee ? book.fee_to_buy(request.quantity) : book.cost_to_buy(request.quantity);
+                          : request.action == Action::kFee ? book.fee_to_buy(request.quantity)
+                                                           : book.cost_to_buy(request.quantity);
     if (write(socket, &reply, sizeof reply) != sizeof reply) return;
   }
 }
@@ -111,7 +112,9 @@ void play_clients(int socket, std::mt19937_64& random, std::chrono::seconds dura
   const auto end = std::chrono::steady_clock::now() + duration;
   while (std::chrono::steady_clock::now() < end) {
     const uint64_t draw = random() % 20;
- const Request request = random_request(random, draw == 0 ? Action::kAdd : draw < 5 ? Action::kFee : Action::kQuote);
+    const Request request = random_request(random, draw == 0  ? Action::kAdd
+                                                   : draw < 5 ? Action::kFee
+                                                              : Action::kQuote);
     int64_t reply = 0;
     if (write(socket, &request, sizeof request) != sizeof request ||
         read(socket, &reply, sizeof reply) != sizeof reply) {

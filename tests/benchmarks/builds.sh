@@ -22,7 +22,7 @@ verdicts() {
 }
 
 build recorded rebuilt.c -DROUNDS=5000
-record_work './recorded 1000' -e handle --captures 1000
+record_work './recorded 1000 3000' -e handle --captures 1000
 # Three cycles a round.
 try recorded --scenario fitted
 rounds=$(jq '5000 + 0.03 * .functions[0].scenarios.fitted.baseline_ns.p50
@@ -35,7 +35,7 @@ target 'the longest of those, in seconds' "$(cut -d ' ' -f 2 slower.txt | sort -
 build rebuilt_alike rebuilt.c -DROUNDS=5000 -Wl,--build-id=uuid
 verdicts 20 rebuilt_alike >alike.txt
 target 'a rebuild is called slower, faster or mixed, of 20' \
-  "$(grep -cE 'slower|faster|mixed' alike.txt)" 'x <= 3'
+  "$(grep -cE 'slower|faster|mixed' alike.txt || true)" 'x <= 3'
 
 build rarely rebuilt.c -DROUNDS=5000 -DSLOW_RARELY
 try rarely

@@ -11,18 +11,20 @@ need_privilege
 # Its functions have no types, so each of six registers is tried as a pointer.
 compile hot.c -g
 per_call() { awk '$1 == "stalled" { print $4 }' target.out; }
-for function in starts_with_mov starts_with_push; do
-  if [[ $function == *push ]]; then export PUSH=1; fi
+function=starts_with_push
+export PUSH=1
+for capture in none live; do
   for _ in 1 2 3 4 5; do
     ./hot 0.2 >target.out
     base=$(per_call)
-    record_work './hot 0.5' -e $function --captures 10
+    record_work './hot 0.5' -e $function --capture $capture --captures 10
     plain=$(per_call)
-    record_work './hot 0.5' -e $function --captures 10 --tail 10ms --pt off
+    record_work './hot 0.5' -e $function --capture $capture --captures 10 --tail 10ms --pt off
     echo "$(calculate "$plain - $base") $(calculate "($(per_call) - $base) / ($plain - $base)")"
   done >costs.txt
-  show "$function: ns that plain recording adds" "$(cut -d ' ' -f 1 costs.txt | median)"
-  target "$function: with --tail / plain" "$(cut -d ' ' -f 2 costs.txt | median)" 'x <= 1.25'
+  show "--capture $capture: ns that plain recording adds" "$(cut -d ' ' -f 1 costs.txt | median)"
+  target "--capture $capture: with --tail / plain" "$(cut -d ' ' -f 2 costs.txt | median)" \
+    'x <= 1.25'
 done
 
 syscall_ns() {

@@ -74,7 +74,7 @@ std::vector<FitResult::Aspect> aspects_of(const Fit& fit) {
       {"code_beyond_l2", "code lines beyond L2", mean.code.beyond[1]},
       {"cold_tlb", "calls with a cold TLB", mean.cold_tlb_share},
       {"cold_page_tables", "cold page tables", mean.cold_page_table_share},
-{"cold_branches", "calls with cold branches", mean.cold_branch_share}};
+      {"cold_branches", "calls with cold branches", mean.cold_branch_share}};
   for (FitResult::Aspect& aspect : aspects) aspect.least = aspect.most = aspect.chosen;
   return aspects;
 }
@@ -87,6 +87,15 @@ struct Candidate {
 
 // Pairs of a quantile and its latency.
 using Targets = std::vector<std::pair<double, double>>;
+
+Targets targets_of(const Distribution& target) {
+  Targets targets;
+  for (const double fraction : kFittedQuantiles) {
+    if (const auto ns = target.quantile(fraction); ns && *ns > 0)
+      targets.emplace_back(fraction, *ns);
+  }
+  return targets;
+}
 
 // The root mean square of the quantiles' log ratios, the median and p90 counting double.
 template <typename Quantiles>
@@ -153,12 +162,17 @@ class MeasuredFamily {
 };
 
 // By coldness. The steps are smallest where the target's latencies are.
-std::map<double, Distribution> measure_family(Family family, const Distribution& hot, const Targets& targets, const Trials& trials) {
+std::map<double, Distribution> measure_family(Family family, const Distribution& hot,
+                                              const Targets& targets, const Trials& trials) {
   constexpr int kMostSplits = 5;
   constexpr double kLargeStep = 1.2;
   std::map<double, Distribution> ladder = {{0, hot}};
-  const auto add = [&](double coldness) { ladder[coldness] = trials.measure({{state_of(family, coldness)}, {1}}); };
-  const auto median_of = [](const auto& step) { return std::max(step->second.unchecked_quantile(0.5), 1.0); };
+  const auto add = [&](double coldness) {
+    ladder[coldness] = trials.measure({{state_of(family, coldness)}, {1}});
+  };
+  const auto median_of = [](const auto& step) {
+    return std::max(step->second.unchecked_quantile(0.5), 1.0);
+  };
   add(1);
   // Where a family changes little, its ends say all that there is to say.
   const double change = median_of(ladder.rbegin()) / median_of(ladder.begin());
@@ -168,7 +182,8 @@ std::map<double, Distribution> measure_family(Family family, const Distribution&
     double largest = kLargeStep;
     std::optional<double> middle;
     for (auto low = ladder.begin(), high = std::next(low); high != ladder.end(); low = high++) {
-      const bool matters = median_of(high) > targets.front().second && median_of(low) < targets.back().second;
+      const bool matters =
+          median_of(high) > targets.front().second && median_of(low) < targets.back().second;
       if (!matters || median_of(high) / median_of(low) <= largest) continue;
       largest = median_of(high) / median_of(low);
       middle = (low->first + high->first) / 2;
@@ -199,6 +214,7 @@ Fit refine(Fit fit, const MeasuredFamily& family, const Targets& targets,
     family.add_candidates(aims, candidates);
     fit = std::ranges::min(candidates, {}, &Candidate::error).fit;
   }
+  best.fit.error = best.error;
   return best.fit;
 }
 
@@ -264,18 +280,15 @@ std::optional<std::string> obstacle_to_fitting(const Distribution& target) {
 }
 
 Fit fit_conditions(const Distribution& target, const EventCounts& counts, const Trials& trials) {
-  Targets targets;
-  for (const double fraction : kFittedQuantiles) {
-    if (const auto ns = target.quantile(fraction); ns && *ns > 0)
-      targets.emplace_back(fraction, *ns);
-  }
+  const Targets targets = targets_of(target);
   const Distribution hot = trials.measure({{state_of(Family::kData, 0)}, {1}});
   std::vector<MeasuredFamily> families;
   std::vector<Candidate> candidates;
   for (const Family family : kFamilies) {
     trials.done(static_cast<double>(family) / (kFamilies.size() + 1));
     MeasuredFamily& measured = families.emplace_back(families.size());
-    for (const auto& [coldness, latency] : measure_family(family, hot, targets, trials)) measured.add(state_of(family, coldness), latency);
+    for (const auto& [coldness, latency] : measure_family(family, hot, targets, trials))
+      measured.add(state_of(family, coldness), latency);
     measured.add_candidates(targets, candidates);
   }
 
@@ -297,6 +310,11 @@ Fit fit_conditions(const Distribution& target, const EventCounts& counts, const 
     }
   }
   return fit;
+}
+
+double error_of_fit(const Distribution& target, const Distribution& latency) {
+  return error_against(targets_of(target),
+                       [&](double fraction) { return latency.unchecked_quantile(fraction); });
 }
 
 FitResult judge_fit(const Fit& fit, const Distribution& target, const Distribution& held_out) {

@@ -20,6 +20,7 @@ struct Fit {
   std::vector<double> weights;
   std::vector<FitResult::Aspect> aspects;
   std::vector<std::string> constrained_by;
+  double error = 0;  // when it was rehearsed; see error_of_fit()
 
   const Conditions& draw(std::mt19937_64& random) const;
   std::string text() const;
@@ -41,6 +42,9 @@ struct Trials {
 
 // Among the states whose latencies fit about equally well, `counts` choose.
 Fit fit_conditions(const Distribution& target, const EventCounts& counts, const Trials& trials);
+
+// About the share by which the quantiles that a fit aims at are off.
+double error_of_fit(const Distribution& target, const Distribution& latency);
 
 FitResult judge_fit(const Fit& fit, const Distribution& target, const Distribution& held_out);
 

@@ -15,6 +15,7 @@ namespace microflow {
 namespace {
 
 constexpr size_t kLeastCallsToFit = 10;
+constexpr int kMostFits = 3;
 
 // How the progress bar is shared out.
 constexpr double kChecked = 0.25;
@@ -41,13 +42,13 @@ class Replayer {
     choose_subjects();
     check();
     if (!options_.binary.empty() && !load_builds()) return count_calls();
-    if (!spaces_.empty()) {
-      if (options_.scenarios != std::vector{Scenario::kRecordedOrder}) trace();
-      if (wants(Scenario::kFitted)) fit();
-    }
-    plan_experiments();
-    trial_ ? time_builds() : time_experiments();
-    if (!timer_ticks_.empty()) {
+    if (!spaces_.empty() && options_.scenarios != std::vector{Scenario::kRecordedOrder}) trace();
+    for (int attempt = 0; attempt == 0 || (attempt < kMostFits && has_machine_changed());
+         ++attempt) {
+      if (!spaces_.empty() && wants(Scenario::kFitted)) fit();
+      plan_experiments();
+      trial_ ? time_builds() : time_experiments();
+      if (timer_ticks_.empty()) break;
       const Clock& clock = clock_.emplace(context_.tick_rate, timer_ticks_, chain_ticks_);
       result.timer_cost_ns = clock.timer.ticks * clock.ns_per_tick;
       result.ns_per_cycle = clock.ns_per_cycle();
@@ -168,6 +169,7 @@ class Replayer {
   }
 
   void fit() {
+    fit_.reset();
     SpaceReplay& space = largest_space();
     std::vector<Subject*> half;
     for (size_t index = 0; index < space.subjects().size(); index += 2) {
@@ -203,6 +205,24 @@ class Replayer {
     space.rest();
   }
 
+  // Whether the fitted state no longer times the training calls as it did when it was chosen.
+  bool has_machine_changed() const {
+    constexpr double kMostChange = 0.1;
+    if (!fit_ || trial_) return false;
+    const auto is_training = [&](const Subject& each) { return training_.contains(&each); };
+    const Distribution latency =
+        summarize(measurements_, "", experiments_of(Scenario::kFitted), is_training).latency;
+    return latency.count() > 0 && error_of_fit(target(), latency) > fit_->error + kMostChange;
+  }
+
+  std::vector<size_t> experiments_of(Scenario scenario) const {
+    std::vector<size_t> own;
+    for (size_t index = 0; index < experiments_.size(); ++index) {
+      if (experiments_[index].first == scenario) own.push_back(index);
+    }
+    return own;
+  }
+
   void plan_custom() {
     const Conditions& conditions = options_.custom.value();
     if (!spaces_.empty()) recipes_ = recipes_for(conditions);
@@ -223,6 +243,7 @@ class Replayer {
 
   // Those that repeat calls come last, since they train the predictors for whatever follows.
   void plan_experiments() {
+    experiments_.clear();
     if (wants(Scenario::kRecordedOrder))
       experiments_.emplace_back(Scenario::kRecordedOrder,
                                 Experiment{name_of(Scenario::kRecordedOrder)});
@@ -393,11 +414,7 @@ class Replayer {
 
   void report(Scenario scenario, ReplayResult& result) {
     const std::string name = name_of(scenario);
-
-    std::vector<size_t> own;
-    for (size_t index = 0; index < experiments_.size(); ++index) {
-      if (experiments_[index].first == scenario) own.push_back(index);
-    }
+    const std::vector<size_t> own = experiments_of(scenario);
     std::vector<ScenarioResult>& rows = replayed_.scenarios;
     rows.emplace_back(summarize(measurements_, name, own)).state = state_text(scenario);
     if (trial_) {

@@ -50,8 +50,8 @@ std::vector<Scenario> settle_builds(ReplayOptions& options) {
   if (!options.settings.empty() || !options.alignments.code.empty() ||
       !options.alignments.stack.empty() || options.counters)
     fail("--binary cannot be used with --set, --align or --counters");
-  // Enough for each of four code alignments, with either build first.
-  if (options.runs == 0) options.runs = 8;
+  // Each of four code alignments, four times.
+  if (options.runs == 0) options.runs = 16;
   options.counters.emplace();
   if (!options.scenarios.empty() || options.custom) {
     settle_scenarios(options);
