@@ -10,8 +10,6 @@
 namespace microflow {
 namespace {
 
-using Kind = Destination::Kind;
-
 // Empty for a clone of a function, which has a calling convention of its own.
 std::string matching_name(const LinkSymbol& symbol) {
   std::string name =
@@ -27,7 +25,9 @@ std::string matching_name(const LinkSymbol& symbol) {
 
 std::string readable_name(const LinkSymbol& symbol) { return parse_symbol(symbol.name).full; }
 
-Destination refused(std::string reason) { return {Kind::kRefused, 0, nullptr, std::move(reason)}; }
+Destination refused(std::string reason) {
+  return {Destination::Kind::kRefused, 0, nullptr, std::move(reason)};
+}
 
 std::string_view text_at(const LinkMap& map, uint64_t address) {
   const std::string_view text = as_text(map.bytes_from(address));
@@ -130,16 +130,18 @@ std::vector<const LinkSymbol*> BuildMatch::counterparts(const LinkSymbol& symbol
 Destination BuildMatch::of_variable(const LinkSymbol& symbol, uint64_t target,
                                     const MappedFunction* from) const {
   const std::vector<const LinkSymbol*> found = counterparts(symbol, from);
-  if (found.empty() && recorded_.has_local_symbols()) return {Kind::kFresh, target, &symbol};
+  if (found.empty() && recorded_.has_local_symbols())
+    return {Destination::Kind::kFresh, target, &symbol};
   if (found.empty())
     return refused(fmt::format("uses `{}`, and the recorded build is stripped of its symbols",
                                readable_name(symbol)));
   if (found.size() > 1)
     return refused(fmt::format("uses `{}`, which could be one of several recorded variables",
                                readable_name(symbol)));
-  Destination result{Kind::kRecorded, found.front()->address + (target - symbol.address), &symbol};
+  Destination result{Destination::Kind::kRecorded,
+                     found.front()->address + (target - symbol.address), &symbol};
   if (found.front()->size != symbol.size) {
-    result.kind = Kind::kRefused;
+    result.kind = Destination::Kind::kRefused;
     result.reason = fmt::format("uses `{}`, whose size went from {} to {} bytes",
                                 readable_name(symbol), found.front()->size, symbol.size);
   }
@@ -150,7 +152,8 @@ Destination BuildMatch::of_variable(const LinkSymbol& symbol, uint64_t target,
 Destination BuildMatch::of_constant(const LinkSymbol& symbol, uint64_t target) const {
   const std::vector<const LinkSymbol*> found =
       is_same_file_ ? std::vector{&symbol} : counterparts(symbol, nullptr);
-  if (found.size() != 1 || found.front()->size != symbol.size) return {Kind::kOwn, target};
+  if (found.size() != 1 || found.front()->size != symbol.size)
+    return {Destination::Kind::kOwn, target};
   const Relocation* copy = other_.relocation_at(symbol.address);
   bool is_alike =
       symbol.name.starts_with("_ZT") || (copy != nullptr && copy->type == R_X86_64_COPY);
@@ -158,8 +161,9 @@ Destination BuildMatch::of_constant(const LinkSymbol& symbol, uint64_t target) c
     const auto words = describe_words(other_, symbol);
     is_alike = words && words == describe_words(recorded_, *found.front());
   }
-  return is_alike ? Destination{Kind::kRecorded, found.front()->address + (target - symbol.address)}
-                  : Destination{Kind::kOwn, target};
+  return is_alike ? Destination{Destination::Kind::kRecorded,
+                                found.front()->address + (target - symbol.address)}
+                  : Destination{Destination::Kind::kOwn, target};
 }
 
 Destination BuildMatch::of_symbol(const LinkSymbol& symbol, uint64_t target,
@@ -172,15 +176,17 @@ Destination BuildMatch::of_symbol(const LinkSymbol& symbol, uint64_t target,
 // meant.
 Destination BuildMatch::start_or_end(Destination start, Destination end,
                                      const MappedFunction& from) const {
-  if (end.kind != Kind::kRecorded || (start.kind == end.kind && start.address == end.address))
+  if (end.kind != Destination::Kind::kRecorded ||
+      (start.kind == end.kind && start.address == end.address))
     return start;
   const auto names = [&](const Destination& place, const std::string& function) {
-    return place.kind == Kind::kRecorded &&
+    return place.kind == Destination::Kind::kRecorded &&
            recorded_code_names({place.address, place.address + 1}, function);
   };
   if (!names(end, "")) return start;
   if (names(start, from.name) != names(end, from.name)) return names(end, from.name) ? end : start;
-  if (start.kind != Kind::kRecorded || start.symbol == nullptr || end.symbol == nullptr)
+  if (start.kind != Destination::Kind::kRecorded || start.symbol == nullptr ||
+      end.symbol == nullptr)
     return start;
   if (!names(start, "")) return end;
   return refused(fmt::format("takes an address that could be the start of `{}` or the end of `{}`",
@@ -192,9 +198,9 @@ Destination BuildMatch::destination(uint64_t target, bool takes_address,
   // So that it equals the pointers in recorded memory.
   if (const auto function = recorded_function_of_.find(target);
       function != recorded_function_of_.end() && takes_address)
-    return {Kind::kRecorded, function->second};
+    return {Destination::Kind::kRecorded, function->second};
   const bool is_variable = other_.is_variable(target);
-  if (is_variable && is_same_file_) return {Kind::kRecorded, target};
+  if (is_variable && is_same_file_) return {Destination::Kind::kRecorded, target};
   const LinkSymbol* holder =
       is_variable || other_.is_relocated_constant(target) ? other_.symbol_holding(target) : nullptr;
   const LinkSymbol* ended =
@@ -207,7 +213,7 @@ Destination BuildMatch::destination(uint64_t target, bool takes_address,
   if (holder == nullptr)
     return is_variable ? refused(fmt::format("uses data at {:#x} of {}, where there is no symbol",
                                              target, other_.path()))
-                       : Destination{Kind::kOwn, target};
+                       : Destination{Destination::Kind::kOwn, target};
   Destination start = of_symbol(*holder, target, from);
   // Code that has the end of something also has its start.
   const auto is_in_ended = [&](const CodeReference& each) {
