@@ -126,6 +126,12 @@ std::vector<BuildTrial::Pairs> BuildTrial::run(
   std::vector<Pairs> pairs(experiments.size());
   std::mt19937_64 random(std::random_device{}());
   for (Space& space : spaces_) {
+    std::vector<Subject*> sound;
+    for (Twins* twins : space.calls) {
+      for (Subject& call : twins->sides) {
+        if (call.timeable()) sound.push_back(&call);
+      }
+    }
     if (std::ranges::none_of(space.calls, &Twins::timeable)) continue;
     // Even which process is the older one can matter.
     for (const int side : {number % 2, 1 - number % 2}) {
@@ -137,6 +143,12 @@ std::vector<BuildTrial::Pairs> BuildTrial::run(
     for (SpaceReplay& side : space.sides) {
       on_session(side.session());
       side.rest();
+    }
+    // Moving the code may be to blame, so this is no proof of a wrong result.
+    for (Subject* call : sound) {
+      Verdict& verdict = call->checked.verdict;
+      if (!call->timeable())
+        verdict = {Status::kNotCaptured, "it passed its check, and then: " + verdict.detail};
     }
   }
   return pairs;

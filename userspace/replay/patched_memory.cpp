@@ -104,7 +104,9 @@ bool PatchedMemory::is_same_constant(uint64_t in_production, uint64_t here) cons
 void PatchedMemory::shift_call(Subject& call, uint64_t offset) {
   CheckedCall& checked = call.checked;
   Footprint& footprint = call.footprint;
+  const Verdict latest = checked.verdict;
   std::tie(checked, footprint) = unshifted_.try_emplace(&call, checked, footprint).first->second;
+  checked.verdict = latest;
   checked.input.entry += offset;
   // They have been checked, and now they point elsewhere.
   if (checked.has_moved_pointers) {
