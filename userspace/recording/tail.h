@@ -79,7 +79,7 @@ struct Tail {
   int64_t threshold_ns = 0;
   std::optional<int64_t> perf_start_ns;
   bool spans_cut = false;
-  
+
   std::vector<CauseShare> causes;  // largest first, and never empty
   std::vector<TailSpan> spans;     // time outside them was on-cpu, unless they were cut
   std::vector<Caller> callers;     // innermost first

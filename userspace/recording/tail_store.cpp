@@ -132,10 +132,9 @@ std::optional<TailWatch> load_tail_watch(Database& database, RowId function) {
 
 std::vector<Tail> load_tails(Database& database, RowId function) {
   std::vector<Tail> tails;
-  for (Rows row = database.query(
-           "SELECT call, threshold_ns, perf_start_ns, spans_cut FROM tails "
-           "JOIN calls ON calls.id = call WHERE function = ? ORDER BY call",
-           function);
+  for (Rows row = database.query("SELECT call, threshold_ns, perf_start_ns, spans_cut FROM tails "
+                                 "JOIN calls ON calls.id = call WHERE function = ? ORDER BY call",
+                                 function);
        row.next();) {
     tails.push_back({row.integer(), read_time(database, row), row.optional(&Rows::integer),
                      row.integer() != 0});

@@ -163,7 +163,8 @@ Preparation plan_actions(const Footprint& footprint, const Conditions& condition
     const std::set<Address> loaded = placement.loaded_pages();
     for (const Address line : placement.in(Level::kDram)) {
       const bool may_return = loaded.contains(line.page()) || footprint.frame.contains(line);
-      const bool is_early = !placement.shared_pages.contains(line.page()) && happens(conditions.cold_page_table_share);
+      const bool is_early = !placement.shared_pages.contains(line.page()) &&
+                            happens(conditions.cold_page_table_share);
       (may_return ? flushed_last : is_early ? flushed_early : flushed_first).push_back(line);
     }
     plan.add(flush_action(), flushed_first);

@@ -91,7 +91,7 @@ PtPathFinder::PtPathFinder(std::span<FunctionSummary> functions, int64_t before_
                        call.thread.id,
                        {call.entry.value(), function.function.symbol, start,
                         start + tail.latency_ns(), kProbeSlackNs},
-  kProbeSlackNs + (function.nested_cost_ns > 0 ? kNestedProbesNs : 0)});
+                       kProbeSlackNs + (function.nested_cost_ns > 0 ? kNestedProbesNs : 0)});
     }
   }
   std::ranges::sort(tails, {}, [](const SoughtTail& each) { return each.window.start; });

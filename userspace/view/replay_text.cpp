@@ -122,7 +122,8 @@ std::string builds_text(const FunctionReplay& function, const BuildResult& build
     text +=
         paragraph("As it was recorded:") + statuses_text(function.replayed, function.production);
   if (function.fit)
-    text += '\n' + paragraph("`fitted` is the state that fits the recorded build. These errors are A's.") +
+    text += '\n' +
+            paragraph("`fitted` is the state that fits the recorded build. These errors are A's.") +
             fit_text(*function.fit, function.application ? "its own timing" : "production");
   for (const ScenarioResult& scenario : function.scenarios) text += scenario_notes(scenario);
   for (const std::string& note : function.notes) text += paragraph(note);
