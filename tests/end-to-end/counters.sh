@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2016 # jq's variables
 # Event counts in production and in replay. What cannot be counted is unavailable, never zero.
 # shellcheck source=../lib.sh
 source "$TESTS/lib.sh"

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2016 # jq's variables
 # Slow calls are caught, on threads that start late too, each with its cause and its inputs.
 # shellcheck source=../lib.sh
 source "$TESTS/lib.sh"
