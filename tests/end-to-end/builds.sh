@@ -52,6 +52,9 @@ build fixed rebuilt.c -fno-pie -no-pie
 expect_error 'build it with -fPIE' microflow replay --binary fixed
 expect_error 'no function handle' microflow replay --binary "$(type -P true)"
 expect_error 'not an ELF file' microflow replay --binary "$TESTS/lib.sh"
+cp faster headless
+printf '\0\0' | dd of=headless bs=1 seek=56 conv=notrunc status=none # no program headers
+expect_error 'no code to load' microflow replay --binary headless
 expect_error 'are for --binary' microflow replay --fail-above 5%
 
 # What `further` lacked: a neighbouring page, and a library function that production never called.

@@ -33,6 +33,7 @@ std::map<const LinkSymbol*, Destination> variables_used(
 
 void check_linking(const BuildMatch& match) {
   const LinkMap& other = match.other();
+  if (other.functions().empty()) fail("it has no code to load");
   if (!other.is_position_independent()) fail("it has fixed addresses; build it with -fPIE -pie");
   if (other.object().file().find_section(".relr.dyn") != nullptr)
     fail("its relocations are packed; link it with -z nopack-relative-relocs");
