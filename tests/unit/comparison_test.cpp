@@ -119,7 +119,9 @@ PROPERTY(Comparison, SwappingTheSidesInvertsEachInterval, ()) {
   const Latencies b = processes(pareto(2), pick(2, 5), pick(5, 40), 0.1)(random);
   const QuantileComparison forward = compared({"", &a, &b}).quantiles.front();
   const QuantileComparison backward = compared({"", &b, &a}).quantiles.front();
-  RC_ASSERT(std::abs(forward.interval->low * backward.interval->high - 1) < 1e-9);
+  // Without an upper end one way, it runs from 0 the other.
+  const double low = forward.interval->low;
+  RC_ASSERT(std::abs(low - 1 / backward.interval->high) <= 1e-9 * low);
   RC_ASSERT(forward.joint_interval->low <= forward.interval->low);
   RC_ASSERT(forward.interval->low <= *forward.ratio * (1 + 1e-12) &&
             *forward.ratio <= forward.interval->high * (1 + 1e-12));
