@@ -41,11 +41,13 @@ has_text target.out 'result 0 '
 stop_target
 
 # A call that was running when the probes came is not timed from the middle.
+# That takes a turn of its loop before calls are admitted, so the recorder must leave it its CPU.
 compile long_loop.c
-start_target ./long_loop
+cpus=$(awk '$1 == "Cpus_allowed_list:" { print $2 }' /proc/self/status)
+start_target taskset -c "${cpus##*[,-]}" ./long_loop
 begin_work
 wait_for_text "$target" target.out looping
-start_recorder -p "$target" -e loops_until_told --budget off
+start_recorder -p "$target" -e loops_until_told --budget off -C "${cpus%%[,-]*}"
 wait_until has_intervals 1
 kill -USR1 "$target"
 await_work

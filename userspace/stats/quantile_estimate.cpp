@@ -107,13 +107,16 @@ double QuantileEstimate::end_by_shares(double critical) const {
 }
 
 // Such an interval stops at the slowest call only for lack of slower ones.
-bool QuantileEstimate::is_past_slowest(double end, double critical) const {
+bool QuantileEstimate::is_past_slowest(double end) const {
   const Ecdf& pooled = latencies_.pooled();
   if (end < pooled.quantile(1) || end == pooled.quantile(0)) return false;
   const double deviation =
       std::max(independent_deviation(),
                share_error(latencies_, pooled.quantile(fraction_), Ties::kIncluded).deviation());
-  return fraction_ + critical * deviation > 1;
+  // The chance that so many independent calls have none above the quantile.
+  constexpr double kOneSidedAlpha = 0.025;
+  return std::pow(fraction_, fraction_ * (1 - fraction_) / (deviation * deviation)) >
+         kOneSidedAlpha;
 }
 
 Bounds QuantileEstimate::sampling_bounds(double critical) const {
@@ -121,7 +124,7 @@ Bounds QuantileEstimate::sampling_bounds(double critical) const {
     return {centre_ - critical * standard_error_, centre_ + critical * standard_error_};
   const double low = latencies_.extent_of(end_by_shares(-critical)).low;
   const double end = end_by_shares(critical);
-  const double high = is_past_slowest(end, critical) ? INFINITY : latencies_.extent_of(end).high;
+  const double high = is_past_slowest(end) ? INFINITY : latencies_.extent_of(end).high;
   return {std::min(centre_, low > 0 ? log_of(low) : -INFINITY), std::max(centre_, log_of(high))};
 }
 

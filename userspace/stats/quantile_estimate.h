@@ -36,7 +36,7 @@ class QuantileEstimate {
   double log_of(double ns) const;
   double independent_deviation() const;
   double end_by_shares(double critical) const;
-  bool is_past_slowest(double end, double critical) const;
+  bool is_past_slowest(double end) const;
   void estimate_from_runs(bool has_same_inputs);
 
   const Latencies& latencies_;
