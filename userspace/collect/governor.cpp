@@ -23,6 +23,8 @@ constexpr int64_t kLateHitsNs = 75 * kMicrosecond;
 constexpr size_t kMaxRoundsClosing = 3;
 // The first hits find the kernel's own code cold, which would show as a tail.
 constexpr int64_t kWarmUpNs = 50 * kMicrosecond;
+// Without windows there is time for a call that is already looping to show that it is.
+constexpr int64_t kOnlyWarmUpNs = 10 * kMillisecond;
 
 }  // namespace
 
@@ -156,7 +158,7 @@ void Governor::attach() {
   probes_.attach();
   // Changing a process's code locks its memory map and interrupts its CPUs.
   cycle_.cost_ns += std::max<int64_t>(monotonic_ns() - *attached_ns_ - period_cost_ns(), 0);
-  sleep_ns(kWarmUpNs);
+  sleep_ns(limits_.budget || limits_.max_probed < 1 ? kWarmUpNs : kOnlyWarmUpNs);
 }
 
 // Closing takes up to 100 ms, nearly all of it after the last hit, so each link gets a thread.
