@@ -14,10 +14,17 @@ WARNINGS := -Wall -Wextra $(WERROR) -Wno-missing-field-initializers
 GENERATED := $(BUILD)/generated
 RUNNER := $(BUILD)/microflow-runner
 PROGRAM := $(BUILD)/bin/perf-microflow
+# Programs of their own, so that a production host needs neither Z3 nor LLVM.
+EXPLORE := $(BUILD)/libexec/perf-microflow/explore
+EXPLAIN := $(BUILD)/libexec/perf-microflow/explain
 
 PROJECT_FLAGS := -std=c++20 $(WARNINGS) -pthread -Iuserspace -Ibpf -isystem $(GENERATED) \
 	-DMICROFLOW_RUNNER_PATH='"$(RUNNER)"'
 LIBS := -lbpf -ldw -lelf -lZydis -lsqlite3 -lzstd -lxxhash -lfmt -liberty -lz -ltraceevent
+LLVM_CONFIG ?= llvm-config
+LLVM_FLAGS := -isystem $(shell $(LLVM_CONFIG) --includedir)
+LLVM_LIBS := $(shell $(LLVM_CONFIG) --ldflags --libs --link-shared)
+PROJECT_FLAGS += $(LLVM_FLAGS)
 
 # The address is kBase in userspace/runner/protocol.h.
 RUNNER_FLAGS := -std=c++20 $(WARNINGS) -Iuserspace -O2 -fPIE -ffreestanding -fno-exceptions \
@@ -36,11 +43,17 @@ PLUGIN_SOURCES := $(call sources_in,perf-plugin)
 RUNNER_SOURCES := $(call sources_in,userspace/runner)
 # Reading headers is most of the work for the sanitized build and for clang-tidy, so they take each
 # of these directories as one file. File-local names must be unique within a directory.
-TESTED_DIRECTORIES := $(addprefix userspace/,$(LIBRARIES)) tests/unit
+TESTED_DIRECTORIES := $(addprefix userspace/,$(LIBRARIES) explore mfir) \
+	tests/unit tests/unit/explore tests/unit/mfir
 JOINED_DIRECTORIES := $(TESTED_DIRECTORIES) perf-plugin
 
 LIBRARY_OBJECTS := $(patsubst %,$(BUILD)/release/%.o,$(LIBRARY_SOURCES))
 PROGRAM_OBJECTS := $(patsubst %,$(BUILD)/release/%.o,$(PLUGIN_SOURCES)) $(LIBRARY_OBJECTS)
+release_objects_in = $(patsubst %,$(BUILD)/release/%.o,$(call sources_in,$(1)))
+EXPLORE_OBJECTS := $(call release_objects_in,userspace/explore)
+MFIR_OBJECTS := $(call release_objects_in,userspace/mfir)
+LIBEXEC_OBJECTS := $(call release_objects_in,perf-plugin/libexec)
+SHELL_OBJECTS := $(patsubst %,$(BUILD)/release/perf-plugin/%.cpp.o,options run_command)
 TOOL_OBJECT := $(BUILD)/release/tests/tools/compare_traces.cpp.o
 RUNNER_OBJECTS := $(patsubst %,$(BUILD)/freestanding/%.o,$(RUNNER_SOURCES))
 UNIT_OBJECTS := $(patsubst %,$(BUILD)/sanitized/%.o,$(TESTED_DIRECTORIES)) \
@@ -51,7 +64,7 @@ MAN_PAGES := $(patsubst Documentation/%.adoc,$(BUILD)/man/%.1,$(wildcard Documen
 .DELETE_ON_ERROR:
 .PHONY: all install dist test unit-test end-to-end-test lint format bench demo clean
 
-all: $(PROGRAM) $(MAN_PAGES)
+all: $(PROGRAM) $(EXPLORE) $(EXPLAIN) $(MAN_PAGES)
 
 # `make V=1` shows the commands.
 ifeq ($(V),1)
@@ -65,7 +78,12 @@ endif
 
 $(PROGRAM): $(PROGRAM_OBJECTS)
 $(BUILD)/compare-traces: $(TOOL_OBJECT) $(LIBRARY_OBJECTS)
-$(PROGRAM) $(BUILD)/compare-traces:
+$(EXPLORE): $(filter %/explore.cpp.o,$(LIBEXEC_OBJECTS)) $(EXPLORE_OBJECTS)
+$(EXPLORE): LIBS += -lz3
+$(EXPLAIN): $(filter %/explain.cpp.o,$(LIBEXEC_OBJECTS)) $(MFIR_OBJECTS)
+$(EXPLAIN): LIBS += $(LLVM_LIBS)
+$(EXPLORE) $(EXPLAIN): $(SHELL_OBJECTS) $(LIBRARY_OBJECTS)
+$(PROGRAM) $(EXPLORE) $(EXPLAIN) $(BUILD)/compare-traces:
 	$(call step,LINK)
 	$(Q)$(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread $^ $(LIBS) -o $@
 
@@ -108,6 +126,7 @@ $(call objects_of,view/html_page.cpp): $(wildcard userspace/view/html_assets/*)
 
 install: all
 	install -D -m 755 -t '$(DESTDIR)$(PREFIX)/bin' $(PROGRAM)
+	install -D -m 755 -t '$(DESTDIR)$(PREFIX)/libexec/perf-microflow' $(EXPLORE) $(EXPLAIN)
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man1' $(MAN_PAGES)
 	install -D -m 644 scripts/completion.bash \
 		'$(DESTDIR)$(PREFIX)/share/bash-completion/completions/perf-microflow'
@@ -119,6 +138,7 @@ DIST := $(BUILD)/perf-microflow-$(VERSION)-x86_64
 dist: all
 	rm -rf $(DIST)
 	$(Q)$(MAKE) --no-print-directory install DESTDIR= PREFIX=$(DIST)
+	rm -r $(DIST)/libexec
 	$(Q)$(CXX) $(LDFLAGS) -s -pthread $(PROGRAM_OBJECTS) $(LIBS) -o $(DIST)/bin/perf-microflow \
 		-Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib'
 	scripts/make-dist $(DIST)
@@ -146,7 +166,8 @@ $(BUILD)/sanitized/%.o: $(BUILD)/joined/%.cpp | $(GENERATED_HEADERS)
 
 $(BUILD)/unit-tests: $(UNIT_OBJECTS)
 	$(call step,LINK)
-	$(Q)$(CXX) $(SANITIZE_FLAGS) -pthread $^ $(LIBS) -lgtest_main -lgtest -lrapidcheck -o $@
+	$(Q)$(CXX) $(SANITIZE_FLAGS) -pthread $^ $(LIBS) -lz3 $(LLVM_LIBS) \
+		-lgtest_main -lgtest -lrapidcheck -o $@
 
 unit-test: $(BUILD)/unit-tests
 	RC_PARAMS='seed=1' $(BUILD)/unit-tests --gtest_brief=1
@@ -155,11 +176,11 @@ unit-test: $(BUILD)/unit-tests
 end-to-end-test: all $(DEMO_PROGRAMS) $(BUILD)/compare-traces
 	@tests/run $(BUILD) end-to-end $(TESTS)
 
-test: $(BUILD)/unit-tests $(PROGRAM)
+test: $(BUILD)/unit-tests all
 	@$(MAKE) --no-print-directory unit-test
 	@$(MAKE) --no-print-directory end-to-end-test
 
-bench: $(PROGRAM) $(BUILD)/compare-traces
+bench: all $(BUILD)/compare-traces
 	@tests/run $(BUILD) benchmarks $(TESTS)
 
 # Parts with rules of their own.
@@ -201,5 +222,6 @@ format:
 clean:
 	rm -rf $(BUILD)
 
--include $(patsubst %.o,%.d,$(PROGRAM_OBJECTS) $(RUNNER_OBJECTS) $(UNIT_OBJECTS) $(TOOL_OBJECT)) \
+-include $(patsubst %.o,%.d,$(PROGRAM_OBJECTS) $(RUNNER_OBJECTS) $(UNIT_OBJECTS) $(TOOL_OBJECT) \
+		$(EXPLORE_OBJECTS) $(MFIR_OBJECTS) $(LIBEXEC_OBJECTS)) \
 	$(BUILD)/bpf/collector.bpf.d

@@ -1,19 +1,14 @@
-#include <fcntl.h>
-
 #include <array>
-#include <cstdio>
-#include <exception>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "commands.h"
+#include "run_command.h"
 #include "view/terminal.h"
 
 namespace microflow {
 namespace {
-
-constexpr int kErrorStatus = 2;
 
 struct Command {
   std::string_view name;
@@ -26,6 +21,10 @@ constexpr std::array kCommands = {
     Command{"report", "Show a recording's latencies and calls", report_command},
     Command{"replay", "Run the recorded calls again, natively, and time them", replay_command},
     Command{"diff", "Say whether two latency distributions differ, and how surely", diff_command},
+    Command{"explore", "Solve for inputs that take a function's other paths",
+            [](Arguments arguments) -> int { run_from_libexec("explore", arguments); }},
+    Command{"explain", "Trace a call's cycles to their causes",
+            [](Arguments arguments) -> int { run_from_libexec("explain", arguments); }},
     Command{"query", "Run read-only SQL on a recording", query_command},
     Command{"export", "Write a recording in another format, or without its secrets",
             export_command},
@@ -57,23 +56,7 @@ int dispatch(Arguments arguments) {
   return 0;
 }
 
-// Otherwise a file that we open could become stderr, and get our messages written into it.
-void occupy_standard_descriptors() {
-  for (int fd = 0; fd <= 2; ++fd) {
-    if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
-  }
-}
-
 }  // namespace
 }  // namespace microflow
 
-int main(int argc, char** argv) {
-  using namespace microflow;
-  try {
-    occupy_standard_descriptors();
-    return dispatch(std::vector<std::string>(argv + 1, argv + argc));
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "perf microflow: %s\n", printable_lines(error.what()).c_str());
-    return kErrorStatus;
-  }
-}
+int main(int argc, char** argv) { return microflow::run_command(microflow::dispatch, argc, argv); }
