@@ -20,6 +20,25 @@ void for_each_range(const Die& die, const std::function<void(uint64_t, uint64_t)
 
 bool is_scope(const Die& die) { return die.tag() == DW_TAG_namespace || die.is_class(); }
 
+Die find_variable(const Die& scope, uint64_t address, int depth) {
+  for (const Die& child : depth > kMaxNesting ? std::vector<Die>() : scope.children()) {
+    if (child.tag() == DW_TAG_namespace) {
+      if (const Die found = find_variable(child, address, depth + 1)) return found;
+    }
+    auto location = child.tag() == DW_TAG_variable ? child.attribute(DW_AT_location) : std::nullopt;
+    Dwarf_Op* steps = nullptr;
+    size_t count = 0;
+    if (!location || dwarf_getlocation(&*location, &steps, &count) != 0 || count != 1) continue;
+    Dwarf_Addr found = steps->number;
+    Dwarf_Attribute indexed;
+    if (steps->atom != DW_OP_addr && (dwarf_getlocation_attr(&*location, steps, &indexed) != 0 ||
+                                      dwarf_formaddr(&indexed, &found) != 0))
+      continue;
+    if (found == address) return child;
+  }
+  return {};
+}
+
 uint64_t hash_of_name(const std::string& name) { return std::hash<std::string>()(name); }
 
 }  // namespace
@@ -65,6 +84,14 @@ void DebugInfo::index_functions(const Die& scope, int depth) {
       index_functions(child, depth + 1);
     }
   }
+}
+
+Die DebugInfo::variable_at(uint64_t address) {
+  if (!can_scan()) return {};
+  for (const Unit& unit : units_) {
+    if (const Die found = find_variable(unit.die, address, 0)) return found;
+  }
+  return {};
 }
 
 Die DebugInfo::function_at(uint64_t address, std::string_view symbol) {

@@ -21,6 +21,8 @@ class DebugInfo {
 
   // The function that starts there. Of several that were folded into one, that with the symbol.
   Die function_at(uint64_t address, std::string_view symbol);
+  // The variable of a file or a namespace that lies there.
+  Die variable_at(uint64_t address);
   // The file that was compiled, and the one that has the function's text.
   static std::vector<std::string> source_files(const Die& function);
 

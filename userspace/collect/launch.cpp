@@ -50,7 +50,9 @@ uint64_t entry_point(pid_t pid) {
 
 }  // namespace
 
-LaunchedCommand::LaunchedCommand(const std::vector<std::string>& command) {
+LaunchedCommand::LaunchedCommand(const std::vector<std::string>& command,
+                                 const std::function<void()>& prepare)
+    : name_(command.front()) {
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
   for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
@@ -62,6 +64,7 @@ LaunchedCommand::LaunchedCommand(const std::vector<std::string>& command) {
   UniqueFd child_end(ends[1]);
   pid_ = ::fork();
   if (pid_ < 0) fail_errno("cannot start {}", command.front());
+  if (pid_ == 0 && prepare) prepare();
   if (pid_ == 0) become_command(arguments.data(), child_end.get());
   child_end.reset();
   held_ = true;
@@ -72,7 +75,10 @@ LaunchedCommand::LaunchedCommand(const std::vector<std::string>& command) {
       if (failure.in_ptrace != 0) fail_errno("cannot hold {} with ptrace; use -p", command.front());
       fail_errno("cannot run {}", command.front());
     }
-    run_to_entry_point(command.front());
+    wait_for_trap();
+    // If we die now, the command must not be left to meet our breakpoint.
+    check(::ptrace(PTRACE_SETOPTIONS, pid_, nullptr, PTRACE_O_EXITKILL));
+    run_to(entry_point(pid_));
   } catch (...) {
     kill_if_held();
     throw;
@@ -87,38 +93,40 @@ void LaunchedCommand::kill_if_held() {
   ::waitpid(pid_, nullptr, 0);
 }
 
-void LaunchedCommand::wait_for_trap(const std::string& name) {
+void LaunchedCommand::wait_for_trap() {
   while (true) {
     int status = 0;
-    if (::waitpid(pid_, &status, 0) < 0) fail_errno("cannot wait for {}", name);
+    if (::waitpid(pid_, &status, 0) < 0) fail_errno("cannot wait for {}", name_);
     if (!WIFSTOPPED(status)) {
       held_ = false;
-      fail("{} ended with status {} while it was being loaded", name, shell_status(status));
+      fail("{} ended with status {} while it was being loaded", name_, shell_status(status));
     }
     if (WSTOPSIG(status) == SIGTRAP) return;
     ::ptrace(PTRACE_CONT, pid_, nullptr, WSTOPSIG(status));
   }
 }
 
-void LaunchedCommand::run_to_entry_point(const std::string& name) {
-  const auto check = [&](int64_t result) {
-    if (result != 0) fail_errno("cannot hold {} at its start", name);
-  };
-  wait_for_trap(name);
-  // If we die now, the command must not be left to meet our breakpoint.
-  check(::ptrace(PTRACE_SETOPTIONS, pid_, nullptr, PTRACE_O_EXITKILL));
-  const uint64_t entry = entry_point(pid_);
-  const uint64_t original = ::ptrace(PTRACE_PEEKTEXT, pid_, entry, nullptr);
-  check(::ptrace(PTRACE_POKETEXT, pid_, entry, (original & ~uint64_t{0xff}) | 0xcc));
-  check(::ptrace(PTRACE_CONT, pid_, nullptr, nullptr));
-  wait_for_trap(name);
+void LaunchedCommand::check(int64_t result) const {
+  if (result != 0) fail_errno("cannot hold {} at its start", name_);
+}
+
+user_regs_struct LaunchedCommand::registers() const {
   user_regs_struct registers{};
   check(::ptrace(PTRACE_GETREGS, pid_, nullptr, &registers));
-  if (registers.rip != entry + 1)
-    fail("{} trapped or ran another program while being loaded", name);
-  registers.rip = entry;
-  check(::ptrace(PTRACE_SETREGS, pid_, nullptr, &registers));
-  check(::ptrace(PTRACE_POKETEXT, pid_, entry, original));
+  return registers;
+}
+
+void LaunchedCommand::run_to(uint64_t address) {
+  const uint64_t original = ::ptrace(PTRACE_PEEKTEXT, pid_, address, nullptr);
+  check(::ptrace(PTRACE_POKETEXT, pid_, address, (original & ~uint64_t{0xff}) | 0xcc));
+  check(::ptrace(PTRACE_CONT, pid_, nullptr, nullptr));
+  wait_for_trap();
+  user_regs_struct stopped = registers();
+  if (stopped.rip != address + 1)
+    fail("{} trapped or ran another program while being loaded", name_);
+  stopped.rip = address;
+  check(::ptrace(PTRACE_SETREGS, pid_, nullptr, &stopped));
+  check(::ptrace(PTRACE_POKETEXT, pid_, address, original));
 }
 
 void LaunchedCommand::release() {

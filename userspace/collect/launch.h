@@ -1,7 +1,10 @@
 #pragma once
 
 #include <sys/types.h>
+#include <sys/user.h>
 
+#include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,22 +15,28 @@ namespace microflow {
 // If it is never released, it is killed.
 class LaunchedCommand {
  public:
-  explicit LaunchedCommand(const std::vector<std::string>& command);
+  // `prepare` runs in the new process, before the command replaces it.
+  explicit LaunchedCommand(const std::vector<std::string>& command,
+                           const std::function<void()>& prepare = {});
   LaunchedCommand(const LaunchedCommand&) = delete;
   LaunchedCommand& operator=(const LaunchedCommand&) = delete;
   ~LaunchedCommand();
 
   pid_t pid() const { return pid_; }
   void release();
+  // While it is held:
+  user_regs_struct registers() const;
+  void run_to(uint64_t address);
 
   // As a shell would report it; nothing if it is still running.
   std::optional<int> exit_status();
 
  private:
-  void run_to_entry_point(const std::string& name);
-  void wait_for_trap(const std::string& name);
+  void check(int64_t result) const;
+  void wait_for_trap();
   void kill_if_held();
 
+  std::string name_;
   pid_t pid_ = 0;
   bool held_ = false;
   std::optional<int> exit_status_;

@@ -221,6 +221,8 @@ Address BlockCopier::copy_of(Address address) {
     const bool logs_accesses = detail_ == TraceDetail::kAccesses;
     if (logs_accesses) {
       code.log(std::exchange(number, std::nullopt), traced.registers, traced.wide_registers);
+    } else if (detail_ == TraceDetail::kValues) {
+      code.log(std::exchange(number, std::nullopt), traced.values_logged(), {});
     } else if (detail_ == TraceDetail::kBlocks) {
       code.log(std::exchange(number, std::nullopt), 0, {});
     } else if (ends_block) {

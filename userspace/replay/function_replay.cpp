@@ -83,7 +83,8 @@ class Replayer {
 
   void choose_subjects() {
     for (const Call& call : replayed_.production.calls) {
-      if (options_.call ? call.id != *options_.call : !stands_for_production(call.origin)) continue;
+      const bool is_in_mix = stands_for_production(call.origin) || call.origin == Origin::kSolved;
+      if (options_.call ? call.id != *options_.call : !is_in_mix) continue;
       subjects_.push_back({call, {call.verdict}});
     }
     try {

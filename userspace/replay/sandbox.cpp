@@ -128,7 +128,17 @@ std::optional<Verdict> Trial::read_written_pages(Outcome& outcome, int64_t limit
   return std::nullopt;
 }
 
-Outcome Trial::run(const runner::CallInput& input, int64_t limit_ns) {
+void Trial::lay_buffers_again() {
+  for (auto& [address, page] : pages_) {
+    const auto before = std::exchange(page.at_entry, with_buffers(page.fetched, call_.buffers));
+    if (before == page.at_entry || *before == *page.at_entry || page.written) continue;
+    runner_.protect(page_range(address), PROT_READ | PROT_WRITE);
+    runner_.write(address, *page.at_entry);
+    runner_.protect(page_range(address), page.fetched.protection & ~PROT_WRITE);
+  }
+}
+
+Outcome Trial::run(const runner::CallInput& input, int64_t limit_ns, const TrapHandler& handler) {
   for (const auto& [address, page] : pages_) {
     if (page.written) runner_.write(address, *page.at_entry);
   }
@@ -137,6 +147,7 @@ Outcome Trial::run(const runner::CallInput& input, int64_t limit_ns) {
     const auto result = runner_.submit(limit_ns);
     outcome.frame = runner_.frame(slot);
     if (result.ending == Ending::kDone) break;
+    if (result.ending == Ending::kTrapped && handler && handler(outcome.frame.trap)) continue;
     outcome.failure = result.ending == Ending::kTrapped ? serve_fault(outcome.frame.trap)
                                                         : describe_failed_batch(result, limit_ns);
     if (outcome.failure) return outcome;

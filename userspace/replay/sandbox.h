@@ -2,6 +2,7 @@
 // That is how we learn which memory a call needs, and that it needs no other.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -57,8 +58,13 @@ class Trial {
   Trial& operator=(const Trial&) = delete;
   ~Trial();
 
+  // True if it has dealt with the trap, so that the call can go on.
+  using TrapHandler = std::function<bool(const runner::Trap&)>;
+
   // Each run starts from the same memory. After a failure, there are no more runs.
-  Outcome run(const runner::CallInput& input, int64_t limit_ns);
+  Outcome run(const runner::CallInput& input, int64_t limit_ns, const TrapHandler& handler = {});
+  // For when the contents of the call's buffers have changed.
+  void lay_buffers_again();
 
   const std::map<Address, TouchedPage>& pages() const { return pages_; }
   const MemorySource& memory() const { return memory_; }

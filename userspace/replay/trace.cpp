@@ -45,6 +45,13 @@ size_t TracedInstruction::words_logged() const {
   return words;
 }
 
+RegisterMask TracedInstruction::values_logged() const {
+  const RegisterMask touched = instruction.reads | instruction.writes | registers;
+  if (instruction.flow == Flow::kNext || instruction.flow == Flow::kConditionalJump) return touched;
+  if (instruction.flow == Flow::kReturn) return touched | mask_of(kRax);
+  return touched | mask_of(kRdi) | mask_of(kRsi) | mask_of(kRdx) | mask_of(kRsp);
+}
+
 std::vector<uint64_t> Trace::instruction_addresses() const {
   std::vector<uint64_t> addresses;
   for (const Block* block : blocks) {

@@ -21,6 +21,8 @@ struct TracedInstruction {
 
   TracedInstruction(ByteView code, uint64_t address);
   size_t words_logged() const;
+  // What TraceDetail::kValues logs before it: what it touches, and what a library call passes.
+  RegisterMask values_logged() const;
 };
 
 // Instructions that run one after another. Only the last may branch.
@@ -39,6 +41,7 @@ struct Access {
 // Less detail takes less room, so that more of a long call fits.
 enum class TraceDetail : uint8_t {
   kAccesses,
+  kValues,  // a log of values_logged(), which CallTracer does not read
   kBlocks,
   kCount,  // only the number of instructions, which always fits
 };
