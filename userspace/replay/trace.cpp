@@ -30,6 +30,7 @@ TracedInstruction::TracedInstruction(ByteView code, uint64_t address)
   const auto decoded = decode(code, address);
   if (!decoded) fail("the code at {:#x} does not decode", address);
   instruction = *decoded;
+  bytes.assign(code.begin(), code.begin() + instruction.length);
   for (const MemoryOperand& operand : operands) {
     for (const auto reg : {operand.base, operand.index, operand.bit_number})
       registers |= reg ? mask_of(*reg) : 0;

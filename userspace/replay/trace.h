@@ -13,6 +13,7 @@ namespace microflow {
 
 struct TracedInstruction {
   Instruction instruction;
+  Bytes bytes;
   std::vector<MemoryOperand> operands;
   // What has to be logged for its addresses to be known, in this order.
   RegisterMask registers = 0;
