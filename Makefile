@@ -9,6 +9,9 @@ CLANG ?= clang
 BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
 # `make WERROR=` builds with a compiler that has new warnings.
 WERROR ?= -Werror
+# `make JOINED=no` compiles file by file: slower from scratch, but quicker after an edit, and with
+# less memory. A build directory that was begun that way stays that way.
+JOINED ?= $(if $(wildcard $(BUILD)/release/userspace/base/*.o),no,yes)
 
 WARNINGS := -Wall -Wextra $(WERROR) -Wno-missing-field-initializers
 GENERATED := $(BUILD)/generated
@@ -36,33 +39,47 @@ SANITIZE_FLAGS := -O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 # GCC takes any included file for a header, in which a file-local type would be a mistake.
 JOINED_FLAGS := -iquote . -Wno-subobject-linkage
 
-sources_in = $(wildcard $(addsuffix /*.cpp,$(1)) $(addsuffix /*.S,$(1)))
-LIBRARIES := base stats import binary recording replay collect tail view diff
-LIBRARY_SOURCES := $(call sources_in,$(addprefix userspace/,$(LIBRARIES)))
-PLUGIN_SOURCES := $(call sources_in,perf-plugin)
-RUNNER_SOURCES := $(call sources_in,userspace/runner)
-# Reading headers is most of the work for the sanitized build and for clang-tidy, so they take each
-# of these directories as one file. File-local names must be unique within a directory.
-TESTED_DIRECTORIES := $(addprefix userspace/,$(LIBRARIES) explore mfir) \
-	tests/unit tests/unit/explore tests/unit/mfir
-JOINED_DIRECTORIES := $(TESTED_DIRECTORIES) perf-plugin
+# The largest come first, so that no CPU idles while the last one compiles.
+LIBRARIES := $(addprefix userspace/,view replay collect recording tail binary import diff stats \
+	base)
+# Every program's command line. They are linked without the rest of their directory.
+SHELL_SOURCES := perf-plugin/options.cpp perf-plugin/run_command.cpp
 
-LIBRARY_OBJECTS := $(patsubst %,$(BUILD)/release/%.o,$(LIBRARY_SOURCES))
-PROGRAM_OBJECTS := $(patsubst %,$(BUILD)/release/%.o,$(PLUGIN_SOURCES)) $(LIBRARY_OBJECTS)
-release_objects_in = $(patsubst %,$(BUILD)/release/%.o,$(call sources_in,$(1)))
-EXPLORE_OBJECTS := $(call release_objects_in,userspace/explore)
-MFIR_OBJECTS := $(call release_objects_in,userspace/mfir)
-LIBEXEC_OBJECTS := $(call release_objects_in,perf-plugin/libexec)
-SHELL_OBJECTS := $(patsubst %,$(BUILD)/release/perf-plugin/%.cpp.o,options run_command)
-TOOL_OBJECT := $(BUILD)/release/tests/tools/compare_traces.cpp.o
-RUNNER_OBJECTS := $(patsubst %,$(BUILD)/freestanding/%.o,$(RUNNER_SOURCES))
+sources_in = $(sort $(wildcard $(addsuffix /*.cpp,$(1)) $(addsuffix /*.S,$(1))))
+
+# Reading headers is most of the work, so the compiler and clang-tidy take each directory as one
+# file. File-local names must be unique within a directory. The order is fixed, so that a file that
+# leans on a neighbour's includes builds for everybody if it builds for anybody.
+joined_in = $(filter-out %.S $(SHELL_SOURCES),$(call sources_in,$(1)))
+with_code = $(foreach directory,$(1),$(if $(call joined_in,$(directory)),$(directory)))
+TESTED_DIRECTORIES := $(call with_code,tests/unit tests/unit/explore tests/unit/mfir \
+	userspace/explore userspace/mfir $(LIBRARIES))
+JOINED_DIRECTORIES := $(TESTED_DIRECTORIES) perf-plugin tests/intel-pt
+
+release_objects = $(patsubst %,$(BUILD)/release/%.o,$(1))
+ifeq ($(JOINED),no)
+objects_in = $(call release_objects,$(filter-out $(SHELL_SOURCES),$(call sources_in,$(1))))
+else
+objects_in = $(patsubst %,$(BUILD)/release/%.joined.o,$(call with_code,$(1))) \
+	$(call release_objects,$(filter %.S,$(call sources_in,$(1))))
+endif
+
+LIBRARY_OBJECTS := $(call objects_in,$(LIBRARIES))
+SHELL_OBJECTS := $(call release_objects,$(SHELL_SOURCES))
+PROGRAM_OBJECTS := $(LIBRARY_OBJECTS) $(call objects_in,perf-plugin) $(SHELL_OBJECTS)
+EXPLORE_OBJECTS := $(call objects_in,userspace/explore)
+MFIR_OBJECTS := $(call objects_in,userspace/mfir)
+LIBEXEC_OBJECTS := $(call release_objects,$(call sources_in,perf-plugin/libexec))
+TOOL_OBJECT := $(call release_objects,tests/tools/compare_traces.cpp)
+RUNNER_OBJECTS := $(patsubst %,$(BUILD)/freestanding/%.o,$(call sources_in,userspace/runner))
 UNIT_OBJECTS := $(patsubst %,$(BUILD)/sanitized/%.o,$(TESTED_DIRECTORIES)) \
-	$(filter %.S.o,$(LIBRARY_OBJECTS))
+	$(filter %.S.o,$(LIBRARY_OBJECTS) $(EXPLORE_OBJECTS) $(MFIR_OBJECTS))
 GENERATED_HEADERS := $(GENERATED)/collector.skel.h $(GENERATED)/system_call_names.inc
 MAN_PAGES := $(patsubst Documentation/%.adoc,$(BUILD)/man/%.1,$(wildcard Documentation/*.adoc))
 
 .DELETE_ON_ERROR:
-.PHONY: all install dist test unit-test end-to-end-test lint format bench demo clean
+.PHONY: all install dist check test test-programs unit-test end-to-end-test bench demo clean
+.PHONY: lint lint-text format
 
 all: $(PROGRAM) $(EXPLORE) $(EXPLAIN) $(MAN_PAGES)
 
@@ -95,6 +112,15 @@ $(BUILD)/release/%.o: % | $(GENERATED_HEADERS)
 	$(call step,CXX)
 	$(Q)$(CXX) $(PROJECT_FLAGS) $(CPPFLAGS) $(CXXFLAGS) -MMD -MP -c $< -o $@
 
+.PRECIOUS: $(BUILD)/joined/%.cpp
+$(BUILD)/joined/%.cpp: %
+	@mkdir -p $(@D)
+	$(Q)printf '#include "%s"  // NOLINT\n' $(call joined_in,$*) > $@
+
+$(BUILD)/release/%.joined.o: $(BUILD)/joined/%.cpp | $(GENERATED_HEADERS)
+	$(call step,CXX)
+	$(Q)$(CXX) $(PROJECT_FLAGS) $(CPPFLAGS) $(CXXFLAGS) $(JOINED_FLAGS) -MMD -MP -c $< -o $@
+
 $(BUILD)/freestanding/%.o: % Makefile
 	$(call step,CXX)
 	$(Q)$(CXX) $(RUNNER_FLAGS) -MMD -MP -c $< -o $@
@@ -118,7 +144,8 @@ $(BUILD)/man/%.1: Documentation/%.adoc
 
 # What the compiler's dependency lists leave out: embedded files and generated headers.
 objects_of = $(BUILD)/release/userspace/$(1).o \
-	$(BUILD)/sanitized/userspace/$(patsubst %/,%,$(dir $(1))).o
+	$(patsubst %/,$(BUILD)/release/userspace/%.joined.o,$(dir $(1))) \
+	$(patsubst %/,$(BUILD)/sanitized/userspace/%.o,$(dir $(1)))
 $(call objects_of,replay/runner_process.cpp): $(RUNNER)
 $(call objects_of,recording/format.cpp): $(wildcard userspace/recording/schema*.sql)
 $(call objects_of,collect/bpf_collector.cpp): $(GENERATED)/collector.skel.h
@@ -155,11 +182,6 @@ $(DEMO_PROGRAMS): demo/order_book.cpp Makefile
 demo: $(PROGRAM) $(DEMO_PROGRAMS)
 	@demo/run $(BUILD)
 
-.PRECIOUS: $(BUILD)/joined/%.cpp
-$(BUILD)/joined/%.cpp: %
-	@mkdir -p $(@D)
-	$(Q)printf '#include "%s"  // NOLINT\n' $(wildcard $*/*.cpp) > $@
-
 $(BUILD)/sanitized/%.o: $(BUILD)/joined/%.cpp | $(GENERATED_HEADERS)
 	$(call step,CXX)
 	$(Q)$(CXX) $(PROJECT_FLAGS) $(SANITIZE_FLAGS) $(JOINED_FLAGS) -MMD -MP -c $< -o $@
@@ -172,11 +194,15 @@ $(BUILD)/unit-tests: $(UNIT_OBJECTS)
 unit-test: $(BUILD)/unit-tests
 	RC_PARAMS='seed=1' $(BUILD)/unit-tests --gtest_brief=1
 
+test-programs: all $(DEMO_PROGRAMS) $(BUILD)/compare-traces
+
 # `make end-to-end-test TESTS='redis recursion'` runs only those.
-end-to-end-test: all $(DEMO_PROGRAMS) $(BUILD)/compare-traces
+end-to-end-test: test-programs
 	@tests/run $(BUILD) end-to-end $(TESTS)
 
-test: $(BUILD)/unit-tests all
+# `check` lints beside the build. No test starts before both are over.
+check: lint
+check test: $(BUILD)/unit-tests test-programs
 	@$(MAKE) --no-print-directory unit-test
 	@$(MAKE) --no-print-directory end-to-end-test
 
@@ -191,7 +217,7 @@ include $(wildcard perf-plugin/*/rules.mk tests/*/rules.mk)
 CODE := $(shell find bpf demo perf-plugin tests userspace \
 	-name '*.c' -o -name '*.cpp' -o -name '*.h')
 SCRIPTS := .ci/run demo/run tests/run $(wildcard scripts/* tests/*.sh tests/*/*.sh)
-JOINED_CODE := $(wildcard $(addsuffix /*.cpp,$(JOINED_DIRECTORIES)))
+JOINED_CODE := $(call joined_in,$(JOINED_DIRECTORIES))
 TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.joined.ok,$(JOINED_DIRECTORIES)) \
 	$(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h $(JOINED_CODE),$(CODE)))
 
@@ -211,10 +237,12 @@ $(BUILD)/tidy/%.joined.ok: $(BUILD)/joined/%.cpp .clang-tidy $(filter %.h,$(CODE
 		| $(GENERATED_HEADERS)
 	$(tidy)
 
-lint: $(TIDY_STAMPS)
-	clang-format --dry-run --Werror $(CODE)
-	shellcheck --external-sources --source-path=SCRIPTDIR $(SCRIPTS)
-	scripts/check-layers
+lint: lint-text $(TIDY_STAMPS)
+
+lint-text:
+	$(Q)clang-format --dry-run --Werror $(CODE)
+	$(Q)shellcheck --external-sources --source-path=SCRIPTDIR $(SCRIPTS)
+	$(Q)scripts/check-layers
 
 format:
 	clang-format -i $(CODE)

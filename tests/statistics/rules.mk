@@ -2,11 +2,9 @@
 
 SIMULATION_OBJECT := $(BUILD)/release/tests/statistics/simulate_diffs.cpp.o
 
-$(BUILD)/simulate-diffs: $(SIMULATION_OBJECT) \
-		$(filter $(BUILD)/release/userspace/stats/% %/base/text.cpp.o %/base/units.cpp.o, \
-			$(LIBRARY_OBJECTS))
+$(BUILD)/simulate-diffs: $(SIMULATION_OBJECT) $(call objects_in,userspace/stats userspace/base)
 	$(call step,LINK)
-	$(Q)$(CXX) $(CXXFLAGS) $(LDFLAGS) $^ -lfmt -o $@
+	$(Q)$(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread $^ $(LIBS) -o $@
 
 bench: $(BUILD)/simulate-diffs
 
