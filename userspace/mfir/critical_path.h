@@ -11,7 +11,7 @@ namespace microflow {
 
 // From the last commit back to the start. Their cycles add up to Timeline::cycles().
 void for_each_critical_edge(const Timeline& timeline,
-                            const std::function<void(const Edge&)>& visit);
+                            const std::function<void(const WaitEdge&)>& visit);
 
 // The edges of one type that have one instruction as their culprit.
 struct PathShare {
@@ -19,7 +19,7 @@ struct PathShare {
   Wait wait = Wait::kPipeline;
   uint64_t cycles = 0;
   uint64_t edges = 0;
-  Edge longest;
+  WaitEdge longest;
 };
 
 struct CriticalPath {
@@ -30,8 +30,8 @@ struct CriticalPath {
 CriticalPath critical_path(const DecodedCall& call, const Timeline& timeline);
 
 struct StallWalk {
-  std::vector<Edge> edges;  // the latest first
-  PathShare root;           // the largest share of them
+  std::vector<WaitEdge> edges;  // the latest first
+  PathShare root;               // the largest share of them
 };
 
 // Why `step` committed no sooner, back to when it entered the window or began to hold up commit.

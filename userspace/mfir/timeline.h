@@ -14,7 +14,7 @@ enum class Stage : uint8_t {
   kFetch,      // the front end delivers it
   kDispatch,   // it is renamed, and enters the window
   kAddress,    // its access starts
-  kTranslate,  // the TLB has answered
+  kTranslate,  // the TLB has answered, and a miss has its buffer
   kLoad,       // its data has come
   kIssue,      // its operation starts
   kComplete,
@@ -44,7 +44,7 @@ enum class Wait : uint8_t {
   kTlbMiss,
   kCacheHit,    // L1's latency
   kCacheMiss,   // from its own translation, or from that of the step that asked for the line
-  kMissBuffer,  // from the step that held it; it includes the miss that follows
+  kMissBuffer,  // from the step that held it
   kForwarding,  // from the store
   kFailedForwarding,
   kCommit,  // its width, and its order
@@ -64,7 +64,7 @@ struct Moment {
   bool operator==(const Moment&) const = default;
 };
 
-struct Edge {
+struct WaitEdge {
   static constexpr StepIndex kStart = ~StepIndex{0};  // as `from.step`: the call's start, cycle 0
 
   Moment from;
@@ -80,7 +80,7 @@ struct Edge {
 // When a stage was reached, and by which edge: the last to arrive.
 struct Arrival {
   Cycle cycle = 0;
-  StepIndex from_step = Edge::kStart;
+  StepIndex from_step = WaitEdge::kStart;
   Stage from_stage = Stage::kFetch;
   Wait wait = Wait::kPipeline;
   uint8_t port = 0;
@@ -113,7 +113,7 @@ struct Timeline {
   // The call takes cycles 1 to this, in the last of which its last step commits.
   Cycle cycles() const { return steps.empty() ? 0 : steps.back()[Stage::kCommit].cycle; }
   Cycle cycle_of(Moment moment) const;
-  Edge edge_into(Moment moment) const;
+  WaitEdge edge_into(Moment moment) const;
 };
 
 }  // namespace microflow
