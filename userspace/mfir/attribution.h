@@ -18,7 +18,8 @@ enum class CommitState : uint8_t {
 };
 inline constexpr std::array kCommitStateNames = {"computing", "stalled", "flushed", "drained"};
 
-// Time in parts of a cycle, which up to 16 steps can share with nothing left over.
+// Time in parts of a cycle, which up to kMostCommitsPerCycle steps can share with nothing left
+// over.
 struct ChargedTime {
   static constexpr uint64_t kPartsPerCycle = 720720;
 

@@ -12,17 +12,16 @@ class SchedulingModel;
 // Gives traces their instruction costs. Making one takes milliseconds, so keep it.
 class CallDecoder {
  public:
-  explicit CallDecoder(const CoreParameters& core);
+  explicit CallDecoder(CoreParameters core);
   ~CallDecoder();
 
   // The trace needs TraceDetail::kAccesses.
   DecodedCall decode(const Trace& trace, StepIndex most_steps = DecodedCall::kMostSteps);
 
  private:
-  const InstructionCost& cost_of(const TracedInstruction& traced);
-  void fuse(DecodedInstruction& first, DecodedInstruction& branch) const;
+  DecodedInstruction decode(const TracedInstruction& traced);
 
-  bool is_amd_;
+  CoreParameters core_;
   std::unique_ptr<SchedulingModel> model_;
   std::map<Bytes, InstructionCost> costs_;
 };

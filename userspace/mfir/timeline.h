@@ -11,7 +11,7 @@ namespace microflow {
 
 // In order of time. A step with nothing to do in a stage passes it at once.
 enum class Stage : uint8_t {
-  kFetch,      // the front end delivers it
+  kFetch,      // the front end turns to it
   kDispatch,   // it is renamed, and enters the window
   kAddress,    // its access starts
   kTranslate,  // the TLB has answered, and a miss has its buffer
@@ -106,6 +106,8 @@ struct TimedStep {
   const Arrival& operator[](Stage stage) const { return arrivals[static_cast<size_t>(stage)]; }
   Arrival& operator[](Stage stage) { return arrivals[static_cast<size_t>(stage)]; }
 };
+
+inline constexpr uint32_t kMostCommitsPerCycle = 16;
 
 struct Timeline {
   std::vector<TimedStep> steps;

@@ -1,0 +1,231 @@
+// Each part of the core, on a trace whose time can be worked out by hand.
+#include "../property.h"
+#include "mfir/critical_path.h"
+#include "mfir/samplers.h"
+#include "modelled_call.h"
+
+namespace microflow {
+namespace {
+
+constexpr int kRounds = 200;
+
+// Each in a page of its own, with no stride.
+uint64_t scattered_line(uint64_t index) {
+  return 0x1000'0000 + (index * index * 3 + index * 2) * kPageSize + index * 29 % 64 * kLineSize;
+}
+
+MadeUpTrace straight_run_of(const std::vector<Bytes>& code, int rounds = kRounds) {
+  MadeUpTrace made;
+  for (int round = 0; round < rounds; ++round) made.run(made.add_block(code));
+  return made;
+}
+
+double cycles_per_round(const std::vector<Bytes>& code, const std::string& cpu = "znver3") {
+  return 1.0 * ModelledCall(straight_run_of(code), test_core(cpu)).timeline.cycles() / kRounds;
+}
+
+// Its data is in memory, and all else is warm.
+ModelledCall with_cold_data(const MadeUpTrace& made, CoreParameters core = test_core()) {
+  return {made, std::move(core), 1, [&](MachineState& state) {
+            for (const Access& access : made.trace.accesses)
+              state.place(access.range.start, Level::kDram);
+          }};
+}
+
+MadeUpTrace scattered_loop_of(std::vector<Bytes> code, int rounds) {
+  MadeUpTrace made;
+  code.push_back(x86::kJump);
+  const size_t block = made.add_block(code);
+  uint64_t accesses = 0;
+  for (int round = 0; round < rounds; ++round)
+    made.run(block, [&] { return scattered_line(accesses++); });
+  return made;
+}
+
+PathShare largest_share(const ModelledCall& modelled) {
+  return critical_path(modelled.call, modelled.timeline).shares.at(0);
+}
+
+TEST(CoreModel, ChainsTakeTheirLatencies) {
+  for (const char* cpu : {"znver2", "znver3", "haswell", "skylake", "icelake-server"}) {
+    EXPECT_NEAR(cycles_per_round({x86::kAdd}, cpu), 1, 0.05) << cpu;
+    EXPECT_NEAR(cycles_per_round({x86::kChase}, cpu), core_named(cpu).load_latency[0], 0.05) << cpu;
+  }
+  EXPECT_NEAR(cycles_per_round({x86::kMultiply}), 3, 0.05);
+}
+
+TEST(CoreModel, RenamingBreaksAChainAtAZeroIdiom) {
+  EXPECT_NEAR(cycles_per_round({x86::kZero, x86::kMultiply}), 1, 0.05);
+}
+
+TEST(CoreModel, DispatchesNoMoreThanItsWidth) {
+  EXPECT_NEAR(cycles_per_round(std::vector(12, x86::kNop)), 2, 0.05);
+  EXPECT_NEAR(cycles_per_round(std::vector(12, x86::kNop), "skylake"), 3, 0.05);
+}
+
+TEST(CoreModel, NamesTheHolderOfAPort) {
+  const ModelledCall modelled(straight_run_of({x86::kMultiplyApart}, 40));
+  const WaitEdge edge = modelled.timeline.edge_into({30, Stage::kIssue});
+  EXPECT_EQ(edge.wait, Wait::kPort);
+  EXPECT_EQ(edge.culprit(), 29U);
+  EXPECT_EQ(modelled.call.port_names.at(edge.port.value()), "Zn3ALU1");
+  EXPECT_LT(modelled.cycles_if({.unlimited_ports = PortMask{1} << *edge.port}),
+            modelled.timeline.cycles() / 2);
+}
+
+TEST(CoreModel, ForwardsAStoreOnlyIfItCoversTheLoad) {
+  const ModelledCall whole(straight_run_of({x86::kStore, x86::kLoad, x86::kMultiply}, 20));
+  const ModelledCall part(straight_run_of({x86::kStoreByte, x86::kLoad, x86::kMultiply}, 20));
+  EXPECT_EQ(whole.timeline.steps[31].events.forwarding, Forwarding::kForwarded);
+  EXPECT_EQ(whole.timeline.edge_into({31, Stage::kLoad}).from.step, 30U);
+  EXPECT_EQ(part.timeline.steps[31].events.forwarding, Forwarding::kFailed);
+  EXPECT_GT(part.timeline.cycles(), 2 * whole.timeline.cycles());
+}
+
+TEST(CoreModel, OverlapsMissesUnlessTheyDependOnEachOther) {
+  const ModelledCall chained = with_cold_data(scattered_loop_of({x86::kChase}, 16));
+  const ModelledCall apart = with_cold_data(scattered_loop_of({x86::kLoad}, 16));
+  const Cycle miss = chained.core.load_latency.back();
+  EXPECT_NEAR(chained.timeline.cycles(), 16 * miss, 10);
+  EXPECT_NEAR(apart.timeline.cycles(), miss, 30);
+  EXPECT_EQ(largest_share(chained).wait, Wait::kCacheMiss);
+  EXPECT_NEAR(chained.cycles_if({.cache_hits = {MadeUpTrace::kStart}}), 16 * 4, 10);
+}
+
+TEST(CoreModel, RunsOutOfMissBuffers) {
+  CoreParameters core = test_core();
+  core.miss_buffers = 4;
+  const ModelledCall modelled = with_cold_data(scattered_loop_of({x86::kLoad}, 16), core);
+  EXPECT_EQ(modelled.timeline.cycles() / core.load_latency.back(), 4U);
+  EXPECT_EQ(largest_share(modelled).wait, Wait::kMissBuffer);
+  EXPECT_EQ(modelled.cycles_if({.has_unlimited_miss_buffers = true}) / core.load_latency.back(),
+            1U);
+}
+
+TEST(CoreModel, RunsOutOfWindow) {
+  std::vector<Bytes> code(300, x86::kNop);
+  code.front() = x86::kLoad;
+  const ModelledCall modelled = with_cold_data(scattered_loop_of(code, 3));
+  EXPECT_GT(modelled.timeline.cycles(), 3 * modelled.core.load_latency.back());
+  EXPECT_LT(modelled.cycles_if({.has_unlimited_window = true}), modelled.timeline.cycles() / 2);
+  EXPECT_GT(modelled_top_down(modelled.call, modelled.timeline, modelled.core).back_end, 0.8);
+}
+
+TEST(CoreModel, PrefetchesAStream) {
+  MadeUpTrace made;
+  const size_t block = made.add_block({x86::kChase, x86::kJump});
+  for (uint64_t line = 0; line < 200; ++line)
+    made.run(block, [&] { return 0x1000'0000 + line * kLineSize; });
+  const ModelledCall modelled = with_cold_data(made);
+  EXPECT_TRUE(modelled.timeline.steps[200].events.was_prefetched);
+  EXPECT_LT(modelled.timeline.cycles(), 200 * modelled.core.load_latency.back() / 5);
+}
+
+TEST(CoreModel, WalksPageTablesAfterAFlush) {
+  const ModelledCall modelled(scattered_loop_of({x86::kChase}, 16), test_core(), 1,
+                              [](MachineState& state) { state.flush_tlbs(); });
+  EXPECT_EQ(largest_share(modelled).wait, Wait::kTlbMiss);
+  EXPECT_EQ(modelled.timeline.cycles() - modelled.cycles_if({.tlb_hits = {MadeUpTrace::kStart}}),
+            16 * modelled.core.page_walk_latency);
+}
+
+TEST(CoreModel, DrainsWhileColdCodeComes) {
+  const ModelledCall modelled(straight_run_of({x86::kAdd}, 30), test_core(), 0);
+  const ChargedTime total = attribute(modelled.call, modelled.timeline).total;
+  EXPECT_GT(total.cycles(CommitState::kDrained), 0.8 * total.cycles());
+  EXPECT_EQ(largest_share(modelled).wait, Wait::kCodeMiss);
+  EXPECT_LT(modelled.cycles_if({.has_warm_code = true}), 40U);
+}
+
+// A load, and a branch on its value that skips a nop when `is_taken` says so.
+template <typename Choice>
+MadeUpTrace branchy_loop(int rounds, Choice is_taken) {
+  MadeUpTrace made;
+  const size_t head = made.add_block({x86::kLoad, x86::kTest, x86::kBranch});
+  const size_t skipped = made.add_block({x86::kNop});
+  const size_t tail = made.add_block({x86::kJump});
+  for (int round = 0; round < rounds; ++round) {
+    made.run(head, [&] { return scattered_line(round % 50); });
+    if (!is_taken(round)) made.run(skipped);
+    made.run(tail);
+  }
+  return made;
+}
+
+MadeUpTrace randomly_branching_loop(int rounds) {
+  std::mt19937_64 random(1);
+  return branchy_loop(rounds, [&](int /*round*/) { return random() % 2 == 0; });
+}
+
+int64_t mispredictions_in(const ModelledCall& modelled) {
+  return std::ranges::count(modelled.outcomes.predictions, Prediction::kWrong);
+}
+
+TEST(BranchPredictor, LearnsPatternsAndRepeatedCallsButNotChance) {
+  const MadeUpTrace periodic = branchy_loop(400, [](int round) { return round % 7 < 2; });
+  EXPECT_LT(mispredictions_in(ModelledCall(periodic, test_core(), 0)), 25);
+  const MadeUpTrace chance = randomly_branching_loop(400);
+  EXPECT_NEAR(mispredictions_in(ModelledCall(chance, test_core(), 0)), 200, 40);
+  EXPECT_LT(mispredictions_in(ModelledCall(chance, test_core(), 12)), 20);
+}
+
+TEST(CoreModel, ChargesAFlushToItsBranch) {
+  const MadeUpTrace made = randomly_branching_loop(400);
+  const ModelledCall modelled(made, test_core(), 1,
+                              [](MachineState& state) { state.forget_branches(); });
+  const Attribution attribution = attribute(modelled.call, modelled.timeline);
+  EXPECT_EQ(attribution.instructions.at(2).cycles(CommitState::kFlushed),
+            attribution.total.cycles(CommitState::kFlushed));
+  EXPECT_GT(attribution.total.cycles(CommitState::kFlushed), 0.4 * modelled.timeline.cycles());
+  EXPECT_LT(modelled.cycles_if({.predicted = {made.address_of(0, 2)}}),
+            modelled.timeline.cycles() / 3);
+
+  std::mt19937_64 random(1);
+  const auto errors = sampling_errors(modelled.call, modelled.timeline, {1000, 3000}, random);
+  EXPECT_LT(errors.front(), 0.03);
+  EXPECT_GT(errors.at(static_cast<size_t>(SamplerKind::kNextCommitting)), 0.4);
+}
+
+TEST(CriticalPath, WalksFromAMispredictionToTheMissBehindIt) {
+  const ModelledCall modelled(branchy_loop(1, [](int /*round*/) { return true; }), test_core(), 1,
+                              [](MachineState& state) {
+                                state.forget_branches();
+                                state.place(Address(scattered_line(0)), Level::kDram);
+                              });
+  const StallWalk walk = walk_to_root(modelled.call, modelled.timeline, 2);
+  EXPECT_EQ(walk.edges.front().wait, Wait::kMispredict);
+  EXPECT_EQ(walk.root.wait, Wait::kCacheMiss);
+  EXPECT_EQ(walk.root.instruction, 0U);
+}
+
+TEST(MachineState, FollowsTheRunnersActions) {
+  const MadeUpTrace made = scattered_loop_of({x86::kChase}, 4);
+  Footprint footprint;
+  for (const Access& access : made.trace.accesses) footprint.lines.push_back({access.range.start});
+  std::mt19937_64 random(1);
+  for (const Level level : {Level::kL1, Level::kL2, Level::kL3, Level::kDram}) {
+    const ModelledCall modelled(made, test_core(), 0, [&](MachineState& state) {
+      state.prepare(plan_actions(footprint, {.data = Residency::all_in(level)},
+                                 {Recipe::kPrefetch, Recipe::kDemote}, random));
+    });
+    EXPECT_EQ(modelled.timeline.steps[2].events.data_level, level);
+  }
+}
+
+TEST(CallDecoder, CutsALongCall) {
+  const MadeUpTrace made = straight_run_of({x86::kAdd, x86::kLoad}, 10);
+  const DecodedCall cut = decoder_for("znver3").decode(made.trace, 5);
+  EXPECT_FALSE(cut.is_whole);
+  EXPECT_EQ(cut.steps.size(), 5U);
+  EXPECT_EQ(cut.accesses.size(), 2U);
+  EXPECT_TRUE(decoder_for("znver3").decode(made.trace, 20).is_whole);
+}
+
+TEST(CoreParameters, AreThereForAnyHost) {
+  const MadeUpTrace made = straight_run_of({x86::kAdd}, 50);
+  EXPECT_NEAR(ModelledCall(made, test_core(host_core().cpu)).timeline.cycles(), 50, 5);
+  EXPECT_NE(error_from([] { core_named("pentium"); }).find("'pentium'"), std::string::npos);
+}
+
+}  // namespace
+}  // namespace microflow

@@ -1,0 +1,104 @@
+#include "mfir/branch_predictor.h"
+
+namespace microflow {
+namespace {
+
+constexpr size_t kGuessesPerTable = 2048;
+constexpr CacheShape kTargetBuffer = {6656, 8};
+constexpr uint8_t kSurest = 3;
+constexpr uint64_t kPathFactor = 0x9e37'79b9'7f4a'7c15;
+
+constexpr uint64_t path_factor_to_the(uint32_t power) {
+  uint64_t product = 1;
+  for (; power > 0; --power) product *= kPathFactor;
+  return product;
+}
+
+uint64_t scrambled(uint64_t value) {
+  value = (value ^ value >> 31) * 0xbf58'476d'1ce4'e5b9;
+  return value ^ value >> 29;
+}
+
+}  // namespace
+
+BranchPredictor::BranchPredictor()
+    : taken_before_(kTargetBuffer), by_address_(2 * kGuessesPerTable) {
+  for (std::vector<Guess>& table : by_history_) table.resize(kGuessesPerTable);
+}
+
+void BranchPredictor::Guess::learn(uint32_t actual) {
+  if (next == actual) {
+    confidence += confidence < kSurest ? 1 : 0;
+  } else if (confidence > 0) {
+    --confidence;
+  } else {
+    next = actual;
+  }
+}
+
+uint64_t BranchPredictor::hash_of(uint64_t address, size_t table) const {
+  static constexpr auto kFactors = [] {
+    std::array<uint64_t, kHistoryLengths.size()> factors{};
+    std::ranges::transform(kHistoryLengths, factors.begin(), path_factor_to_the);
+    return factors;
+  }();
+  const uint64_t now = path_hashes_[taken_count_ % path_hashes_.size()];
+  const uint64_t then = path_hashes_[(taken_count_ - kHistoryLengths[table]) % path_hashes_.size()];
+  return scrambled(now - then * kFactors[table] + address * kPathFactor);
+}
+
+// The guess with the longest matching history decides. A wrong one gets a rival with a longer.
+bool BranchPredictor::guesses(uint64_t address, uint32_t next) {
+  Guess* best = &by_address_[scrambled(address) % by_address_.size()];
+  Guess* second = best;
+  std::array<Guess*, kHistoryLengths.size()> places{};
+  std::array<uint16_t, kHistoryLengths.size()> tags{};
+  size_t longer = 0;
+  for (size_t table = 0; table < places.size(); ++table) {
+    const uint64_t hash = hash_of(address, table);
+    places[table] = &by_history_[table][hash % kGuessesPerTable];
+    tags[table] = hash >> 48 | 1;
+    if (places[table]->tag != tags[table]) continue;
+    second = std::exchange(best, places[table]);
+    longer = table + 1;
+  }
+  const bool is_right = best->next == next;
+  if (is_right && second->next != next) best->usefulness += best->usefulness < kSurest ? 1 : 0;
+  if (!is_right && second->next == next) best->usefulness -= best->usefulness > 0 ? 1 : 0;
+  best->learn(next);
+  if (is_right) return true;
+  for (size_t table = longer; table < places.size(); ++table) {
+    if (places[table]->usefulness > 0) continue;
+    *places[table] = {next, tags[table]};
+    return false;
+  }
+  for (size_t table = longer; table < places.size(); ++table) --places[table]->usefulness;
+  return false;
+}
+
+// The call's own return goes back to a call that the trace does not have.
+bool BranchPredictor::returns_to(uint64_t next) {
+  return call_depth_ == 0 || return_stack_[--call_depth_ % return_stack_.size()] == next;
+}
+
+Prediction BranchPredictor::resolve(const Instruction& branch, uint64_t next) {
+  const bool is_taken = branch.flow != Flow::kConditionalJump || next != branch.next();
+  const uint64_t key = scrambled(branch.address) >> 1;
+  const bool is_known = is_taken ? taken_before_.touch(key) : taken_before_.contains(key);
+  if (!is_taken && !is_known) return Prediction::kRight;
+
+  Prediction prediction = is_known ? Prediction::kRight : Prediction::kLate;
+  if (branch.flow == Flow::kReturn) {
+    if (!returns_to(next)) prediction = Prediction::kWrong;
+  } else if (branch.flow != Flow::kJump && branch.flow != Flow::kCall) {
+    if (!guesses(branch.address, next) || !is_known) prediction = Prediction::kWrong;
+  }
+  if (branch.is_call()) return_stack_[call_depth_++ % return_stack_.size()] = branch.next();
+  if (is_taken) {
+    const uint64_t before = path_hashes_[taken_count_++ % path_hashes_.size()];
+    path_hashes_[taken_count_ % path_hashes_.size()] = before * kPathFactor + key + next;
+  }
+  return prediction;
+}
+
+}  // namespace microflow

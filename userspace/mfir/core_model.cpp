@@ -1,0 +1,157 @@
+// Steps are timed one at a time, in program order: each stage is reached when the last thing that
+// it needs has come, and that thing becomes its edge. Nothing is done for a cycle in which nothing
+// happens, so a miss costs no more to model than a hit. The price is that a younger step can never
+// delay an older one.
+#include "mfir/core_model.h"
+
+#include "base/error.h"
+#include "mfir/dispatcher.h"
+#include "mfir/front_end.h"
+#include "mfir/load_store_unit.h"
+#include "mfir/port_table.h"
+
+namespace microflow {
+namespace {
+
+constexpr Cycle kMostCycles = 3'000'000'000;
+constexpr uint64_t kRepeatedBytesPerCycle = 32;
+
+CoreParameters with_limits_lifted(CoreParameters core, const Counterfactual& counterfactual) {
+  constexpr uint32_t kAmple = RecentSteps::kCount - 1;
+  if (counterfactual.has_unlimited_window) {
+    core.window = core.scheduler = core.load_queue = core.store_queue = kAmple;
+    core.vector_scheduler = 0;
+  }
+  if (counterfactual.has_unlimited_miss_buffers) core.miss_buffers = core.load_queue;
+  if (counterfactual.has_unlimited_width)
+    core.fetch_width = core.dispatch_width = core.commit_width = kAmple;
+  return core;
+}
+
+std::vector<Relief> reliefs_of(const DecodedCall& call, const Counterfactual& counterfactual) {
+  std::vector<Relief> reliefs;
+  for (const DecodedInstruction& each : call.instructions) {
+    const uint64_t address = each.instruction.address;
+    reliefs.push_back({.hits_cache = counterfactual.cache_hits.contains(address),
+                       .hits_tlb = counterfactual.tlb_hits.contains(address),
+                       .is_predicted = counterfactual.predicted.contains(address),
+                       .has_no_latency = counterfactual.without_latency.contains(address),
+                       .has_no_inputs = counterfactual.without_inputs.contains(address),
+                       .has_no_ports = counterfactual.without_ports.contains(address)});
+  }
+  return reliefs;
+}
+
+class CoreRun {
+ public:
+  CoreRun(const DecodedCall& call, const Outcomes& outcomes, const CoreParameters& core,
+          const Counterfactual& counterfactual)
+      : call_(call),
+        core_(with_limits_lifted(core, counterfactual)),
+        reliefs_(reliefs_of(call, counterfactual)),
+        steps_(call.steps.size()),
+        front_end_(call, outcomes, core_, steps_, counterfactual.has_warm_code),
+        dispatcher_(call, core_, steps_),
+        memory_(call, outcomes, core_, steps_),
+        ports_(call, counterfactual.unlimited_ports) {
+    if (outcomes.predictions.size() != call.steps.size())
+      fail("the outcomes are of {} steps, and the call has {}", outcomes.predictions.size(),
+           call.steps.size());
+  }
+
+  // For each step in turn.
+  const TimedStep& time(StepIndex step) {
+    const Relief& relief = reliefs_[call_.steps[step]];
+    steps_[step] = {};
+    front_end_.fetch(step, relief);
+    memory_.admit(step);
+    dispatcher_.dispatch(step);
+    start_access(step, relief);
+    memory_.access(step, relief);
+    execute(step, relief);
+    dispatcher_.note_issue(step);
+    commit(step);
+    memory_.commit(step);
+    return steps_[step];
+  }
+
+ private:
+  void start_access(StepIndex step, const Relief& relief) {
+    const InstructionCost& cost = call_.at(step).cost;
+    Arrival& start = steps_[step][Stage::kAddress];
+    start = steps_.after({step, Stage::kDispatch}, 1, Wait::kPipeline);
+    if (cost.is_fence && step > 0)
+      wait_for(start, steps_.after({step - 1, Stage::kCommit}, 0, Wait::kFence));
+    if (!relief.has_no_inputs) registers_.wait_for_all(cost.address_inputs, start);
+    if (!relief.has_no_ports) ports_.book(cost.memory_ports, {step, Stage::kAddress}, start);
+  }
+
+  void execute(StepIndex step, const Relief& relief) {
+    const InstructionCost& cost = call_.at(step).cost;
+    TimedStep& timed = steps_[step];
+    Arrival& issue = timed[Stage::kIssue];
+    issue = steps_.after({step, Stage::kLoad}, 0, Wait::kPipeline);
+    if (!relief.has_no_inputs) registers_.wait_for_all(cost.inputs, issue);
+    if (!relief.has_no_ports) ports_.book(cost.ports, {step, Stage::kIssue}, issue);
+    uint64_t latency = cost.latency;
+    if (cost.is_repeated && !memory_.accesses().empty())
+      latency += std::min<uint64_t>(memory_.accesses().front().range.size(), 1 << 30) /
+                 kRepeatedBytesPerCycle;
+    timed[Stage::kComplete] =
+        steps_.after({step, Stage::kIssue}, relief.has_no_latency ? 0 : latency, Wait::kExecution);
+    registers_.write(cost.outputs, step, timed[Stage::kComplete].cycle);
+  }
+
+  void commit(StepIndex step) {
+    const uint32_t slots = call_.at(step).cost.slots;
+    Arrival& commit = steps_[step][Stage::kCommit];
+    commit = steps_.after({step, Stage::kComplete}, 1, Wait::kPipeline);
+    if (step > 0) {
+      const bool is_full =
+          slots_committed_ + slots > core_.commit_width || steps_committed_ == kMostCommitsPerCycle;
+      const Arrival in_order = steps_.after({step - 1, Stage::kCommit}, 0, Wait::kCommit);
+      wait_for(commit, steps_.after({step - 1, Stage::kCommit}, is_full ? 1 : 0, Wait::kCommit));
+      if (commit.cycle > in_order.cycle) slots_committed_ = steps_committed_ = 0;
+    }
+    slots_committed_ += slots;
+    ++steps_committed_;
+    if (commit.cycle > kMostCycles)
+      fail("the call takes more than {} cycles, which is too long to model", kMostCycles);
+  }
+
+  const DecodedCall& call_;
+  const CoreParameters core_;
+  const std::vector<Relief> reliefs_;  // by InstructionIndex
+  RecentSteps steps_;
+  FrontEnd front_end_;
+  Dispatcher dispatcher_;
+  LoadStoreUnit memory_;
+  PortTable ports_;
+  RegisterTimes registers_;
+  // In the cycle of the last commit.
+  uint32_t slots_committed_ = 0;
+  uint32_t steps_committed_ = 0;
+};
+
+}  // namespace
+
+Timeline simulate(const DecodedCall& call, const Outcomes& outcomes, const CoreParameters& core,
+                  const Counterfactual& counterfactual) {
+  CoreRun run(call, outcomes, core, counterfactual);
+  Timeline timeline;
+  timeline.steps.reserve(call.steps.size());
+  for (StepIndex step = 0; step < call.steps.size(); ++step)
+    timeline.steps.push_back(run.time(step));
+  return timeline;
+}
+
+Cycle count_cycles(const DecodedCall& call, const Outcomes& outcomes, const CoreParameters& core,
+                   const Counterfactual& counterfactual) {
+  CoreRun run(call, outcomes, core, counterfactual);
+  Cycle cycles = 0;
+  for (StepIndex step = 0; step < call.steps.size(); ++step)
+    cycles = run.time(step)[Stage::kCommit].cycle;
+  return cycles;
+}
+
+}  // namespace microflow

@@ -1,0 +1,160 @@
+// Sizes are the vendors' published ones. Only Zen 3's have been checked against a real CPU.
+#include "mfir/core_parameters.h"
+
+#include <cpuid.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "mfir/scheduling_model.h"
+
+namespace microflow {
+namespace {
+
+constexpr CacheShape cache_of(uint32_t kibibytes, uint32_t ways) {
+  return {static_cast<uint32_t>(uint64_t{kibibytes} * 1024 / kLineSize), ways};
+}
+
+CoreParameters zen3_core() {
+  return {.is_amd = true,
+          .fetch_width = 8,
+          .dispatch_width = 6,
+          .commit_width = 8,
+          .window = 256,
+          .fetch_queue = 72,
+          .scheduler = 96,
+          .vector_scheduler = 128,
+          .load_queue = 116,
+          .store_queue = 64,
+          .miss_buffers = 24,
+          .page_walkers = 6,
+          .code_cache = cache_of(32, 8),
+          .data_cache = cache_of(32, 8),
+          .second_cache = cache_of(512, 8),
+          .last_cache = cache_of(32 << 10, 16),
+          .code_tlb = {64, 64},
+          .data_tlb = {64, 64},
+          .second_tlb = {2048, 16},
+          .load_latency = {4, 12, 50, 350},
+          .cycles_per_line = {0, 2, 3, 10},
+          .second_tlb_latency = 7,
+          .page_walk_latency = 60,
+          .forwarding_latency = 4,
+          .mispredict_penalty = 15};
+}
+
+CoreParameters zen2_core() {
+  CoreParameters core = zen3_core();
+  core.dispatch_width = 5;
+  core.window = 224;
+  core.scheduler = 92;
+  core.vector_scheduler = 100;
+  core.store_queue = 48;
+  core.page_walkers = 2;
+  core.last_cache = cache_of(16 << 10, 16);
+  return core;
+}
+
+CoreParameters skylake_core() {
+  return {.fetch_width = 6,
+          .dispatch_width = 4,
+          .commit_width = 4,
+          .window = 224,
+          .fetch_queue = 64,
+          .scheduler = 97,
+          .load_queue = 72,
+          .store_queue = 56,
+          .miss_buffers = 12,
+          .page_walkers = 2,
+          .code_cache = cache_of(32, 8),
+          .data_cache = cache_of(32, 8),
+          .second_cache = cache_of(256, 4),
+          .last_cache = cache_of(16 << 10, 16),
+          .code_tlb = {128, 8},
+          .data_tlb = {64, 4},
+          .second_tlb = {1536, 12},
+          .load_latency = {4, 14, 60, 250},
+          .cycles_per_line = {0, 2, 6, 16},
+          .second_tlb_latency = 9,
+          .page_walk_latency = 40,
+          .forwarding_latency = 4,
+          .mispredict_penalty = 15};
+}
+
+CoreParameters haswell_core() {
+  CoreParameters core = skylake_core();
+  core.fetch_width = 4;
+  core.window = 192;
+  core.scheduler = 60;
+  core.store_queue = 42;
+  core.miss_buffers = 10;
+  return core;
+}
+
+CoreParameters ice_lake_core() {
+  CoreParameters core = skylake_core();
+  core.dispatch_width = 5;
+  core.commit_width = 8;
+  core.window = 352;
+  core.scheduler = 160;
+  core.load_queue = 128;
+  core.store_queue = 72;
+  core.data_cache = cache_of(48, 12);
+  core.second_tlb = {2048, 16};
+  core.load_latency.front() = core.forwarding_latency = 5;
+  return core;
+}
+
+std::optional<CoreParameters> known_core(const std::string& cpu) {
+  if (cpu == "znver3") return zen3_core();
+  if (cpu == "znver2") return zen2_core();
+  if (cpu == "haswell" || cpu == "broadwell") return haswell_core();
+  if (cpu == "skylake" || cpu == "skylake-avx512" || cpu == "cascadelake" || cpu == "cooperlake")
+    return skylake_core();
+  if (cpu == "icelake-client" || cpu == "icelake-server" || cpu == "tigerlake" ||
+      cpu == "rocketlake")
+    return ice_lake_core();
+  return std::nullopt;
+}
+
+// LLVM 14 takes all of family 19h for Zen 3, and all of 17h's later models for Zen 2.
+bool is_zen4_or_later() {
+  std::array<unsigned, 4> leaf{};
+  __get_cpuid(1, &leaf[0], &leaf[1], &leaf[2], &leaf[3]);
+  const unsigned family = (leaf[0] >> 8 & 0xf) + (leaf[0] >> 20 & 0xff);
+  const unsigned model = (leaf[0] >> 4 & 0xf) | (leaf[0] >> 12 & 0xf0);
+  return family > 0x19 || (family == 0x19 && (model >= 0x60 || model >> 4 == 1));
+}
+
+void take_host_shape(CacheShape& shape, int size_name, int ways_name) {
+  const int64_t lines = ::sysconf(size_name) / static_cast<int64_t>(kLineSize);
+  const int64_t ways = ::sysconf(ways_name);
+  if (ways > 0 && lines >= ways)
+    shape = {static_cast<uint32_t>(lines), static_cast<uint32_t>(ways)};
+}
+
+}  // namespace
+
+CoreParameters core_named(const std::string& cpu) {
+  std::optional<CoreParameters> core = known_core(cpu);
+  if (!core) fail("there is no model of a CPU named '{}': try znver3 or skylake", cpu);
+  core->cpu = cpu;
+  return *core;
+}
+
+CoreParameters host_core() {
+  const bool is_amd = __builtin_cpu_is("amd") != 0;
+  std::string cpu = host_cpu_name();
+  const bool is_stand_in = !known_core(cpu) || (is_amd && is_zen4_or_later());
+  if (is_stand_in && is_amd) {
+    cpu = is_zen4_or_later() ? "znver3" : "znver2";
+  } else if (is_stand_in) {
+    cpu = __builtin_cpu_supports("avx2") != 0 ? "icelake-server" : "haswell";
+  }
+  CoreParameters core = core_named(cpu);
+  core.is_stand_in = is_stand_in;
+  take_host_shape(core.data_cache, _SC_LEVEL1_DCACHE_SIZE, _SC_LEVEL1_DCACHE_ASSOC);
+  take_host_shape(core.second_cache, _SC_LEVEL2_CACHE_SIZE, _SC_LEVEL2_CACHE_ASSOC);
+  return core;
+}
+
+}  // namespace microflow

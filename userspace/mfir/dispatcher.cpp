@@ -1,0 +1,62 @@
+#include "mfir/dispatcher.h"
+
+namespace microflow {
+namespace {
+
+bool needs_scheduler(const InstructionCost& cost) {
+  return !cost.ports.empty() || !cost.memory_ports.empty();
+}
+
+Stage last_start_of(const InstructionCost& cost) {
+  return cost.ports.empty() && cost.inputs.empty() ? Stage::kAddress : Stage::kIssue;
+}
+
+}  // namespace
+
+bool Dispatcher::has_own_scheduler(const InstructionCost& cost) const {
+  return cost.is_vector && core_.vector_scheduler > 0;
+}
+
+void Dispatcher::wait_for_window(StepIndex step, Arrival& arrival) {
+  slots_in_window_ += call_.at(step).cost.slots;
+  while (oldest_ < step &&
+         (slots_in_window_ > core_.window || step - oldest_ >= RecentSteps::kCount - 1)) {
+    wait_for(arrival, steps_.after({oldest_, Stage::kCommit}, 1, Wait::kWindow));
+    slots_in_window_ -= call_.at(oldest_++).cost.slots;
+  }
+}
+
+void Dispatcher::wait_for_scheduler(const InstructionCost& cost, Arrival& arrival) {
+  const bool is_own = has_own_scheduler(cost);
+  Scheduler& scheduler = is_own ? vector_scheduler_ : scheduler_;
+  if (scheduler.size() < (is_own ? core_.vector_scheduler : core_.scheduler)) return;
+  const auto [cycle, holder] = scheduler.top();
+  scheduler.pop();
+  wait_for(arrival, {cycle + 1, holder, last_start_of(call_.at(holder).cost), Wait::kScheduler});
+}
+
+void Dispatcher::dispatch(StepIndex step) {
+  const InstructionCost& cost = call_.at(step).cost;
+  Arrival& arrival = steps_[step][Stage::kDispatch];
+  if (step > 0) {
+    // A long instruction spills into later cycles.
+    const Cycle delay = cost.slots > 0 ? slots_in_cycle_ / core_.dispatch_width : 0;
+    wait_for(arrival, steps_.after({step - 1, Stage::kDispatch}, delay, Wait::kDispatch));
+    if (call_.at(step - 1).cost.is_fence)
+      wait_for(arrival, steps_.after({step - 1, Stage::kCommit}, 0, Wait::kFence));
+  }
+  wait_for_window(step, arrival);
+  if (needs_scheduler(cost)) wait_for_scheduler(cost, arrival);
+  const uint64_t passed = arrival.cycle - (step > 0 ? steps_[step - 1][Stage::kDispatch].cycle : 0);
+  slots_in_cycle_ -= std::min<uint64_t>(slots_in_cycle_, passed * core_.dispatch_width);
+  slots_in_cycle_ += cost.slots;
+}
+
+void Dispatcher::note_issue(StepIndex step) {
+  const InstructionCost& cost = call_.at(step).cost;
+  if (!needs_scheduler(cost)) return;
+  (has_own_scheduler(cost) ? vector_scheduler_ : scheduler_)
+      .emplace(steps_[step][last_start_of(cost)].cycle, step);
+}
+
+}  // namespace microflow

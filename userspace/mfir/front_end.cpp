@@ -1,0 +1,79 @@
+#include "mfir/front_end.h"
+
+#include "mfir/load_store_unit.h"
+
+namespace microflow {
+namespace {
+
+// From fetching a branch to decoding it.
+constexpr Cycle kLateBranchCycles = 10;
+
+}  // namespace
+
+FrontEnd::FrontEnd(const DecodedCall& call, const Outcomes& outcomes, const CoreParameters& core,
+                   RecentSteps& steps, bool has_warm_code)
+    : call_(call),
+      predictions_(outcomes.predictions),
+      misses_(has_warm_code ? std::span<const LineMiss>() : outcomes.code_misses),
+      core_(core),
+      steps_(steps),
+      has_warm_code_(has_warm_code) {}
+
+Arrival FrontEnd::after_previous(StepIndex step) const {
+  const Moment previous{step - 1, Stage::kFetch};
+  const Prediction prediction = steps_[step - 1].events.prediction;
+  // The cycle from fetch to dispatch is part of the penalty.
+  if (prediction == Prediction::kWrong)
+    return steps_.after({step - 1, Stage::kComplete}, core_.mispredict_penalty - 1,
+                        Wait::kMispredict);
+  if (prediction == Prediction::kLate)
+    return steps_.after(previous, kLateBranchCycles, Wait::kLateBranch);
+  const Instruction& before = call_.at(step - 1).instruction;
+  const DecodedInstruction& own = call_.at(step);
+  const bool is_new_group = before.next() != own.instruction.address ||
+                            slots_in_group_ + own.cost.slots > core_.fetch_width;
+  return steps_.after(previous, is_new_group && own.cost.slots > 0 ? 1 : 0, Wait::kFetch);
+}
+
+// A miss lies between fetch and dispatch, so that it is an edge apart from a misprediction before
+// it.
+void FrontEnd::wait_for_code(StepIndex step, const LineMiss& miss) {
+  TimedStep& timed = steps_[step];
+  timed.events.code_level = std::max(timed.events.code_level, miss.level);
+  timed.events.code_translation = std::max(timed.events.code_translation, miss.translation);
+  Arrival& ready = timed[Stage::kDispatch];
+  const Cycle translation = latency_of(miss.translation, core_);
+  const Cycle asked = miss.prefetched_by == LineMiss::kOnDemand
+                          ? ready.cycle + translation
+                          : steps_.cycle_of(miss.prefetched_by, Stage::kFetch, step);
+  const Cycle fill = latency_of(miss.level, core_) - core_.load_latency.front();
+  wait_for(ready, {std::max(asked + fill, ready.cycle + translation), step, Stage::kFetch,
+                   fill >= translation ? Wait::kCodeMiss : Wait::kCodeTlbMiss});
+}
+
+void FrontEnd::fetch(StepIndex step, const Relief& relief) {
+  TimedStep& timed = steps_[step];
+  Arrival& fetched = timed[Stage::kFetch];
+  if (step > 0) {
+    fetched = after_previous(step);
+    const StepEvents& before = steps_[step - 1].events;
+    if (before.code_level != Level::kL1 || before.code_translation != TlbResult::kFirstTlb)
+      wait_for(fetched, steps_.after({step - 1, Stage::kDispatch}, 0, Wait::kFetch));
+    if (step >= core_.fetch_queue) {
+      wait_for(fetched,
+               steps_.after({step - core_.fetch_queue, Stage::kDispatch}, 0, Wait::kFetchQueue));
+    }
+    if (fetched.cycle > steps_[step - 1][Stage::kFetch].cycle) slots_in_group_ = 0;
+  }
+  slots_in_group_ += call_.at(step).cost.slots;
+  timed[Stage::kDispatch] = steps_.after({step, Stage::kFetch}, 1, Wait::kPipeline);
+  for (; !misses_.empty() && misses_.front().step == step; misses_ = misses_.subspan(1))
+    wait_for_code(step, misses_.front());
+
+  const Prediction prediction = predictions_[step];
+  const bool is_excused =
+      relief.is_predicted || (prediction == Prediction::kLate && has_warm_code_);
+  timed.events.prediction = is_excused ? Prediction::kRight : prediction;
+}
+
+}  // namespace microflow

@@ -1,0 +1,123 @@
+#include "mfir/instruction_cost.h"
+
+#include <algorithm>
+
+#include "binary/operation.h"
+
+namespace microflow {
+namespace {
+
+bool is_one_of(std::string_view mnemonic, std::initializer_list<std::string_view> names) {
+  return std::ranges::count(names, mnemonic) > 0;
+}
+
+bool reads_memory(const TracedInstruction& traced) {
+  return std::ranges::any_of(traced.operands, &MemoryOperand::reads);
+}
+
+bool writes_memory(const TracedInstruction& traced) {
+  return std::ranges::any_of(traced.operands, &MemoryOperand::writes);
+}
+
+void add_flags(const Operation& operation, InstructionCost& cost) {
+  constexpr uint32_t kCarry = 0x1;
+  constexpr uint32_t kArithmetic = 0x8d4;
+  const auto add = [](uint32_t flags, std::vector<RenamedRegister>& registers) {
+    if ((flags & kCarry) != 0) registers.push_back(kCarryFlag);
+    if ((flags & kArithmetic) != 0) registers.push_back(kOtherFlags);
+  };
+  add(operation.flags_read, cost.inputs);
+  add(operation.flags_written | operation.flags_undefined, cost.outputs);
+}
+
+void add_address(const TracedInstruction& traced, InstructionCost& cost) {
+  for (const MemoryOperand& operand : traced.operands) {
+    for (const auto reg : {operand.base, operand.index, operand.bit_number}) {
+      if (reg) cost.address_inputs.push_back(*reg);
+    }
+    if (operand.kind == MemoryOperand::Kind::kGathered)
+      cost.address_inputs.push_back(kFirstVectorRegister + operand.indexes.number);
+  }
+}
+
+// The renamer keeps count of pushes and pops, so they do not wait for each other.
+void leave_to_stack_engine(const Instruction& instruction, InstructionCost& cost) {
+  if (instruction.stack_use != StackUse::kPush && instruction.stack_use != StackUse::kPop &&
+      !instruction.is_call() && instruction.flow != Flow::kReturn)
+    return;
+  std::erase(cost.inputs, kRsp);
+  std::erase(cost.outputs, kRsp);
+}
+
+// LLVM gives these one latency that is all the load's or the store's.
+void make_plain_transfer(const CoreParameters& core, const TracedInstruction& traced,
+                         InstructionCost& cost) {
+  if (reads_memory(traced) && cost.is_vector)
+    cost.load_delay = std::max<uint16_t>(cost.load_delay, cost.latency);
+  cost.latency = 0;
+  if (core.is_amd && !cost.is_vector) cost.ports.clear();
+}
+
+bool is_plain_transfer(const Operation& operation, const TracedInstruction& traced,
+                       const InstructionCost& cost) {
+  if (traced.operands.empty() || operation.is_string) return false;
+  const std::string_view name = operation.mnemonic;
+  if (name == "push" || name == "pop") return true;
+  return (name.starts_with("mov") || name.starts_with("vmov")) &&
+         (writes_memory(traced) || cost.inputs.empty());
+}
+
+void make_free(InstructionCost& cost) { cost = {.latency = 0}; }
+
+}  // namespace
+
+InstructionCost cost_on(const CoreParameters& core, const SchedulingModel& model,
+                        const TracedInstruction& traced) {
+  InstructionCost cost = model.cost_of(traced);
+  const Operation operation =
+      decode_operation(traced.bytes, traced.instruction.address).value_or(Operation());
+  const std::string_view name = operation.mnemonic;
+  if (is_one_of(name, {"nop", "endbr64", "vzeroupper"})) {
+    make_free(cost);
+    return cost;
+  }
+  if (is_plain_transfer(operation, traced, cost)) make_plain_transfer(core, traced, cost);
+  add_flags(operation, cost);
+  add_address(traced, cost);
+  leave_to_stack_engine(traced.instruction, cost);
+  // Intel's models count a load and its operation, and a store's two halves, apart.
+  if (!core.is_amd) {
+    const int fused = (reads_memory(traced) ? 1 : 0) + (writes_memory(traced) ? 1 : 0);
+    cost.slots = std::max(1, cost.slots - fused);
+  }
+  if (std::ranges::any_of(traced.operands, [](const auto& each) { return each.index.has_value(); }))
+    cost.load_delay += cost.is_vector || core.load_latency.front() > 4 ? 0 : 1;
+  cost.is_prefetch = name.starts_with("prefetch");
+  cost.is_fence = is_one_of(name, {"lfence", "mfence", "cpuid", "rdtscp", "syscall"});
+  if (traced.is_repeated) {
+    constexpr uint16_t kStartUpCycles = 20;
+    cost.is_repeated = cost.is_guess = true;
+    cost.slots = cost.latency = kStartUpCycles;
+    cost.ports.clear();
+  }
+  return cost;
+}
+
+void fuse_if_possible(const CoreParameters& core, DecodedInstruction& first,
+                      DecodedInstruction& branch) {
+  if (!branch.instruction.condition || first.cost.slots != 1) return;
+  const auto operation = decode_operation(first.bytes, first.instruction.address);
+  if (!operation) return;
+  const auto has = [&](Operand::Kind kind) {
+    return std::ranges::count(operation->operands, kind, &Operand::kind) > 0;
+  };
+  const bool compares = is_one_of(operation->mnemonic, {"cmp", "test"});
+  const bool computes = is_one_of(operation->mnemonic, {"add", "sub", "and", "inc", "dec"}) &&
+                        core.cpu != "znver2" && !has(Operand::Kind::kMemory);
+  if ((!compares && !computes) || (has(Operand::Kind::kMemory) && has(Operand::Kind::kImmediate)))
+    return;
+  first.cost.ports = std::exchange(branch.cost.ports, {});
+  branch.cost.slots = branch.cost.latency = 0;
+}
+
+}  // namespace microflow

@@ -1,0 +1,176 @@
+#include "mfir/load_store_unit.h"
+
+#include <algorithm>
+
+#include "mfir/memory_hierarchy.h"
+
+namespace microflow {
+namespace {
+
+// From a store's result to a load that needs more than that store has.
+constexpr Cycle kFailedForwardingCycles = 15;
+
+// Takes the step's own items off the front of `later`.
+template <typename Item>
+std::span<const Item> take_items_of(StepIndex step, std::span<const Item>& later) {
+  size_t count = 0;
+  while (count < later.size() && later[count].step == step) ++count;
+  return std::exchange(later, later.subspan(count)).first(count);
+}
+
+}  // namespace
+
+Cycle latency_of(Level level, const CoreParameters& core) {
+  return core.load_latency[static_cast<size_t>(level)];
+}
+
+Cycle latency_of(TlbResult result, const CoreParameters& core) {
+  if (result == TlbResult::kFirstTlb) return 0;
+  return result == TlbResult::kSecondTlb ? core.second_tlb_latency : core.page_walk_latency;
+}
+
+LoadStoreUnit::LoadStoreUnit(const DecodedCall& call, const Outcomes& outcomes,
+                             const CoreParameters& core, RecentSteps& steps)
+    : call_(call),
+      core_(core),
+      steps_(steps),
+      later_accesses_(call.accesses),
+      later_misses_(outcomes.data_misses),
+      load_entries_(core.load_queue),
+      stores_(core.store_queue),
+      miss_buffers_(core.miss_buffers),
+      page_walkers_(core.page_walkers) {}
+
+// Steps come in program order, not in order of time. Taking the unit that was freed last leaves
+// the others to younger steps that are ready sooner.
+LoadStoreUnit::Pending& LoadStoreUnit::first_free(std::vector<Pending>& units, Cycle cycle) {
+  return *std::ranges::min_element(units, {}, [&](const Pending& unit) {
+    return unit.done <= cycle ? cycle - unit.done : unit.done;
+  });
+}
+
+void LoadStoreUnit::admit(StepIndex step) {
+  own_ = take_items_of(step, later_accesses_);
+  Arrival& dispatch = steps_[step][Stage::kDispatch];
+  if (std::ranges::any_of(own_, &Access::reads))
+    wait_for(dispatch, load_entries_[load_count_ % load_entries_.size()]);
+  if (std::ranges::any_of(own_, &Access::writes)) stores_.wait_for_entry(dispatch);
+}
+
+void LoadStoreUnit::translate(StepIndex step, const LineMiss& miss) {
+  TimedStep& timed = steps_[step];
+  timed.events.data_translation = std::max(timed.events.data_translation, miss.translation);
+  const Cycle start = timed[Stage::kAddress].cycle;
+  Pending walk{miss.line.value() / kPageSize, step, latency_of(miss.translation, core_)};
+  walk.done = start + walk.latency;
+  if (miss.translation == TlbResult::kPageWalk) {
+    Pending& walker = first_free(page_walkers_, start);
+    walk.done = std::max(start, walker.done) + walk.latency;
+    walker = walk;
+  }
+  pages_[walk.number % pages_.size()] = walk;
+  wait_for(timed[Stage::kTranslate], {walk.done, step, Stage::kAddress, Wait::kTlbMiss});
+}
+
+void LoadStoreUnit::request(StepIndex step, const LineMiss& miss) {
+  TimedStep& timed = steps_[step];
+  timed.events.data_level = std::max(timed.events.data_level, miss.level);
+  Arrival& start = timed[Stage::kTranslate];
+  Pending fill{miss.line.value() / kLineSize, step, latency_of(miss.level, core_)};
+  if (miss.prefetched_by != LineMiss::kOnDemand) {
+    timed.events.was_prefetched = true;
+    const Cycle asked =
+        std::min(start.cycle, steps_.cycle_of(miss.prefetched_by, Stage::kTranslate, step));
+    stream_cycle_ =
+        std::max<double>(stream_cycle_ + core_.cycles_per_line[static_cast<size_t>(miss.level)],
+                         asked + fill.latency);
+    fill.done = static_cast<Cycle>(stream_cycle_);
+  } else {
+    Pending& buffer = first_free(miss_buffers_, start.cycle);
+    if (buffer.step != step)
+      wait_for(start, {buffer.done, buffer.step, Stage::kTranslate, Wait::kMissBuffer});
+    fill.done = std::max(start.cycle, buffer.done) + fill.latency;
+    buffer = fill;
+  }
+  lines_[fill.number % lines_.size()] = fill;
+  own_lines_arrive_ = std::max(own_lines_arrive_, fill.done);
+}
+
+// A line that an older step misses on may not have come. If this step is ready first, the miss is
+// in truth its own.
+void LoadStoreUnit::wait_for_lines(StepIndex step, const Access& access, Arrival& data) const {
+  const Cycle start = steps_[step][Stage::kTranslate].cycle;
+  for_each_line(access.range, [&](Address line) {
+    const Pending& fill = lines_[line.value() / kLineSize % lines_.size()];
+    if (fill.number != line.value() / kLineSize || fill.step == step) return;
+    const bool is_first = start + fill.latency < fill.done;
+    wait_for(data, {is_first ? start + fill.latency : fill.done, is_first ? step : fill.step,
+                    Stage::kTranslate, Wait::kCacheMiss});
+  });
+}
+
+void LoadStoreUnit::wait_for_store(StepIndex step, const Access& access, const Relief& relief) {
+  TimedStep& timed = steps_[step];
+  const StoreQueue::Store* store =
+      relief.has_no_inputs
+          ? nullptr
+          : stores_.newest_overlapping(access.range, timed[Stage::kTranslate].cycle);
+  const bool is_forwarded =
+      store != nullptr && store->range.intersect(access.range) == access.range;
+  Arrival& data = timed[Stage::kLoad];
+  if (!is_forwarded && !relief.hits_cache) wait_for_lines(step, access, data);
+  if (store == nullptr) return;
+  timed.events.forwarding = is_forwarded ? Forwarding::kForwarded : Forwarding::kFailed;
+  const Cycle latency = (is_forwarded ? core_.forwarding_latency : kFailedForwardingCycles) +
+                        call_.at(step).cost.load_delay;
+  wait_for(data, {store->completed + (relief.has_no_latency ? 0 : latency), store->step,
+                  Stage::kComplete, is_forwarded ? Wait::kForwarding : Wait::kFailedForwarding});
+}
+
+void LoadStoreUnit::access(StepIndex step, const Relief& relief) {
+  TimedStep& timed = steps_[step];
+  Arrival& translated = timed[Stage::kTranslate];
+  translated = steps_.after({step, Stage::kAddress}, 0, Wait::kPipeline);
+  const std::span<const LineMiss> misses = take_items_of(step, later_misses_);
+  if (!own_.empty() && !relief.hits_tlb) {
+    const uint64_t page = own_.front().range.start.value() / kPageSize;
+    if (const Pending& walk = pages_[page % pages_.size()]; walk.number == page) {
+      wait_for(translated, {std::min(walk.done, translated.cycle + walk.latency), step,
+                            Stage::kAddress, Wait::kTlbMiss});
+    }
+    for (const LineMiss& miss : misses) {
+      if (miss.translation != TlbResult::kFirstTlb) translate(step, miss);
+    }
+  }
+  own_lines_arrive_ = 0;
+  for (const LineMiss& miss : misses) {
+    if (miss.level != Level::kL1 && !relief.hits_cache) request(step, miss);
+  }
+
+  const InstructionCost& cost = call_.at(step).cost;
+  Arrival& data = timed[Stage::kLoad];
+  data = steps_.after({step, Stage::kTranslate}, 0, Wait::kPipeline);
+  if (cost.is_prefetch || std::ranges::none_of(own_, &Access::reads)) return;
+  const Cycle hit = relief.has_no_latency ? 0 : core_.load_latency.front() + cost.load_delay;
+  data = steps_.after({step, Stage::kTranslate}, hit, Wait::kCacheHit);
+  if (own_lines_arrive_ > 0)
+    wait_for(data,
+             {own_lines_arrive_ + cost.load_delay, step, Stage::kTranslate, Wait::kCacheMiss});
+  for (const Access& access : own_) {
+    if (access.reads) wait_for_store(step, access, relief);
+  }
+}
+
+void LoadStoreUnit::commit(StepIndex step) {
+  const TimedStep& timed = steps_[step];
+  const Arrival freed = steps_.after({step, Stage::kCommit}, 1, Wait::kLoadQueue);
+  if (std::ranges::any_of(own_, &Access::reads))
+    load_entries_[load_count_++ % load_entries_.size()] = freed;
+  for (const Access& access : own_) {
+    if (!access.writes) continue;
+    stores_.add({access.range, step, timed[Stage::kComplete].cycle},
+                std::max(freed.cycle, own_lines_arrive_));
+  }
+}
+
+}  // namespace microflow

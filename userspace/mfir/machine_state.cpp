@@ -1,0 +1,94 @@
+#include "mfir/machine_state.h"
+
+#include "mfir/branch_predictor.h"
+#include "mfir/memory_hierarchy.h"
+#include "mfir/prefetcher.h"
+#include "runner/protocol.h"
+
+namespace microflow {
+
+struct MachineState::Parts {
+  MemoryHierarchy memory;
+  BranchPredictor predictor;
+
+  void touch(Address line, Side side, StepIndex step, Prefetcher& prefetcher,
+             std::vector<LineMiss>& misses) {
+    LineMiss miss{.line = line,
+                  .step = step,
+                  .level = memory.fetch(line, side),
+                  .translation = memory.translate(line, side)};
+    if (miss.level != Level::kL1) miss.prefetched_by = prefetcher.see_miss(line, step);
+    if (miss.level != Level::kL1 || miss.translation != TlbResult::kFirstTlb)
+      misses.push_back(miss);
+  }
+
+  void load(Address address) {
+    memory.fetch(address, Side::kData);
+    memory.translate(address, Side::kData);
+  }
+};
+
+MachineState::MachineState(const CoreParameters& core)
+    : parts_(std::make_unique<Parts>(Parts{MemoryHierarchy(core)})) {}
+
+MachineState::MachineState(const MachineState& other)
+    : parts_(std::make_unique<Parts>(*other.parts_)) {}
+
+MachineState::~MachineState() = default;
+
+Outcomes MachineState::run(const DecodedCall& call) {
+  Outcomes outcomes{.predictions = std::vector(call.steps.size(), Prediction::kRight)};
+  Prefetcher data_prefetcher;
+  Prefetcher code_prefetcher;
+  Address code_line(~uint64_t{0});
+  auto access = call.accesses.begin();
+  for (StepIndex step = 0; step < call.steps.size(); ++step) {
+    const Instruction& instruction = call.at(step).instruction;
+    for_each_line({Address(instruction.address), Address(instruction.next())}, [&](Address line) {
+      if (std::exchange(code_line, line) != line)
+        parts_->touch(line, Side::kCode, step, code_prefetcher, outcomes.code_misses);
+    });
+    for (; access != call.accesses.end() && access->step == step; ++access) {
+      for_each_line(access->range, [&](Address line) {
+        parts_->touch(line, Side::kData, step, data_prefetcher, outcomes.data_misses);
+      });
+      data_prefetcher.see_access(instruction.address, access->range.start, step);
+    }
+    if (instruction.flow != Flow::kNext && step + 1 < call.steps.size()) {
+      outcomes.predictions[step] =
+          parts_->predictor.resolve(instruction, call.at(step + 1).instruction.address);
+    }
+  }
+  return outcomes;
+}
+
+void MachineState::prepare(const Preparation& preparation) {
+  using runner::Action;
+  for (const Address line : preparation.flushed_early) place(line, Level::kDram);
+  const Actions& words = preparation.actions;
+  for (size_t index = 0; index < words.size(); ++index) {
+    const Address address(words[index] & ~runner::kActionMask);
+    switch (static_cast<Action>(words[index] & runner::kActionMask)) {
+      case Action::kLoad:
+      case Action::kPrefetchToL1: parts_->load(address); break;
+      case Action::kFlush:
+      case Action::kFlushUnordered: place(address, Level::kDram); break;
+      case Action::kPrefetchToL2: place(address, Level::kL2); break;
+      case Action::kDemote:
+      case Action::kPrefetchToL3: place(address, Level::kL3); break;
+      case Action::kRun: forget_branches(); break;
+      case Action::kFlushTlb: flush_tlbs(); break;
+      case Action::kSettle: break;
+      case Action::kSweep:
+        const uint64_t shape = words.at(++index);
+        for (uint64_t line = 0; line < shape >> 32; ++line)
+          parts_->load(address + line * static_cast<uint32_t>(shape));
+    }
+  }
+}
+
+void MachineState::place(Address address, Level level) { parts_->memory.place(address, level); }
+void MachineState::flush_tlbs() { parts_->memory.flush_tlbs(); }
+void MachineState::forget_branches() { parts_->predictor = {}; }
+
+}  // namespace microflow

@@ -1,0 +1,41 @@
+// Which lines are in which cache, and which pages in which TLB.
+#pragma once
+
+#include "mfir/cache.h"
+#include "mfir/machine_state.h"
+
+namespace microflow {
+
+enum class Side : uint8_t { kData, kCode };
+
+class MemoryHierarchy {
+ public:
+  explicit MemoryHierarchy(const CoreParameters& core);
+
+  // Each says where it was found, and brings it near.
+  Level fetch(Address address, Side side);
+  TlbResult translate(Address address, Side side);
+
+  void place(Address address, Level level);
+  void flush_tlbs();
+
+ private:
+  // By Side.
+  std::array<LruCache, 2> first_caches_;
+  std::array<LruCache, 2> first_tlbs_;
+  LruCache second_cache_;
+  LruCache last_cache_;
+  LruCache second_tlb_;
+};
+
+// The first byte of each line that an access touches, up to a limit that no real access reaches.
+template <typename Visit>
+void for_each_line(AddressRange range, Visit visit) {
+  constexpr uint64_t kMostBytes = 1 << 30;
+  if (range.empty()) return;
+  const uint64_t last = (range.start.value() + std::min(range.size(), kMostBytes) - 1) / kLineSize;
+  for (uint64_t line = range.start.value() / kLineSize; line <= last; ++line)
+    visit(Address(line * kLineSize));
+}
+
+}  // namespace microflow

@@ -1,0 +1,64 @@
+// What the parts of the core model share: the steps in flight, and how one comes to wait.
+#pragma once
+
+#include <vector>
+
+#include "mfir/timeline.h"
+
+namespace microflow {
+
+// The last steps, which are more than any window holds.
+class RecentSteps {
+ public:
+  static constexpr StepIndex kCount = 2048;
+
+  explicit RecentSteps(size_t step_count) : steps_(std::min<size_t>(step_count, kCount)) {}
+
+  TimedStep& operator[](StepIndex step) { return steps_[step % kCount]; }
+  const TimedStep& operator[](StepIndex step) const { return steps_[step % kCount]; }
+
+  // `delay` cycles after `from`.
+  Arrival after(Moment from, Cycle delay, Wait wait) const {
+    return {(*this)[from.step][from.stage].cycle + delay, from.step, from.stage, wait};
+  }
+
+  // When `earlier` passed `stage`, as seen from `now`; 0 if that was long ago.
+  Cycle cycle_of(StepIndex earlier, Stage stage, StepIndex now) const {
+    return now - earlier < kCount ? (*this)[earlier][stage].cycle : 0;
+  }
+
+ private:
+  std::vector<TimedStep> steps_;
+};
+
+// The edge that arrives last is the one that counts. Of equals, the first to be offered stays.
+inline void wait_for(Arrival& arrival, const Arrival& other) {
+  if (other.cycle > arrival.cycle) arrival = other;
+}
+
+// What a counterfactual takes away from one instruction.
+struct Relief {
+  bool hits_cache = false;
+  bool hits_tlb = false;
+  bool is_predicted = false;
+  bool has_no_latency = false;
+  bool has_no_inputs = false;
+  bool has_no_ports = false;
+};
+
+// When each register's newest value is ready, and from which step.
+class RegisterTimes {
+ public:
+  void wait_for_all(const std::vector<RenamedRegister>& registers, Arrival& arrival) const {
+    for (const RenamedRegister reg : registers) wait_for(arrival, ready_[reg]);
+  }
+  void write(const std::vector<RenamedRegister>& registers, StepIndex step, Cycle cycle) {
+    for (const RenamedRegister reg : registers)
+      ready_[reg] = {cycle, step, Stage::kComplete, Wait::kOperand};
+  }
+
+ private:
+  std::array<Arrival, kRenamedRegisterCount> ready_;
+};
+
+}  // namespace microflow

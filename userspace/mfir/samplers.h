@@ -1,0 +1,41 @@
+// The sampling profilers that the TIP paper compares, run on a timeline.
+#pragma once
+
+#include <random>
+
+#include "mfir/attribution.h"
+
+namespace microflow {
+
+enum class SamplerKind : uint8_t {
+  kTip,
+  kNextCommitting,  // as Intel's PEBS
+  kLastCommitted,   // as a debug port's monitor
+  kDispatchTagged,  // as AMD's IBS and Arm's SPE
+  kSoftware,        // an interrupt, which lets all that has been fetched finish first
+};
+inline constexpr std::array kSamplerNames = {"tip", "next-committing", "last-committed",
+                                             "dispatch-tagged", "software"};
+
+// They share the sample equally.
+struct SampledSteps {
+  StepIndex first = 0;
+  StepIndex count = 1;
+};
+
+// `cycle` is from 1 to Timeline::cycles().
+SampledSteps sample_at(const Timeline& timeline, SamplerKind sampler, Cycle cycle);
+
+struct SamplingPlan {
+  Cycle mean_period = 0;  // each gap is drawn from half of it to one and a half
+  uint64_t samples = 0;   // the call is repeated until there are this many
+};
+
+// For each sampler, the share of time that it gives to other instructions than attribute() does.
+// All of them sample in the same cycles.
+std::array<double, kSamplerNames.size()> sampling_errors(const DecodedCall& call,
+                                                         const Timeline& timeline,
+                                                         SamplingPlan plan,
+                                                         std::mt19937_64& random);
+
+}  // namespace microflow

@@ -1,0 +1,40 @@
+#include "mfir/store_queue.h"
+
+namespace microflow {
+namespace {
+
+// The first and the last. A string operation counts as its first 64 bytes.
+std::pair<uint64_t, uint64_t> words_in(AddressRange range) {
+  const uint64_t start = range.start.value();
+  return {start / kWord, (start + std::clamp<uint64_t>(range.size(), 1, kLineSize) - 1) / kWord};
+}
+
+}  // namespace
+
+void StoreQueue::wait_for_entry(Arrival& dispatch) const {
+  const Store& oldest = stores_[count_ % stores_.size()];
+  wait_for(dispatch, {oldest.written, oldest.step, Stage::kCommit, Wait::kStoreQueue});
+}
+
+void StoreQueue::add(Store store, Cycle ready) {
+  store.written = std::max(ready, stores_[(count_ + stores_.size() - 1) % stores_.size()].written);
+  stores_[count_++ % stores_.size()] = store;
+  const auto [first, last] = words_in(store.range);
+  for (uint64_t word = first; word <= last; ++word)
+    words_written_[word % words_written_.size()] = store.written;
+}
+
+const StoreQueue::Store* StoreQueue::newest_overlapping(AddressRange range, Cycle cycle) const {
+  const auto [first, last] = words_in(range);
+  bool is_possible = false;
+  for (uint64_t word = first; word <= last; ++word)
+    is_possible |= words_written_[word % words_written_.size()] > cycle;
+  for (uint64_t age = 1; is_possible && age <= std::min(count_, stores_.size()); ++age) {
+    const Store& store = stores_[(count_ - age) % stores_.size()];
+    if (store.written <= cycle) break;
+    if (store.range.overlaps(range)) return &store;
+  }
+  return nullptr;
+}
+
+}  // namespace microflow
