@@ -1,0 +1,50 @@
+// What each byte of a call's memory holds, and how that depends on the inputs.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <span>
+#include <unordered_map>
+
+#include "base/address.h"
+#include "explore/word.h"
+
+namespace microflow {
+
+struct Cell {
+  // It is byte `part` of this. So a word that is stored and loaded again is the same term.
+  const Term* term = nullptr;
+  uint8_t part = 0;
+  uint8_t value = 0;
+  bool is_known = false;
+};
+
+inline constexpr Cell kZeroCell{.is_known = true};
+
+// Of up to eight cells. Nothing if one of them is unknown.
+std::optional<Word> word_in(std::span<const Cell> cells);
+void spread(Word word, std::span<Cell> cells);
+
+class ShadowMemory {
+ public:
+  // A page as it was at the call's entry, or null.
+  using PageSource = std::function<const PageBytes*(Address)>;
+
+  explicit ShadowMemory(PageSource pages) : pages_(std::move(pages)) {}
+
+  Cell& at(Address address);
+  std::optional<Word> read(Address address, unsigned size);
+  void write(Address address, Word word);
+
+ private:
+  static constexpr uint64_t kCellsInLine = 32;
+  using CellLine = std::array<Cell, kCellsInLine>;
+
+  PageSource pages_;
+  std::unordered_map<uint64_t, CellLine> lines_;
+  uint64_t last_number_ = 0;
+  CellLine* last_ = nullptr;
+};
+
+}  // namespace microflow

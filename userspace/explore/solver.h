@@ -1,0 +1,47 @@
+// Finds an input that keeps to a path so far and then goes another way.
+//
+// Only conditions that share variables with the goal matter, and the same few come up again and
+// again, so answers are kept. Before Z3 is asked, a few values of one variable at a time are tried:
+// that settles most queries, with inputs that stay close to the seed.
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "explore/z3_query.h"
+
+namespace microflow {
+
+struct SolverCounts {
+  uint64_t queries = 0;
+  uint64_t cached = 0;
+  uint64_t by_z3 = 0;
+};
+
+class Solver {
+ public:
+  // `input` meets `given`. It is changed, if that can be done, to meet `goals` too.
+  Answer solve(const std::vector<const Term*>& given, const std::vector<const Term*>& goals,
+               int64_t limit_ns, Input& input);
+
+  const SolverCounts& counts() const { return counts_; }
+
+ private:
+  struct Known {
+    Answer answer = Answer::kImpossible;
+    std::vector<std::pair<uint32_t, uint64_t>> values;
+  };
+
+  const std::vector<const Term*>& variables_of(const Term* condition);
+  std::vector<const Term*> slice(const std::vector<const Term*>& given,
+                                 const std::vector<const Term*>& goals, size_t variable_count);
+  Answer ask_z3(std::vector<const Term*> conditions, const std::vector<const Term*>& variables,
+                int64_t limit_ns, Input& input);
+
+  std::unordered_map<const Term*, std::vector<const Term*>> variables_;
+  std::map<std::pair<uint64_t, uint64_t>, Known> known_;  // by a 128-bit hash of the slice
+  Z3Queries z3_;
+  SolverCounts counts_;
+};
+
+}  // namespace microflow
