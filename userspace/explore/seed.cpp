@@ -1,6 +1,7 @@
 #include "explore/seed.h"
 
 #include <algorithm>
+#include <cctype>
 
 namespace microflow {
 namespace {
@@ -21,6 +22,12 @@ Word placed_in_register(const Variable& variable, Word word, Word whole) {
 }
 
 }  // namespace
+
+bool sounds_like_length(std::string name) {
+  for (char& each : name) each = static_cast<char>(std::tolower(static_cast<unsigned char>(each)));
+  const auto has = [&](const char* part) { return name.find(part) != std::string::npos; };
+  return name == "n" || has("len") || has("size") || has("count") || has("num");
+}
 
 void write_to_buffers(Call& call, Address address, ByteView bytes) {
   for (Buffer& buffer : call.buffers) {

@@ -69,4 +69,6 @@ struct Seed {
 // Into each of the call's buffers that has a part of it.
 void write_to_buffers(Call& call, Address address, ByteView bytes);
 
+bool sounds_like_length(std::string name);
+
 }  // namespace microflow

@@ -1,7 +1,6 @@
 #include "explore/seed_planner.h"
 
 #include <algorithm>
-#include <cctype>
 #include <deque>
 #include <bit>
 
@@ -16,12 +15,6 @@ constexpr int kDeepestType = 32;
 
 bool is_integer(const Type& type) { return type.kind == TypeKind::kSigned || type.kind == TypeKind::kUnsigned; }
 bool is_number(const Type& type) { return type.kind >= TypeKind::kSigned && type.kind <= TypeKind::kEnum; }
-
-bool sounds_like_length(std::string name) {
-  for (char& each : name) each = static_cast<char>(std::tolower(static_cast<unsigned char>(each)));
-  const auto has = [&](const char* part) { return name.find(part) != std::string::npos; };
-  return name == "n" || has("len") || has("size") || has("count") || has("num");
-}
 
 // Where a value is: at an offset in a parameter's pieces, or else at an address.
 struct Spot {

@@ -1,0 +1,45 @@
+// Which branch edges have been taken, and why the function's other edges have not.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "explore/follower.h"
+#include "view/explore_result.h"
+
+namespace microflow {
+
+// What became of the chances to take one edge.
+struct EdgeTries {
+  uint64_t impossible = 0;
+  uint64_t undecided = 0;
+  uint64_t overran = 0;  // taken, but only by inputs that are longer than their buffer
+  uint64_t untried = 0;
+};
+
+class Coverage {
+ public:
+  explicit Coverage(const Program& program);
+
+  // True if any of them is new.
+  bool add(const std::vector<Edge>& edges);
+  bool has(Edge edge) const { return taken_.contains(edge); }
+  bool is_own(Address site) const;
+  EdgeTries& tries(Edge edge) { return tries_[edge]; }
+
+  // `is_steered` says that a solver has tried the edges which the inputs decide.
+  void report(SymbolMap& symbols, bool is_steered, ExploreResult& result) const;
+
+ private:
+  std::string why_missed(Edge edge, Edge other) const;
+  bool follows_canary_check(size_t index) const;
+  ByteView code_of(const Instruction& instruction) const;
+
+  const CodeMapping& mapping_;
+  std::vector<CodeRange> ranges_;
+  std::vector<Instruction> code_;
+  std::set<Edge> taken_;
+  std::map<Edge, EdgeTries> tries_;
+};
+
+}  // namespace microflow

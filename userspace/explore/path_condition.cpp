@@ -1,0 +1,132 @@
+#include "explore/path_condition.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "explore/remainder.h"
+#include "explore/term_text.h"
+
+namespace microflow {
+namespace {
+
+using ValueSets = std::map<const Term*, ValueSet>;
+
+std::vector<const Term*> conjuncts_of(std::vector<const Term*> pending) {
+  std::vector<const Term*> conjuncts;
+  std::ranges::reverse(pending);
+  while (!pending.empty()) {
+    const Term* next = pending.back();
+    pending.pop_back();
+    if (next->op == Op::kAnd) {
+      pending.insert(pending.end(), {next->b, next->a});
+    } else if (next->op == Op::kNot && next->a->op == Op::kOr) {
+      pending.insert(pending.end(), {next->owner->invert(next->a->b), next->owner->invert(next->a->a)});
+    } else {
+      conjuncts.push_back(next);
+    }
+  }
+  return conjuncts;
+}
+
+std::string runs_text(const ValueSet& values, uint64_t bias, const Term* subject, const Seed& seed) {
+  std::vector<std::string> runs;
+  const auto text_of = [&](uint64_t value) { return constant_text(value ^ bias, subject, seed); };
+  for (const auto& [low, high] : values.runs())
+    runs.push_back(low == high ? text_of(low) : text_of(low) + (high == low + 1 ? ", " : "..") + text_of(high));
+  return fmt::format("{{{}}}", join(runs, ", "));
+}
+
+// Empty if it says nothing.
+std::string restriction_text(const Term* subject, const ValueSet& values, const Seed& seed) {
+  // With this added, signed numbers are in order too.
+  const uint64_t bias = reads_as_signed(subject, seed) ? sign_bit(subject->width) : 0;
+  const ValueSet possible = ValueSet(subject->width, subject->bounds.low, subject->bounds.high).plus(bias);
+  const ValueSet inside = values.plus(bias).intersection(possible);
+  const ValueSet outside = inside.complement().intersection(possible);
+  if (outside.runs().empty() || inside.runs().empty()) return "";
+  const std::string name = operand_text(subject, seed);
+  const auto compared = [&](const char* sign, uint64_t value) {
+    return fmt::format("{} {} {}", name, sign, constant_text(value ^ bias, subject, seed));
+  };
+  if (const auto value = inside.only_value()) return compared("==", *value);
+  if (const auto value = outside.only_value()) return compared("!=", *value);
+  const Bounds first = inside.runs().front();
+  if (inside.runs().size() == 1 && first.low == possible.runs().front().low) return compared("<=", first.high);
+  if (inside.runs().size() == 1 && first.high == possible.runs().back().high) return compared(">=", first.low);
+  const std::string listed = runs_text(inside, bias, subject, seed);
+  const std::string excluded = runs_text(outside, bias, subject, seed);
+  return listed.size() <= excluded.size() ? fmt::format("{} in {}", name, listed) : fmt::format("{} not in {}", name, excluded);
+}
+
+std::optional<char> letter_for(size_t variable, const ValueSets& sets, const Seed& seed) {
+  const auto found = sets.find(seed.variables[variable].term);
+  const uint64_t value = found != sets.end() ? found->second.only_value().value_or(0) : 0;
+  const bool is_plain = seed.variables[variable].size() == 1 && value >= ' ' && value <= '~' && value != '"' && value != '\\';
+  return is_plain ? std::optional(static_cast<char>(value)) : std::nullopt;
+}
+
+// If `subject` is one of several letters in a row, says them all and adds them to `said`.
+std::string word_text(const Term* subject, const ValueSets& sets, const Seed& seed, std::set<const Term*>& said) {
+  constexpr size_t kShortestWord = 3;
+  for (const Region& region : seed.regions) {
+    size_t first = subject->number;
+    size_t end = first;
+    if (subject->op != Op::kVariable || !region.holds_numbers || first < region.first_variable || first >= region.end_variable) continue;
+    while (end < region.end_variable && letter_for(end, sets, seed)) ++end;
+    while (end > subject->number && first > region.first_variable && letter_for(first - 1, sets, seed)) --first;
+    if (end - first < kShortestWord) break;
+    std::string word;
+    for (size_t index = first; index < end; ++index) {
+      word += letter_for(index, sets, seed).value_or(' ');
+      said.insert(seed.variables[index].term);
+    }
+    const std::string& last = seed.variables[end - 1].name;
+    const std::string& name = seed.variables[first].name;
+    return fmt::format("{}..{} == \"{}\"", name.substr(0, name.size() - 1), last.substr(last.rfind('[') + 1), word);
+  }
+  return "";
+}
+
+}  // namespace
+
+const ConditionWriter::Reading& ConditionWriter::read(const Term* condition) {
+  constexpr size_t kMostVariablesKept = 64;
+  const auto [known, is_new] = readings_.try_emplace(condition);
+  Reading& reading = known->second;
+  if (!is_new) return reading;
+  const Term* plainer = as_remainder_test(condition);
+  reading = {plainer != nullptr ? plainer : condition};
+  reading.restriction = restriction_of(reading.condition);
+  std::vector<const Term*> parts = condition->owner->parts_of({&condition, 1});
+  std::erase_if(parts, [](const Term* part) { return part->op != Op::kVariable; });
+  if (parts.size() <= kMostVariablesKept) reading.variables = {parts.begin(), parts.end()};
+  return reading;
+}
+
+std::vector<std::string> ConditionWriter::write(std::vector<const Term*> conditions, const Seed& seed) {
+  conditions = conjuncts_of(std::move(conditions));
+  ValueSets sets;
+  for (const Term* condition : conditions) {
+    if (const auto& restriction = read(condition).restriction) {
+      ValueSet& values = sets.try_emplace(restriction->subject, restriction->values).first->second;
+      values = values.intersection(restriction->values);
+    }
+  }
+  const auto is_fixed = [&](const Term* variable) { return sets.contains(variable) && sets.at(variable).only_value(); };
+  std::vector<std::string> texts;
+  for (const std::string& pointer : seed.nulls) texts.push_back(pointer + " == NULL");
+  std::set<const Term*> said;
+  for (const Term* each : conditions) {
+    const auto& [condition, restriction, variables] = read(each);
+    const Term* subject = restriction ? restriction->subject : condition;
+    const bool follows = subject->op != Op::kVariable && !variables.empty() && std::ranges::all_of(variables, is_fixed);
+    if (follows || !said.insert(subject).second) continue;
+    std::string text = restriction ? word_text(subject, sets, seed, said) : condition_text(condition, seed);
+    if (text.empty()) text = restriction_text(subject, sets.at(subject), seed);
+    if (!text.empty()) texts.push_back(std::move(text));
+  }
+  return texts;
+}
+
+}  // namespace microflow
