@@ -76,6 +76,11 @@ bool Options::parse(Arguments arguments) {
   return true;
 }
 
+bool is_second_choice(const std::string& text, const char* first, const char* second) {
+  if (text != first && text != second) fail("'{}' is neither {} nor {}", text, first, second);
+  return text == second;
+}
+
 uint64_t parse_number(const std::string& text, uint64_t least, uint64_t most) {
   const auto number = parse_unsigned(text);
   if (!number || *number < least || *number > most) {

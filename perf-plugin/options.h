@@ -53,6 +53,8 @@ class Options {
 };
 
 uint64_t parse_number(const std::string& text, uint64_t least, uint64_t most);
+// Fails if it is neither.
+bool is_second_choice(const std::string& text, const char* first, const char* second);
 
 // What the interface calls OUTPUT.
 struct OutputOptions {

@@ -15,12 +15,6 @@ namespace {
 
 using Text = const std::string&;
 
-// True for the second.
-bool choose(Text text, const char* first, const char* second) {
-  if (text != first && text != second) fail("'{}' is neither {} nor {}", text, first, second);
-  return text == second;
-}
-
 void declare_conditions(Options& options, ReplayOptions& settings) {
   options.repeated("--cache", "SPEC",
                    "l1, l2, l3, dram or l1=90%,l2=50%; after code:, all:, ARG: or SYMBOL:",
@@ -28,7 +22,7 @@ void declare_conditions(Options& options, ReplayOptions& settings) {
   options.value("--branch", "SPEC", "trained, recorded-order, shuffled or cold",
                 [&](Text text) { settings.conditions().branches = parse_branches(text); });
   options.value("--tlb", "warm|cold", "The state of the TLB", [&](Text text) {
-    settings.conditions().cold_tlb_share = choose(text, "warm", "cold") ? 1 : 0;
+    settings.conditions().cold_tlb_share = is_second_choice(text, "warm", "cold") ? 1 : 0;
   });
   options.value("--align", "SPEC", "Offsets to sweep: code, stack, or code=0..48:16,stack=0,64",
                 [&](Text text) {
@@ -37,10 +31,10 @@ void declare_conditions(Options& options, ReplayOptions& settings) {
                 });
   options.repeated("--set", "ARG=SPEC", "Replace an argument: 5, 1,2,4, 0..100:10 or uniform(1,9)",
                    [&](Text text) { settings.settings.push_back(text); });
-  options.value("--mode", "latency|throughput", "Time calls alone, or back to back",
-                [&](Text text) {
-                  settings.conditions().is_throughput = choose(text, "latency", "throughput");
-                });
+  options.value(
+      "--mode", "latency|throughput", "Time calls alone, or back to back", [&](Text text) {
+        settings.conditions().is_throughput = is_second_choice(text, "latency", "throughput");
+      });
 }
 
 }  // namespace

@@ -12,7 +12,6 @@ namespace {
 
 // The share of the time that shadow runs may take. Any more, and samples would wait for them.
 constexpr double kShadowDuty = 0.85;
-constexpr uint64_t kMaxDebugFileSize = 256 << 20;
 
 // So that storing a huge program does not count against our memory.
 void drop_file_pages(ByteView chunk) {

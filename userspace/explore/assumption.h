@@ -9,7 +9,8 @@ namespace microflow {
 
 // A condition. All arithmetic is on 64 bits. Null if it names an input that this seed lacks, unless
 // `must_exist`: then that fails, as bad syntax does.
-const Term* parse_assumption(std::string_view text, const Seed& seed, Terms& terms, bool must_exist);
+const Term* parse_assumption(std::string_view text, const Seed& seed, Terms& terms,
+                             bool must_exist);
 
 // NAME=VALUE, where a buffer takes text or a list of numbers.
 void set_seed_value(std::string_view setting, Seed& seed, Terms& terms);

@@ -8,7 +8,8 @@ namespace microflow {
 
 void Climber::offer(Candidate candidate, bool is_first_on_an_edge) {
   constexpr size_t kMostClimbers = 256;
-  const bool is_best = climbers_.empty() || candidate.instruction_count > climbers_[best_].instruction_count;
+  const bool is_best =
+      climbers_.empty() || candidate.instruction_count > climbers_[best_].instruction_count;
   if (is_first_on_an_edge && climbers_.size() < kMostClimbers) {
     if (is_best) best_ = climbers_.size();
     climbers_.push_back(std::move(candidate));
@@ -33,9 +34,11 @@ std::optional<Candidate> Climber::climb(int64_t until_ns) {
   Candidate& climber = climbers_[number];
   while (monotonic_ns() < until_ns) {
     Input input = mutator_.mutate(*climber.seed, climber.input);
-    const uint64_t count = input == climber.input ? 0 : count_instructions(*climber.seed, input).value_or(0);
+    const uint64_t count =
+        input == climber.input ? 0 : count_instructions(*climber.seed, input).value_or(0);
     // A step sideways may lead off a plateau.
-    if (count >= climber.instruction_count && count <= kMostInstructions) climber = {climber.seed, std::move(input), count};
+    if (count >= climber.instruction_count && count <= kMostInstructions)
+      climber = {climber.seed, std::move(input), count};
   }
   if (climber.instruction_count <= before) return std::nullopt;
   best_ = number;

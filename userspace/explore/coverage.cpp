@@ -7,11 +7,13 @@
 
 namespace microflow {
 
-Coverage::Coverage(const Program& program) : mapping_(*program.code_mapping_at(program.calls.front().entry)) {
+Coverage::Coverage(const Program& program)
+    : mapping_(*program.code_mapping_at(program.calls.front().entry)) {
   const Object& object = *mapping_.object;
   std::vector<uint64_t> starts = {program.function.address};
   for (const FunctionSymbol& symbol : object.symbols()) {
-    if (symbol.name.starts_with(program.function.symbol + ".cold")) starts.push_back(symbol.address);
+    if (symbol.name.starts_with(program.function.symbol + ".cold"))
+      starts.push_back(symbol.address);
   }
   for (const uint64_t start : starts) {
     const auto range = object.range_holding(start);
@@ -22,14 +24,15 @@ Coverage::Coverage(const Program& program) : mapping_(*program.code_mapping_at(p
   }
 }
 
-bool Coverage::add(const std::vector<Edge>& edges) {
+bool Coverage::add(const std::vector<BranchEdge>& edges) {
   const size_t before = taken_.size();
   taken_.insert(edges.begin(), edges.end());
   return taken_.size() > before;
 }
 
 bool Coverage::is_own(Address site) const {
-  return std::ranges::any_of(ranges_, [&](CodeRange range) { return range.contains(site.value() - mapping_.bias); });
+  return std::ranges::any_of(
+      ranges_, [&](CodeRange range) { return range.contains(site.value() - mapping_.bias); });
 }
 
 ByteView Coverage::code_of(const Instruction& instruction) const {
@@ -40,39 +43,49 @@ bool Coverage::follows_canary_check(size_t index) const {
   constexpr uint64_t kCanaryOffset = 0x28;
   for (size_t back = 1; back <= std::min<size_t>(index, 2); ++back) {
     const auto operation = decode_operation(code_of(code_[index - back]), 0);
-    if (operation && std::ranges::any_of(operation->operands, [](const Operand& each) { return each.is_thread_local && each.value == kCanaryOffset; }))
+    if (operation && std::ranges::any_of(operation->operands, [](const Operand& each) {
+          return each.is_thread_local && each.value == kCanaryOffset;
+        }))
       return true;
   }
   return false;
 }
 
-std::string Coverage::why_missed(Edge edge, Edge other) const {
+std::string Coverage::why_missed(BranchEdge edge, BranchEdge other) const {
   const auto found = tries_.find(edge);
   const EdgeTries tries = found == tries_.end() ? EdgeTries() : found->second;
   if (tries.overran > 0) return "needs a longer buffer";
   if (!has(other)) return "lies behind another missed edge";
   if (tries.undecided > 0) return "the solver ran out of time";
   if (tries.untried > 0)
-    return fmt::format("impossible on {} to it; {} not tried", count_of(tries.impossible, "way"), format_count(tries.untried));
-  if (tries.impossible > 0) return fmt::format("impossible on {} found to it", tries.impossible == 1 ? "the one way" : "all " + count_of(tries.impossible, "way"));
+    return fmt::format("impossible on {} to it; {} not tried", count_of(tries.impossible, "way"),
+                       format_count(tries.untried));
+  if (tries.impossible > 0)
+    return fmt::format(
+        "impossible on {} found to it",
+        tries.impossible == 1 ? "the one way" : "all " + count_of(tries.impossible, "way"));
   return "settled by earlier conditions, or by data that is not an input";
 }
 
 void Coverage::report(SymbolMap& symbols, bool is_steered, ExploreResult& result) const {
-  result.edges_reached = std::ranges::count_if(taken_, [&](Edge edge) { return is_own(edge.first); });
+  result.edges_reached =
+      std::ranges::count_if(taken_, [&](BranchEdge edge) { return is_own(edge.first); });
   const auto edge_of = [&](const Instruction& jump, bool is_taken) {
-    return Edge(jump.address + mapping_.bias, (is_taken ? jump.target : jump.next()) + mapping_.bias);
+    return BranchEdge(jump.address + mapping_.bias,
+                      (is_taken ? jump.target : jump.next()) + mapping_.bias);
   };
   for (size_t index = 0; index < code_.size(); ++index) {
     const Instruction& jump = code_[index];
     for (const bool is_taken : {true, false}) {
-      const Edge edge = edge_of(jump, is_taken);
+      const BranchEdge edge = edge_of(jump, is_taken);
       if (jump.flow != Flow::kConditionalJump || has(edge)) continue;
-      const Edge other = edge_of(jump, !is_taken);
-      const std::string reason = has(other) && follows_canary_check(index) ? "the stack protector's failure"
-                                 : is_steered                              ? why_missed(edge, other)
-                                                                           : "no mutation took it";
-      result.missed_edges.push_back({jump.address, edge.second.value() - mapping_.bias, symbols.place_of(edge.first),
+      const BranchEdge other = edge_of(jump, !is_taken);
+      const std::string reason = has(other) && follows_canary_check(index)
+                                     ? "the stack protector's failure"
+                                 : is_steered ? why_missed(edge, other)
+                                              : "no mutation took it";
+      result.missed_edges.push_back({jump.address, edge.second.value() - mapping_.bias,
+                                     symbols.place_of(edge.first),
                                      disassemble(code_of(jump), jump.address), is_taken, reason});
     }
   }

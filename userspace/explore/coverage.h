@@ -22,24 +22,24 @@ class Coverage {
   explicit Coverage(const Program& program);
 
   // True if any of them is new.
-  bool add(const std::vector<Edge>& edges);
-  bool has(Edge edge) const { return taken_.contains(edge); }
+  bool add(const std::vector<BranchEdge>& edges);
+  bool has(BranchEdge edge) const { return taken_.contains(edge); }
   bool is_own(Address site) const;
-  EdgeTries& tries(Edge edge) { return tries_[edge]; }
+  EdgeTries& tries(BranchEdge edge) { return tries_[edge]; }
 
   // `is_steered` says that a solver has tried the edges which the inputs decide.
   void report(SymbolMap& symbols, bool is_steered, ExploreResult& result) const;
 
  private:
-  std::string why_missed(Edge edge, Edge other) const;
+  std::string why_missed(BranchEdge edge, BranchEdge other) const;
   bool follows_canary_check(size_t index) const;
   ByteView code_of(const Instruction& instruction) const;
 
   const CodeMapping& mapping_;
   std::vector<CodeRange> ranges_;
   std::vector<Instruction> code_;
-  std::set<Edge> taken_;
-  std::map<Edge, EdgeTries> tries_;
+  std::set<BranchEdge> taken_;
+  std::map<BranchEdge, EdgeTries> tries_;
 };
 
 }  // namespace microflow

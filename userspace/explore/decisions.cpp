@@ -43,7 +43,7 @@ void Decisions::learn(const Term* holds) {
   const Term* term = is_on_left ? test->a : test->b;
   const uint64_t limit = (is_on_left ? test->b : test->a)->number;
   const uint64_t sign = sign_bit(term->width);
-  Bounds bounds = bounds_of(term);
+  ValueRange bounds = bounds_of(term);
   if (test->op == Op::kEqual) {
     if (is_true) bounds = {limit, limit};
   } else if (is_on_left == is_true) {
@@ -59,16 +59,16 @@ void Decisions::learn(const Term* holds) {
   bounds_[term] = bounds;
 }
 
-Bounds Decisions::bounds_of(const Term* term, int depth) const {
+ValueRange Decisions::bounds_of(const Term* term, int depth) const {
   constexpr int kDeepest = 5;
-  Bounds bounds = term->bounds;
-  const auto tighten = [&](Bounds other) {
+  ValueRange bounds = term->bounds;
+  const auto tighten = [&](ValueRange other) {
     bounds = {std::max(bounds.low, other.low), std::min(bounds.high, other.high)};
   };
   if (const auto known = bounds_.find(term); known != bounds_.end()) tighten(known->second);
   if (term->a != nullptr && term->op < Op::kEqual && depth < kDeepest) {
     tighten(bounds_from(*term, bounds_of(term->a, depth + 1),
-                        term->b != nullptr ? bounds_of(term->b, depth + 1) : Bounds()));
+                        term->b != nullptr ? bounds_of(term->b, depth + 1) : ValueRange()));
   }
   return bounds;
 }

@@ -56,7 +56,7 @@ class Decisions {
   void add(const Term* holds, DecisionKind kind, uint64_t outcome, Address other_way = {});
 
   // As tight as the comparisons so far make them.
-  Bounds bounds_of(const Term* term, int depth = 0) const;
+  ValueRange bounds_of(const Term* term, int depth = 0) const;
 
   std::vector<Decision>& list() { return list_; }
   bool is_cut() const { return is_cut_; }
@@ -69,7 +69,7 @@ class Decisions {
 
   std::vector<Decision> list_;
   std::unordered_set<const Term*> held_;
-  std::unordered_map<const Term*, Bounds> bounds_;
+  std::unordered_map<const Term*, ValueRange> bounds_;
   std::unordered_map<uint64_t, uint32_t> visits_;
   Address site_;
   uint64_t history_ = 0;

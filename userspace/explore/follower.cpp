@@ -15,13 +15,15 @@ constexpr std::string_view kDisagreement = "a value that the CPU computed otherw
 class Follower::Walk {
  public:
   Walk(Follower& follower, Course& course)
-      : machine([&follower](Address page) { return follower.runner_.page_at(page); }), course_(course) {}
+      : machine([&follower](Address page) { return follower.runner_.page_at(page); }),
+        course_(course) {}
 
   bool is_in_library() const { return library_call_.has_value(); }
 
   // False if the log ends inside the block. `next` is null if it ends with it.
   bool run_block(const Steps& steps, std::span<const uint64_t>& log, Address next) {
-    if (!is_in_library()) machine.decisions.enter_block(Address(steps.list.front().instruction.address));
+    if (!is_in_library())
+      machine.decisions.enter_block(Address(steps.list.front().instruction.address));
     for (const Step& step : steps.list) {
       const size_t count = std::popcount(step.logged);
       if (count > log.size()) return false;
@@ -65,15 +67,18 @@ class Follower::Walk {
 
   void branch_on_condition(const Step& step, Address next) {
     const Instruction& instruction = step.instruction;
-    if (!step.operation.condition && step.operation.mnemonic != "jrcxz") return machine.approximate(step.operation);
-    const Word is_taken = step.operation.condition ? machine.condition(*step.operation.condition) : is_zero(machine.general(kRcx));
+    if (!step.operation.condition && step.operation.mnemonic != "jrcxz")
+      return machine.approximate(step.operation);
+    const Word is_taken = step.operation.condition ? machine.condition(*step.operation.condition)
+                                                   : is_zero(machine.general(kRcx));
     if (is_taken.term == nullptr || instruction.target == instruction.next()) return;
     const bool takes = is_taken.bits != 0;
     if (next != Address() && takes != (next == Address(instruction.target))) {
       course_.approximations.emplace(instruction.address, kDisagreement);
       return;
     }
-    machine.decisions.test(is_taken, DecisionKind::kBranch, Address(takes ? instruction.next() : instruction.target));
+    machine.decisions.test(is_taken, DecisionKind::kBranch,
+                           Address(takes ? instruction.next() : instruction.target));
   }
 
   void branch(const Step& step, Address next) {
@@ -144,8 +149,8 @@ bool Follower::note_edge(Steps& steps, Address target, Course& course) const {
   const bool is_first = std::exchange(steps.last_run, runs_) != runs_;
   if (is_first) steps.targets.clear();
   const Instruction& last = steps.list.back().instruction;
-  if ((last.flow == Flow::kConditionalJump || last.flow == Flow::kIndirectJump) && target != Address() &&
-      std::ranges::find(steps.targets, target) == steps.targets.end()) {
+  if ((last.flow == Flow::kConditionalJump || last.flow == Flow::kIndirectJump) &&
+      target != Address() && std::ranges::find(steps.targets, target) == steps.targets.end()) {
     steps.targets.push_back(target);
     course.edges.emplace_back(last.address, target);
   }
@@ -176,14 +181,16 @@ Course Follower::follow(const Seed& seed, const Input& input) {
   while (Steps* steps = take_block(log)) {
     const Address next = next_block(log.subspan(std::min(log.size(), steps->words)));
     if (!walk.is_in_library() && note_edge(*steps, next, course)) {
-      for (const Step& step : steps->list) course.instructions.emplace_back(step.instruction.address);
+      for (const Step& step : steps->list)
+        course.instructions.emplace_back(step.instruction.address);
     }
     if (!walk.run_block(*steps, log, next)) break;
   }
   if (!run.failure && !run.is_cut) decide_result(machine, program_.function, input);
   course.is_cut |= machine.decisions.is_cut();
   // A fault may come anywhere in the last block.
-  const uint64_t ending = run.failure ? mixed(walk.steps_followed, static_cast<uint64_t>(run.failure->status)) : 0;
+  const uint64_t ending =
+      run.failure ? mixed(walk.steps_followed, static_cast<uint64_t>(run.failure->status)) : 0;
   course.path = mixed(machine.decisions.path(), ending);
   course.sort_key = machine.decisions.sort_key();
   course.decisions = std::move(machine.decisions.list());

@@ -11,7 +11,7 @@
 namespace microflow {
 
 // Of a conditional or an indirect jump.
-using Edge = std::pair<Address, Address>;
+using BranchEdge = std::pair<Address, Address>;
 
 struct Course {
   std::optional<Verdict> failure;
@@ -22,7 +22,7 @@ struct Course {
   uint64_t sort_key = 0;
 
   std::vector<Decision> decisions;
-  std::vector<Edge> edges;
+  std::vector<BranchEdge> edges;
   std::vector<Address> instructions;  // each once, in the order that they first ran
   std::vector<Touch> touches;
   std::vector<NullTest> null_tests;

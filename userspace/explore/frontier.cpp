@@ -9,7 +9,9 @@ namespace {
 
 constexpr size_t kLongestQueue = 8192;
 
-uint64_t key_of(const Seed& seed, const Decision& decision) { return mixed(decision.history, seed.number); }
+uint64_t key_of(const Seed& seed, const Decision& decision) {
+  return mixed(decision.history, seed.number);
+}
 
 uint64_t bucket_of(uint32_t visit) { return visit < 4 ? visit : 1 + std::bit_width(visit); }
 
@@ -34,9 +36,11 @@ uint64_t Frontier::score_of(const Queue& queue) const {
 }
 
 size_t Frontier::queue_for(const Decision& decision, bool is_promising) {
-  const uint64_t variety = 16 * bucket_of(decision.visit) + 2 * static_cast<uint64_t>(decision.kind) + (is_promising ? 1 : 0);
+  const uint64_t variety = 16 * bucket_of(decision.visit) +
+                           2 * static_cast<uint64_t>(decision.kind) + (is_promising ? 1 : 0);
   const auto [known, is_new] = queue_numbers_.try_emplace(
-      mixed(mixed(mixed(0, decision.site.value()), decision.other_way.value()), variety), queues_.size());
+      mixed(mixed(mixed(0, decision.site.value()), decision.other_way.value()), variety),
+      queues_.size());
   if (is_new) queues_.push_back({decision, is_promising});
   return known->second;
 }
@@ -50,11 +54,13 @@ void Frontier::add_outcome(std::unique_ptr<Fork>& fork, const Decision& decision
   if (!fork || !fork->outcomes.emplace(decision.outcome, decision.holds).second) return;
   if (is_two_way(decision.kind)) return fork.reset();
   if (fork->outcomes.size() <= most_outcomes(decision.kind)) return;
-  gaps_.add(fmt::format("an address or a count at {} has more values than were tried", symbols_.place_of(decision.site)));
+  gaps_.add(fmt::format("an address or a count at {} has more values than were tried",
+                        symbols_.place_of(decision.site)));
   fork.reset();
 }
 
-void Frontier::add(const Seed& seed, const Input& input, std::span<const Decision> decisions, bool is_promising) {
+void Frontier::add(const Seed& seed, const Input& input, std::span<const Decision> decisions,
+                   bool is_promising) {
   const auto trail = std::make_shared<Trail>(Trail{&seed, input});
   trail->conditions.reserve(decisions.size());
   bool has_dropped = false;
@@ -72,7 +78,8 @@ void Frontier::add(const Seed& seed, const Input& input, std::span<const Decisio
       has_dropped = true;
       continue;
     }
-    forks_[key] = std::make_unique<Fork>(Fork{trail, depth, decision, {{decision.outcome, decision.holds}}, 0, queue});
+    forks_[key] = std::make_unique<Fork>(
+        Fork{trail, depth, decision, {{decision.outcome, decision.holds}}, 0, queue});
     enqueue(queue, key);
   }
   if (has_dropped) gaps_.add("there are more branches to try than can be kept waiting");
@@ -97,7 +104,9 @@ std::optional<Fork> Frontier::take() {
   return std::nullopt;
 }
 
-void Frontier::close(const Fork& fork) { forks_.at(key_of(*fork.trail->seed, fork.decision)).reset(); }
+void Frontier::close(const Fork& fork) {
+  forks_.at(key_of(*fork.trail->seed, fork.decision)).reset();
+}
 
 bool Frontier::has_grown(const Fork& fork) const {
   const auto& now = forks_.at(key_of(*fork.trail->seed, fork.decision));

@@ -1,7 +1,8 @@
 // The decisions that have not yet gone every way, and which of them to try next.
 //
 // Forks wait in a queue for each place in the code and each bucket of loop counts. The queues take
-// turns, so no loop can crowd out the rest; those that lead to an edge not yet taken get more turns.
+// turns, so no loop can crowd out the rest; those that lead to an edge not yet taken get more
+// turns.
 #pragma once
 
 #include <memory>
@@ -29,15 +30,17 @@ struct Fork {
   int timeouts = 0;
   size_t queue = 0;
 
-  Edge edge() const { return {decision.site, decision.other_way}; }
+  BranchEdge edge() const { return {decision.site, decision.other_way}; }
 };
 
 class Frontier {
  public:
-  Frontier(Coverage& coverage, SymbolMap& symbols, Gaps& gaps) : coverage_(coverage), symbols_(symbols), gaps_(gaps) {}
+  Frontier(Coverage& coverage, SymbolMap& symbols, Gaps& gaps)
+      : coverage_(coverage), symbols_(symbols), gaps_(gaps) {}
 
   // A promising run's forks get more turns.
-  void add(const Seed& seed, const Input& input, std::span<const Decision> decisions, bool is_promising);
+  void add(const Seed& seed, const Input& input, std::span<const Decision> decisions,
+           bool is_promising);
   // Nothing if there is none. It has to be closed or put back.
   std::optional<Fork> take();
   void close(const Fork& fork);

@@ -11,7 +11,8 @@ class Gaps {
  public:
   void add(std::string reason) {
     constexpr size_t kMost = 50;
-    if (list_.size() < kMost && std::ranges::find(list_, reason) == list_.end()) list_.push_back(std::move(reason));
+    if (list_.size() < kMost && std::ranges::find(list_, reason) == list_.end())
+      list_.push_back(std::move(reason));
   }
   const std::vector<std::string>& list() const { return list_; }
 

@@ -44,8 +44,8 @@ bool is_chosen_pointer(const Term* address) {
 }
 
 // Empty if any of them is unknown.
-std::vector<const Term*> read_entries(ShadowMemory& memory, const Indexing& indexing, Bounds bounds,
-                                      unsigned size) {
+std::vector<const Term*> read_entries(ShadowMemory& memory, const Indexing& indexing,
+                                      ValueRange bounds, unsigned size) {
   std::vector<const Term*> entries;
   for (uint64_t offset = 0; offset <= bounds.high - bounds.low; ++offset) {
     const auto entry = memory.read(indexing.at(bounds.low + offset), size);
@@ -56,11 +56,11 @@ std::vector<const Term*> read_entries(ShadowMemory& memory, const Indexing& inde
 }
 
 // The readable entries around `entry`, as far as its window goes.
-Bounds window_around(ShadowMemory& memory, const Indexing& indexing, uint64_t entry,
-                     unsigned size) {
+ValueRange window_around(ShadowMemory& memory, const Indexing& indexing, uint64_t entry,
+                         unsigned size) {
   const uint64_t first = entry / kWindowEntries * kWindowEntries;
   const uint64_t last = std::min(first + kWindowEntries - 1, ones(indexing.index->width));
-  Bounds window{entry, entry};
+  ValueRange window{entry, entry};
   while (window.low > first && memory.read(indexing.at(window.low - 1), size)) --window.low;
   while (window.high < last && memory.read(indexing.at(window.high + 1), size)) ++window.high;
   return window;
@@ -77,7 +77,7 @@ std::optional<Word> load_indexed(ShadowMemory& memory, Decisions& decisions, Wor
   }
   Terms& terms = *address.term->owner;
   Indexing indexing(address.term);
-  Bounds bounds = decisions.bounds_of(indexing.index);
+  ValueRange bounds = decisions.bounds_of(indexing.index);
   std::vector<const Term*> entries;
   if (value && bounds.high - bounds.low < kMostEntriesLoaded)
     entries = read_entries(memory, indexing, bounds, size);
@@ -106,7 +106,7 @@ std::optional<Word> load_indexed(ShadowMemory& memory, Decisions& decisions, Wor
 
 void store_indexed(ShadowMemory& memory, Decisions& decisions, Word address, Word value) {
   const Indexing indexing(address.term);
-  const Bounds bounds = decisions.bounds_of(indexing.index);
+  const ValueRange bounds = decisions.bounds_of(indexing.index);
   const unsigned size = value.width / 8;
   const auto entry = indexing.entry_at(address.bits);
   if (!entry || is_chosen_pointer(address.term) || bounds.high - bounds.low >= kMostEntriesStored ||

@@ -21,14 +21,18 @@ bool is_library(const ElfFile& file) {
          (file.find_section(".interp") == nullptr && !library_needs_of(file).names.empty());
 }
 
-FoundFunction find_one(const std::shared_ptr<const Object>& object, const std::string& name, Progress& progress) {
+FoundFunction find_one(const std::shared_ptr<const Object>& object, const std::string& name,
+                       Progress& progress) {
   FunctionFinder finder({object}, {});
   std::vector<FoundFunction> found = finder.find(name);
   if (found.size() > 1 && is_glob(name))
     fail("'{}' matches {} functions, and explore takes one; `list` shows them", name, found.size());
   // The compiler's clones have longer symbols.
-  FoundFunction& chosen = *std::ranges::min_element(found, {}, [](const FoundFunction& each) { return each.symbol.name.size(); });
-  if (found.size() > 1) progress.warn(fmt::format("{} has {} copies; exploring {}", name, found.size(), chosen.symbol.name));
+  FoundFunction& chosen = *std::ranges::min_element(
+      found, {}, [](const FoundFunction& each) { return each.symbol.name.size(); });
+  if (found.size() > 1)
+    progress.warn(
+        fmt::format("{} has {} copies; exploring {}", name, found.size(), chosen.symbol.name));
   if (!chosen.symbol.is_ifunc) finder.describe(chosen);
   return chosen;
 }
@@ -44,14 +48,18 @@ class LoadedProgram : public Program {
     if (!is_library(object->file())) run_to_main(*object, progress);
     list_mappings();
     if (found.symbol.is_ifunc) resolve_ifunc(found, process_);
-    function = {.name = found.name, .symbol = found.symbol.name, .address = found.symbol.address, .signature = found.signature};
+    function = {.name = found.name,
+                .symbol = found.symbol.name,
+                .address = found.symbol.address,
+                .signature = found.signature};
     if (found.signature) function.return_mask = return_mask_of(*found.signature);
 
     Call& call = calls.emplace_back();
     call.entry = Address(function.address + bias_of(*found.object));
     call.thread = {command_->pid(), process_->name(), command_->registers().fs_base};
     // Room for arguments on the stack, and aligned as after a call.
-    call.registers.general[kRsp] = (kMadeUpStack.end - 16 * kPageSize + kPageSize / 2 - kWord).value();
+    call.registers.general[kRsp] =
+        (kMadeUpStack.end - 16 * kPageSize + kPageSize / 2 - kWord).value();
     call.vector_registers.emplace();
   }
 
@@ -89,7 +97,8 @@ class LoadedProgram : public Program {
       auto object = cache_.mapped_at(*process_, entry);
       if (auto vdso = entry.path == kVdsoPath ? memory_->use_code(entry) : nullptr)
         object = vdso_ = std::make_shared<Object>(std::move(vdso));
-      const auto bias = object ? object->file().load_bias(entry.range, entry.file_offset) : std::nullopt;
+      const auto bias =
+          object ? object->file().load_bias(entry.range, entry.file_offset) : std::nullopt;
       const Mapping mapping{entry.range, entry.protection, entry.file_offset, entry.path};
       bias ? code.push_back({mapping, object.get(), *bias}) : data.push_back(mapping);
     }
@@ -109,14 +118,16 @@ class LoadedProgram : public Program {
 
   // The program's own constructors run between its entry point and main.
   void run_to_main(const Object& object, Progress& progress) {
-    if (const auto main = address_in(object, "main")) return command_->run_to(*main + bias_of(object));
+    if (const auto main = address_in(object, "main"))
+      return command_->run_to(*main + bias_of(object));
     for (const CodeMapping& each : code) {
       if (const auto starter = address_in(*each.object, "__libc_start_main")) {
         command_->run_to(*starter + each.bias);
         return command_->run_to(command_->registers().rdi);
       }
     }
-    progress.warn(fmt::format("cannot find main in {}, so its constructors have not run", executable));
+    progress.warn(
+        fmt::format("cannot find main in {}, so its constructors have not run", executable));
   }
 
   ObjectCache cache_;
@@ -128,7 +139,8 @@ class LoadedProgram : public Program {
 
 }  // namespace
 
-std::unique_ptr<Program> load_program(const std::string& object, const std::string& function, Progress& progress) {
+std::unique_ptr<Program> load_program(const std::string& object, const std::string& function,
+                                      Progress& progress) {
   return std::make_unique<LoadedProgram>(object, function, progress);
 }
 

@@ -32,13 +32,16 @@ void parse_shares(std::string_view text, Mix& mix) {
     const size_t sign = item.find('=');
     const auto path = parse_unsigned(trim(item.substr(0, sign)));
     if (!path || *path == 0) fail("'{}' is not a path's number, as in 1=90%,4=10%", item);
-    const auto share = sign == std::string_view::npos ? std::nullopt : std::optional(parse_percentage(trim(item.substr(sign + 1))));
+    const auto share = sign == std::string_view::npos
+                           ? std::nullopt
+                           : std::optional(parse_percentage(trim(item.substr(sign + 1))));
     if (!mix.shares.emplace(*path, share).second) fail("path {} is named twice", *path);
   }
   const Rest rest = rest_of(mix);
   if (rest.paths == 0 && std::abs(rest.share) > kRoundingSlack)
     fail("the shares add up to {:.6g}%, not 100%", 100 * (1 - rest.share));
-  if (rest.paths > 0 && rest.share < kRoundingSlack) fail("nothing is left for the paths without a share");
+  if (rest.paths > 0 && rest.share < kRoundingSlack)
+    fail("nothing is left for the paths without a share");
 }
 
 std::vector<uint64_t> lay_out(const Mix& mix, uint64_t path_count) {
@@ -50,7 +53,8 @@ std::vector<uint64_t> lay_out(const Mix& mix, uint64_t path_count) {
 
   // Each call goes to the path that is furthest behind its share, so the pattern repeats soon.
   const Rest rest = rest_of(whole);
-  const uint64_t usual = mix.is_chosen() ? std::max<uint64_t>(kUsualCallsInMix, whole.shares.size()) : path_count;
+  const uint64_t usual =
+      mix.is_chosen() ? std::max<uint64_t>(kUsualCallsInMix, whole.shares.size()) : path_count;
   std::map<uint64_t, double> owed;
   std::vector<uint64_t> calls;
   while (calls.size() < mix.calls.value_or(usual)) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/units.h"
 #include "explore/path_facts.h"
@@ -18,15 +19,23 @@ Bytes bytes_at_exit(const Buffer& buffer, const Outcome& outcome) {
   Bytes bytes = buffer.at_entry;
   for (const auto& [page, after] : outcome.written) {
     const AddressRange shared = buffer.range().intersect(page_range(page));
-    if (!shared.empty()) std::memcpy(&bytes[shared.start - buffer.address], &after[shared.start.page_offset()], shared.size());
+    if (!shared.empty())
+      std::memcpy(&bytes[shared.start - buffer.address], &after[shared.start.page_offset()],
+                  shared.size());
   }
   return bytes;
 }
 
 Call solved_call(const Seed& seed, const Input& input) {
   const Call& from = seed.call;
-  Call call{.thread = from.thread, .origin = Origin::kSolved, .single_threaded = true, .entry = from.entry,
-            .registers = from.registers, .vector_registers = from.vector_registers, .buffers = from.buffers, .pages = from.pages};
+  Call call{.thread = from.thread,
+            .origin = Origin::kSolved,
+            .single_threaded = true,
+            .entry = from.entry,
+            .registers = from.registers,
+            .vector_registers = from.vector_registers,
+            .buffers = from.buffers,
+            .pages = from.pages};
   seed.apply(input, call);
   return call;
 }
@@ -39,12 +48,15 @@ void PathBook::run_natively(const Course& course, KeptPath& path) {
   const Outcome outcome = Trial(sandbox_, program_, call).run(input_of(call), kHangNs);
   if (outcome.failure) {
     call.verdict = *outcome.failure;
-    if (call.verdict.status == Status::kTimeout) call.verdict.detail = "still running after " + format_duration(kHangNs);
+    if (call.verdict.status == Status::kTimeout)
+      call.verdict.detail = "still running after " + format_duration(kHangNs);
     call.pages.clear();
     return;
   }
   const bool has_returned = !course.is_cut && !course.failure;
-  call.returned = has_returned ? course.returned : ReturnRegisters{outcome.frame.output.rax, outcome.frame.output.rdx};
+  call.returned = has_returned
+                      ? course.returned
+                      : ReturnRegisters{outcome.frame.output.rax, outcome.frame.output.rdx};
   for (Buffer& buffer : call.buffers) buffer.at_exit = bytes_at_exit(buffer, outcome);
   path.checked = check_call(sandbox_, program_, program_.function, call);
   call.verdict = path.checked.verdict;
@@ -59,12 +71,15 @@ KeptPath PathBook::check(const Seed& seed, const Input& input, const Course& cou
   path.call = solved_call(seed, input);
   run_natively(course, path);
   const Verdict& verdict = path.call.verdict;
-  if (course.failure && can_be_timed(verdict.status)) gaps_.add("a path could not be traced: " + course.failure->detail);
+  if (course.failure && can_be_timed(verdict.status))
+    gaps_.add("a path could not be traced: " + course.failure->detail);
   if (verdict.status == Status::kSyscall || verdict.status == Status::kNotCaptured)
-    gaps_.add(verdict.status == Status::kSyscall ? "a path ends where it " + verdict.detail : "a path ends at memory that was not recorded");
+    gaps_.add(verdict.status == Status::kSyscall ? "a path ends where it " + verdict.detail
+                                                 : "a path ends at memory that was not recorded");
 
   path.shown = describe_path(seed, input, course, path.call, program_.function, plan_, symbols_);
-  for (const Decision& decision : std::span(course.decisions).first(std::min(course.decisions.size(), kMostConditionsKept)))
+  for (const Decision& decision :
+       std::span(course.decisions).first(std::min(course.decisions.size(), kMostConditionsKept)))
     path.conditions.push_back(decision.holds);
   path.shown.conditions_left_out = course.decisions.size() - path.conditions.size();
   return path;
@@ -72,7 +87,8 @@ KeptPath PathBook::check(const Seed& seed, const Input& input, const Course& cou
 
 void PathBook::keep(const Seed& seed, const Input& input, const Course& course, Novelty novelty) {
   const size_t most = novelty > Novelty::kPath ? 2 * kMostPaths : kMostPaths;
-  if (paths_.size() >= most || (novelty == Novelty::kPath && instructions_kept_ > kMostInstructionsKept))
+  if (paths_.size() >= most ||
+      (novelty == Novelty::kPath && instructions_kept_ > kMostInstructionsKept))
     return gaps_.add("more paths were found than are listed");
   KeptPath& path = paths_.emplace_back(check(seed, input, course));
   path.shown.is_seed = novelty == Novelty::kSeed;
@@ -81,14 +97,16 @@ void PathBook::keep(const Seed& seed, const Input& input, const Course& course, 
   instructions_kept_ += course.is_cut ? kMostInstructionsKept / 10 : course.instruction_count;
 }
 
-void PathBook::keep_slowest(const Seed& seed, const Input& input, const Course& course, uint64_t instruction_count) {
+void PathBook::keep_slowest(const Seed& seed, const Input& input, const Course& course,
+                            uint64_t instruction_count) {
   KeptPath path = check(seed, input, course);
   if (!can_be_timed(path.call.verdict.status)) return;
   path.shown.instruction_count = instruction_count;
   const auto is_outdone = [&](const KeptPath& each) {
     const bool is_same = each.hash == path.hash && can_be_timed(each.call.verdict.status);
     path.shown.is_first_on_an_edge |= is_same && each.shown.is_first_on_an_edge;
-    return !each.shown.is_seed && (is_same || (&each == slowest_ && !each.shown.is_first_on_an_edge));
+    return !each.shown.is_seed &&
+           (is_same || (&each == slowest_ && !each.shown.is_first_on_an_edge));
   };
   paths_.remove_if(is_outdone);
   slowest_ = &paths_.emplace_back(std::move(path));

@@ -37,7 +37,8 @@ class PathBook {
   // Past the limits, only if it is more than a new path.
   void keep(const Seed& seed, const Input& input, const Course& course, Novelty novelty);
   // In place of the last such.
-  void keep_slowest(const Seed& seed, const Input& input, const Course& course, uint64_t instruction_count);
+  void keep_slowest(const Seed& seed, const Input& input, const Course& course,
+                    uint64_t instruction_count);
 
   uint64_t seen() const { return seen_.size(); }
   std::list<KeptPath>& paths() { return paths_; }

@@ -21,7 +21,8 @@ std::vector<const Term*> conjuncts_of(std::vector<const Term*> pending) {
     if (next->op == Op::kAnd) {
       pending.insert(pending.end(), {next->b, next->a});
     } else if (next->op == Op::kNot && next->a->op == Op::kOr) {
-      pending.insert(pending.end(), {next->owner->invert(next->a->b), next->owner->invert(next->a->a)});
+      pending.insert(pending.end(),
+                     {next->owner->invert(next->a->b), next->owner->invert(next->a->a)});
     } else {
       conjuncts.push_back(next);
     }
@@ -29,11 +30,13 @@ std::vector<const Term*> conjuncts_of(std::vector<const Term*> pending) {
   return conjuncts;
 }
 
-std::string runs_text(const ValueSet& values, uint64_t bias, const Term* subject, const Seed& seed) {
+std::string runs_text(const ValueSet& values, uint64_t bias, const Term* subject,
+                      const Seed& seed) {
   std::vector<std::string> runs;
   const auto text_of = [&](uint64_t value) { return constant_text(value ^ bias, subject, seed); };
   for (const auto& [low, high] : values.runs())
-    runs.push_back(low == high ? text_of(low) : text_of(low) + (high == low + 1 ? ", " : "..") + text_of(high));
+    runs.push_back(low == high ? text_of(low)
+                               : text_of(low) + (high == low + 1 ? ", " : "..") + text_of(high));
   return fmt::format("{{{}}}", join(runs, ", "));
 }
 
@@ -41,7 +44,8 @@ std::string runs_text(const ValueSet& values, uint64_t bias, const Term* subject
 std::string restriction_text(const Term* subject, const ValueSet& values, const Seed& seed) {
   // With this added, signed numbers are in order too.
   const uint64_t bias = reads_as_signed(subject, seed) ? sign_bit(subject->width) : 0;
-  const ValueSet possible = ValueSet(subject->width, subject->bounds.low, subject->bounds.high).plus(bias);
+  const ValueSet possible =
+      ValueSet(subject->width, subject->bounds.low, subject->bounds.high).plus(bias);
   const ValueSet inside = values.plus(bias).intersection(possible);
   const ValueSet outside = inside.complement().intersection(possible);
   if (outside.runs().empty() || inside.runs().empty()) return "";
@@ -51,30 +55,39 @@ std::string restriction_text(const Term* subject, const ValueSet& values, const 
   };
   if (const auto value = inside.only_value()) return compared("==", *value);
   if (const auto value = outside.only_value()) return compared("!=", *value);
-  const Bounds first = inside.runs().front();
-  if (inside.runs().size() == 1 && first.low == possible.runs().front().low) return compared("<=", first.high);
-  if (inside.runs().size() == 1 && first.high == possible.runs().back().high) return compared(">=", first.low);
+  const ValueRange first = inside.runs().front();
+  if (inside.runs().size() == 1 && first.low == possible.runs().front().low)
+    return compared("<=", first.high);
+  if (inside.runs().size() == 1 && first.high == possible.runs().back().high)
+    return compared(">=", first.low);
   const std::string listed = runs_text(inside, bias, subject, seed);
   const std::string excluded = runs_text(outside, bias, subject, seed);
-  return listed.size() <= excluded.size() ? fmt::format("{} in {}", name, listed) : fmt::format("{} not in {}", name, excluded);
+  return listed.size() <= excluded.size() ? fmt::format("{} in {}", name, listed)
+                                          : fmt::format("{} not in {}", name, excluded);
 }
 
 std::optional<char> letter_for(size_t variable, const ValueSets& sets, const Seed& seed) {
   const auto found = sets.find(seed.variables[variable].term);
   const uint64_t value = found != sets.end() ? found->second.only_value().value_or(0) : 0;
-  const bool is_plain = seed.variables[variable].size() == 1 && value >= ' ' && value <= '~' && value != '"' && value != '\\';
+  const bool is_plain = seed.variables[variable].size() == 1 && value >= ' ' && value <= '~' &&
+                        value != '"' && value != '\\';
   return is_plain ? std::optional(static_cast<char>(value)) : std::nullopt;
 }
 
 // If `subject` is one of several letters in a row, says them all and adds them to `said`.
-std::string word_text(const Term* subject, const ValueSets& sets, const Seed& seed, std::set<const Term*>& said) {
+std::string word_text(const Term* subject, const ValueSets& sets, const Seed& seed,
+                      std::set<const Term*>& said) {
   constexpr size_t kShortestWord = 3;
   for (const Region& region : seed.regions) {
     size_t first = subject->number;
     size_t end = first;
-    if (subject->op != Op::kVariable || !region.holds_numbers || first < region.first_variable || first >= region.end_variable) continue;
+    if (subject->op != Op::kVariable || !region.holds_numbers || first < region.first_variable ||
+        first >= region.end_variable)
+      continue;
     while (end < region.end_variable && letter_for(end, sets, seed)) ++end;
-    while (end > subject->number && first > region.first_variable && letter_for(first - 1, sets, seed)) --first;
+    while (end > subject->number && first > region.first_variable &&
+           letter_for(first - 1, sets, seed))
+      --first;
     if (end - first < kShortestWord) break;
     std::string word;
     for (size_t index = first; index < end; ++index) {
@@ -83,7 +96,8 @@ std::string word_text(const Term* subject, const ValueSets& sets, const Seed& se
     }
     const std::string& last = seed.variables[end - 1].name;
     const std::string& name = seed.variables[first].name;
-    return fmt::format("{}..{} == \"{}\"", name.substr(0, name.size() - 1), last.substr(last.rfind('[') + 1), word);
+    return fmt::format("{}..{} == \"{}\"", name.substr(0, name.size() - 1),
+                       last.substr(last.rfind('[') + 1), word);
   }
   return "";
 }
@@ -104,7 +118,8 @@ const ConditionWriter::Reading& ConditionWriter::read(const Term* condition) {
   return reading;
 }
 
-std::vector<std::string> ConditionWriter::write(std::vector<const Term*> conditions, const Seed& seed) {
+std::vector<std::string> ConditionWriter::write(std::vector<const Term*> conditions,
+                                                const Seed& seed) {
   conditions = conjuncts_of(std::move(conditions));
   ValueSets sets;
   for (const Term* condition : conditions) {
@@ -113,16 +128,20 @@ std::vector<std::string> ConditionWriter::write(std::vector<const Term*> conditi
       values = values.intersection(restriction->values);
     }
   }
-  const auto is_fixed = [&](const Term* variable) { return sets.contains(variable) && sets.at(variable).only_value(); };
+  const auto is_fixed = [&](const Term* variable) {
+    return sets.contains(variable) && sets.at(variable).only_value();
+  };
   std::vector<std::string> texts;
   for (const std::string& pointer : seed.nulls) texts.push_back(pointer + " == NULL");
   std::set<const Term*> said;
   for (const Term* each : conditions) {
     const auto& [condition, restriction, variables] = read(each);
     const Term* subject = restriction ? restriction->subject : condition;
-    const bool follows = subject->op != Op::kVariable && !variables.empty() && std::ranges::all_of(variables, is_fixed);
+    const bool follows = subject->op != Op::kVariable && !variables.empty() &&
+                         std::ranges::all_of(variables, is_fixed);
     if (follows || !said.insert(subject).second) continue;
-    std::string text = restriction ? word_text(subject, sets, seed, said) : condition_text(condition, seed);
+    std::string text =
+        restriction ? word_text(subject, sets, seed, said) : condition_text(condition, seed);
     if (text.empty()) text = restriction_text(subject, sets.at(subject), seed);
     if (!text.empty()) texts.push_back(std::move(text));
   }

@@ -9,14 +9,16 @@ namespace {
 
 Value value_of_variable(const Variable& variable, uint64_t bits) {
   const int64_t number = as_signed(bits, variable.term->width);
-  return {.kind = Value::Kind::kInteger, .name = variable.name,
+  return {.kind = Value::Kind::kInteger,
+          .name = variable.name,
           .text = variable.is_signed ? std::to_string(number) : std::to_string(bits)};
 }
 
 Bytes bytes_in(const Call& call, AddressRange range) {
   for (auto buffer = call.buffers.rbegin(); buffer != call.buffers.rend(); ++buffer) {
     if (buffer->range().intersect(range) != range) continue;
-    const auto start = buffer->at_entry.begin() + static_cast<ptrdiff_t>(range.start - buffer->address);
+    const auto start =
+        buffer->at_entry.begin() + static_cast<ptrdiff_t>(range.start - buffer->address);
     return {start, start + static_cast<ptrdiff_t>(range.size())};
   }
   return {};
@@ -24,15 +26,22 @@ Bytes bytes_in(const Call& call, AddressRange range) {
 
 class BufferReader {
  public:
-  BufferReader(const Seed& seed, const Input& input, const Course& course, const Call& call, const Function& function)
-      : seed_(seed), input_(input), course_(course), call_(call), is_untyped_(!function.signature) {}
+  BufferReader(const Seed& seed, const Input& input, const Course& course, const Call& call,
+               const Function& function)
+      : seed_(seed),
+        input_(input),
+        course_(course),
+        call_(call),
+        is_untyped_(!function.signature) {}
 
   // Puts their contents in the place of pointers to numbers.
   void expand(Value& value) const {
     for (Value& part : value.parts) expand(part);
     for (const Region& region : seed_.regions) {
-      const bool leads_there = value.kind == Value::Kind::kAddress ? value.text == region.range.start.hex()
-                                                                   : value.kind == Value::Kind::kText && value.address == region.range.start;
+      const bool leads_there =
+          value.kind == Value::Kind::kAddress
+              ? value.text == region.range.start.hex()
+              : value.kind == Value::Kind::kText && value.address == region.range.start;
       if (region.holds_numbers && leads_there) value = contents_of(region, value.name);
     }
     value.address.reset();
@@ -43,14 +52,18 @@ class BufferReader {
   uint64_t elements_used(const Region& region) const {
     uint64_t bytes = course_.is_cut ? region.range.size() : 0;
     for (const Touch& touch : course_.touches) {
-      if (!touch.writes && touch.range.overlaps(region.range)) bytes = std::max(bytes, touch.range.end - region.range.start);
+      if (!touch.writes && touch.range.overlaps(region.range))
+        bytes = std::max(bytes, touch.range.end - region.range.start);
     }
-    return std::min(region.count(), std::max((bytes + region.element_size - 1) / region.element_size, length_of(region).value_or(0)));
+    return std::min(region.count(),
+                    std::max((bytes + region.element_size - 1) / region.element_size,
+                             length_of(region).value_or(0)));
   }
 
   std::optional<uint64_t> length_of(const Region& region) const {
     for (const size_t each : region.lengths) {
-      if (sounds_like_length(seed_.variables[each].name) && input_[each] <= region.count()) return input_[each];
+      if (sounds_like_length(seed_.variables[each].name) && input_[each] <= region.count())
+        return input_[each];
     }
     return std::nullopt;
   }
@@ -60,23 +73,31 @@ class BufferReader {
     const uint64_t count = std::min(elements_used(region), bytes.size() / region.element_size);
     if (region.is_text || is_untyped_) {
       std::string text(as_text(bytes).substr(0, count));
-      if (!length_of(region)) text.resize(is_untyped_ ? text.find_last_not_of('\0') + 1 : std::min(text.find('\0'), text.size()));
+      if (!length_of(region))
+        text.resize(is_untyped_ ? text.find_last_not_of('\0') + 1
+                                : std::min(text.find('\0'), text.size()));
       return {.kind = Value::Kind::kText, .name = name, .text = text};
     }
-    const Variable* first = region.first_variable < region.end_variable ? &seed_.variables[region.first_variable] : nullptr;
-    if (first == nullptr || first->size() != region.element_size) return {.kind = Value::Kind::kAddress, .name = name, .text = region.range.start.hex()};
+    const Variable* first = region.first_variable < region.end_variable
+                                ? &seed_.variables[region.first_variable]
+                                : nullptr;
+    if (first == nullptr || first->size() != region.element_size)
+      return {.kind = Value::Kind::kAddress, .name = name, .text = region.range.start.hex()};
     Value list{.kind = Value::Kind::kList, .name = name};
     for (uint64_t index = 0; index < count; ++index) {
       uint64_t bits = 0;
       std::memcpy(&bits, &bytes[index * region.element_size], region.element_size);
-      list.parts.push_back(first->kind == TypeKind::kFloat ? float_value(bits, region.element_size) : value_of_variable(*first, bits));
+      list.parts.push_back(first->kind == TypeKind::kFloat ? float_value(bits, region.element_size)
+                                                           : value_of_variable(*first, bits));
     }
     return list;
   }
 
   static Value float_value(uint64_t bits, uint64_t size) {
     return {.kind = Value::Kind::kFloat,
-            .text = size == sizeof(float) ? fmt::format("{}", std::bit_cast<float>(static_cast<uint32_t>(bits))) : fmt::format("{}", std::bit_cast<double>(bits))};
+            .text = size == sizeof(float)
+                        ? fmt::format("{}", std::bit_cast<float>(static_cast<uint32_t>(bits)))
+                        : fmt::format("{}", std::bit_cast<double>(bits))};
   }
 
   const Seed& seed_;
@@ -86,13 +107,17 @@ class BufferReader {
   bool is_untyped_;
 };
 
-std::vector<Value> read_globals(const Seed& seed, const Input& input, const Call& call, const InputPlan& plan) {
+std::vector<Value> read_globals(const Seed& seed, const Input& input, const Call& call,
+                                const InputPlan& plan) {
   std::vector<Value> values;
   for (const Global& global : plan.globals) {
     if (global.type != Signature::kVoid) {
       // As the one argument of a function that is given its address.
       Function holder{.signature = plan.types};
-      holder.signature->parameters = {{global.name, global.type, {{Place::kConstant, global.range.start.value(), kWord}}, true}};
+      holder.signature->parameters = {{global.name,
+                                       global.type,
+                                       {{Place::kConstant, global.range.start.value(), kWord}},
+                                       true}};
       values.push_back(read_arguments(holder, call).front());
       continue;
     }
@@ -119,7 +144,8 @@ std::string name_of_memory(Address address, const Seed& seed, SymbolMap& symbols
 
 std::vector<MemoryUse> memory_used(const Seed& seed, const Course& course, SymbolMap& symbols) {
   std::vector<std::tuple<bool, Address, Address>> ranges;
-  for (const Touch& touch : course.touches) ranges.emplace_back(touch.writes, touch.range.start, touch.range.end);
+  for (const Touch& touch : course.touches)
+    ranges.emplace_back(touch.writes, touch.range.start, touch.range.end);
   std::ranges::sort(ranges);
   std::map<std::string, MemoryUse> uses;
   std::array<Address, 2> counted_to;
@@ -137,8 +163,9 @@ std::vector<MemoryUse> memory_used(const Seed& seed, const Course& course, Symbo
 
 }  // namespace
 
-ExploredPath describe_path(const Seed& seed, const Input& input, const Course& course, const Call& call,
-                           const Function& function, const InputPlan& plan, SymbolMap& symbols) {
+ExploredPath describe_path(const Seed& seed, const Input& input, const Course& course,
+                           const Call& call, const Function& function, const InputPlan& plan,
+                           SymbolMap& symbols) {
   ExploredPath path{read_arguments(function, call), read_globals(seed, input, call, plan)};
   const BufferReader reader(seed, input, course, call, function);
   for (std::vector<Value>* values : {&path.arguments, &path.globals}) {
@@ -151,7 +178,8 @@ ExploredPath describe_path(const Seed& seed, const Input& input, const Course& c
   if (can_be_timed(call.verdict.status)) path.result = read_result(function, call);
   std::set<std::string> lines = {""};
   for (const Address address : course.instructions) {
-    if (const auto [line, is_new] = lines.insert(symbols.line_at(address)); is_new) path.lines.push_back(*line);
+    if (const auto [line, is_new] = lines.insert(symbols.line_at(address)); is_new)
+      path.lines.push_back(*line);
   }
   path.memory = memory_used(seed, course, symbols);
   path.is_cut = course.is_cut;
@@ -168,7 +196,8 @@ std::vector<std::string> names_of_inputs(const Seed& seed) {
     if (stem.size() == name.size() || stem != array) {
       names.push_back(variable.name);
     } else {
-      names.back() = fmt::format("{}[0..{}", stem, name.substr(stem.size() + 1, name.find(']') - stem.size()));
+      names.back() =
+          fmt::format("{}[0..{}", stem, name.substr(stem.size() + 1, name.find(']') - stem.size()));
     }
     array = stem;
   }

@@ -8,8 +8,9 @@
 namespace microflow {
 
 // `call` has that input, and its results.
-ExploredPath describe_path(const Seed& seed, const Input& input, const Course& course, const Call& call,
-                           const Function& function, const InputPlan& plan, SymbolMap& symbols);
+ExploredPath describe_path(const Seed& seed, const Input& input, const Course& course,
+                           const Call& call, const Function& function, const InputPlan& plan,
+                           SymbolMap& symbols);
 
 // "n", "text[0..62]"
 std::vector<std::string> names_of_inputs(const Seed& seed);

@@ -14,7 +14,9 @@ namespace {
 class SpaceWriter {
  public:
   SpaceWriter(RecordingWriter& writer, const Program& program, RowId run)
-      : writer_(writer), program_(program), space_(writer.add_space(run, program.calls.front().thread.id, program.executable)) {}
+      : writer_(writer),
+        program_(program),
+        space_(writer.add_space(run, program.calls.front().thread.id, program.executable)) {}
 
   RowId space() const { return space_; }
 
@@ -30,7 +32,8 @@ class SpaceWriter {
   }
 
   void add_data(Address page) {
-    const auto found = std::ranges::find_if(program_.data, [&](const Mapping& each) { return each.range.contains(page); });
+    const auto found = std::ranges::find_if(
+        program_.data, [&](const Mapping& each) { return each.range.contains(page); });
     if (found != program_.data.end() && !found->object) add(*found);
   }
 
@@ -64,12 +67,13 @@ class SpaceWriter {
   std::set<Address> mapped_;
 };
 
-void add_timings(RecordingWriter& writer, RowId run, const std::vector<Call>& calls, const char* scenario,
-                 const PathTimer::Ticks& ticks, const Clock& clock) {
+void add_timings(RecordingWriter& writer, RowId run, const std::vector<Call>& calls,
+                 const char* scenario, const PathTimer::Ticks& ticks, const Clock& clock) {
   for (int repetition = 0; repetition < PathTimer::kRuns; ++repetition) {
     for (size_t index = 0; index < calls.size(); ++index) {
       const std::optional<double> each = ticks.at(repetition)[index];
-      writer.add_execution(run, {calls[index].id, scenario, repetition, each ? calls[index].verdict.status : Status::kDiverged, "",
+      writer.add_execution(run, {calls[index].id, scenario, repetition,
+                                 each ? calls[index].verdict.status : Status::kDiverged, "",
                                  each ? std::optional(clock.ns(*each)) : std::nullopt});
     }
   }
@@ -77,16 +81,21 @@ void add_timings(RecordingWriter& writer, RowId run, const std::vector<Call>& ca
 
 }  // namespace
 
-uint64_t write_paths(RecordingWriter& writer, const Program& program, const std::vector<KeptPath*>& paths,
-                     const std::set<Address>& code_used, const Mix& mix, PathTimer& timer) {
+uint64_t write_paths(RecordingWriter& writer, const Program& program,
+                     const std::vector<KeptPath*>& paths, const std::set<Address>& code_used,
+                     const Mix& mix, PathTimer& timer) {
   std::vector<KeptPath*> order;
   for (const uint64_t number : lay_out(mix, paths.size())) order.push_back(paths[number - 1]);
   const PathTimer::Ticks in_order = timer.time(order, false);
   const PathTimer::Ticks warm = timer.time(order, true);
   const Clock clock = timer.clock();
 
-  Run run{.kind = "explore", .started_unix_ns = clock_ns(CLOCK_REALTIME), .host = this_host(), .command = program.executable, .capture = CaptureMode::kLive};
-  label_with_clock(run, {clock.ns_per_cycle(), clock.resolution_ns()});
+  Run run{.kind = "explore",
+          .started_unix_ns = clock_ns(CLOCK_REALTIME),
+          .host = this_host(),
+          .command = program.executable,
+          .capture = CaptureMode::kLive};
+  label_with_clock(run, ReplayClock{clock.ns_per_cycle(), clock.resolution_ns()});
   Function function = program.function;
   function.run = writer.add_run(run);
   SpaceWriter space(writer, program, function.run);
@@ -98,7 +107,8 @@ uint64_t write_paths(RecordingWriter& writer, const Program& program, const std:
   std::vector<Call> calls;
   for (KeptPath* path : order) {
     Call& call = path->call;
-    if (!writer.has_room_for(call.pages.size())) fail("the paths need more than a recording's {} of pages", format_bytes(kMaxCapturedBytes));
+    if (!writer.has_room_for(call.pages.size()))
+      fail("the paths need more than a recording's {} of pages", format_bytes(kMaxCapturedBytes));
     for (const Page& page : call.pages) space.add_data(page.address);
     call.function = function.id;
     call.space = space.space();

@@ -11,7 +11,8 @@ namespace microflow {
 namespace {
 
 // Past its end there is nothing, so a call that logs too much faults there.
-constexpr AddressRange kValueLog{BlockCopier::kEnd, BlockCopier::kEnd + PathRunner::kMaxLogWords* kWord};
+constexpr AddressRange kValueLog{BlockCopier::kEnd,
+                                 BlockCopier::kEnd + PathRunner::kMaxLogWords* kWord};
 constexpr int64_t kTracedLimitNs = 100 * kMillisecond;
 // Those that earlier inputs wrote are restored before each run.
 constexpr size_t kMostPagesKept = 256;
@@ -36,10 +37,12 @@ const PageBytes* PathRunner::page_at(Address page) {
   if (const auto touched = trial_->pages().find(page); touched != trial_->pages().end())
     return touched->second.at_entry.get();
   // Constants may lie among the code.
-  if (const auto image = program_.code_at(page); image && image->bytes.size() >= page - image->range.start + kPageSize)
+  if (const auto image = program_.code_at(page);
+      image && image->bytes.size() >= page - image->range.start + kPageSize)
     return reinterpret_cast<const PageBytes*>(&image->bytes[page - image->range.start]);
   const auto fetched = program_.page_at(page);
-  return fetched ? untouched_pages_.emplace_back(with_buffers(*fetched, call_.buffers)).get() : nullptr;
+  return fetched ? untouched_pages_.emplace_back(with_buffers(*fetched, call_.buffers)).get()
+                 : nullptr;
 }
 
 void PathRunner::prepare(const Seed& seed, const Input& input) {
@@ -47,10 +50,12 @@ void PathRunner::prepare(const Seed& seed, const Input& input) {
     trial_.reset();
     redirected_vdso_.clear();
     RunnerProcess& runner = sandbox_.emplace().runner();
-    copier_.emplace(runner, [this](Address address) { return code_at(address); }, detail_);
+    copier_.emplace(
+        runner, [this](Address address) { return code_at(address); }, detail_);
     runner.map(kValueLog);
   }
-  if (!trial_ || std::exchange(seed_number_, seed.number) != seed.number || trial_->pages().size() > seed.call.pages.size() + kMostPagesKept) {
+  if (!trial_ || std::exchange(seed_number_, seed.number) != seed.number ||
+      trial_->pages().size() > seed.call.pages.size() + kMostPagesKept) {
     trial_.reset();
     seed_number_ = seed.number;
     call_ = seed.call;
@@ -76,7 +81,8 @@ void PathRunner::read_log() {
   RunnerProcess::Slot part = runner.read(page_range(kValueLog.start));
   runner.flush();
   run_.instruction_count = load<uint64_t>(runner.bytes(counter)).value();
-  const uint64_t size = std::min(load<Address>(runner.bytes(pointer)).value() - kValueLog.start, kValueLog.size());
+  const uint64_t size =
+      std::min(load<Address>(runner.bytes(pointer)).value() - kValueLog.start, kValueLog.size());
   run_.log.resize(size / kWord);
   for (uint64_t done = 0; done < run_.log.size();) {
     const uint64_t count = std::min(part.size / kWord, run_.log.size() - done);
@@ -95,7 +101,8 @@ const NativeRun& PathRunner::run(const Seed& seed, const Input& input) {
   try {
     runner::CallInput state = input_of(call_);
     state.entry = copier_->copy_of(call_.entry).value();
-    const Outcome outcome = trial_->run(state, kTracedLimitNs, [this](const runner::Trap& trap) { return serve(trap); });
+    const Outcome outcome = trial_->run(state, kTracedLimitNs,
+                                        [this](const runner::Trap& trap) { return serve(trap); });
     if (!run_.is_cut) run_.failure = outcome.failure;
     run_.returned = {outcome.frame.output.rax, outcome.frame.output.rdx};
   } catch (const Error& error) {

@@ -11,7 +11,8 @@ PathTimer::Ticks PathTimer::time(const std::vector<KeptPath*>& calls, bool is_wa
   std::vector<Shot> shots;
   for (const KeptPath* path : calls) {
     distinct.insert(&path->checked);
-    shots.push_back({&path->checked, is_warm ? warm_ups_for(path->shown.instruction_count.value_or(0)) : 0});
+    shots.push_back(
+        {&path->checked, is_warm ? warm_ups_for(path->shown.instruction_count.value_or(0)) : 0});
   }
   Ticks ticks;
   for (auto& of_run : ticks) {
@@ -35,9 +36,11 @@ void PathTimer::time_each(const std::vector<KeptPath*>& paths) {
   constexpr uint64_t kMostInstructions = 100'000'000;
   uint64_t instructions = 1;
   for (const KeptPath* path : paths) instructions += path->shown.instruction_count.value_or(0);
-  const uint64_t rounds = std::clamp<uint64_t>(std::min(kMostTimings / paths.size(), kMostInstructions / instructions), 1, 15);
+  const uint64_t rounds = std::clamp<uint64_t>(
+      std::min(kMostTimings / paths.size(), kMostInstructions / instructions), 1, 15);
   std::vector<KeptPath*> calls;
-  for (uint64_t round = 0; round < rounds; ++round) calls.insert(calls.end(), paths.begin(), paths.end());
+  for (uint64_t round = 0; round < rounds; ++round)
+    calls.insert(calls.end(), paths.begin(), paths.end());
 
   std::vector<std::vector<double>> by_path(paths.size());
   for (const auto& of_run : time(calls, true)) {
@@ -51,7 +54,8 @@ void PathTimer::time_each(const std::vector<KeptPath*>& paths) {
     std::vector<double>& ticks = by_path[index];
     if (!can_be_timed(shown.verdict.status)) continue;
     std::ranges::sort(ticks);
-    if (const double ns = now.ns(ticks[ticks.size() / 2]); ns >= now.resolution_ns()) shown.latency_ns = ns;
+    if (const double ns = now.ns(ticks[ticks.size() / 2]); ns >= now.resolution_ns())
+      shown.latency_ns = ns;
   }
 }
 

@@ -9,8 +9,8 @@ namespace {
 
 bool is_made_up(Address page) {
   const uint64_t offset = page - kMadeUpBuffers;
-  return kMadeUpStack.contains(page) ||
-         (offset < kMostBuffers * kBufferSlotSize && offset % kBufferSlotSize < kBufferSlotSize / 2);
+  return kMadeUpStack.contains(page) || (offset < kMostBuffers * kBufferSlotSize &&
+                                         offset % kBufferSlotSize < kBufferSlotSize / 2);
 }
 
 }  // namespace
@@ -29,8 +29,9 @@ const CodeMapping* Program::code_mapping_at(Address address) const {
 }
 
 bool Program::holds(Address address) const {
-  return code_mapping_at(address) != nullptr ||
-         std::ranges::any_of(data, [&](const Mapping& each) { return each.range.contains(address); });
+  return code_mapping_at(address) != nullptr || std::ranges::any_of(data, [&](const Mapping& each) {
+           return each.range.contains(address);
+         });
 }
 
 }  // namespace microflow

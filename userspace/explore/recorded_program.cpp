@@ -12,14 +12,17 @@ namespace {
 
 class RecordedProgram : public Program {
  public:
-  RecordedProgram(const std::string& path, const std::string& name, std::optional<RowId> call, Progress& progress)
+  RecordedProgram(const std::string& path, const std::string& name, std::optional<RowId> call,
+                  Progress& progress)
       : recording_(path), objects_(recording_) {
     is_recorded = true;
     choose_calls(summarize(recording_, name), call, progress);
     memory_.emplace(objects_, recording_.mappings(calls.front().space));
     for (const Mapping& mapping : memory_->mappings()) {
       const Object* object = mapping.object ? &objects_.parsed(*mapping.object) : nullptr;
-      const auto bias = object != nullptr ? object->file().load_bias(mapping.range, mapping.file_offset) : std::nullopt;
+      const auto bias = object != nullptr
+                            ? object->file().load_bias(mapping.range, mapping.file_offset)
+                            : std::nullopt;
       bias ? code.push_back({mapping, object, *bias}) : data.push_back(mapping);
     }
     if (code_mapping_at(calls.front().entry) == nullptr)
@@ -35,7 +38,8 @@ class RecordedProgram : public Program {
   Verdict explain_missing(Address address) override {
     if (!RunnerProcess::can_map(page_range(address.page())))
       return {Status::kFault, fmt::format("touched {}, where nothing can be", address.hex())};
-    return {Status::kNotCaptured, fmt::format("touched {}, which no recorded call did", address.hex())};
+    return {Status::kNotCaptured,
+            fmt::format("touched {}, which no recorded call did", address.hex())};
   }
 
  private:
@@ -46,7 +50,8 @@ class RecordedProgram : public Program {
   }
 
   // Those of the process that has the most.
-  void choose_calls(std::vector<FunctionSummary> functions, std::optional<RowId> only, Progress& progress) {
+  void choose_calls(std::vector<FunctionSummary> functions, std::optional<RowId> only,
+                    Progress& progress) {
     std::set<std::string> names;
     std::map<std::pair<size_t, RowId>, std::vector<Call>> by_space;
     size_t total = 0;
@@ -54,23 +59,30 @@ class RecordedProgram : public Program {
       const CaptureMode capture = functions[index].run.capture;
       if (!only) names.insert(functions[index].function.name);
       for (Call& call : functions[index].calls) {
-        if (capture < CaptureMode::kLive || !can_be_timed(call.verdict.status) || call.id != only.value_or(call.id))
+        if (capture < CaptureMode::kLive || !can_be_timed(call.verdict.status) ||
+            call.id != only.value_or(call.id))
           continue;
         by_space[{index, call.space}].push_back(std::move(call));
         ++total;
       }
     }
-    if (names.size() > 1) fail("{} has {}; choose one with -e", recording_.path(), join({names.begin(), names.end()}, ", "));
+    if (names.size() > 1)
+      fail("{} has {}; choose one with -e", recording_.path(),
+           join({names.begin(), names.end()}, ", "));
     if (by_space.empty()) {
-      fail("{} holds no {} that can be replayed; `report --calls` says why. To start from nothing, name the program with -x",
-           recording_.path(), only ? fmt::format("call {}", *only) : "call");
+      fail(
+          "{} holds no {} that can be replayed; `report --calls` says why. To start from nothing, "
+          "name the program with -x",
+          recording_.path(), only ? fmt::format("call {}", *only) : "call");
     }
-    const auto largest = std::ranges::max_element(by_space, {}, [](const auto& each) { return each.second.size(); });
+    const auto largest =
+        std::ranges::max_element(by_space, {}, [](const auto& each) { return each.second.size(); });
     function = functions[largest->first.first].function;
     executable = functions[largest->first.first].object_path;
     calls = std::move(largest->second);
     if (calls.size() < total)
-      progress.warn(fmt::format("{} from other processes left out", count_of(total - calls.size(), "call")));
+      progress.warn(
+          fmt::format("{} from other processes left out", count_of(total - calls.size(), "call")));
   }
 
   Recording recording_;

@@ -28,7 +28,8 @@ bool for_each_choice(const Term* value, const Choose& choose) {
     pending.pop_back();
     if (!seen.insert(term).second) continue;
     const bool is_choice = term->op == Op::kSelect || is_small_table(term);
-    for (const Term* next : is_choice ? choose(term) : std::array{term->a, term->b}) pending.push_back(next);
+    for (const Term* next : is_choice ? choose(term) : std::array{term->a, term->b})
+      pending.push_back(next);
   }
   return pending.empty();
 }
@@ -46,15 +47,19 @@ void decide_result(Machine& machine, const Function& function, const Input& inpu
     return std::array{choice->b, choice->c};
   });
   if (!is_small || choices == 0 || choices > kMostChoices) {
-    const Bounds bounds = result.term->bounds;
-    if (bounds.high - bounds.low == 1) machine.test(equal(result, result.like(bounds.low)), DecisionKind::kResult);
+    const ValueRange bounds = result.term->bounds;
+    if (bounds.high - bounds.low == 1)
+      machine.test(equal(result, result.like(bounds.low)), DecisionKind::kResult);
     return;
   }
   Evaluator evaluator({&result.term, 1});
   evaluator.evaluate(input);
-  const auto word_for = [&](const Term* term) { return Word(evaluator.value_of(term), term->width, term); };
+  const auto word_for = [&](const Term* term) {
+    return Word(evaluator.value_of(term), term->width, term);
+  };
   for_each_choice(result.term, [&](const Term* choice) -> std::array<const Term*, 2> {
-    if (choice->op == Op::kSelect) return {machine.test(word_for(choice->a), DecisionKind::kResult) ? choice->b : choice->c};
+    if (choice->op == Op::kSelect)
+      return {machine.test(word_for(choice->a), DecisionKind::kResult) ? choice->b : choice->c};
     machine.pin(word_for(choice), DecisionKind::kResultValue);
     return {};
   });

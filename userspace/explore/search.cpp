@@ -15,18 +15,29 @@ constexpr size_t kMostNullSeeds = 64;
 constexpr std::array kQueryLimitsNs = {250 * kMillisecond, kSecond, 4 * kSecond, 16 * kSecond};
 constexpr int64_t kTurnNs = 20 * kMillisecond;
 
-bool is_from_production(const Call& call) { return call.origin != Origin::kSolved && call.origin != Origin::kEdited; }
+bool is_from_production(const Call& call) {
+  return call.origin != Origin::kSolved && call.origin != Origin::kEdited;
+}
 
 bool keeps_to_prediction(const Fork& fork, const Course& course) {
-  return fork.depth < course.decisions.size() && course.decisions[fork.depth].history == fork.decision.history &&
+  return fork.depth < course.decisions.size() &&
+         course.decisions[fork.depth].history == fork.decision.history &&
          !fork.outcomes.contains(course.decisions[fork.depth].outcome);
 }
 
 }  // namespace
 
-Search::Search(const ExploreOptions& options, Program& program, SymbolMap& symbols, SeedMaker& maker)
-    : options_(options), program_(program), symbols_(symbols), maker_(maker), follower_(program, symbols),
-      coverage_(program), frontier_(coverage_, symbols, gaps_), book_(program, symbols, maker.plan(), gaps_), climber_(program) {}
+Search::Search(const ExploreOptions& options, Program& program, SymbolMap& symbols,
+               SeedMaker& maker)
+    : options_(options),
+      program_(program),
+      symbols_(symbols),
+      maker_(maker),
+      follower_(program, symbols),
+      coverage_(program),
+      frontier_(coverage_, symbols, gaps_),
+      book_(program, symbols, maker.plan(), gaps_),
+      climber_(program) {}
 
 bool Search::should_stop() {
   if (!stop_reason_) stop_reason_ = watch_(book_.seen());
@@ -42,11 +53,14 @@ Course Search::follow(const Seed& seed, const Input& input) {
 
 void Search::note_gaps(const Seed& seed, const Course& course) {
   for (const auto& [site, what] : course.approximations) {
-    if (approximated_.insert(site).second) gaps_.add(fmt::format("approximated at {}: {}", symbols_.place_of(site), what));
+    if (approximated_.insert(site).second)
+      gaps_.add(fmt::format("approximated at {}: {}", symbols_.place_of(site), what));
   }
   if (course.is_cut) gaps_.add("a path is too long to follow to its end");
   for (const auto& [range, reason] : seed.unvaried) {
-    if (std::ranges::any_of(course.touches, [&, range = range](const Touch& each) { return each.range.overlaps(range); }))
+    if (std::ranges::any_of(course.touches, [&, range = range](const Touch& each) {
+          return each.range.overlaps(range);
+        }))
       gaps_.add(reason);
   }
 }
@@ -56,7 +70,8 @@ void Search::try_null_pointers(const Seed& seed, const Input& input, const Cours
     std::set<std::string> nulls = seed.nulls;
     nulls.insert(name);
     if (nulls_tried_.contains({seed.call.id, nulls})) continue;
-    if (nulls_tried_.size() == kMostNullSeeds) return gaps_.add("more pointers may be null than were tried");
+    if (nulls_tried_.size() == kMostNullSeeds)
+      return gaps_.add("more pointers may be null than were tried");
     nulls_tried_.emplace(seed.call.id, nulls);
     const Call& original = *std::ranges::find(program_.calls, seed.call.id, &Call::id);
     copy_values(seed, input, null_seeds_waiting_.emplace_back(maker_.make(original, nulls)));
@@ -66,8 +81,8 @@ void Search::try_null_pointers(const Seed& seed, const Input& input, const Cours
 bool Search::take_in(const Seed& seed, const Input& input, const Course& course, Novelty least) {
   const auto overrun = find_overrun(seed, input, course);
   if (overrun) {
-    gaps_.add(fmt::format("{} has {}, and a path goes beyond them; see --buffer and --assume", overrun->region->name,
-                          count_of(overrun->region->count(), "element")));
+    gaps_.add(fmt::format("{} has {}, and a path goes beyond them; see --buffer and --assume",
+                          overrun->region->name, count_of(overrun->region->count(), "element")));
   }
   // Such a run means nothing once it has left its buffer.
   if (overrun && overrun->is_callers_fault && least != Novelty::kSeed) {
@@ -76,9 +91,12 @@ bool Search::take_in(const Seed& seed, const Input& input, const Course& course,
   }
   note_gaps(seed, course);
   const bool has_new_edge = coverage_.add(course.edges);
-  if (book_.is_new(course)) book_.keep(seed, input, course, std::max(least, has_new_edge ? Novelty::kEdge : Novelty::kPath));
+  if (book_.is_new(course))
+    book_.keep(seed, input, course,
+               std::max(least, has_new_edge ? Novelty::kEdge : Novelty::kPath));
   const Candidate candidate{&seed, input, course.instruction_count};
-  if (options_.seeks_slowest && !course.failure && !course.is_cut) climber_.offer(candidate, has_new_edge);
+  if (options_.seeks_slowest && !course.failure && !course.is_cut)
+    climber_.offer(candidate, has_new_edge);
   if (options_.uses_solver) {
     frontier_.add(seed, input, course.decisions, has_new_edge);
     try_null_pointers(seed, input, course);
@@ -92,7 +110,8 @@ bool Search::start_from(Seed seed) {
   if (!maker_.meet_assumptions(seed, solver_)) return false;
   const Seed& kept = seeds_.emplace_back(std::move(seed));
   const Course course = follow(kept, kept.input);
-  if (!is_outdated_) take_in(kept, kept.input, course, kept.nulls.empty() ? Novelty::kSeed : Novelty::kPath);
+  if (!is_outdated_)
+    take_in(kept, kept.input, course, kept.nulls.empty() ? Novelty::kSeed : Novelty::kPath);
   return true;
 }
 
@@ -127,7 +146,9 @@ Answer Search::solve(const Fork& fork, Input& input) {
   given.insert(given.end(), trail.conditions.begin(), trail.conditions.begin() + fork.depth);
   std::vector<const Term*> goals;
   for (const auto& [outcome, holds] : fork.outcomes) goals.push_back(holds->owner->invert(holds));
-  const auto limit_ns = [&] { return std::min(kQueryLimitsNs.at(fork.timeouts), deadline_ns_ - monotonic_ns()); };
+  const auto limit_ns = [&] {
+    return std::min(kQueryLimitsNs.at(fork.timeouts), deadline_ns_ - monotonic_ns());
+  };
 
   input = trail.input;
   const Answer answer = solver_.solve(given, goals, limit_ns(), input);
@@ -158,7 +179,9 @@ bool Search::solve_next() {
     return true;
   }
   if (answer != Answer::kFound) {
-    if (answer == Answer::kUnknown) gaps_.add("the solver could not decide a condition at " + symbols_.place_of(fork->decision.site));
+    if (answer == Answer::kUnknown)
+      gaps_.add("the solver could not decide a condition at " +
+                symbols_.place_of(fork->decision.site));
     ++(answer == Answer::kUnknown ? tries.undecided : tries.impossible);
     frontier_.close(*fork);
     return true;
@@ -173,7 +196,8 @@ bool Search::solve_next() {
     gaps_.add("a solved input left its predicted path");
   }
   if (!take_in(seed, input, course, Novelty::kPath)) ++tries.overran;
-  const bool has_more_ways = is_as_predicted && !is_two_way(fork->decision.kind) && frontier_.has_grown(*fork);
+  const bool has_more_ways =
+      is_as_predicted && !is_two_way(fork->decision.kind) && frontier_.has_grown(*fork);
   has_more_ways ? frontier_.put_back(*fork, 0) : frontier_.close(*fork);
   return true;
 }
@@ -183,7 +207,9 @@ void Search::mutate_next() {
   const Seed& seed = *parent.seed;
   const Input input = mutator_.mutate(seed, parent.input);
   ++counts_.runs;
-  if (std::ranges::all_of(follower_.skim(seed, input).edges, [&](Edge edge) { return coverage_.has(edge); })) return;
+  if (std::ranges::all_of(follower_.skim(seed, input).edges,
+                          [&](BranchEdge edge) { return coverage_.has(edge); }))
+    return;
   const Course course = follow(seed, input);
   if (!is_outdated_) take_in(seed, input, course, Novelty::kPath);
 }
@@ -227,15 +253,20 @@ bool Search::run(int64_t deadline_ns, const Watch& watch) {
 void Search::report(ExploreResult& result) {
   const uint64_t untried = frontier_.count_untried() + null_seeds_waiting_.size();
   if (stop_reason_ && untried > 0)
-    result.gaps.push_back(fmt::format("{}, with {} still to try", *stop_reason_, count_of(untried, "branch", "es")));
+    result.gaps.push_back(
+        fmt::format("{}, with {} still to try", *stop_reason_, count_of(untried, "branch", "es")));
   std::ranges::copy(gaps_.list(), std::back_inserter(result.gaps));
   result.approximated_instructions = approximated_.size();
   result.inputs = names_of_inputs(seeds_.front());
   coverage_.report(symbols_, options_.uses_solver, result);
 
   const SolverCounts& queries = solver_.counts();
-  result.counts = {book_.seen(), counts_.runs + climber_.runs(), counts_.solved, counts_.left_prediction, queries.queries, queries.cached, queries.by_z3};
-  for (const auto& [path, count] : production_calls_) result.recorded_calls = result.recorded_calls.value_or(0) + count;
+  result.counts = {book_.seen(),    counts_.runs + climber_.runs(),
+                   counts_.solved,  counts_.left_prediction,
+                   queries.queries, queries.cached,
+                   queries.by_z3};
+  for (const auto& [path, count] : production_calls_)
+    result.recorded_calls = result.recorded_calls.value_or(0) + count;
   for (KeptPath& path : book_.paths()) {
     if (result.recorded_calls) path.shown.production_calls = production_calls_[path.hash];
     if (!path.shown.instruction_count && can_be_timed(path.call.verdict.status))

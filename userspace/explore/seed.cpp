@@ -14,7 +14,8 @@ Word stored_form(const Variable& variable, uint64_t value, bool is_symbolic) {
 Word placed_in_register(const Variable& variable, Word word, Word whole) {
   // Clang counts on callers to widen small arguments to 32 bits.
   if (variable.fills_register)
-    return zero_extended(variable.is_signed && word.width < 32 ? sign_extended(word, 32) : word, 64);
+    return zero_extended(variable.is_signed && word.width < 32 ? sign_extended(word, 32) : word,
+                         64);
   const unsigned low = 8 * variable.offset;
   const unsigned end = low + word.width;
   if (low > 0) word = joined(word, bits_of(whole, 0, low));
@@ -33,7 +34,8 @@ void write_to_buffers(Call& call, Address address, ByteView bytes) {
   for (Buffer& buffer : call.buffers) {
     const AddressRange shared = buffer.range().intersect({address, address + bytes.size()});
     if (!shared.empty())
-      std::memcpy(&buffer.at_entry[shared.start - buffer.address], &bytes[shared.start - address], shared.size());
+      std::memcpy(&buffer.at_entry[shared.start - buffer.address], &bytes[shared.start - address],
+                  shared.size());
   }
 }
 
@@ -58,7 +60,8 @@ void Seed::install(const Input& values, const Call& applied, Machine& machine) c
     machine.observe(static_cast<Register>(reg), applied.registers.general.at(reg));
   const VectorRegisters vectors = applied.vector_registers.value_or(VectorRegisters());
   for (size_t word = 0; word < 2 * vectors.xmm.size(); ++word) {
-    spread(Word(vectors.xmm.at(word / 2).at(word % 2), 64), {&machine.vectors.at(word / 2).at(word % 2 * kWord), kWord});
+    spread(Word(vectors.xmm.at(word / 2).at(word % 2), 64),
+           {&machine.vectors.at(word / 2).at(word % 2 * kWord), kWord});
   }
   for (size_t index = 0; index < variables.size(); ++index) {
     const Variable& variable = variables[index];
@@ -73,7 +76,8 @@ void Seed::install(const Input& values, const Call& applied, Machine& machine) c
     }
   }
   // The return address is the runner's.
-  for (uint64_t offset = 0; offset < kWord; ++offset) machine.memory.at(applied.registers.stack_pointer() + offset) = {};
+  for (uint64_t offset = 0; offset < kWord; ++offset)
+    machine.memory.at(applied.registers.stack_pointer() + offset) = {};
 }
 
 std::vector<const Term*> Seed::length_limits() const {
@@ -81,7 +85,8 @@ std::vector<const Term*> Seed::length_limits() const {
   for (const Region& region : regions) {
     for (const size_t index : region.lengths) {
       const Term* length = variables[index].term;
-      if (region.count() < length->bounds.high) limits.push_back(length->owner->within(length, {0, region.count()}));
+      if (region.count() < length->bounds.high)
+        limits.push_back(length->owner->within(length, {0, region.count()}));
     }
   }
   return limits;

@@ -16,6 +16,7 @@ struct Variable {
   const Term* term = nullptr;
   TypeKind kind = TypeKind::kUnsigned;
   bool is_signed = false;
+  bool is_text = false;  // a character, or a byte of unknown type
   const std::vector<Enumerator>* enumerators = nullptr;
 
   Place place = Place::kStack;  // which stands for any memory

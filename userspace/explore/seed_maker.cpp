@@ -32,7 +32,8 @@ void as_option(const char* option, const std::string& text, const Action& action
   try {
     action();
   } catch (const Error& error) {
-    fail("{} '{}{}': {}", option, text.substr(0, kMostQuoted), text.size() > kMostQuoted ? "..." : "", error.what());
+    fail("{} '{}{}': {}", option, text.substr(0, kMostQuoted),
+         text.size() > kMostQuoted ? "..." : "", error.what());
   }
 }
 
@@ -50,8 +51,10 @@ void parse_buffer_size(std::string_view text, ExploreOptions& options) {
 SeedMaker::SeedMaker(const ExploreOptions& options, Program& program, SymbolMap& symbols)
     : options_(options), program_(program), symbols_(symbols) {
   plan_.types = program.function.signature.value_or(Signature());
-  for (const std::string& name : options.globals) plan_.globals.push_back(symbols.global_named(name, plan_.types));
-  if (!program.function.signature) plan_.untyped_pointers = pointers_named_in(options.assumptions, options.seed_values);
+  for (const std::string& name : options.globals)
+    plan_.globals.push_back(symbols.global_named(name, plan_.types));
+  if (!program.function.signature)
+    plan_.untyped_pointers = pointers_named_in(options.assumptions, options.seed_values);
   for (const auto& [name, count] : options.element_counts) {
     plan_.element_counts[name] = count;
     if (!program.function.signature) plan_.untyped_pointers.insert(name);
@@ -71,10 +74,12 @@ Seed SeedMaker::make(const Call& call, std::set<std::string> nulls) {
   }
   for (const std::string& text : options_.assumptions) {
     as_option("--assume", text, [&] {
-      if (const Term* holds = parse_assumption(text, seed, terms_, is_first)) seed.assumptions.push_back(holds);
+      if (const Term* holds = parse_assumption(text, seed, terms_, is_first))
+        seed.assumptions.push_back(holds);
     });
   }
-  for (const std::string& text : seed.nulls.empty() ? options_.seed_values : std::vector<std::string>())
+  for (const std::string& text :
+       seed.nulls.empty() ? options_.seed_values : std::vector<std::string>())
     as_option("--seed", text, [&] { set_seed_value(text, seed, terms_); });
   return seed;
 }
@@ -93,9 +98,11 @@ bool SeedMaker::learn_pointer(const Seed& seed, const Input& input, const Course
   for (const Touch& touch : course.touches) {
     if (touch.address == nullptr) continue;
     std::vector<size_t> bases = possible_bases(touch.address);
-    std::erase_if(bases, [&](size_t each) { return seed.variables[each].place != Place::kRegister; });
+    std::erase_if(bases,
+                  [&](size_t each) { return seed.variables[each].place != Place::kRegister; });
     if (bases.empty()) continue;
-    const size_t base = *std::ranges::max_element(bases, {}, [&](size_t each) { return program_.holds(Address(input[each])); });
+    const size_t base = *std::ranges::max_element(
+        bases, {}, [&](size_t each) { return program_.holds(Address(input[each])); });
     if (plan_.untyped_pointers.insert(seed.variables[base].name).second) return true;
   }
   return false;
@@ -104,9 +111,11 @@ bool SeedMaker::learn_pointer(const Seed& seed, const Input& input, const Course
 std::optional<Overrun> find_overrun(const Seed& seed, const Input& input, const Course& course) {
   std::optional<Overrun> first;
   for (const Region& region : seed.regions) {
-    const bool is_too_short = std::ranges::any_of(region.lengths, [&](size_t each) { return input[each] > region.count(); });
+    const bool is_too_short = std::ranges::any_of(
+        region.lengths, [&](size_t each) { return input[each] > region.count(); });
     if (!is_too_short && !region.is_cut_short) continue;
-    const auto touch = std::ranges::find_if(course.touches, [&](const Touch& each) { return each.range.overlaps(region.beyond); });
+    const auto touch = std::ranges::find_if(
+        course.touches, [&](const Touch& each) { return each.range.overlaps(region.beyond); });
     if (touch != course.touches.end() && (!first || is_too_short > first->is_callers_fault))
       first = {&region, touch->decisions_before, is_too_short};
   }
@@ -118,7 +127,8 @@ std::vector<std::string> pointers_tested(const Seed& seed, const Course& course)
   for (const Region& region : seed.regions) {
     const auto test = std::ranges::find(course.null_tests, region.range.start, &NullTest::pointer);
     if (!region.can_be_null || test == course.null_tests.end()) continue;
-    if (std::ranges::none_of(std::span(course.touches).first(test->touches_before), [&](const Touch& each) { return each.range.overlaps(region.range); }))
+    if (std::ranges::none_of(std::span(course.touches).first(test->touches_before),
+                             [&](const Touch& each) { return each.range.overlaps(region.range); }))
       names.push_back(region.name);
   }
   return names;
@@ -126,10 +136,12 @@ std::vector<std::string> pointers_tested(const Seed& seed, const Course& course)
 
 void copy_values(const Seed& from, const Input& values, Seed& to) {
   std::map<std::string_view, uint64_t> by_name;
-  for (size_t index = 0; index < values.size(); ++index) by_name[from.variables[index].name] = values[index];
+  for (size_t index = 0; index < values.size(); ++index)
+    by_name[from.variables[index].name] = values[index];
   for (size_t index = 0; index < to.variables.size(); ++index) {
     const auto found = by_name.find(to.variables[index].name);
-    if (found != by_name.end() && found->second <= to.variables[index].term->bounds.high) to.input[index] = found->second;
+    if (found != by_name.end() && found->second <= to.variables[index].term->bounds.high)
+      to.input[index] = found->second;
   }
 }
 

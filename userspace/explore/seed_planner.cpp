@@ -1,8 +1,8 @@
 #include "explore/seed_planner.h"
 
 #include <algorithm>
-#include <deque>
 #include <bit>
+#include <deque>
 
 namespace microflow {
 namespace {
@@ -13,8 +13,12 @@ constexpr uint64_t kLargestBuffer = kBufferSlotSize / 4;
 constexpr uint64_t kMostRecordsInBuffer = 4;
 constexpr int kDeepestType = 32;
 
-bool is_integer(const Type& type) { return type.kind == TypeKind::kSigned || type.kind == TypeKind::kUnsigned; }
-bool is_number(const Type& type) { return type.kind >= TypeKind::kSigned && type.kind <= TypeKind::kEnum; }
+bool is_integer(const Type& type) {
+  return type.kind == TypeKind::kSigned || type.kind == TypeKind::kUnsigned;
+}
+bool is_number(const Type& type) {
+  return type.kind >= TypeKind::kSigned && type.kind <= TypeKind::kEnum;
+}
 
 // Where a value is: at an offset in a parameter's pieces, or else at an address.
 struct Spot {
@@ -37,7 +41,12 @@ struct Pointer {
 class SeedPlanner {
  public:
   SeedPlanner(const InputPlan& plan, Seed& seed, Program& program, SymbolMap& symbols, Terms& terms)
-      : plan_(plan), seed_(seed), call_(seed.call), program_(program), symbols_(symbols), terms_(terms) {}
+      : plan_(plan),
+        seed_(seed),
+        call_(seed.call),
+        program_(program),
+        symbols_(symbols),
+        terms_(terms) {}
 
   void run() {
     for (Buffer& buffer : call_.buffers) buffer.at_exit.reset();
@@ -53,9 +62,12 @@ class SeedPlanner {
  private:
   void list_parameters() {
     parameters_ = plan_.types.parameters;
-    for (size_t index = 0; !program_.function.signature && index < kArgumentRegisters.size(); ++index) {
+    for (size_t index = 0; !program_.function.signature && index < kArgumentRegisters.size();
+         ++index) {
       if ((program_.function.unseen_registers & mask_of(kArgumentRegisters.at(index))) == 0)
-        parameters_.push_back({fmt::format("arg{}", index), 0, {{Place::kRegister, kArgumentRegisters.at(index), kWord}}});
+        parameters_.push_back({fmt::format("arg{}", index),
+                               0,
+                               {{Place::kRegister, kArgumentRegisters.at(index), kWord}}});
     }
     number_variables_.resize(parameters_.size());
   }
@@ -63,12 +75,14 @@ class SeedPlanner {
   void add_parameter(size_t index) {
     static const Type kUntypedNumber{TypeKind::kSigned, "", kWord};
     const Parameter& parameter = parameters_[index];
-    const Type& type = program_.function.signature ? plan_.types.type(parameter.type) : kUntypedNumber;
+    const Type& type =
+        program_.function.signature ? plan_.types.type(parameter.type) : kUntypedNumber;
     const size_t first = seed_.variables.size();
     if (parameter.is_indirect) {
       pending_.push_back({parameter.name, {&parameter}, &type, 1, false});
     } else if (plan_.untyped_pointers.contains(parameter.name) || type.kind == TypeKind::kPointer) {
-      pending_.push_back({parameter.name, {&parameter}, &plan_.types.type(type.target), 1, true, index});
+      pending_.push_back(
+          {parameter.name, {&parameter}, &plan_.types.type(type.target), 1, true, index});
     } else {
       add_value(parameter.name, {&parameter}, type, 0, 0);
     }
@@ -81,8 +95,10 @@ class SeedPlanner {
     const uint64_t size = global.range.size();
     const Spot spot{nullptr, global.range.start.value()};
     cover({global.range.start, global.range.start + std::min(size, kLargestBuffer)});
-    if (global.type != Signature::kVoid) return add_value(global.name, spot, plan_.types.type(global.type), 0, 0);
-    if (size <= kWord && std::has_single_bit(size)) return add_number(global.name, spot, {TypeKind::kSigned, "", size});
+    if (global.type != Signature::kVoid)
+      return add_value(global.name, spot, plan_.types.type(global.type), 0, 0);
+    if (size <= kWord && std::has_single_bit(size))
+      return add_number(global.name, spot, {TypeKind::kSigned, "", size});
     add_elements(global.name, spot, kByte, size, 0, 0);
   }
 
@@ -97,7 +113,9 @@ class SeedPlanner {
 
   // Makes one of the call's buffers hold as much of the range as there is. Returns that much.
   uint64_t cover(AddressRange range) {
-    const auto holds_it = [&](const Buffer& each) { return each.range().intersect(range) == range; };
+    const auto holds_it = [&](const Buffer& each) {
+      return each.range().intersect(range) == range;
+    };
     if (std::ranges::any_of(call_.buffers, holds_it)) return range.size();
     Buffer buffer{0, range.start};
     for (const Buffer& each : call_.buffers) buffer.slot = std::max(buffer.slot, each.slot + 1);
@@ -124,17 +142,21 @@ class SeedPlanner {
         cover({start, start + std::min(piece_size, kLargestBuffer)});
         return Variable{.where = (start + spot.position).value()};
       }
-      const bool is_seen = place == Place::kRegister ? (program_.function.unseen_registers >> where & 1) == 0
-                                                     : place == Place::kVector && call_.vector_registers;
+      const bool is_seen = place == Place::kRegister
+                               ? (program_.function.unseen_registers >> where & 1) == 0
+                               : place == Place::kVector && call_.vector_registers;
       if (!is_seen || spot.position + size > kWord) break;
-      return Variable{.place = place, .where = where, .offset = static_cast<uint8_t>(spot.position)};
+      return Variable{
+          .place = place, .where = where, .offset = static_cast<uint8_t>(spot.position)};
     }
     return std::nullopt;
   }
 
   std::optional<uint64_t> value_at(const Variable& at, uint64_t size) {
     if (at.place != Place::kStack) {
-      const uint64_t reg = at.place == Place::kRegister ? call_.registers.general.at(at.where) : call_.vector_registers->xmm.at(at.where)[0];
+      const uint64_t reg = at.place == Place::kRegister
+                               ? call_.registers.general.at(at.where)
+                               : call_.vector_registers->xmm.at(at.where)[0];
       return reg >> 8 * at.offset & ones(8 * size);
     }
     uint64_t value = 0;
@@ -155,13 +177,16 @@ class SeedPlanner {
   bool claim(const Variable& at, uint64_t size) {
     bool is_free = true;
     const uint64_t first = at.place == Place::kStack ? at.where : at.where * kWord + at.offset;
-    for (uint64_t index = 0; index < size; ++index) is_free &= !claimed_.contains({at.place, first + index});
-    for (uint64_t index = 0; is_free && index < size; ++index) claimed_.emplace(at.place, first + index);
+    for (uint64_t index = 0; index < size; ++index)
+      is_free &= !claimed_.contains({at.place, first + index});
+    for (uint64_t index = 0; is_free && index < size; ++index)
+      claimed_.emplace(at.place, first + index);
     return is_free;
   }
 
   void leave_unvaried(const Variable& at, uint64_t size, const std::string& why) {
-    if (at.place == Place::kStack) seed_.unvaried.emplace_back(AddressRange{Address(at.where), Address(at.where + size)}, why);
+    if (at.place == Place::kStack)
+      seed_.unvaried.emplace_back(AddressRange{Address(at.where), Address(at.where + size)}, why);
   }
 
   void add_variable(Variable variable, uint64_t value, uint64_t size, uint64_t most) {
@@ -171,16 +196,21 @@ class SeedPlanner {
   }
 
   void add_number(const std::string& name, Spot spot, const Type& type) {
-    if (type.size > kWord || !std::has_single_bit(type.size)) return add_bytes(name, spot, 0, std::min(type.size, kLargestBuffer));
+    if (type.size > kWord || !std::has_single_bit(type.size))
+      return add_bytes(name, spot, 0, std::min(type.size, kLargestBuffer));
     auto variable = locate(spot, type.size);
     const auto value = variable ? value_at(*variable, type.size) : std::nullopt;
     if (!value || !claim(*variable, type.size)) return;
     if (seed_.variables.size() == kMostVariables) {
-      return leave_unvaried(*variable, type.size, fmt::format("it reads more than the {} inputs that can be varied", kMostVariables));
+      return leave_unvaried(
+          *variable, type.size,
+          fmt::format("it reads more than the {} inputs that can be varied", kMostVariables));
     }
-    const TypeKind stored = type.kind == TypeKind::kEnum ? plan_.types.type(type.target).kind : type.kind;
+    const TypeKind stored =
+        type.kind == TypeKind::kEnum ? plan_.types.type(type.target).kind : type.kind;
     variable->name = name;
     variable->kind = type.kind;
+    variable->is_text = type.kind == TypeKind::kChar || &type == &kByte;
     variable->is_signed = stored == TypeKind::kSigned || stored == TypeKind::kChar;
     if (!type.enumerators.empty()) variable->enumerators = &type.enumerators;
     add_variable(*variable, *value, type.size, type.kind == TypeKind::kBool ? 1 : ~0ULL);
@@ -190,7 +220,8 @@ class SeedPlanner {
   // Production's own value is possible, whatever the type says.
   void bound_enum(const Type& type) {
     const Term* term = seed_.variables.back().term;
-    if (!program_.is_recorded) seed_.input.back() = type.enumerators.front().value & ones(term->width);
+    if (!program_.is_recorded)
+      seed_.input.back() = type.enumerators.front().value & ones(term->width);
     const Term* is_valid = terms_.binary(Op::kEqual, term, seed_.input.back());
     for (const Enumerator& each : type.enumerators)
       is_valid = terms_.binary(Op::kOr, is_valid, terms_.binary(Op::kEqual, term, each.value));
@@ -198,12 +229,16 @@ class SeedPlanner {
   }
 
   void add_bytes(const std::string& name, Spot spot, uint64_t first, uint64_t end) {
-    for (uint64_t index = first; index < end; ++index) add_number(fmt::format("{}.byte{}", name, index - first), spot + index, kByte);
+    for (uint64_t index = first; index < end; ++index)
+      add_number(fmt::format("{}.byte{}", name, index - first), spot + index, kByte);
   }
 
-  void add_elements(const std::string& name, Spot spot, const Type& element, uint64_t count, int depth, int nesting) {
-    for (uint64_t index = 0; index < count && element.size > 0 && index * element.size < kLargestBuffer; ++index)
-      add_value(fmt::format("{}[{}]", name, index), spot + index * element.size, element, depth, nesting + 1);
+  void add_elements(const std::string& name, Spot spot, const Type& element, uint64_t count,
+                    int depth, int nesting) {
+    for (uint64_t index = 0;
+         index < count && element.size > 0 && index * element.size < kLargestBuffer; ++index)
+      add_value(fmt::format("{}[{}]", name, index), spot + index * element.size, element, depth,
+                nesting + 1);
   }
 
   // `prefix` ends in . or ->.
@@ -211,7 +246,8 @@ class SeedPlanner {
     for (const Member& member : type.members) {
       const Type& inner = plan_.types.type(member.type);
       if (member.bit_size != 0) {
-        add_bytes(prefix + member.name, spot, member.offset(), (member.bit_offset + std::min(member.bit_size, 128U) + 7) / 8);
+        add_bytes(prefix + member.name, spot, member.offset(),
+                  (member.bit_offset + std::min(member.bit_size, 128U) + 7) / 8);
       } else if (member.name.empty() && nesting < kDeepestType) {
         add_members(prefix, spot + member.offset(), inner, depth, nesting + 1);
       } else {
@@ -229,9 +265,12 @@ class SeedPlanner {
       case TypeKind::kStruct: return add_members(name + '.', spot, type, depth, nesting);
       case TypeKind::kArray: return add_elements(name, spot, target, type.count, depth, nesting);
       case TypeKind::kPointer:
-      case TypeKind::kReference: return pending_.push_back({name, spot, &target, depth + 1, type.kind == TypeKind::kPointer});
+      case TypeKind::kReference:
+        return pending_.push_back(
+            {name, spot, &target, depth + 1, type.kind == TypeKind::kPointer});
       case TypeKind::kSequence:
-        return pending_.push_back({name, spot + type.sequence.data_offset, &target, depth + 1, false, {}, &type});
+        return pending_.push_back(
+            {name, spot + type.sequence.data_offset, &target, depth + 1, false, {}, &type});
       default: return add_number(name, spot, type);
     }
   }
@@ -245,7 +284,8 @@ class SeedPlanner {
     std::vector<size_t> variables;
     for (const size_t step : {1, -1}) {
       const size_t index = pointer.parameter.value_or(parameters_.size() + 1) + step;
-      if (index < parameters_.size() && number_variables_[index]) variables.push_back(*number_variables_[index]);
+      if (index < parameters_.size() && number_variables_[index])
+        variables.push_back(*number_variables_[index]);
     }
     return variables;
   }
@@ -254,7 +294,8 @@ class SeedPlanner {
   std::optional<Variable> extent_of(const Pointer& pointer) {
     const auto& [data_offset, count_offset, end_offset] = pointer.sequence->sequence;
     if (!count_offset && !end_offset) return std::nullopt;
-    return locate(pointer.spot + (count_offset.value_or(end_offset.value_or(0)) - data_offset), kWord);
+    return locate(pointer.spot + (count_offset.value_or(end_offset.value_or(0)) - data_offset),
+                  kWord);
   }
 
   uint64_t wanted_count(const Pointer& pointer, const Type& element, Address start) {
@@ -262,18 +303,26 @@ class SeedPlanner {
       const auto extent = extent_of(pointer);
       if (!extent) return pointer.sequence->count;
       const uint64_t value = value_at(*extent, kWord).value_or(0);
-      if (program_.is_recorded) return pointer.sequence->sequence.count_offset ? value : (value - start.value()) / element.size;
+      if (program_.is_recorded)
+        return pointer.sequence->sequence.count_offset ? value
+                                                       : (value - start.value()) / element.size;
     }
     const auto named = plan_.element_counts.find(pointer.name);
-    uint64_t count = named != plan_.element_counts.end() ? named->second : plan_.element_counts.at("");
+    uint64_t count =
+        named != plan_.element_counts.end() ? named->second : plan_.element_counts.at("");
     const std::vector<size_t> beside = numbers_beside(pointer);
-    const bool has_length = pointer.sequence != nullptr || std::ranges::any_of(beside, [&](size_t each) { return sounds_like_length(seed_.variables[each].name); });
+    const bool has_length =
+        pointer.sequence != nullptr || std::ranges::any_of(beside, [&](size_t each) {
+          return sounds_like_length(seed_.variables[each].name);
+        });
     if (named == plan_.element_counts.end()) {
       if (!pointer.can_be_null && pointer.sequence == nullptr) return 1;
-      if (!is_number(element)) count = has_length && !program_.is_recorded ? kMostRecordsInBuffer : 1;
+      if (!is_number(element))
+        count = has_length && !program_.is_recorded ? kMostRecordsInBuffer : 1;
     }
     for (const size_t each : beside) {
-      if (is_number(element) && seed_.input[each] <= kMostElements) count = std::max(count, seed_.input[each]);
+      if (is_number(element) && seed_.input[each] <= kMostElements)
+        count = std::max(count, seed_.input[each]);
     }
     return count;
   }
@@ -281,7 +330,8 @@ class SeedPlanner {
   // In a recorded process, a buffer of unknown length ends where something else is known to begin.
   uint64_t room_at(Address start) {
     uint64_t room = kLargestBuffer;
-    if (const auto global = symbols_.global_at(start)) room = std::min(room, global->range.end - start);
+    if (const auto global = symbols_.global_at(start))
+      room = std::min(room, global->range.end - start);
     for (const Pointer& other : pending_) {
       const auto at = locate(other.spot, kWord);
       const uint64_t value = at ? value_at(*at, kWord).value_or(0) : 0;
@@ -298,11 +348,15 @@ class SeedPlanner {
       set_pointer(*at, 0);
       return std::nullopt;
     }
-    const bool is_followed = pointer.depth <= kMostPointersFollowed && (pointer.parameter || pointer.target->kind != TypeKind::kOpaque);
-    if (program_.is_recorded || *value != 0) return is_followed && *value != 0 ? std::optional(Address(*value)) : std::nullopt;
+    const bool is_followed = pointer.depth <= kMostPointersFollowed &&
+                             (pointer.parameter || pointer.target->kind != TypeKind::kOpaque);
+    if (program_.is_recorded || *value != 0)
+      return is_followed && *value != 0 ? std::optional(Address(*value)) : std::nullopt;
     const auto start = is_followed ? allocate() : std::nullopt;
     if (start) set_pointer(*at, start->value());
-    if (!start) leave_unvaried(*at, kWord, pointer.name + " is left null: it is untyped, or too far from the arguments");
+    if (!start)
+      leave_unvaried(*at, kWord,
+                     pointer.name + " is left null: it is untyped, or too far from the arguments");
     return start;
   }
 
@@ -321,25 +375,33 @@ class SeedPlanner {
 
   // Untyped memory may hold pointers, which have to stay as they are.
   void claim_pointers_in(AddressRange range) {
-    for (uint64_t word = (range.start.value() + kWord - 1) / kWord * kWord; word < range.end.value(); word += kWord) {
-      if (program_.holds(Address(value_at({.where = word}, kWord).value_or(0)))) claim({.where = word}, kWord);
+    for (uint64_t word = (range.start.value() + kWord - 1) / kWord * kWord;
+         word < range.end.value(); word += kWord) {
+      if (program_.holds(Address(value_at({.where = word}, kWord).value_or(0))))
+        claim({.where = word}, kWord);
     }
   }
 
   void add_contents(const Pointer& pointer, const Type& element, Region& region) {
     const Spot spot{nullptr, region.range.start.value()};
     // A string stays one.
-    const bool needs_end = (region.is_text || &element == &kByte) && pointer.sequence == nullptr && region.count() > 1 &&
-                           std::ranges::none_of(region.lengths, [&](size_t each) { return sounds_like_length(seed_.variables[each].name); });
-    if (needs_end && byte_at(region.range.end - 1) == 0) claim({.where = region.range.end.value() - 1}, 1);
+    const bool needs_end = (region.is_text || &element == &kByte) && pointer.sequence == nullptr &&
+                           region.count() > 1 &&
+                           std::ranges::none_of(region.lengths, [&](size_t each) {
+                             return sounds_like_length(seed_.variables[each].name);
+                           });
+    if (needs_end && byte_at(region.range.end - 1) == 0)
+      claim({.where = region.range.end.value() - 1}, 1);
     if (&element == &kByte) claim_pointers_in(region.range);
     region.first_variable = seed_.variables.size();
-    if (region.count() > 1 || pointer.sequence != nullptr || (pointer.can_be_null && is_number(element))) {
+    if (region.count() > 1 || pointer.sequence != nullptr ||
+        (pointer.can_be_null && is_number(element))) {
       add_elements(pointer.name, spot, element, region.count(), pointer.depth, 0);
     } else if (pointer.can_be_null && element.kind == TypeKind::kStruct) {
       add_members(pointer.name + "->", spot, element, pointer.depth, 0);
     } else {
-      add_value(pointer.can_be_null ? fmt::format("(*{})", pointer.name) : pointer.name, spot, element, pointer.depth, 0);
+      add_value(pointer.can_be_null ? fmt::format("(*{})", pointer.name) : pointer.name, spot,
+                element, pointer.depth, 0);
     }
     region.end_variable = seed_.variables.size();
   }
@@ -347,21 +409,29 @@ class SeedPlanner {
   void follow(const Pointer& pointer) {
     const auto start = target_of(pointer);
     if (!start) return;
-    const Type& element = pointer.target->kind == TypeKind::kOpaque || pointer.target->size == 0 ? kByte : *pointer.target;
+    const Type& element = pointer.target->kind == TypeKind::kOpaque || pointer.target->size == 0
+                              ? kByte
+                              : *pointer.target;
     const bool is_ours = *start - kMadeUpBuffers < kMostBuffers * kBufferSlotSize;
     const uint64_t wanted = std::min(wanted_count(pointer, element, *start), kMostElements);
     const uint64_t room = is_ours || wanted == 1 ? kLargestBuffer : room_at(*start);
-    const uint64_t count = cover({*start, *start + std::min(wanted, room / element.size) * element.size}) / element.size;
+    const uint64_t count =
+        cover({*start, *start + std::min(wanted, room / element.size) * element.size}) /
+        element.size;
     const Address end = *start + count * element.size;
     Region region{pointer.name, {*start, end}, element.size, is_number(element)};
     region.is_text = element.kind == TypeKind::kChar;
     region.can_be_null = pointer.can_be_null;
     region.beyond = {end, end + (is_ours ? kBufferSlotSize / 2 : kRoomBefore)};
-    region.is_cut_short = is_ours || (region.holds_numbers && count == wanted && pointer.sequence == nullptr && pointer.can_be_null && room >= region.beyond.end - *start);
+    region.is_cut_short =
+        is_ours || (region.holds_numbers && count == wanted && pointer.sequence == nullptr &&
+                    pointer.can_be_null && room >= region.beyond.end - *start);
     for (const size_t each : numbers_beside(pointer)) {
       if (seed_.input[each] > count) continue;
       region.lengths.push_back(each);
-      if (!program_.is_recorded && region.holds_numbers && sounds_like_length(seed_.variables[each].name)) seed_.input[each] = count;
+      if (!program_.is_recorded && region.holds_numbers &&
+          sounds_like_length(seed_.variables[each].name))
+        seed_.input[each] = count;
     }
     add_contents(pointer, element, region);
     if (pointer.sequence != nullptr) add_sequence_length(pointer, region);
@@ -386,7 +456,8 @@ class SeedPlanner {
 
 }  // namespace
 
-Seed plan_seed(const InputPlan& plan, Call call, std::set<std::string> nulls, Program& program, SymbolMap& symbols, Terms& terms) {
+Seed plan_seed(const InputPlan& plan, Call call, std::set<std::string> nulls, Program& program,
+               SymbolMap& symbols, Terms& terms) {
   Seed seed{.call = std::move(call), .nulls = std::move(nulls)};
   SeedPlanner(plan, seed, program, symbols, terms).run();
   return seed;

@@ -22,14 +22,18 @@ std::vector<const Term*> only_variables(std::vector<const Term*> parts) {
 
 bool can_try_all(const Term* variable) { return variable->bounds.high < 256; }
 
-std::vector<uint64_t> guesses_for(const Term* variable, uint64_t now, const std::vector<const Term*>& goal_parts) {
+std::vector<uint64_t> guesses_for(const Term* variable, uint64_t now,
+                                  const std::vector<const Term*>& goal_parts) {
   constexpr size_t kMostGuesses = 160;
   std::vector<uint64_t> values;
   if (can_try_all(variable)) {
     // Letters read best.
     const uint64_t first = variable->width == 8 && variable->bounds.high == 255 ? 'a' : 0;
     if (now != 0 && now < ' ') values = {now + 1, now - 1};
-    for (uint64_t step = 0; step < 256; ++step) values.push_back(step < 95 && first != 0 ? ' ' + (first - ' ' + step) % 95 : first != 0 ? (step + ' ') % 256 : step);
+    for (uint64_t step = 0; step < 256; ++step)
+      values.push_back(step < 95 && first != 0 ? ' ' + (first - ' ' + step) % 95
+                       : first != 0            ? (step + ' ') % 256
+                                               : step);
     return values;
   }
   values = {now + 1, now - 1};
@@ -42,7 +46,8 @@ std::vector<uint64_t> guesses_for(const Term* variable, uint64_t now, const std:
   return values;
 }
 
-Answer guess(Evaluator& all, const std::vector<const Term*>& goals, bool has_one_variable, Input& input) {
+Answer guess(Evaluator& all, const std::vector<const Term*>& goals, bool has_one_variable,
+             Input& input) {
   Evaluator goal(goals);
   int64_t work = kMostGuessWork;
   const std::vector<const Term*> variables = only_variables(goal.parts());
@@ -72,7 +77,9 @@ const std::vector<const Term*>& Solver::variables_of(const Term* condition) {
   return known->second;
 }
 
-std::vector<const Term*> Solver::slice(const std::vector<const Term*>& given, const std::vector<const Term*>& goals, size_t variable_count) {
+std::vector<const Term*> Solver::slice(const std::vector<const Term*>& given,
+                                       const std::vector<const Term*>& goals,
+                                       size_t variable_count) {
   // The last group is that of the goals.
   std::vector<size_t> groups(variable_count + 1);
   std::iota(groups.begin(), groups.end(), 0);
@@ -84,13 +91,15 @@ std::vector<const Term*> Solver::slice(const std::vector<const Term*>& given, co
     for (const Term* condition : *conditions) {
       const std::vector<const Term*>& variables = variables_of(condition);
       for (const Term* variable : variables)
-        groups[group_of(variable->number)] = group_of(conditions == &goals ? variable_count : variables.front()->number);
+        groups[group_of(variable->number)] =
+            group_of(conditions == &goals ? variable_count : variables.front()->number);
     }
   }
   std::vector<const Term*> conditions = goals;
   for (const Term* condition : given) {
     const std::vector<const Term*>& variables = variables_of(condition);
-    if (!variables.empty() && group_of(variables.front()->number) == group_of(variable_count)) conditions.push_back(condition);
+    if (!variables.empty() && group_of(variables.front()->number) == group_of(variable_count))
+      conditions.push_back(condition);
   }
   std::ranges::sort(conditions, {}, &Term::id);
   conditions.erase(std::unique(conditions.begin(), conditions.end()), conditions.end());
@@ -98,20 +107,25 @@ std::vector<const Term*> Solver::slice(const std::vector<const Term*>& given, co
 }
 
 // Small numbers are easier to read, and a large one is often a loop's count.
-Answer Solver::ask_z3(std::vector<const Term*> conditions, const std::vector<const Term*>& variables, int64_t limit_ns, Input& input) {
+Answer Solver::ask_z3(std::vector<const Term*> conditions,
+                      const std::vector<const Term*>& variables, int64_t limit_ns, Input& input) {
   ++counts_.by_z3;
   const int64_t began_ns = monotonic_ns();
   const Answer answer = z3_.solve(conditions, limit_ns, input);
-  const auto is_large = [&](const Term* variable) { return input[variable->number] > kSmallNumber; };
+  const auto is_large = [&](const Term* variable) {
+    return input[variable->number] > kSmallNumber;
+  };
   if (answer != Answer::kFound || std::ranges::none_of(variables, is_large)) return answer;
   for (const Term* variable : variables) {
-    if (variable->bounds.high > kSmallNumber) conditions.push_back(variable->owner->within(variable, {0, kSmallNumber}));
+    if (variable->bounds.high > kSmallNumber)
+      conditions.push_back(variable->owner->within(variable, {0, kSmallNumber}));
   }
   z3_.solve(conditions, std::min(limit_ns, monotonic_ns() - began_ns + 100 * kMillisecond), input);
   return answer;
 }
 
-Answer Solver::solve(const std::vector<const Term*>& given, const std::vector<const Term*>& goals, int64_t limit_ns, Input& input) {
+Answer Solver::solve(const std::vector<const Term*>& given, const std::vector<const Term*>& goals,
+                     int64_t limit_ns, Input& input) {
   ++counts_.queries;
   const std::vector<const Term*> conditions = slice(given, goals, input.size());
   const XXH128_hash_t hash = XXH3_128bits(conditions.data(), conditions.size() * sizeof(void*));
@@ -122,10 +136,14 @@ Answer Solver::solve(const std::vector<const Term*>& given, const std::vector<co
   }
   Evaluator all(conditions);
   const std::vector<const Term*> variables = only_variables(all.parts());
-  Known known{all.all_hold(input) ? Answer::kFound : variables.empty() ? Answer::kImpossible : guess(all, goals, variables.size() == 1, input)};
-  if (known.answer == Answer::kUnknown) known.answer = ask_z3(conditions, variables, limit_ns, input);
+  Known known{all.all_hold(input) ? Answer::kFound
+              : variables.empty() ? Answer::kImpossible
+                                  : guess(all, goals, variables.size() == 1, input)};
+  if (known.answer == Answer::kUnknown)
+    known.answer = ask_z3(conditions, variables, limit_ns, input);
   if (known.answer == Answer::kUnknown) return known.answer;
-  for (const Term* variable : known.answer == Answer::kFound ? variables : std::vector<const Term*>())
+  for (const Term* variable :
+       known.answer == Answer::kFound ? variables : std::vector<const Term*>())
     known.values.emplace_back(variable->number, input[variable->number]);
   return known_.emplace(std::pair(hash.low64, hash.high64), std::move(known)).first->second.answer;
 }

@@ -12,7 +12,8 @@ namespace microflow {
 namespace {
 
 std::shared_ptr<const ElfFile> opened_again(const ElfFile& file, ElfFile::Contents contents) {
-  return std::make_shared<ElfFile>(open_file(fmt::format("/proc/self/fd/{}", file.fd())), file.path(), contents);
+  return std::make_shared<ElfFile>(open_file(fmt::format("/proc/self/fd/{}", file.fd())),
+                                   file.path(), contents);
 }
 
 }  // namespace
@@ -73,11 +74,14 @@ Global SymbolMap::global_named(const std::string& name, Signature& types) {
         if (is_code || size == 0 || !global_at(start)) continue;
         DebugInfo debug(*code->object);
         const Die variable = debug.variable_at(address);
-        return {name, {start, start + size}, variable ? TypeReader(debug, types).read(variable.type()) : Signature::kVoid};
+        return {name,
+                {start, start + size},
+                variable ? TypeReader(debug, types).read(variable.type()) : Signature::kVoid};
       }
     }
   }
-  fail("--global: {} has no symbol for a variable '{}' that all threads share", base_name(program_.executable), name);
+  fail("--global: {} has no symbol for a variable '{}' that all threads share",
+       base_name(program_.executable), name);
 }
 
 std::string SymbolMap::line_at(Address code) {
@@ -93,7 +97,8 @@ std::string SymbolMap::line_at(Address code) {
         DebugFiles{separate ? opened_again(*separate, ElfFile::Contents::kDebugOnly) : nullptr});
     index.lines = std::make_unique<SourceLines>(*index.for_lines);
   }
-  return known->second = index.lines->at_file_offset(code - mapping->mapping.range.start + mapping->mapping.file_offset);
+  return known->second = index.lines->at_file_offset(code - mapping->mapping.range.start +
+                                                     mapping->mapping.file_offset);
 }
 
 std::string SymbolMap::place_of(Address code) {

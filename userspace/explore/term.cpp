@@ -39,7 +39,7 @@ uint64_t calculate_unmasked(Op op, unsigned width, uint64_t a, uint64_t b) {
   }
 }
 
-Bounds bounds_of_sum(Bounds a, Bounds b, uint64_t most) {
+ValueRange bounds_of_sum(ValueRange a, ValueRange b, uint64_t most) {
   const bool low_wraps = a.low > most - b.low;
   const bool high_wraps = a.high > most - b.high;
   if (low_wraps != high_wraps) return {0, most};
@@ -52,14 +52,14 @@ uint64_t calculate(Op op, unsigned width, uint64_t a, uint64_t b) {
   return calculate_unmasked(op, width, a, b) & ones(width);
 }
 
-Bounds bounds_from(const Term& term, Bounds a, Bounds b) {
+ValueRange bounds_from(const Term& term, ValueRange a, ValueRange b) {
   const uint64_t most = ones(term.width);
-  const Bounds any{0, most};
+  const ValueRange any{0, most};
   const auto shifted_right = [&](uint64_t low, uint64_t high) {
-    return Bounds{calculate(Op::kShiftRight, 64, a.low, high),
-                  calculate(Op::kShiftRight, 64, a.high, low)};
+    return ValueRange{calculate(Op::kShiftRight, 64, a.low, high),
+                      calculate(Op::kShiftRight, 64, a.high, low)};
   };
-  const auto is_positive = [&](Bounds bounds) { return bounds.high < sign_bit(term.a->width); };
+  const auto is_positive = [&](ValueRange bounds) { return bounds.high < sign_bit(term.a->width); };
   switch (term.op) {
     case Op::kNot: return {most - a.high, most - a.low};
     case Op::kZeroExtend: return a;
@@ -68,17 +68,18 @@ Bounds bounds_from(const Term& term, Bounds a, Bounds b) {
       return a.high >> term.number <= most ? shifted_right(term.number, term.number) : any;
     case Op::kConcat: return {a.low << term.b->width | b.low, a.high << term.b->width | b.high};
     case Op::kAdd: return bounds_of_sum(a, b, most);
-    case Op::kSubtract: return a.low >= b.high ? Bounds{a.low - b.high, a.high - b.low} : any;
+    case Op::kSubtract: return a.low >= b.high ? ValueRange{a.low - b.high, a.high - b.low} : any;
     case Op::kMultiply:
-      return b.high == 0 || a.high <= most / b.high ? Bounds{a.low * b.low, a.high * b.high} : any;
-    case Op::kDivide: return b.low > 0 ? Bounds{a.low / b.high, a.high / b.low} : any;
+      return b.high == 0 || a.high <= most / b.high ? ValueRange{a.low * b.low, a.high * b.high}
+                                                    : any;
+    case Op::kDivide: return b.low > 0 ? ValueRange{a.low / b.high, a.high / b.low} : any;
     case Op::kRemainder: return {0, b.low > 0 ? std::min(a.high, b.high - 1) : a.high};
     case Op::kAnd: return {0, std::min(a.high, b.high)};
     case Op::kOr: return {std::max(a.low, b.low), ones(std::bit_width(a.high | b.high))};
     case Op::kXor: return {0, ones(std::bit_width(a.high | b.high))};
     case Op::kShiftRight: return shifted_right(b.low, b.high);
     case Op::kShiftRightSigned: return is_positive(a) ? shifted_right(b.low, b.high) : any;
-    case Op::kEqual: return a.high < b.low || b.high < a.low ? Bounds{0, 0} : any;
+    case Op::kEqual: return a.high < b.low || b.high < a.low ? ValueRange{0, 0} : any;
     case Op::kBelow: return {a.high < b.low ? 1U : 0U, a.low < b.high ? 1U : 0U};
     default: return any;
   }
@@ -99,7 +100,8 @@ bool Terms::Same::operator()(const Term* x, const Term* y) const {
 
 const Term* Terms::intern(Term term) {
   if (term.a != nullptr && term.op < Op::kSelect)
-    term.bounds = bounds_from(term, term.a->bounds, term.b != nullptr ? term.b->bounds : Bounds());
+    term.bounds =
+        bounds_from(term, term.a->bounds, term.b != nullptr ? term.b->bounds : ValueRange());
   if (term.a != nullptr && term.bounds.low == term.bounds.high)
     return constant(term.bounds.low, term.width);
   if (const auto known = known_.find(&term); known != known_.end()) return *known;

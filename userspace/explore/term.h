@@ -54,11 +54,11 @@ constexpr bool is_comparison(Op op) { return op >= Op::kEqual && op <= Op::kLess
 uint64_t calculate(Op op, unsigned width, uint64_t a, uint64_t b);
 
 // Unsigned, with both ends.
-struct Bounds {
+struct ValueRange {
   uint64_t low = 0;
   uint64_t high = 0;
 
-  bool operator==(const Bounds&) const = default;
+  bool operator==(const ValueRange&) const = default;
 };
 
 class Terms;
@@ -74,7 +74,7 @@ struct Term {
   const Term* c = nullptr;
   // The constant, the variable's or the table's number, or the lowest bit extracted.
   uint64_t number = 0;
-  Bounds bounds;
+  ValueRange bounds;
   Terms* owner = nullptr;
 
   bool is_constant() const { return op == Op::kConstant; }
@@ -94,7 +94,7 @@ struct LookUpTable {
 };
 
 // What is known of an operation's result from its first two operands.
-Bounds bounds_from(const Term& term, Bounds a, Bounds b);
+ValueRange bounds_from(const Term& term, ValueRange a, ValueRange b);
 
 // Makes terms, simplified, and owns them.
 class Terms {
@@ -116,7 +116,7 @@ class Terms {
   }
   const Term* select(const Term* condition, const Term* yes, const Term* no);
   const Term* look_up(const Term* index, uint64_t first, std::vector<const Term*> entries);
-  const Term* within(const Term* a, Bounds bounds);
+  const Term* within(const Term* a, ValueRange bounds);
 
   const LookUpTable& table_of(const Term* look_up) const { return tables_[look_up->number]; }
   // These and all that they are made of, operands first.

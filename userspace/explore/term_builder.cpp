@@ -130,7 +130,7 @@ const Term* Terms::select(const Term* condition, const Term* yes, const Term* no
        {std::min(yes->bounds.low, no->bounds.low), std::max(yes->bounds.high, no->bounds.high)}});
 }
 
-const Term* Terms::within(const Term* a, Bounds bounds) {
+const Term* Terms::within(const Term* a, ValueRange bounds) {
   if (bounds.low == bounds.high) return binary(Op::kEqual, a, bounds.low);
   return binary(Op::kAnd, invert(binary(Op::kBelow, a, bounds.low)),
                 invert(binary(Op::kBelow, constant(bounds.high, a->width), a)));
@@ -154,7 +154,7 @@ const Term* Terms::look_up(const Term* index, uint64_t first, std::vector<const 
   LookUpTable table{first, std::move(entries)};
   if (index->is_constant()) return table.at(index->number);
   const uint8_t width = table.entries.front()->width;
-  Bounds bounds = table.entries.front()->bounds;
+  ValueRange bounds = table.entries.front()->bounds;
   for (const Term* entry : table.entries) {
     table.is_constant &= entry->is_constant();
     bounds = {std::min(bounds.low, entry->bounds.low), std::max(bounds.high, entry->bounds.high)};

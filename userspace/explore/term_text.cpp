@@ -16,9 +16,11 @@ enum Binding : uint8_t { kEither, kBoth, kCompared, kBitwise, kSummed, kMultipli
 std::string number_text(uint64_t bits, unsigned width, bool is_signed) {
   constexpr int64_t kLargestDecimal = 10'000'000;
   const int64_t number = as_signed(bits, width);
-  if (is_signed && number < 0 && (number > -kLargestDecimal || width <= 32)) return std::to_string(number);
+  if (is_signed && number < 0 && (number > -kLargestDecimal || width <= 32))
+    return std::to_string(number);
   if (is_signed && number < 0) return fmt::format("-{:#x}", 0 - static_cast<uint64_t>(number));
-  return bits < kLargestDecimal || bits % 1000 == 0 ? std::to_string(bits) : fmt::format("{:#x}", bits);
+  return bits < kLargestDecimal || bits % 1000 == 0 ? std::to_string(bits)
+                                                    : fmt::format("{:#x}", bits);
 }
 
 class TermWriter {
@@ -40,14 +42,16 @@ class TermWriter {
   void write_as(const Term* term, std::optional<bool> is_signed, Binding least) {
     if (term->is_constant()) {
       text_ += number_text(term->number, term->width, is_signed.value_or(false));
-    } else if (is_signed && *is_signed != reads_as_signed(term, seed_) && term->bounds.high >= sign_bit(term->width)) {
+    } else if (is_signed && *is_signed != reads_as_signed(term, seed_) &&
+               term->bounds.high >= sign_bit(term->width)) {
       write_cast(term, *is_signed, term->width);
     } else {
       write(term, least);
     }
   }
 
-  void write_infix(const Term* term, const char* sign, Binding binding, Binding least, std::optional<bool> is_signed = {}) {
+  void write_infix(const Term* term, const char* sign, Binding binding, Binding least,
+                   std::optional<bool> is_signed = {}) {
     const bool has_brackets = binding < least || (binding == kBitwise && least >= kCompared);
     const auto tighter = binding == kBitwise ? kPrefixed : static_cast<Binding>(binding + 1);
     text_ += has_brackets ? "(" : "";
@@ -76,8 +80,11 @@ class TermWriter {
   }
 
   void write_sum(const Term* term, Binding least) {
-    if (!term->b->is_constant() || term->b->number < sign_bit(term->width)) return write_infix(term, "+", kSummed, least);
-    const Term difference{.op = Op::kSubtract, .a = term->a, .b = term->owner->constant(0 - term->b->number, term->width)};
+    if (!term->b->is_constant() || term->b->number < sign_bit(term->width))
+      return write_infix(term, "+", kSummed, least);
+    const Term difference{.op = Op::kSubtract,
+                          .a = term->a,
+                          .b = term->owner->constant(0 - term->b->number, term->width)};
     write_infix(&difference, "-", kSummed, least);
   }
 
@@ -130,15 +137,20 @@ class TermWriter {
       case Op::kMultiplyHigh: return write_call("umulh", {term->a, term->b});
       case Op::kMultiplyHighSigned: return write_call("smulh", {term->a, term->b});
       case Op::kDivide:
-      case Op::kDivideSigned: return write_infix(term, "/", kMultiplied, least, term->op == Op::kDivideSigned);
+      case Op::kDivideSigned:
+        return write_infix(term, "/", kMultiplied, least, term->op == Op::kDivideSigned);
       case Op::kRemainder:
-      case Op::kRemainderSigned: return write_infix(term, "%", kMultiplied, least, term->op == Op::kRemainderSigned);
-      case Op::kAnd: return write_infix(term, is_truth ? "&&" : "&", is_truth ? kBoth : kBitwise, least);
-      case Op::kOr: return write_infix(term, is_truth ? "||" : "|", is_truth ? kEither : kBitwise, least);
+      case Op::kRemainderSigned:
+        return write_infix(term, "%", kMultiplied, least, term->op == Op::kRemainderSigned);
+      case Op::kAnd:
+        return write_infix(term, is_truth ? "&&" : "&", is_truth ? kBoth : kBitwise, least);
+      case Op::kOr:
+        return write_infix(term, is_truth ? "||" : "|", is_truth ? kEither : kBitwise, least);
       case Op::kXor: return write_infix(term, "^", kBitwise, least);
       case Op::kShiftLeft: return write_infix(term, "<<", kBitwise, least);
       case Op::kShiftRight:
-      case Op::kShiftRightSigned: return write_infix(term, ">>", kBitwise, least, term->op == Op::kShiftRightSigned);
+      case Op::kShiftRightSigned:
+        return write_infix(term, ">>", kBitwise, least, term->op == Op::kShiftRightSigned);
       case Op::kRotateLeft: return write_call("rotl", {term->a, term->b});
       case Op::kSelect: return write_choice(term);
       case Op::kLookUp: return write_call("table", {term->a});
@@ -159,22 +171,33 @@ class TermWriter {
 
 }  // namespace
 
-std::string condition_text(const Term* condition, const Seed& seed) { return TermWriter(seed).text_of(condition, kBoth); }
-std::string operand_text(const Term* term, const Seed& seed) { return TermWriter(seed).text_of(term, kBitwise); }
+std::string condition_text(const Term* condition, const Seed& seed) {
+  return TermWriter(seed).text_of(condition, kBoth);
+}
+std::string operand_text(const Term* term, const Seed& seed) {
+  return TermWriter(seed).text_of(term, kBitwise);
+}
 
 bool reads_as_signed(const Term* term, const Seed& seed) {
-  const auto keeps_type = [](Op op) { return op == Op::kNot || (op >= Op::kAdd && op <= Op::kMultiply) || (op >= Op::kAnd && op <= Op::kShiftLeft); };
+  const auto keeps_type = [](Op op) {
+    return op == Op::kNot || (op >= Op::kAdd && op <= Op::kMultiply) ||
+           (op >= Op::kAnd && op <= Op::kShiftLeft);
+  };
   while (keeps_type(term->op) || term->op == Op::kSelect)
-    term = term->op == Op::kSelect || (term->a->is_constant() && term->b != nullptr) ? term->b : term->a;
+    term = term->op == Op::kSelect || (term->a->is_constant() && term->b != nullptr) ? term->b
+                                                                                     : term->a;
   if (term->op == Op::kVariable) return seed.variables[term->number].is_signed;
-  return term->op == Op::kSignExtend || term->op == Op::kMultiplyHighSigned || term->op == Op::kDivideSigned ||
-         term->op == Op::kRemainderSigned || term->op == Op::kShiftRightSigned;
+  return term->op == Op::kSignExtend || term->op == Op::kMultiplyHighSigned ||
+         term->op == Op::kDivideSigned || term->op == Op::kRemainderSigned ||
+         term->op == Op::kShiftRightSigned;
 }
 
 std::string constant_text(uint64_t bits, const Term* subject, const Seed& seed) {
-  const Variable* variable = subject->op == Op::kVariable ? &seed.variables[subject->number] : nullptr;
+  const Variable* variable =
+      subject->op == Op::kVariable ? &seed.variables[subject->number] : nullptr;
   if (variable != nullptr && variable->kind == TypeKind::kBool) return bits != 0 ? "true" : "false";
-  if (variable != nullptr && variable->is_text && bits >= ' ' && bits <= '~' && bits != '\'' && bits != '\\')
+  if (variable != nullptr && variable->is_text && bits >= ' ' && bits <= '~' && bits != '\'' &&
+      bits != '\\')
     return fmt::format("'{}'", static_cast<char>(bits));
   if (variable != nullptr && variable->enumerators != nullptr) {
     for (const auto& [name, value] : *variable->enumerators) {

@@ -15,18 +15,20 @@ class ValueSet {
 
   ValueSet complement() const;
   ValueSet intersection(const ValueSet& other) const;
-  ValueSet united(const ValueSet& other) const { return complement().intersection(other.complement()).complement(); }
+  ValueSet united(const ValueSet& other) const {
+    return complement().intersection(other.complement()).complement();
+  }
   ValueSet plus(uint64_t offset) const;
 
   // In ascending order, with gaps between them.
-  const std::vector<Bounds>& runs() const { return runs_; }
+  const std::vector<ValueRange>& runs() const { return runs_; }
   std::optional<uint64_t> only_value() const;
 
  private:
   explicit ValueSet(unsigned width) : width_(width) {}
 
   unsigned width_;
-  std::vector<Bounds> runs_;
+  std::vector<ValueRange> runs_;
 };
 
 struct Restriction {

@@ -29,12 +29,14 @@ class Translation {
   }
 
   // By halves, so that it is shallow and runs of equal entries merge.
-  z3::expr entry_of(const LookUpTable& table, const z3::expr& index, size_t start, size_t end) const {
+  z3::expr entry_of(const LookUpTable& table, const z3::expr& index, size_t start,
+                    size_t end) const {
     const std::span part(&table.entries[start], end - start);
     if (std::ranges::count(part, part.front()) == std::ssize(part)) return of(part.front());
     const size_t middle = (start + end) / 2;
-    return z3::ite(z3::ult(index, context_.bv_val(table.first + middle, index.get_sort().bv_size())),
-                   entry_of(table, index, start, middle), entry_of(table, index, middle, end));
+    return z3::ite(
+        z3::ult(index, context_.bv_val(table.first + middle, index.get_sort().bv_size())),
+        entry_of(table, index, start, middle), entry_of(table, index, middle, end));
   }
 
   z3::expr translate_pair(const Term& term, const z3::expr& a, const z3::expr& b) const {
@@ -44,8 +46,10 @@ class Translation {
       case Op::kAdd: return a + b;
       case Op::kSubtract: return a - b;
       case Op::kMultiply: return a * b;
-      case Op::kMultiplyHigh: return (z3::zext(a, width) * z3::zext(b, width)).extract(2 * width - 1, width);
-      case Op::kMultiplyHighSigned: return (z3::sext(a, width) * z3::sext(b, width)).extract(2 * width - 1, width);
+      case Op::kMultiplyHigh:
+        return (z3::zext(a, width) * z3::zext(b, width)).extract(2 * width - 1, width);
+      case Op::kMultiplyHighSigned:
+        return (z3::sext(a, width) * z3::sext(b, width)).extract(2 * width - 1, width);
       case Op::kDivide: return z3::udiv(a, b);
       case Op::kDivideSigned: return a / b;
       case Op::kRemainder: return z3::urem(a, b);
@@ -66,7 +70,9 @@ class Translation {
   z3::expr translate(const Term& term) const {
     switch (term.op) {
       case Op::kConstant: return of(&term);
-      case Op::kVariable: return context_.constant(context_.int_symbol(static_cast<int>(term.number)), context_.bv_sort(term.width));
+      case Op::kVariable:
+        return context_.constant(context_.int_symbol(static_cast<int>(term.number)),
+                                 context_.bv_sort(term.width));
       case Op::kNot: return ~of(term.a);
       case Op::kZeroExtend: return z3::zext(of(term.a), term.width - term.a->width);
       case Op::kSignExtend: return z3::sext(of(term.a), term.width - term.a->width);
@@ -75,8 +81,8 @@ class Translation {
       case Op::kLookUp: {
         const LookUpTable& table = term.owner->table_of(&term);
         const z3::expr index = of(term.a);
-        return z3::ite(z3::ult(index, context_.bv_val(table.first, term.a->width)), of(table.entries.back()),
-                       entry_of(table, index, 0, table.entries.size()));
+        return z3::ite(z3::ult(index, context_.bv_val(table.first, term.a->width)),
+                       of(table.entries.back()), entry_of(table, index, 0, table.entries.size()));
       }
       default: return translate_pair(term, of(term.a), of(term.b));
     }
@@ -89,7 +95,9 @@ class Translation {
 // Z3's general strategy takes longer to set up than most queries take to solve.
 z3::solver bit_blasting_solver(z3::context& context, int64_t limit_ns) {
   const auto step = [&](const char* name) { return z3::tactic(context, name); };
-  z3::solver solver = (step("simplify") & step("propagate-values") & step("solve-eqs") & step("simplify") & step("bit-blast") & step("sat")).mk_solver();
+  z3::solver solver = (step("simplify") & step("propagate-values") & step("solve-eqs") &
+                       step("simplify") & step("bit-blast") & step("sat"))
+                          .mk_solver();
   z3::params settings(context);
   settings.set("timeout", static_cast<unsigned>(std::max<int64_t>(1, limit_ns / kMillisecond)));
   settings.set("ctrl_c", false);

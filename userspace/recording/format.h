@@ -15,6 +15,8 @@ inline constexpr uint32_t kFormatVersion = 2;
 
 inline constexpr uint64_t kObjectChunkSize = 1 << 20;
 inline constexpr uint64_t kMaxObjectSize = uint64_t{4} << 30;
+// A larger one is left out.
+inline constexpr uint64_t kMaxDebugFileSize = 256 << 20;
 // Of distinct pages before compression. A replay holds them all in memory.
 inline constexpr uint64_t kMaxCapturedBytes = uint64_t{1} << 30;
 

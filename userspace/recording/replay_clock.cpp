@@ -19,6 +19,11 @@ std::optional<double> clock_label(const Run& run, const char* key) {
 
 }  // namespace
 
+void label_with_clock(Run& run, const ReplayClock& clock) {
+  if (clock.ns_per_cycle) run.labels[kCycleLabel] = fmt::format("{:.4g}", *clock.ns_per_cycle);
+  if (clock.uncertainty_ns) run.labels[kTimerLabel] = fmt::format("{:.4g}", *clock.uncertainty_ns);
+}
+
 void label_with_clock(Run& run, const ReplayResult& result) {
   if (!result.ns_per_cycle) return;
   double uncertainty_ns = 0;
@@ -26,8 +31,7 @@ void label_with_clock(Run& run, const ReplayResult& result) {
     for (const ScenarioResult& scenario : function.scenarios)
       uncertainty_ns = std::max(uncertainty_ns, scenario.latency.resolution());
   }
-  run.labels[kCycleLabel] = fmt::format("{:.4g}", *result.ns_per_cycle);
-  run.labels[kTimerLabel] = fmt::format("{:.4g}", uncertainty_ns);
+  label_with_clock(run, ReplayClock{result.ns_per_cycle, uncertainty_ns});
 }
 
 ReplayClock clock_of(const Run& run) {

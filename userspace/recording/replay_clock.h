@@ -13,6 +13,7 @@ struct ReplayClock {
   std::optional<double> uncertainty_ns;  // of the timer
 };
 
+void label_with_clock(Run& run, const ReplayClock& clock);
 void label_with_clock(Run& run, const ReplayResult& result);
 ReplayClock clock_of(const Run& run);
 

@@ -12,11 +12,6 @@ namespace {
 
 constexpr uint64_t kMostRules = 64;
 
-// A long call trains the predictors as it goes.
-uint32_t warm_ups_for(const Footprint& footprint) {
-  return std::clamp<uint64_t>(40000 / std::max<uint64_t>(footprint.instruction_count, 1), 1, 24);
-}
-
 uint32_t calls_back_to_back(const Footprint& footprint) {
   return std::clamp<uint64_t>(20000 / std::max<uint64_t>(footprint.instruction_count, 1), 8, 256);
 }
@@ -206,7 +201,8 @@ std::vector<Measurement> SpaceReplay::measure(const Experiment& experiment,
     if (conditions == nullptr) continue;
     // Its own, so that two builds' calls draw the same states however many lines they have.
     std::mt19937_64 for_lines(random());
-    if (conditions->branches == Branches::kTrained) shot.warm_ups = warm_ups_for(varied.footprint);
+    if (conditions->branches == Branches::kTrained)
+      shot.warm_ups = warm_ups_for(varied.footprint.instruction_count);
     if (conditions->is_throughput) shot.extra_calls = calls_back_to_back(varied.footprint) - 1;
     if (!is_left_by_repetition(*conditions))
       shot.preparation = plan_actions(varied.footprint, *conditions, recipes_, for_lines);

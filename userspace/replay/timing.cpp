@@ -33,6 +33,10 @@ size_t action_bytes(const Shot& shot) {
 
 }  // namespace
 
+uint32_t warm_ups_for(uint64_t instruction_count) {
+  return std::clamp<uint64_t>(40000 / std::max<uint64_t>(instruction_count, 1), 1, 24);
+}
+
 TimingSession::TimingSession(Workload workload) : workload_(std::move(workload)) { start_runner(); }
 
 void TimingSession::start_runner() {

@@ -27,6 +27,9 @@ struct Shot {
   Purpose purpose = Purpose::kTime;
 };
 
+// Enough to train the predictors, which a long call does as it goes.
+uint32_t warm_ups_for(uint64_t instruction_count);
+
 struct Timing {
   double ticks = 0;  // including the timer's own cost
   // An interrupt or a fault came during it, and during each retry.

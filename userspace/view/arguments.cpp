@@ -32,31 +32,6 @@ Json number_json(const Value& value) {
                                                                         : Json(value.text);
 }
 
-Json value_json(const Value& value, const std::string& path, Json& incomplete) {
-  if (value.kind == Kind::kMissing || !value.is_whole) {
-    Json& note = incomplete[path];
-    note["reason"] = value.kind == Kind::kMissing ? value.text : "truncated";
-    if (value.length) note["length"] = *value.length;
-  }
-  Json json = value.kind == Kind::kList ? Json::array() : Json::object();
-  switch (value.kind) {
-    case Kind::kMissing: return nullptr;
-    case Kind::kInteger:
-    case Kind::kChar:
-    case Kind::kFloat: return number_json(value);
-    case Kind::kBool: return value.number != 0;
-    case Kind::kList:
-      for (const Value& part : value.parts)
-        json.push_back(value_json(part, fmt::format("{}[{}]", path, json.size()), incomplete));
-      return json;
-    case Kind::kRecord:
-      for (const Value& part : value.parts)
-        json[part.name] = value_json(part, path + "." + part.name, incomplete);
-      return json;
-    default: return value.text;
-  }
-}
-
 std::string in_quotes(std::string_view text, char quote) {
   std::string escaped;
   for (const char each : text) {
@@ -107,13 +82,38 @@ void append_value(std::string& text, const Value& value) {
   }
 }
 
+}  // namespace
+
+Json value_json(const Value& value, const std::string& path, Json& incomplete) {
+  if (value.kind == Kind::kMissing || !value.is_whole) {
+    Json& note = incomplete[path];
+    note["reason"] = value.kind == Kind::kMissing ? value.text : "truncated";
+    if (value.length) note["length"] = *value.length;
+  }
+  Json json = value.kind == Kind::kList ? Json::array() : Json::object();
+  switch (value.kind) {
+    case Kind::kMissing: return nullptr;
+    case Kind::kInteger:
+    case Kind::kChar:
+    case Kind::kFloat: return number_json(value);
+    case Kind::kBool: return value.number != 0;
+    case Kind::kList:
+      for (const Value& part : value.parts)
+        json.push_back(value_json(part, fmt::format("{}[{}]", path, json.size()), incomplete));
+      return json;
+    case Kind::kRecord:
+      for (const Value& part : value.parts)
+        json[part.name] = value_json(part, path + "." + part.name, incomplete);
+      return json;
+    default: return value.text;
+  }
+}
+
 std::string value_text(const Value& value) {
   std::string text;
   append_value(text, value);
   return text;
 }
-
-}  // namespace
 
 Json call_values_json(const Function& function, const Call& call) {
   Json arguments = Json::object();

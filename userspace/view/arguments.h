@@ -3,11 +3,15 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
-#include "recording/model.h"
+#include "view/value_reader.h"
 
 namespace microflow {
 
 using Json = nlohmann::ordered_json;
+
+// What is missing from it goes into `incomplete`, under `path`.
+Json value_json(const Value& value, const std::string& path, Json& incomplete);
+std::string value_text(const Value& value);
 
 // "args", "return", and "incomplete", which says by path what is missing from them and why.
 Json call_values_json(const Function& function, const Call& call);
