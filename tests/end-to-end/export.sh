@@ -20,6 +20,13 @@ jq '.calls | map([.call_id, .latency_ns, .return, .args.turns, .args.request.pat
   if .origin == "tail" then null else .weight end])' calls.json >wanted.json
 same_json got.json wanted.json
 
+# Read back, it has every sampled call, even those that were too short to time.
+edited_copy microflow.data short.data "UPDATE calls SET latency_ns = NULL
+  WHERE origin = 'sampled' AND id % 4 > 0"
+microflow export -i short.data --format csv -o short.csv
+microflow report -i short.csv --json >short.json
+check short.json '.functions[0] | .completed == 298 and .latency_ns.p50 == 0'
+
 # Slices on one track must nest, or a viewer drops them.
 microflow export --format trace -o trace.json
 jq '[.traceEvents[] | select(.ph == "X")

@@ -128,6 +128,7 @@ void choose_columns(const std::string& path, const std::vector<TableColumn>& col
          numeric_columns_in_words(columns));
   layout.column = named ? *named : likeliest_column(path, columns);
   layout.title = columns[layout.column].title;
+  if (layout.title == "latency_ns") layout.raw_column = column_titled(columns, "raw_latency_ns");
   std::erase(layout.name_columns, layout.column);
   if (layout.weight_column == layout.column) layout.weight_column.reset();
   if (layout.run_column == layout.column) layout.run_column.reset();

@@ -33,6 +33,7 @@ struct TableLayout {
   std::vector<size_t> name_columns;  // function, scenario
   std::optional<size_t> run_column;
   std::optional<size_t> weight_column;
+  std::optional<size_t> raw_column;  // `export`'s, which has a value for every call that was timed
 };
 
 // Trimmed, and without their quotes.

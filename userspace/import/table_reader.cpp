@@ -139,6 +139,9 @@ class TableReader {
     if (weightless_rows_ > 0)
       into.add_note(
           fmt::format("Left out for having no weight: {}.", count_of(weightless_rows_, "row")));
+    if (too_short_rows_ > 0)
+      into.add_note(fmt::format("Counted as 0, being too short for probes to time: {}.",
+                                count_of(too_short_rows_, "row")));
     for (TableSeries& rows : series_) {
       ImportedSeries& series = into.series.emplace_back();
       series.name = rows.name.empty() ? std::string(base_name(into.path)) : rows.name;
@@ -232,10 +235,14 @@ class TableReader {
     TableSeries& series = series_of_row();
     const std::string_view text = cell(layout_.column);
     if (text.empty()) {
-      ++series.empty_cells;
-      return;
-    }
-    if (!add_plain(text, series)) {
+      if (!layout_.raw_column || cell(*layout_.raw_column).empty()) {
+        ++series.empty_cells;
+        return;
+      }
+      // Without the shortest calls, every quantile would be too high.
+      ++too_short_rows_;
+      add(text, 0, unit_, series);
+    } else if (!add_plain(text, series)) {
       const auto time = parse_written_time(text, layout_.decimal_mark.value_or('.'));
       if (!time || (!layout_.decimal_mark && text.find(',') != std::string_view::npos))
         fail_on_cell(text);
@@ -273,6 +280,7 @@ class TableReader {
   uint64_t values_ = 0;
   uint64_t summary_rows_ = 0;
   uint64_t weightless_rows_ = 0;
+  uint64_t too_short_rows_ = 0;
   double finest_unit_ns_ = 1e9;
   bool has_bare_numbers_ = false;
 };
