@@ -1,7 +1,9 @@
 #include "collect/capture.h"
 
 #include <algorithm>
+#include <cstdlib>
 
+#include "base/error.h"
 #include "base/units.h"
 #include "collect/sample_trim.h"
 
@@ -14,6 +16,16 @@ constexpr size_t kMaxQueuedPages = 4096;
 
 // Each is a process with its own copy of the target's code.
 constexpr int64_t kMaxActiveRunners = 16;
+
+int64_t finish_limit_ns(const Widening& widening) {
+  const char* text = std::getenv("MICROFLOW_FINISH_LIMIT");
+  if (text == nullptr) return (widening ? 4 : 1) * kSecond;
+  try {
+    return parse_duration_ns(text);
+  } catch (const Error& error) {
+    fail("MICROFLOW_FINISH_LIMIT: {}", error.what());
+  }
+}
 
 // The thread stops once the probed instruction is done. Anywhere else, memory has moved on.
 bool is_stopped_at_entry(const StoppedThread& stopped, const Call& call, const FunctionPlan& plan) {
@@ -50,6 +62,7 @@ Capture::Capture(const BpfCollector& collector, const ProcessTable& processes,
       plans_(plans),
       hold_(std::move(hold)),
       widening_(widening),
+      finish_limit_ns_(finish_limit_ns(widening)),
       spare_time_(spare_time),
       reader_(collector),
       holder_(hold_.tracer != nullptr ? std::make_optional<Holder>(*hold_.tracer, collector)

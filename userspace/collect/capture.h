@@ -51,7 +51,7 @@ class Capture {
   std::string hold_obstacle();
 
   // Asks it to finish what has been sampled. Keep taking calls until finished().
-  void finish() { deadline_ns_ = monotonic_ns() + (widening_ ? 4 : 1) * kSecond; }
+  void finish() { deadline_ns_ = monotonic_ns() + finish_limit_ns_; }
   bool finished() const { return finished_; }
 
  private:
@@ -74,6 +74,7 @@ class Capture {
   const std::vector<FunctionPlan>& plans_;
   HoldSettings hold_;
   Widening widening_;
+  int64_t finish_limit_ns_;
   SpareTime& spare_time_;
   std::mutex reading_;
   SampleReader reader_;
