@@ -206,7 +206,7 @@ check test: $(BUILD)/unit-tests test-programs
 	@$(MAKE) --no-print-directory unit-test
 	@$(MAKE) --no-print-directory end-to-end-test
 
-bench: all $(BUILD)/compare-traces
+bench: all $(DEMO_PROGRAMS) $(BUILD)/compare-traces
 	@tests/run $(BUILD) benchmarks $(TESTS)
 
 # Parts with rules of their own.

@@ -50,6 +50,16 @@ wait_until() {
   done
 }
 
+# repeat_until ACTION COMMAND...: for evidence that an unlucky schedule can spoil, but that a broken
+# product would never give.
+repeat_until() {
+  for _ in {1..20}; do
+    "$1"
+    if "${@:2}"; then return; fi
+  done
+  fail "never true after $1: ${*:2}"
+}
+
 # wait_for_text PID FILE TEXT
 wait_for_text() {
   wait_until has_text_or_ended "$@"
@@ -87,6 +97,16 @@ stop_recorder() {
   wait "$recorder" || fail "the recorder failed: $(cat recorder.err)"
 }
 
+# reports FILTER: whether it is true so far of every function in microflow.data.
+reports() { microflow report --json | jq -e ".functions | all($1)" >/dev/null; }
+
+# record_until FILTER OPTIONS...
+record_until() {
+  start_recorder "${@:2}"
+  wait_until reports "$1"
+  stop_recorder
+}
+
 # record_work 'FIXTURE ARGUMENTS' OPTIONS...: records every call of all of a fixture's work.
 record_work() {
   local command
@@ -100,9 +120,12 @@ record_work() {
   stop_target
 }
 
+is_stopped() { ! grep -qs '^State:.[^T]' "/proc/$1"/task/*/status; }
+
 # Runs all of the target's work before the recorder can read any of it, then ends both.
 work_while_recorder_is_stopped() {
   kill -STOP "$recorder"
+  wait_until is_stopped "$recorder"
   begin_work
   await_work
   kill -CONT "$recorder"

@@ -48,11 +48,12 @@ stop_redis() {
   rm redis-server
 }
 
-# corrupt_key FILE PREFIX: changes the key of one call, and prints the call's ID.
+# corrupt_key FILE PREFIX: changes the key of one verified call, and prints the call's ID.
 corrupt_key() {
   sqlite3 "$1" "
     CREATE TEMP TABLE victim AS
-      SELECT call, slot FROM call_buffers WHERE instr(at_entry, CAST('$2' AS BLOB)) = 33 LIMIT 1;
+      SELECT call, slot FROM call_buffers JOIN calls ON id = call
+      WHERE status = 'verified' AND instr(at_entry, CAST('$2' AS BLOB)) = 33 LIMIT 1;
     UPDATE call_buffers
       SET at_entry = CAST(substr(at_entry, 1, 32) || 'X' || substr(at_entry, 34) AS BLOB)
       WHERE (call, slot) IN victim;

@@ -39,4 +39,15 @@ done
 show 'bpftrace p50 / own' "$(median <bpftrace.txt)"
 target 'calls replayed and verified' "$(median <verified.txt)" 'x == 2000'
 target 'seconds to replay them' "$(median <seconds.txt)" 'x < 2'
+
+compile counted.c
+record_work './counted 100000' -e scale
+target 'a function of a nanosecond is called too short to time' \
+  "$(microflow report | grep -c 'below the probe floor')" 'x == 1'
+
+"$BUILD/demo/order-book" 60 >demo.out &
+wait_for_text $! demo.out ready
+microflow record -p $! -e OrderBook::cost_to_buy -d 5s 2>/dev/null
+target "share of the demo's captured calls that verify" \
+  "$(microflow report --json | jq '.functions[0] | .verified / .captured')" 'x >= 0.9'
 all_met

@@ -29,7 +29,11 @@ for COMPILER in gcc clang; do
     check calls.json '.calls | map(select(.function | test("^(floats|mixed)") | not))
       | all(.status == "verified")'
 
-    record_work './arguments 300 200' --capture hold --max-pause 1s -e floats mixed
+    start_target ./arguments 0 200
+    begin_work
+    record_until '.captured >= 5' -p "$target" --budget off --capture hold --max-pause 1s \
+      -e floats mixed
+    stop_target
     [[ $(recorded | jq -r .function | sort -u | xargs) == 'floats mixed' ]]
     diff /dev/null <(comm -13 <(logged .) <(recorded))
     check calls.json '.calls | all(.status == "verified" and .origin == "held")'

@@ -9,10 +9,11 @@ balanced='.entries == .completed + .abandoned + .unpaired + .in_flight'
 has_intervals() {
   (($(sqlite3 -cmd '.timeout 5000' microflow.data 'SELECT count(*) FROM intervals') >= $1))
 }
-# record_spinning OPTIONS...
+# record_spinning FILTER OPTIONS...: until the probes have been out for as long as the filter asks.
 record_spinning() {
-  start_recorder -p "$target" -e step "$@"
+  start_recorder -p "$target" -e step "${@:2}"
   wait_until has_intervals 4
+  wait_until reports ".completed > 0 and $1"
   stop_recorder
 }
 
@@ -20,20 +21,19 @@ compile endings.c
 start_target ./endings spin
 begin_work
 
-record_spinning
-check_report "$balanced and .budget == 0.01 and .completed > 0 and .unpaired == 0
-  and .probed_time_fraction < 0.5 and .latency_ns.p50 == null and .raw_latency_ns.p50 > 0"
+record_spinning '.probed_time_fraction < 0.5'
+check_report "$balanced and .budget == 0.01 and .unpaired == 0 and .raw_latency_ns.min > 0"
 microflow report >report.txt
-has_text report.txt 'below the probe floor.*Probed .* of the time.*budget 1'
+has_text report.txt 'Probed .* of the time.*budget 1'
 
-record_spinning --budget off --max-probed 2%
-check_report "$balanced and .budget == null and .completed > 0 and .probed_time_fraction < 0.5"
+record_spinning '.probed_time_fraction < 0.5' --budget off --max-probed 2%
+check_report "$balanced and .budget == null"
 
-MICROFLOW_UPROBES=perf record_spinning --budget 20%
-check_report "$balanced and .completed > 0 and .probed_time_fraction < 0.9"
+MICROFLOW_UPROBES=perf record_spinning '.probed_time_fraction < 0.9' --budget 20%
+check_report "$balanced"
 
-record_spinning --budget off
-check_report "$balanced and .probed_time_fraction > 0.99"
+record_spinning true --budget off
+check_report "$balanced and .probed_time_fraction == 1"
 expect_error "--budget: '0%' is out of range" microflow record -p "$target" -e step --budget 0%
 begin_work
 await_work
@@ -41,19 +41,20 @@ has_text target.out 'result 0 '
 stop_target
 
 # A call that was running when the probes came is not timed from the middle.
-# That takes a turn of its loop before calls are admitted, so the recorder must leave it its CPU.
+# That takes a turn of its loop before calls are admitted, for which it may not get a CPU.
 compile long_loop.c
-cpus=$(awk '$1 == "Cpus_allowed_list:" { print $2 }' /proc/self/status)
-start_target taskset -c "${cpus##*[,-]}" ./long_loop
-begin_work
-wait_for_text "$target" target.out looping
-start_recorder -p "$target" -e loops_until_told --budget off -C "${cpus%%[,-]*}"
-wait_until has_intervals 1
-kill -USR1 "$target"
-await_work
-stop_recorder
-stop_target
-check_report '.entries == 0 and .completed == 0'
+record_long_loop() {
+  start_target ./long_loop
+  begin_work
+  wait_for_text "$target" target.out looping
+  start_recorder -p "$target" -e loops_until_told --budget off
+  wait_until has_intervals 1
+  kill -USR1 "$target"
+  await_work
+  stop_recorder
+  stop_target
+}
+repeat_until record_long_loop reports '.entries == 0 and .completed == 0'
 
 # With the reader stopped, the ring fills, and only samples are lost.
 compile counted.c
@@ -62,3 +63,15 @@ start_recorder -p "$target" -e scale --budget off --ring-pages 4
 work_while_recorder_is_stopped
 check_report '.entries == 20000 and .completed == 20000 and .lost > 100 and .verified == .captured'
 has_text recorder.err 'samples lost because the recorder fell behind'
+
+# Calls that still wait at the limit on finishing are kept, and say why they cannot be replayed.
+compile effects.c
+stop_in_a_hurry() {
+  start_target ./effects
+  MICROFLOW_FINISH_LIMIT=1ns start_recorder -p "$target" -e waits_for_lock --budget off
+  work_while_recorder_is_stopped
+  check_calls 'length == 3'
+}
+repeat_until stop_in_a_hurry grep -q 'the recorder fell behind' calls.json
+MICROFLOW_FINISH_LIMIT=soon expect_error "MICROFLOW_FINISH_LIMIT: 'soon' is not a duration" \
+  microflow record -e scale -- ./counted

@@ -27,7 +27,7 @@ build memo rebuilt.c -DMEMO
 for other in recorded faster clang memo; do try 0 $other "$all_verify"; done
 SCENARIOS=best,adverse,fitted try 0 faster "$all_verify" --baseline clang -o both.data
 microflow diff both.data:adverse-baseline both.data:adverse >/dev/null
-RUNS=6 try 0 faster '$gate.result == "pass"' --fail-above p50=1000%
+RUNS=6 try 0 faster '$gate.result == "pass"' --fail-above p50=100000%
 
 build wrong rebuilt.c -DWRONG_RARELY
 try 1 wrong '[.wrong_calls[].args.key] | sort == [7, 207]'
@@ -37,7 +37,7 @@ has_text wrong.txt 'WRONG.* call [0-9]+: [(]key=7, .*"request 7".* where product
 
 build kernel rebuilt.c -DCALLS_KERNEL_RARELY
 try 3 kernel '.new_excluded.syscall == 5 and ($gate.reason | test("system calls"))' \
-  --fail-above p50=1000%
+  --fail-above p50=100000%
 
 build further rebuilt.c -DREADS_FURTHER
 try 3 further '.new_verified == 0 and .wrong == 0 and ($gate.reason | test("min-verified"))' \

@@ -42,10 +42,10 @@ check_diff '.comparisons | length == 1 and (.[0] | .describes == "builds" and .a
 # What `export` writes reads back.
 microflow export --format hdr -o export.hlog
 microflow export --format csv -o export.csv
-for file in export.hlog export.csv; do
-  check_diff '.comparisons[0] | .name == "serve" and .b.count > 50
-    and (.verdict | test("same|inconclusive"))' microflow.data $file
-done
+check_diff '.comparisons[0] | .name == "serve" and .b.count == 400
+  and (.verdict | test("same|inconclusive"))' microflow.data export.hlog
+# This is a sample, which may differ from the whole by chance.
+check_diff '.comparisons[0] | .name == "serve" and .b.count == 100' microflow.data export.csv
 
 microflow replay -i microflow.data.old --fit-to export.hlog --scenario fitted -r 1 --json >fit.json
 check fit.json '.functions[0].fit_to.latency_ns.p99 > 1e7'

@@ -5,13 +5,14 @@ source "$TESTS/lib.sh"
 need_privilege
 
 compile counted.c
-record_work './counted 12000 150' -e scale --captures 400
-check_report '.completed == 12000 and .captured == 400 and .verified == 400'
+record_work './counted 12000 150' -e scale --captures 250
+check_report '.completed == 12000 and .captured == 250 and .verified == 250'
 # The argument counts up, so each quarter of its range should have a quarter of the weight.
+# A busy recorder samples less, so the weights give the standard error. Each sum gets six of them.
 # shellcheck disable=SC2016 # a variable of jq
-check_calls '(map(.weight) | add) as $all | $all > 8000 and $all < 16000
-  and (group_by(.args.arg0 / 3000 | floor)
-    | length == 4 and all(map(.weight) | add / $all | . > 0.12 and . < 0.4))'
+check_calls '(map(.weight * .weight) | add | sqrt) as $error
+  | (map(.weight) | add - 12000 | fabs) < 6 * $error and (group_by(.args.arg0 / 3000 | floor)
+    | length == 4 and all(map(.weight) | add - 3000 | fabs < 3 * $error))'
 
 # Nothing is left of the calls that made room for others.
 unused=$(sqlite3 microflow.data 'SELECT count(*) FROM pages WHERE id NOT IN

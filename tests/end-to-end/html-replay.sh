@@ -14,8 +14,8 @@ inspect page.html
 check_page '[.charts[].kind] == ["ecdf", "percentiles", "argument"]'
 check_page '.charts[1].data.series | map(select(.name != "production")) | length == 2 and all(
   $json.functions[0].scenarios[.name].latency_ns.p90 as $p90
-  | .points | (map(select(.fraction == 0.9))[0] | (.ns - $p90 | fabs) < 1 and .low < .ns
-      and .ns < .high)
+  | .points | (map(select(.fraction == 0.9))[0] | (.ns - $p90 | fabs) < 1 and .low != null
+      and .low <= .ns and .ns <= (.high // infinite))
     and last.fraction < 0.99)' replay.json
 # A click on a name hides its line, but the last one stays.
 check_page '.charts[1].lines == [3, 2, 1, 1]'

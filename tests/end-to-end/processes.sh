@@ -75,7 +75,7 @@ done
 unset MICROFLOW_UPROBES
 
 has_callers() {
-  (($(sqlite3 -cmd '.timeout 5000' microflow.data 'SELECT count(*) FROM address_spaces') == $1))
+  (($(sqlite3 -cmd '.timeout 5000' microflow.data 'SELECT count(*) FROM address_spaces') >= $1))
 }
 has_forks() { (($(grep -c forked target.out) == $1)); }
 

@@ -36,7 +36,7 @@ END
 chmod +x stand-in/perf
 
 PATH=$PWD/stand-in:$PATH TMPDIR=$PWD/scratch \
-  record_work './paths 3000 3 20000' -e handle --tail 2us --pt on --before 2ms
+  record_work './paths 30000 3 20000' -e handle --tail 2us --pt on --before 2ms
 has_text record.arguments "--event=intel_pt//u .*--snapshot --pid=$target "
 has_text perf.err 'ctl_fd: "ping.*ctl_fd: "snapshot.*ctl_fd: "stop'
 microflow report --tails --call "$(<call.txt)" --json >tails.json

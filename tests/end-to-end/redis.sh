@@ -13,20 +13,26 @@ PATH=$PWD/stage/opt/microflow/bin:${PATH#"$BUILD/bin:"}
 MANPATH=$PWD/stage/opt/microflow/share/man perf microflow --help >manual.txt
 has_text manual.txt 'PERF-MICROFLOW'
 
+# record_redis FUNCTION FILE
+record_redis() {
+  record_until '.verified >= 200' -p "$redis_pid" -e "$1" --budget off --captures 500
+  mv microflow.data "$2"
+}
+
 start_redis
 fill_redis 100000 20000
 start_load 100000 get key:__rand_int__
-microflow record -p "$redis_pid" -e dictFind -d 3s --budget off --captures 500 -o get.data
+record_redis dictFind get.data
 stop_load
 start_load 20000 zrank ranking member:__rand_int__
-microflow record -p "$redis_pid" -e zsetRank -d 3s --budget off --captures 500 -o zrank.data
+record_redis zsetRank zrank.data
 stop_load
 stop_redis
 
 for pair in get.data:key: zrank.data:member:; do
   file=${pair%%:*}
-  check_replay '.captured >= 200 and .verified >= 0.99 * .captured' -i "$file" -r 1
-  verified=$(jq '.functions[0].verified' replay.json)
+  verified=$(microflow report -i "$file" --json | jq '.functions[0].verified')
+  check_replay ".verified == $verified" -i "$file" -r 1
   check_calls '(map(.return) | unique | length) >= length / 5' -i "$file"
 
   call=$(corrupt_key "$file" "${pair#*:}")

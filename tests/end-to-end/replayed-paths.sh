@@ -6,8 +6,8 @@ need_privilege
 
 readonly length=20000
 compile paths.c -g
-perf record -q -e cpu-clock:u -c 20000 -o perf.data -- \
-  perf-microflow record -e handle --budget off --tail 4us --pt off -- ./paths $length 10 </dev/null
+recording=(perf-microflow record -e handle --budget off --tail 4us --pt off -- ./paths "$length" 10)
+"${recording[@]}"
 
 line_of() { echo "paths.c:$(grep -n "// $1" "$TESTS/fixtures/paths.c" | cut -d: -f1)"; }
 # path_where CONDITION: of a slow call whose arguments meet it.
@@ -32,9 +32,13 @@ has_text path.txt "leaves a typical call's path at handle.*$(line_of 'the fork')
 $(line_of "the rebuild's loop").*39,999 times, and never in a typical call"
 
 # Only calls with a stale table enter rebuild(), so perf's samples of it must lie inside those.
-perf script -i perf.data --ns -F time,ip,sym |
-  sed -n 's/^ *\([0-9]*\)\.\([0-9]*\):.* rebuild$/\1\2/p' >samples.txt
-sqlite3 microflow.data 'CREATE TEMP TABLE samples (time INTEGER)' '.import samples.txt samples' \
-  'SELECT count(*) > 0, total(NOT EXISTS (SELECT 1 FROM tails JOIN calls ON id = call WHERE time
-   BETWEEN perf_start_ns AND perf_start_ns + raw_latency_ns + 5000)) FROM samples' >inside.txt
-has_text inside.txt '^1\|0.0 $'
+# perf may miss it altogether, and a stall while the clocks are paired leaves them apart.
+sample_with_perf() {
+  perf record -q -e cpu-clock:u -c 20000 -o perf.data -- "${recording[@]}"
+  perf script -i perf.data --ns -F time,ip,sym |
+    sed -n 's/^ *\([0-9]*\)\.\([0-9]*\):.* rebuild$/\1\2/p' >samples.txt
+  sqlite3 microflow.data 'CREATE TEMP TABLE samples (time INTEGER)' '.import samples.txt samples' \
+    'SELECT count(*) > 0, total(NOT EXISTS (SELECT 1 FROM tails JOIN calls ON id = call WHERE time
+     BETWEEN perf_start_ns AND perf_start_ns + raw_latency_ns + 5000)) FROM samples' >inside.txt
+}
+repeat_until sample_with_perf grep -qxF '1|0.0' inside.txt

@@ -13,8 +13,6 @@ check_target_runs() {
   wait_until grep -q '^TracerPid:.0' "/proc/$target/status"
   if grep -q '^State:.*[tT]' "/proc/$target"/task/*/status; then fail 'a thread is stopped'; fi
 }
-has_calls() { microflow report --json | jq -e '.functions[0].completed > 0' >/dev/null; }
-has_finished() { microflow report --json | jq -e '.functions[0].finished' >/dev/null; }
 has_state() { grep -q "^State:.$2" "/proc/$1/status"; }
 
 start_target ./endings spin
@@ -28,7 +26,7 @@ for capture in none args live hold; do
     set -m
     start_recorder -p "$target" -e step --capture $capture --budget 50% --max-pause 1s
     set +m
-    wait_until has_calls
+    wait_until reports ".completed > 0 and (.captured > 0 or \"$capture\" == \"none\")"
     kill -$signal "$recorder"
     if [[ $signal == TSTP ]]; then
       wait_until has_state "$recorder" T
@@ -45,7 +43,7 @@ for capture in none args live hold; do
         check_replay '.verified == .captured' -r 1
       fi
     else
-      wait_until has_finished
+      wait_until reports .finished
       wait_until grep -q Wrote recorder.err
       check_report '.completed > 0 and .entries == .completed + .unpaired + .in_flight'
     fi

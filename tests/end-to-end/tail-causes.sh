@@ -11,17 +11,20 @@ check_tails() {
   check tails.json ".tails | length > 0 and all(.latency_ns == (.breakdown_ns | add)) and ($1)"
 }
 on_cpu='(.breakdown_ns["on-cpu"] // 0)'
+# Any one call may be slow for another reason too.
+most() { echo "(map(select($1)) | length) > length / 2"; }
 
 compile delays.c -g
 record_work './delays reads 10' -e reads --tail 50us --capture args
-check_tails "length == 10 and all(.details.syscall == \"read\" and .breakdown_ns.syscall > $on_cpu)"
+check_tails "length == 10
+  and $(most ".details.syscall == \"read\" and .breakdown_ns.syscall > $on_cpu")"
 
 record_work './delays survives 10' -e survives --tail 500us --capture args
-check_tails "length == 10 and (map(select(.breakdown_ns[\"page-fault\"] < $on_cpu)) | length > 8)"
+check_tails "length == 10 and $(most ".breakdown_ns[\"page-fault\"] < $on_cpu")"
 
 if (($(nproc) > 1)); then
   record_work './delays moves 10' -e moves --tail 100us --capture args
-  check_tails 'map(select(any(.spans[].detail; test("moved from CPU")))) | length >= 9'
+  check_tails "$(most 'any(.spans[].detail; test("moved from CPU"))')"
 fi
 
 # A quota of 1 ms in every 50, in a cgroup of our own.
@@ -51,7 +54,7 @@ check_tails 'map(select(.args.fiber == 1))
   | length == 20 and all(.detail | test("changed threads"))'
 
 # In a storm, all slow calls are counted, and the file holds only so many.
-record_work './delays computes 20000 30000' -e computes --tail 5us --max-tails 100 --captures 0
+record_work './delays computes 20000 30000' -e computes --tail 1us --max-tails 100 --captures 0
 check_tails 'length == 100'
 check tails.json '.watches[0].triggered == 20000'
 check_report '.completed == 20000'

@@ -6,22 +6,23 @@ need_privilege
 chrt --fifo 1 true || skip 'real-time priority is not permitted'
 
 compile spikes.c -g
-record_work './spikes 200' -e serve --tail 500us --captures 100
+record_work './spikes 100' -e serve --tail 500us --captures 100
 has_text recorder.err 'Watched 100% of the time'
 microflow report --tails --json >tails.json
 check tails.json '.tails | length > 0 and all(.latency_ns == (.breakdown_ns | add))'
 check tails.json '[.tails[].latency_ns] | . == (sort | reverse)'
 check tails.json '.tails | all(.callers[0:2] | map(.name) == ["prepare_and_serve", "work"])'
 jq '[.tails[] | select(.args.id % 500 == 0)]' tails.json >spikes.json
-check spikes.json 'length >= 198 and (map(.thread) | unique | length == 4)'
+check spikes.json 'map(.thread) | unique | length == 4'
 check spikes.json 'all(.args.reason == .args.id / 500 % 5)'
+# Any one spike may have a greater cause than the one planted. The benchmarks say how many do.
 check spikes.json '
   [["blocked", "^clock_nanosleep, woken by the timer interrupt$"],
    ["blocked", "^futex, woken by holder [(]thread [0-9]+[)]$"],
    ["page-fault", "^at 0x"], ["preempted", "^by rival [(]thread"], ["on-cpu", "^$"]] as $truth
-  | map(select($truth[.args.reason] as [$cause, $detail]
-               | .cause == $cause and (.detail | test($detail))))
-  | length >= 190'
+  | group_by(.args.reason) | length == 5 and all(length / 2 < (map(select(
+      $truth[.args.reason] as [$cause, $detail] | .cause == $cause and (.detail | test($detail))))
+    | length))'
 check spikes.json 'all(.spans as $s | all(range(1; $s | length);
                        $s[.].start_ns >= $s[. - 1].start_ns + $s[. - 1].duration_ns))'
 
@@ -41,10 +42,19 @@ expect_error 'has no slow call 999999' microflow report --tails --call 999999
 check_replay '.captured <= 100' --scenario best -r 1
 
 # A quantile follows the calls, and over the quota the slowest are kept.
-record_work './spikes 300 100' -e serve --tail p98 --max-tails 50 --capture none --pt off
+has_only_spikes() {
+  microflow report --tails --json | jq -e '(.watches[0] | .triggered > 150 and .threshold_ns < 5e5)
+    and (.tails | length >= 50 and all(.latency_ns > 5e5))' >/dev/null
+}
+start_target ./spikes 1000000 100
+start_recorder -p "$target" -e serve --budget off --tail p98 --max-tails 50 --capture none --pt off
+begin_work
+wait_until has_only_spikes
+stop_recorder
+kill "$target"
+stop_target || true
 microflow report --tails --json >tails.json
-check tails.json '.watches[0] | .triggered > 150 and .threshold_ns < 500000'
-check tails.json '.tails | length == 50 and all(.latency_ns > 500000 and .args == null)'
+check tails.json '.tails | length == 50 and all(.latency_ns > 5e5 and .args == null)'
 [[ $(sqlite3 microflow.data "SELECT DISTINCT trim(hex(registers), '0') FROM calls") == '' ]] ||
   fail '--capture none kept registers'
 

@@ -24,6 +24,7 @@ start_target ./endings spin
 start_recorder -p "$target" -e step --budget off
 begin_work
 wait_for_text "$target" target.out 'round 101'
+wait_until reports '.verified > 0'
 kill -KILL "$target"
 wait "$recorder"
 check_report '.completed >= 20000 and .finished and .entries == .completed + .abandoned'

@@ -25,7 +25,7 @@ agree 20
 start_redis
 fill_redis 0 20000
 start_load 20000 zrank ranking member:__rand_int__
-microflow record -p "$redis_pid" -e zsetRank dictFind -d 1s --budget off --captures 50
+record_until '.verified >= 25' -p "$redis_pid" -e zsetRank dictFind --budget off --captures 50
 stop_load
 stop_redis
 agree 50

@@ -4,11 +4,8 @@
 source "$TESTS/lib.sh"
 need_privilege
 
-has_captured() { microflow report --json | jq -e '.functions | all(.captured >= 20)' >/dev/null; }
 record_calls() {
-  start_recorder -p "$target" -e look_up --budget off --captures 20 "$@"
-  wait_until has_captured
-  stop_recorder
+  record_until '.captured >= 20' -p "$target" -e look_up --budget off --captures 20 "$@"
 }
 query() { sqlite3 microflow.data "$1"; }
 
