@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "collect/sample_trim.h"
+#include "recording/strip.h"
 
 namespace microflow {
 namespace {

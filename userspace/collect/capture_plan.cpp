@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <deque>
 
+#include "base/argument_places.h"
+
 namespace microflow {
 namespace {
 
@@ -142,16 +144,6 @@ class Planner {
   std::deque<std::pair<Site, TypeId>> pending_;
 };
 
-uint64_t stack_arguments_end(const Signature& signature) {
-  uint64_t end = 0;
-  for (const Parameter& parameter : signature.parameters) {
-    for (const Piece& piece : parameter.pieces) {
-      if (piece.place == Place::kStack) end = std::max(end, piece.where + piece.size);
-    }
-  }
-  return end;
-}
-
 // Those that may hold a pointer which the types do not tell of.
 RegisterMask untyped_registers(const Function& function) {
   RegisterMask mask = 0;
@@ -189,16 +181,6 @@ bool has_union(const Signature& signature, const Type& type) {
 }
 
 }  // namespace
-
-RegisterMask argument_registers(const Signature& signature) {
-  RegisterMask mask = signature.result.is_indirect ? mask_of(kRdi) : 0;
-  for (const Parameter& parameter : signature.parameters) {
-    for (const Piece& piece : parameter.pieces) {
-      if (piece.place == Place::kRegister) mask |= mask_of(static_cast<Register>(piece.where));
-    }
-  }
-  return mask;
-}
 
 std::vector<BufferPlan> plan_buffers(const Function& function, CaptureMode capture) {
   const bool for_replay = capture == CaptureMode::kLive || capture == CaptureMode::kHold;

@@ -17,9 +17,6 @@ struct BufferPlan {
 
 std::vector<BufferPlan> plan_buffers(const Function& function, CaptureMode capture);
 
-// The registers that hold declared arguments.
-RegisterMask argument_registers(const Signature& signature);
-
 // The bits of rax and rdx that the declared result defines, if its place is known.
 std::optional<ReturnRegisters> return_mask_of(const Signature& signature);
 

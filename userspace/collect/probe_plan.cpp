@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/argument_places.h"
 #include "base/error.h"
 #include "binary/entry_block.h"
 #include "binary/leaf.h"

@@ -50,17 +50,4 @@ void trim_buffers(Sample& sample, const FunctionPlan& plan) {
   std::erase_if(sample.call.buffers, [](const Buffer& buffer) { return buffer.at_entry.empty(); });
 }
 
-void clear_other_registers(Call& call, const Function& function) {
-  RegisterMask kept = mask_of(kRsp);
-  for (const Register reg : kArgumentRegisters) kept |= function.signature ? 0 : mask_of(reg);
-  if (function.signature) kept |= argument_registers(*function.signature);
-  for (uint8_t reg = 0; reg < kRegisterCount; ++reg) {
-    if ((kept & mask_of(static_cast<Register>(reg))) == 0) call.registers.general.at(reg) = 0;
-  }
-  const uint64_t all = ~uint64_t{0};
-  const ReturnRegisters mask =
-      function.return_mask.value_or(ReturnRegisters{all, function.signature ? all : 0});
-  for (size_t index = 0; index < mask.size(); ++index) call.returned.at(index) &= mask.at(index);
-}
-
 }  // namespace microflow

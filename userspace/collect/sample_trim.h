@@ -9,7 +9,4 @@ namespace microflow {
 // Keeps what the arguments' types name, and the rest only where it lies on the call's pages.
 void trim_buffers(Sample& sample, const FunctionPlan& plan);
 
-// For `--capture args`: clears the registers that hold no argument or result.
-void clear_other_registers(Call& call, const Function& function);
-
 }  // namespace microflow

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/argument_places.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -11,35 +12,11 @@ namespace {
 constexpr const char* kArgumentsStripped =
     "Its arguments and results were stripped from this copy.";
 
-std::vector<Piece> argument_pieces(const Function& function) {
-  std::vector<Piece> pieces;
-  if (!function.signature) return pieces;
-  for (const Parameter& parameter : function.signature->parameters)
-    pieces.insert(pieces.end(), parameter.pieces.begin(), parameter.pieces.end());
-  return pieces;
-}
-
-void keep_only_register_arguments(Call& call, const Function& function) {
-  RegisterMask kept = mask_of(kRsp);
-  for (const Register reg : kArgumentRegisters) kept |= function.signature ? 0 : mask_of(reg);
-  for (const Piece& piece : argument_pieces(function)) {
-    if (piece.place == Place::kRegister) kept |= mask_of(static_cast<Register>(piece.where));
-  }
-  for (uint8_t reg = 0; reg < kRegisterCount; ++reg) {
-    if ((kept & mask_of(static_cast<Register>(reg))) == 0) call.registers.general.at(reg) = 0;
-  }
-  const uint64_t all = ~uint64_t{0};
-  const ReturnRegisters mask =
-      function.return_mask.value_or(ReturnRegisters{all, function.signature ? all : 0});
-  for (size_t index = 0; index < mask.size(); ++index) call.returned.at(index) &= mask.at(index);
-}
-
 // The rest of these registers is whatever memcpy last moved through them.
 std::optional<VectorRegisters> vector_arguments_of(const Call& call, const Function& function) {
   if (!call.vector_registers || !function.signature) return std::nullopt;
   VectorRegisters kept;
-  for (const Piece& piece : argument_pieces(function)) {
-    if (piece.place != Place::kVector) continue;
+  for (const Piece& piece : argument_pieces(*function.signature, Place::kVector)) {
     std::memcpy(kept.xmm.at(piece.where).data(), call.vector_registers->xmm.at(piece.where).data(),
                 std::min(piece.size, sizeof(VectorRegister)));
   }
@@ -52,7 +29,7 @@ void strip_call(Call& call, const Function& function, Strip level) {
   call.buffers.clear();
   call.pages.clear();
   call.vector_registers = vector_arguments_of(call, function);
-  keep_only_register_arguments(call, function);
+  clear_other_registers(call, function);
   if (level != Strip::kArguments) return;
   call.registers = {};
   call.vector_registers.reset();
@@ -60,6 +37,19 @@ void strip_call(Call& call, const Function& function, Strip level) {
 }
 
 }  // namespace
+
+void clear_other_registers(Call& call, const Function& function) {
+  RegisterMask kept = mask_of(kRsp);
+  for (const Register reg : kArgumentRegisters) kept |= function.signature ? 0 : mask_of(reg);
+  if (function.signature) kept |= argument_registers(*function.signature);
+  for (uint8_t reg = 0; reg < kRegisterCount; ++reg) {
+    if ((kept & mask_of(static_cast<Register>(reg))) == 0) call.registers.general.at(reg) = 0;
+  }
+  const uint64_t all = ~uint64_t{0};
+  const ReturnRegisters mask =
+      function.return_mask.value_or(ReturnRegisters{all, function.signature ? all : 0});
+  for (size_t index = 0; index < mask.size(); ++index) call.returned.at(index) &= mask.at(index);
+}
 
 Strip parse_strip(std::string_view text) {
   Strip level = Strip::kNothing;

@@ -18,6 +18,9 @@ const char* name_of(Strip level);
 // A run that has been stripped has a label of this name.
 inline constexpr const char* kStrippedLabel = "stripped";
 
+// Clears the general registers that hold no argument or result.
+void clear_other_registers(Call& call, const Function& function);
+
 // Changes the function's signature and notes, the run's mode and labels, and the calls.
 void strip(FunctionSummary& summary, Strip level);
 

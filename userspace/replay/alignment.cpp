@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/argument_places.h"
 #include "base/error.h"
 #include "binary/relocator.h"
 
@@ -33,15 +34,8 @@ Address free_place(const RecordedMemory& memory, Address near, size_t slot) {
 }
 
 uint64_t stack_arguments_size(const Function& function) {
-  uint64_t size = kGuessedArguments;
-  for (const Parameter& parameter :
-       function.signature ? function.signature->parameters : std::vector<Parameter>()) {
-    for (const Piece& piece : parameter.pieces) {
-      if (piece.place == Place::kStack)
-        size = std::max(size, std::min(piece.where + piece.size, kSlotSize));
-    }
-  }
-  return size;
+  const uint64_t end = function.signature ? stack_arguments_end(*function.signature) : 0;
+  return std::clamp(end, kGuessedArguments, kSlotSize);
 }
 
 }  // namespace

@@ -40,12 +40,11 @@ void settle_scenarios(ReplayOptions& options) {
   }
 }
 
-// Returns the scenarios that a gate is on.
-std::vector<Scenario> settle_builds(ReplayOptions& options) {
+void settle_builds(ReplayOptions& options) {
   if (options.binary.empty()) {
     if (!options.baseline.empty() || options.gate || options.min_verified)
       fail("--baseline, --min-verified and a gate are for --binary, which names the new build");
-    return {};
+    return;
   }
   if (!options.settings.empty() || !options.alignments.code.empty() ||
       !options.alignments.stack.empty() || options.counters)
@@ -53,12 +52,8 @@ std::vector<Scenario> settle_builds(ReplayOptions& options) {
   // Each of four code alignments, four times.
   if (options.runs == 0) options.runs = 16;
   options.counters.emplace();
-  if (!options.scenarios.empty() || options.custom) {
-    settle_scenarios(options);
-    return options.scenarios;
-  }
-  options.scenarios = {Scenario::kBest, Scenario::kFitted, Scenario::kAdverse};
-  return {Scenario::kFitted};
+  if (options.scenarios.empty() && !options.custom)
+    options.scenarios = {Scenario::kBest, Scenario::kFitted, Scenario::kAdverse};
 }
 
 void warn_about_cpu(const Host& recorded, const Host& here, Progress& progress) {
@@ -133,8 +128,11 @@ std::vector<Scenario> parse_scenarios(std::string_view text) {
 }
 
 ReplayResult replay(ReplayOptions options, Progress& progress) {
-  const std::vector<Scenario> gated = settle_builds(options);
+  const bool has_chosen = !options.scenarios.empty() || options.custom;
+  settle_builds(options);
   settle_scenarios(options);
+  const std::vector<Scenario> gated =
+      has_chosen ? options.scenarios : std::vector{Scenario::kFitted};
   // One call has only its runs to give it a median.
   if (options.runs == 0) options.runs = options.call ? 7 : 3;
   const int64_t started_unix_ns = clock_ns(CLOCK_REALTIME);

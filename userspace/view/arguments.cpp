@@ -133,4 +133,13 @@ std::string call_text(const Function& function, const Call& call) {
   return fmt::format("({}){}", join(parts, ", "), result ? " = " + value_text(*result) : "");
 }
 
+Json captured_values_json(const FunctionSummary& summary, const Call& call) {
+  if (summary.run.capture != CaptureMode::kNone) return call_values_json(summary.function, call);
+  return {{"args", nullptr}, {"return", nullptr}, {"incomplete", nullptr}};
+}
+
+std::string captured_call_text(const FunctionSummary& summary, const Call& call) {
+  return summary.run.capture == CaptureMode::kNone ? "" : call_text(summary.function, call);
+}
+
 }  // namespace microflow

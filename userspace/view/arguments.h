@@ -3,6 +3,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
+#include "recording/summary.h"
 #include "view/value_reader.h"
 
 namespace microflow {
@@ -18,5 +19,9 @@ Json call_values_json(const Function& function, const Call& call);
 
 // As a debugger would: (key=0x7f00 "abc", at={x = 1, y = 2}) = 3
 std::string call_text(const Function& function, const Call& call);
+
+// The same two, but all null or empty for a slow call of `--capture none`.
+Json captured_values_json(const FunctionSummary& summary, const Call& call);
+std::string captured_call_text(const FunctionSummary& summary, const Call& call);
 
 }  // namespace microflow

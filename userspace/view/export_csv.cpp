@@ -2,6 +2,7 @@
 #include <map>
 
 #include "base/units.h"
+#include "view/arguments.h"
 #include "view/export.h"
 #include "view/json_document.h"
 #include "view/query_output.h"

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "recording/run_details.h"
+#include "view/arguments.h"
 #include "view/export.h"
 #include "view/json_document.h"
 #include "view/path_text.h"

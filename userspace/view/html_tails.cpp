@@ -95,8 +95,8 @@ Html tail_details(const FunctionSummary& summary, const Tail& tail) {
     if (!detail.empty()) text += (count > 1 ? "; the longest: " : ": ") + detail;
     facts.emplace_back(swatch(hue_of(cause)) + name_of(cause), text);
   }
-  if (summary.run.capture != CaptureMode::kNone)
-    facts.emplace_back("arguments", element("code", call_text(summary.function, call)));
+  if (const std::string inputs = captured_call_text(summary, call); !inputs.empty())
+    facts.emplace_back("arguments", element("code", inputs));
   Html callers;
   for (const Caller& caller : tail.callers) {
     callers += element(

@@ -207,9 +207,7 @@ std::string calls_json(const std::vector<FunctionSummary>& functions) {
   Json list = Json::array();
   for (const FunctionSummary& summary : functions) {
     for (const Call& call : summary.calls) {
-      Json values = summary.run.capture == CaptureMode::kNone
-                        ? Json()
-                        : call_values_json(summary.function, call);
+      Json values = captured_values_json(summary, call);
       list.push_back({
           {"call_id", call.id},
           {"function", summary.function.name},

@@ -240,11 +240,6 @@ constexpr std::array kViewDefinitions = {
 
 }  // namespace
 
-Json captured_values_json(const FunctionSummary& summary, const Call& call) {
-  if (summary.run.capture != CaptureMode::kNone) return call_values_json(summary.function, call);
-  return {{"args", nullptr}, {"return", nullptr}, {"incomplete", nullptr}};
-}
-
 SqlValue weight_value(const Call& call) {
   return stands_for_production(call.origin) ? SqlValue(call.weight) : SqlValue();
 }

@@ -1,7 +1,6 @@
 // What `query` shows of a recording. The names are a contract: add, never rename.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
 #include <vector>
 
 #include "recording/sql_query.h"
@@ -16,8 +15,6 @@ std::vector<SqlView> query_views(Recording& recording,
 // Each view with its columns, for a help text.
 std::string query_views_text();
 
-// As call_values_json(), but all null for a slow call of `--capture none`.
-nlohmann::ordered_json captured_values_json(const FunctionSummary& summary, const Call& call);
 // How many calls it stands for. NULL unless it was sampled fairly.
 SqlValue weight_value(const Call& call);
 // To a tenth of a nanosecond, as in JSON.

@@ -25,8 +25,7 @@ Json tail_json(const FunctionSummary& summary, const Tail& tail) {
   Json callers = Json::array();
   for (const Caller& caller : tail.callers)
     callers.push_back({{"name", caller.name}, {"return_address", caller.return_address.hex()}});
-  Json values =
-      summary.run.capture == CaptureMode::kNone ? Json() : call_values_json(summary.function, call);
+  Json values = captured_values_json(summary, call);
   return {{"call_id", call.id},
           {"function", summary.function.name},
           {"latency_ns", tail.latency_ns()},

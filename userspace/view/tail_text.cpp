@@ -20,10 +20,6 @@ std::string start_text(const Call& call) {
   return fmt::format("{:.6f} s", static_cast<double>(call.start_ns) / kSecond);
 }
 
-std::string inputs_text(const FunctionSummary& summary, const Call& call) {
-  return summary.run.capture == CaptureMode::kNone ? "" : call_text(summary.function, call);
-}
-
 std::string causes_table(const std::vector<Tail>& tails) {
   struct Sum {
     Cause cause{};
@@ -62,7 +58,7 @@ std::string tail_in_full(const FunctionSummary& summary, const Tail& tail,
   std::string text = paragraph(fmt::format("call {}: {}, at {}, in {} (thread {}) on CPU {}",
                                            call.id, time_text(tail.latency_ns()), start_text(call),
                                            call.thread.name, call.thread.id, call.cpu));
-  if (const std::string inputs = inputs_text(summary, call); !inputs.empty())
+  if (const std::string inputs = captured_call_text(summary, call); !inputs.empty())
     text += paragraph(inputs, 4, 6);
   Table table("lrrl");
   for (const CauseShare& each : tail.causes) {
@@ -102,7 +98,7 @@ std::string function_tails(const FunctionSummary& summary,
     const Call& call = summary.call(tail.call);
     rest.add_row({std::to_string(call.id), start_text(call), time_text(tail.latency_ns()),
                   name_of(tail.causes.front().cause), tail.causes.front().detail,
-                  inputs_text(summary, call)});
+                  captured_call_text(summary, call)});
   }
   if (summary.tails.size() <= kTailsInFull) return text;
   return text + '\n' + paragraph("The others, which `report --tails --call ID` shows in full:") +

@@ -167,8 +167,7 @@ std::string calls_text(const std::vector<FunctionSummary>& functions) {
            : call.raw_latency_ns ? "too short"
                                  : "-",
            name_of(verdict.status),
-           (summary.run.capture == CaptureMode::kNone ? "" : call_text(summary.function, call)) +
-               (explains ? "  # " + verdict.detail : "")});
+           captured_call_text(summary, call) + (explains ? "  # " + verdict.detail : "")});
     }
     sections.push_back(
         heading(summary) + '\n' +
