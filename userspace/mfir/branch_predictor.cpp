@@ -3,7 +3,8 @@
 namespace microflow {
 namespace {
 
-constexpr size_t kGuessesPerTable = 2048;
+constexpr size_t kGuessesPerTable = 4096;
+constexpr size_t kIndirectTargets = 1536;
 constexpr CacheShape kTargetBuffer = {6656, 8};
 constexpr uint8_t kSurest = 3;
 constexpr uint64_t kPathFactor = 0x9e37'79b9'7f4a'7c15;
@@ -21,9 +22,21 @@ uint64_t scrambled(uint64_t value) {
 
 }  // namespace
 
-BranchPredictor::BranchPredictor()
-    : taken_before_(kTargetBuffer), by_address_(2 * kGuessesPerTable) {
+BranchPredictor::BranchPredictor(const CoreParameters& core)
+    : taken_before_(kTargetBuffer),
+      by_address_(kGuessesPerTable),
+      indirect_histories_(core.indirect_histories),
+      indirect_targets_(kIndirectTargets) {
   for (std::vector<Guess>& table : by_history_) table.resize(kGuessesPerTable);
+}
+
+void BranchPredictor::scrub() {
+  constexpr size_t kOneIn = 24;
+  taken_before_.clear();
+  for (std::vector<Guess>& table : by_history_) {
+    for (size_t index = taken_count_ % kOneIn; index < table.size(); index += kOneIn)
+      table[index] = {};
+  }
 }
 
 void BranchPredictor::Guess::learn(uint32_t actual) {
@@ -48,8 +61,10 @@ uint64_t BranchPredictor::hash_of(uint64_t address, size_t table) const {
 }
 
 // The guess with the longest matching history decides. A wrong one gets a rival with a longer.
-bool BranchPredictor::guesses(uint64_t address, uint32_t next) {
-  Guess* best = &by_address_[scrambled(address) % by_address_.size()];
+Prediction BranchPredictor::predict_direction(uint64_t address, uint32_t next) {
+  Guess* const quickest = &by_address_[scrambled(address) % by_address_.size()];
+  const bool is_quickly_right = quickest->next == next;
+  Guess* best = quickest;
   Guess* second = best;
   std::array<Guess*, kHistoryLengths.size()> places{};
   std::array<uint16_t, kHistoryLengths.size()> tags{};
@@ -66,14 +81,29 @@ bool BranchPredictor::guesses(uint64_t address, uint32_t next) {
   if (is_right && second->next != next) best->usefulness += best->usefulness < kSurest ? 1 : 0;
   if (!is_right && second->next == next) best->usefulness -= best->usefulness > 0 ? 1 : 0;
   best->learn(next);
-  if (is_right) return true;
+  if (best != quickest) quickest->learn(next);
+  if (is_right) return is_quickly_right ? Prediction::kRight : Prediction::kOverridden;
   for (size_t table = longer; table < places.size(); ++table) {
     if (places[table]->usefulness > 0) continue;
     *places[table] = {next, tags[table]};
-    return false;
+    return Prediction::kWrong;
   }
   for (size_t table = longer; table < places.size(); ++table) --places[table]->usefulness;
-  return false;
+  return Prediction::kWrong;
+}
+
+// A branch goes where it last went, unless it has gone elsewhere after the same history.
+Prediction BranchPredictor::predict_target(uint64_t address, uint32_t next) {
+  Guess& last = by_address_[scrambled(address) % by_address_.size()];
+  const uint64_t hash = hash_of(address, 2);
+  const auto tag = static_cast<uint16_t>(hash >> 48 | 1);
+  Guess& known =
+      indirect_targets_[(scrambled(address) + hash % indirect_histories_) % kIndirectTargets];
+  const bool is_as_before = std::exchange(last.next, next) == next;
+  if (known.tag == tag ? known.next == next : is_as_before)
+    return is_as_before ? Prediction::kRight : Prediction::kOverridden;
+  known = {next, tag};
+  return Prediction::kWrong;
 }
 
 // The call's own return goes back to a call that the trace does not have.
@@ -91,7 +121,9 @@ Prediction BranchPredictor::resolve(const Instruction& branch, uint64_t next) {
   if (branch.flow == Flow::kReturn) {
     if (!returns_to(next)) prediction = Prediction::kWrong;
   } else if (branch.flow != Flow::kJump && branch.flow != Flow::kCall) {
-    if (!guesses(branch.address, next) || !is_known) prediction = Prediction::kWrong;
+    prediction = branch.flow == Flow::kConditionalJump ? predict_direction(branch.address, next)
+                                                       : predict_target(branch.address, next);
+    if (!is_known) prediction = Prediction::kWrong;
   }
   if (branch.is_call()) return_stack_[call_depth_++ % return_stack_.size()] = branch.next();
   if (is_taken) {

@@ -12,13 +12,16 @@ namespace microflow {
 
 class BranchPredictor {
  public:
-  BranchPredictor();
+  explicit BranchPredictor(const CoreParameters& core);
 
   // Predicts where `branch` goes, and then learns that it went to `next`.
   Prediction resolve(const Instruction& branch, uint64_t next);
+  // What running thousands of other branches does. It leaves most of the history tables as they
+  // were.
+  void scrub();
 
  private:
-  static constexpr std::array<uint32_t, 6> kHistoryLengths = {2, 5, 10, 20, 40, 80};
+  static constexpr std::array<uint32_t, 6> kHistoryLengths = {2, 4, 8, 16, 32, 64};
 
   struct Guess {
     uint32_t next = 0;  // the low half of the address
@@ -29,13 +32,16 @@ class BranchPredictor {
     void learn(uint32_t actual);
   };
 
-  bool guesses(uint64_t address, uint32_t next);
+  Prediction predict_direction(uint64_t address, uint32_t next);
+  Prediction predict_target(uint64_t address, uint32_t next);
   bool returns_to(uint64_t next);
   uint64_t hash_of(uint64_t address, size_t table) const;
 
   LruCache taken_before_;
   std::vector<Guess> by_address_;
   std::array<std::vector<Guess>, kHistoryLengths.size()> by_history_;
+  uint32_t indirect_histories_;
+  std::vector<Guess> indirect_targets_;
   // A rolling hash of the whole path, as it was after each of the last taken branches.
   std::array<uint64_t, 256> path_hashes_{};
   uint64_t taken_count_ = 0;

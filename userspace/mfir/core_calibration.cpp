@@ -1,4 +1,6 @@
 // Measures what no scheduling model has: the costs of memory and of a misprediction.
+#include <immintrin.h>
+
 #include <algorithm>
 #include <cmath>
 #include <random>
@@ -10,6 +12,8 @@
 namespace microflow {
 namespace {
 
+constexpr int kCalibrationRounds = 15;
+
 // Branches on each of the 32 highest bits of each word.
 [[gnu::noinline]] void branch_on_bits(const std::vector<uint64_t>& words) {
   uint64_t bits = 0;
@@ -17,6 +21,14 @@ namespace {
     asm volatile(".rept 32; add %0, %0; jnc 1f; nop; 1:\n.endr" : "+r"(bits) : "r"(next) : "cc");
     bits = next;
   }
+}
+
+[[gnu::noinline]] void load_each(const std::vector<const uint8_t*>& lines) {
+  const uint8_t* const* next = lines.data();
+  asm volatile("1: mov (%0), %%rax; cmpb $0, (%%rax); add $8, %0; cmp %1, %0; jne 1b; lfence"
+               : "+r"(next)
+               : "r"(next + lines.size())
+               : "rax", "cc", "memory");
 }
 
 [[gnu::noinline]] void spend_cycles(uint64_t hundreds) {
@@ -28,27 +40,50 @@ namespace {
 }
 
 template <typename Action>
-double nanoseconds_for(Action action) {
+double cycles_for(Action action) {
+  constexpr uint64_t kHundreds = 500;
   const int64_t began = monotonic_ns();
   action();
-  return static_cast<double>(monotonic_ns() - began);
+  const int64_t ended = monotonic_ns();
+  spend_cycles(kHundreds);
+  return static_cast<double>(ended - began) / static_cast<double>(monotonic_ns() - ended) *
+         kHundreds * 100;
 }
 
 double cycles_per_misprediction() {
   constexpr size_t kWords = 512;
-  constexpr uint64_t kHundreds = 500;
   std::mt19937_64 random(1);
   std::vector<uint64_t> words(kWords);
   std::vector<double> costs;
-  for (int round = 0; round < 15; ++round) {
-    std::ranges::fill(words, 0x5555'5555'5555'5555);
+  for (int round = 0; round < kCalibrationRounds; ++round) {
+    std::ranges::fill(words, 0);
     branch_on_bits(words);
-    const double predicted = nanoseconds_for([&] { branch_on_bits(words); });
+    const double predicted = cycles_for([&] { branch_on_bits(words); });
     std::ranges::generate(words, std::ref(random));
-    const double guessed = nanoseconds_for([&] { branch_on_bits(words); });
-    const double cycle = nanoseconds_for([] { spend_cycles(kHundreds); }) / (kHundreds * 100);
     // Half of the guesses are wrong.
-    costs.push_back((guessed - predicted) / cycle / (kWords * 16));
+    costs.push_back((cycles_for([&] { branch_on_bits(words); }) - predicted) / (kWords * 16));
+  }
+  return median(costs);
+}
+
+enum class LineOrder : uint8_t { kRising, kScattered };
+
+// For loads from memory that do not wait for each other.
+double cycles_per_cold_line(LineOrder order) {
+  const size_t count = order == LineOrder::kRising ? 2048 : 512;
+  // Far enough apart that one does not bring in another.
+  const size_t spacing = order == LineOrder::kRising ? kLineSize : 16 * kLineSize;
+  std::mt19937_64 random(1);
+  const Bytes memory(count * spacing, 1);
+  std::vector<const uint8_t*> lines;
+  for (size_t offset = 0; offset < memory.size(); offset += spacing)
+    lines.push_back(&memory[offset + random() % spacing / kLineSize * kLineSize]);
+  std::vector<double> costs;
+  for (int round = 0; round < kCalibrationRounds; ++round) {
+    if (order == LineOrder::kScattered) std::ranges::shuffle(lines, random);
+    for (const uint8_t* line : lines) _mm_clflush(line);
+    _mm_mfence();
+    costs.push_back(cycles_for([&] { load_each(lines); }) / static_cast<double>(count));
   }
   return median(costs);
 }
@@ -70,6 +105,11 @@ CoreParameters calibrated(CoreParameters core, const Calibration& calibration) {
   }
   core.page_walk_latency =
       whole_cycles(calibration.cold_tlb_ns / calibration.ns_per_cycle, core.second_tlb_latency);
+  core.cycles_per_line.back() = cycles_per_cold_line(LineOrder::kRising);
+  // Memory may take fewer requests at once than the core has buffers for.
+  core.miss_buffers = std::min(
+      core.miss_buffers,
+      whole_cycles(core.load_latency.back() / cycles_per_cold_line(LineOrder::kScattered), 1));
   // The model itself takes this long from the next branch's dispatch to its result.
   constexpr double kCyclesToResolve = 2;
   core.mispredict_penalty = whole_cycles(cycles_per_misprediction() - kCyclesToResolve, 1);

@@ -52,8 +52,8 @@ class CoreRun {
         steps_(call.steps.size()),
         front_end_(call, outcomes, core_, steps_, counterfactual.has_warm_code),
         dispatcher_(call, core_, steps_),
-        memory_(call, outcomes, core_, steps_),
-        ports_(call, counterfactual.unlimited_ports) {
+        memory_(call, outcomes, core_, steps_, registers_),
+        ports_(call.port_names.size(), counterfactual.unlimited_ports) {
     if (outcomes.predictions.size() != call.steps.size())
       fail("the outcomes are of {} steps, and the call has {}", outcomes.predictions.size(),
            call.steps.size());
@@ -82,8 +82,14 @@ class CoreRun {
     start = steps_.after({step, Stage::kDispatch}, 1, Wait::kPipeline);
     if (cost.is_fence && step > 0)
       wait_for(start, steps_.after({step - 1, Stage::kCommit}, 0, Wait::kFence));
-    if (!relief.has_no_inputs) registers_.wait_for_all(cost.address_inputs, start);
-    if (!relief.has_no_ports) ports_.book(cost.memory_ports, {step, Stage::kAddress}, start);
+    if (!relief.has_no_inputs) {
+      registers_.wait_for_all(cost.address_inputs, start);
+      memory_.keep_order(step);
+    }
+    if (relief.has_no_ports) return;
+    ports_.book(cost.memory_ports, {step, Stage::kAddress}, start);
+    if (memory_.is_split())
+      ports_.book_again(cost.memory_ports, {step, Stage::kAddress}, start.cycle);
   }
 
   void execute(StepIndex step, const Relief& relief) {
@@ -92,7 +98,8 @@ class CoreRun {
     Arrival& issue = timed[Stage::kIssue];
     issue = steps_.after({step, Stage::kLoad}, 0, Wait::kPipeline);
     if (!relief.has_no_inputs) registers_.wait_for_all(cost.inputs, issue);
-    if (!relief.has_no_ports) ports_.book(cost.ports, {step, Stage::kIssue}, issue);
+    if (!relief.has_no_ports)
+      ports_.bind_and_book(cost.ports, {step, Stage::kIssue}, timed[Stage::kDispatch].cycle, issue);
     uint64_t latency = cost.latency;
     if (cost.is_repeated && !memory_.accesses().empty())
       latency += std::min<uint64_t>(memory_.accesses().front().range.size(), 1 << 30) /
@@ -123,11 +130,11 @@ class CoreRun {
   const CoreParameters core_;
   const std::vector<Relief> reliefs_;  // by InstructionIndex
   RecentSteps steps_;
+  RegisterTimes registers_;
   FrontEnd front_end_;
   Dispatcher dispatcher_;
   LoadStoreUnit memory_;
   PortTable ports_;
-  RegisterTimes registers_;
   // In the cycle of the last commit.
   uint32_t slots_committed_ = 0;
   uint32_t steps_committed_ = 0;

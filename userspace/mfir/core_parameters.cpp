@@ -1,4 +1,4 @@
-// Sizes are the vendors' published ones. Only Zen 3's have been checked against a real CPU.
+// Only Zen 3's figures have been checked against a real CPU.
 #include "mfir/core_parameters.h"
 
 #include <cpuid.h>
@@ -21,12 +21,17 @@ CoreParameters zen3_core() {
           .commit_width = 8,
           .window = 256,
           .fetch_queue = 72,
-          .scheduler = 96,
+          .scheduler = 64,  // of 96, which are four queues: dispatch stops when one is full
           .vector_scheduler = 128,
           .load_queue = 116,
           .store_queue = 64,
           .miss_buffers = 24,
           .page_walkers = 6,
+          .indirect_histories = 192,
+          .access_alignment = 32,
+          .call_cycles = 2,
+          .override_cycles = 3,
+          .renames_memory = true,
           .code_cache = cache_of(32, 8),
           .data_cache = cache_of(32, 8),
           .second_cache = cache_of(512, 8),
@@ -38,7 +43,8 @@ CoreParameters zen3_core() {
           .cycles_per_line = {0, 2, 3, 10},
           .second_tlb_latency = 7,
           .page_walk_latency = 60,
-          .forwarding_latency = 4,
+          .forwarding_latency = 6,
+          .failed_forwarding_latency = 20,
           .mispredict_penalty = 15};
 }
 
@@ -46,7 +52,7 @@ CoreParameters zen2_core() {
   CoreParameters core = zen3_core();
   core.dispatch_width = 5;
   core.window = 224;
-  core.scheduler = 92;
+  core.scheduler = 60;
   core.vector_scheduler = 100;
   core.store_queue = 48;
   core.page_walkers = 2;
@@ -65,6 +71,8 @@ CoreParameters skylake_core() {
           .store_queue = 56,
           .miss_buffers = 12,
           .page_walkers = 2,
+          .indirect_histories = 1024,
+          .access_alignment = 64,
           .code_cache = cache_of(32, 8),
           .data_cache = cache_of(32, 8),
           .second_cache = cache_of(256, 4),
@@ -77,6 +85,7 @@ CoreParameters skylake_core() {
           .second_tlb_latency = 9,
           .page_walk_latency = 40,
           .forwarding_latency = 4,
+          .failed_forwarding_latency = 15,
           .mispredict_penalty = 15};
 }
 

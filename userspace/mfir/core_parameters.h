@@ -37,6 +37,11 @@ struct CoreParameters {
   uint32_t store_queue = 0;
   uint32_t miss_buffers = 0;
   uint32_t page_walkers = 0;
+  uint32_t indirect_histories = 0;  // that the predictor tells apart for one indirect branch
+  uint32_t access_alignment = 0;    // an access across a multiple of it counts as two
+  Cycle call_cycles = 1;            // for which a call or a return holds the front end
+  Cycle override_cycles = 0;        // see Prediction::kOverridden
+  bool renames_memory = false;      // a load may take a store's register without waiting
 
   CacheShape code_cache;
   CacheShape data_cache;
@@ -51,8 +56,9 @@ struct CoreParameters {
   ByLevel<double> cycles_per_line{};  // of a stream of lines from that level
   Cycle second_tlb_latency = 0;
   Cycle page_walk_latency = 0;
-  Cycle forwarding_latency = 0;  // from a store's data to a load's result
-  Cycle mispredict_penalty = 0;  // from a branch's result to the dispatch of the right path
+  Cycle forwarding_latency = 0;         // from a store's data to a load's result
+  Cycle failed_forwarding_latency = 0;  // likewise, if the load needs more than the store has
+  Cycle mispredict_penalty = 0;         // from a branch's result to the dispatch of the right path
 };
 
 // Fails unless `cpu` is one of the names that host_core() can give, such as "znver3" or "skylake".

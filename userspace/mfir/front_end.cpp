@@ -6,7 +6,12 @@ namespace microflow {
 namespace {
 
 // From fetching a branch to decoding it.
-constexpr Cycle kLateBranchCycles = 10;
+constexpr Cycle kLateBranchCycles = 14;
+
+Arrival delayed(Arrival arrival, Cycle delay) {
+  arrival.cycle += delay;
+  return arrival;
+}
 
 }  // namespace
 
@@ -31,8 +36,16 @@ Arrival FrontEnd::after_previous(StepIndex step) const {
   const Instruction& before = call_.at(step - 1).instruction;
   const DecodedInstruction& own = call_.at(step);
   const bool is_new_group = before.next() != own.instruction.address ||
+                            before.address / kLineSize != own.instruction.address / kLineSize ||
                             slots_in_group_ + own.cost.slots > core_.fetch_width;
-  return steps_.after(previous, is_new_group && own.cost.slots > 0 ? 1 : 0, Wait::kFetch);
+  Arrival arrival =
+      steps_.after(previous, is_new_group && own.cost.slots > 0 ? 1 : 0, Wait::kFetch);
+  // The predictor works on a block's last branch while the block is being fetched.
+  if (prediction == Prediction::kOverridden)
+    wait_for(arrival, delayed(block_start_, core_.override_cycles));
+  if (before.is_call() || before.flow == Flow::kReturn)
+    wait_for(arrival, delayed(block_start_, core_.call_cycles));
+  return arrival;
 }
 
 // A miss lies between fetch and dispatch, so that it is an edge apart from a misprediction before
@@ -46,7 +59,7 @@ void FrontEnd::wait_for_code(StepIndex step, const LineMiss& miss) {
   const Cycle asked = miss.prefetched_by == LineMiss::kOnDemand
                           ? ready.cycle + translation
                           : steps_.cycle_of(miss.prefetched_by, Stage::kFetch, step);
-  const Cycle fill = latency_of(miss.level, core_) - core_.load_latency.front();
+  const Cycle fill = miss.level == Level::kL1 ? 0 : latency_of(miss.level, core_);
   wait_for(ready, {std::max(asked + fill, ready.cycle + translation), step, Stage::kFetch,
                    fill >= translation ? Wait::kCodeMiss : Wait::kCodeTlbMiss});
 }
@@ -65,6 +78,9 @@ void FrontEnd::fetch(StepIndex step, const Relief& relief) {
     }
     if (fetched.cycle > steps_[step - 1][Stage::kFetch].cycle) slots_in_group_ = 0;
   }
+  if (step == 0 || call_.at(step - 1).instruction.next() != call_.at(step).instruction.address ||
+      steps_[step - 1].events.prediction != Prediction::kRight)
+    block_start_ = steps_.after({step, Stage::kFetch}, 0, Wait::kFetch);
   slots_in_group_ += call_.at(step).cost.slots;
   timed[Stage::kDispatch] = steps_.after({step, Stage::kFetch}, 1, Wait::kPipeline);
   for (; !misses_.empty() && misses_.front().step == step; misses_ = misses_.subspan(1))

@@ -26,6 +26,7 @@ class FrontEnd {
   RecentSteps& steps_;
   bool has_warm_code_;
   uint32_t slots_in_group_ = 0;
+  Arrival block_start_;  // an edge from where the front end was last turned
 };
 
 }  // namespace microflow

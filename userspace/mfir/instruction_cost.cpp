@@ -67,7 +67,53 @@ bool is_plain_transfer(const Operation& operation, const TracedInstruction& trac
          (writes_memory(traced) || cost.inputs.empty());
 }
 
-void make_free(InstructionCost& cost) { cost = {.latency = 0}; }
+// Such an address takes a cycle longer.
+bool has_complex_address(const TracedInstruction& traced) {
+  return std::ranges::any_of(traced.operands, [](const MemoryOperand& operand) {
+    return operand.index && (operand.scale > 1 || operand.displacement != 0);
+  });
+}
+
+bool is_locked(const Operation& operation, const TracedInstruction& traced) {
+  constexpr uint8_t kLockPrefix = 0xf0;
+  return writes_memory(traced) &&
+         (traced.bytes.front() == kLockPrefix || operation.mnemonic == "xchg");
+}
+
+bool has_vector(const std::vector<RenamedRegister>& registers) {
+  return std::ranges::any_of(registers, [](auto reg) { return reg >= kFirstVectorRegister; });
+}
+
+bool has_general(const std::vector<RenamedRegister>& registers) {
+  return std::ranges::any_of(registers, [](auto reg) { return reg <= kOtherFlags; });
+}
+
+// Where chains and runs of an instruction, timed on the real CPU, contradict LLVM 14.
+void correct_for_zen3(const SchedulingModel& model, const Operation& operation,
+                      InstructionCost& cost) {
+  const std::string_view name = operation.mnemonic;
+  for (PortUse& use : cost.memory_ports) use.cycles = std::min<uint16_t>(use.cycles, 1);
+  if (is_one_of(name, {"mov", "adc", "sbb", "mul", "imul", "mulx"})) {
+    for (PortUse& use : cost.ports) use.cycles = 1;
+  } else if (name.starts_with("set")) {
+    cost.ports = {{model.ports_named("ALU0") | model.ports_named("ALU3")}};
+  } else if (name == "lea") {
+    const Operand& address = operation.operands.at(1);
+    cost.slots = cost.latency = address.base && address.index && address.value != 0 ? 2 : 1;
+    cost.ports = {{model.ports_named("ALU"), cost.slots}};
+  } else if (name == "div" || name == "idiv") {
+    // It depends on the quotient, which a trace does not have: from 9 to 17 cycles, or to 11.
+    cost.latency = operation.size == 8 ? 13 : 10;
+    cost.ports = {{model.ports_named("ALU0")}, {model.ports_named("Divider"), 7}};
+  }
+  // The way from one register file to the other.
+  if ((has_vector(cost.inputs) && has_general(cost.outputs)) ||
+      (has_general(cost.inputs) && has_vector(cost.outputs))) {
+    const auto has = [&](std::string_view part) { return name.find(part) != name.npos; };
+    const int crossing = has("cvt") ? 6 : has("movmsk") ? 5 : std::min(cost.latency + 2, 5);
+    cost.latency = std::max<int>(cost.latency, crossing);
+  }
+}
 
 }  // namespace
 
@@ -77,10 +123,7 @@ InstructionCost cost_on(const CoreParameters& core, const SchedulingModel& model
   const Operation operation =
       decode_operation(traced.bytes, traced.instruction.address).value_or(Operation());
   const std::string_view name = operation.mnemonic;
-  if (is_one_of(name, {"nop", "endbr64", "vzeroupper"})) {
-    make_free(cost);
-    return cost;
-  }
+  if (is_one_of(name, {"nop", "endbr64", "vzeroupper"})) return {.latency = 0};
   if (is_plain_transfer(operation, traced, cost)) make_plain_transfer(core, traced, cost);
   add_flags(operation, cost);
   add_address(traced, cost);
@@ -90,8 +133,10 @@ InstructionCost cost_on(const CoreParameters& core, const SchedulingModel& model
     const int fused = (reads_memory(traced) ? 1 : 0) + (writes_memory(traced) ? 1 : 0);
     cost.slots = std::max(1, cost.slots - fused);
   }
-  if (std::ranges::any_of(traced.operands, [](const auto& each) { return each.index.has_value(); }))
-    cost.load_delay += cost.is_vector || core.load_latency.front() > 4 ? 0 : 1;
+  if (has_complex_address(traced) && !cost.is_vector && core.load_latency.front() == 4)
+    ++cost.load_delay;
+  if (core.cpu == "znver3") correct_for_zen3(model, operation, cost);
+  if (is_locked(operation, traced)) cost.latency = core.is_amd ? 7 : 18;
   cost.is_prefetch = name.starts_with("prefetch");
   cost.is_fence = is_one_of(name, {"lfence", "mfence", "cpuid", "rdtscp", "syscall"});
   if (traced.is_repeated) {

@@ -7,9 +7,6 @@
 namespace microflow {
 namespace {
 
-// From a store's result to a load that needs more than that store has.
-constexpr Cycle kFailedForwardingCycles = 15;
-
 // Takes the step's own items off the front of `later`.
 template <typename Item>
 std::span<const Item> take_items_of(StepIndex step, std::span<const Item>& later) {
@@ -30,14 +27,17 @@ Cycle latency_of(TlbResult result, const CoreParameters& core) {
 }
 
 LoadStoreUnit::LoadStoreUnit(const DecodedCall& call, const Outcomes& outcomes,
-                             const CoreParameters& core, RecentSteps& steps)
+                             const CoreParameters& core, RecentSteps& steps,
+                             const RegisterTimes& registers)
     : call_(call),
       core_(core),
       steps_(steps),
+      registers_(registers),
       later_accesses_(call.accesses),
       later_misses_(outcomes.data_misses),
       load_entries_(core.load_queue),
       stores_(core.store_queue),
+      has_overtaken_(call.instructions.size()),
       miss_buffers_(core.miss_buffers),
       page_walkers_(core.page_walkers) {}
 
@@ -55,6 +55,11 @@ void LoadStoreUnit::admit(StepIndex step) {
   if (std::ranges::any_of(own_, &Access::reads))
     wait_for(dispatch, load_entries_[load_count_ % load_entries_.size()]);
   if (std::ranges::any_of(own_, &Access::writes)) stores_.wait_for_entry(dispatch);
+}
+
+void LoadStoreUnit::keep_order(StepIndex step) {
+  if (has_overtaken_[call_.steps[step]])
+    wait_for(steps_[step][Stage::kAddress], last_store_address_);
 }
 
 void LoadStoreUnit::translate(StepIndex step, const LineMiss& miss) {
@@ -121,10 +126,33 @@ void LoadStoreUnit::wait_for_store(StepIndex step, const Access& access, const R
   if (!is_forwarded && !relief.hits_cache) wait_for_lines(step, access, data);
   if (store == nullptr) return;
   timed.events.forwarding = is_forwarded ? Forwarding::kForwarded : Forwarding::kFailed;
-  const Cycle latency = (is_forwarded ? core_.forwarding_latency : kFailedForwardingCycles) +
-                        call_.at(step).cost.load_delay;
-  wait_for(data, {store->completed + (relief.has_no_latency ? 0 : latency), store->step,
-                  Stage::kComplete, is_forwarded ? Wait::kForwarding : Wait::kFailedForwarding});
+  const Cycle latency =
+      (is_forwarded ? core_.forwarding_latency : core_.failed_forwarding_latency) +
+      call_.at(step).cost.load_delay;
+  if (steps_.cycle_of(store->step, Stage::kAddress, step) > timed[Stage::kAddress].cycle)
+    has_overtaken_[call_.steps[step]] = true;
+  const bool is_free = relief.has_no_latency || is_renamed(step, access, *store);
+  wait_for(data, {store->completed + (is_free ? 0 : latency), store->step, Stage::kComplete,
+                  is_forwarded ? Wait::kForwarding : Wait::kFailedForwarding});
+}
+
+// The renamer has to tell that the addresses are the same before either is known.
+bool LoadStoreUnit::is_renamed(StepIndex step, const Access& access,
+                               const StoreQueue::Store& store) const {
+  const InstructionCost& load = call_.at(step).cost;
+  const InstructionCost& stored = call_.at(store.step).cost;
+  if (!core_.renames_memory || access.range != store.range || access.range.size() < 4 ||
+      load.is_vector || stored.is_vector || load.address_inputs != stored.address_inputs)
+    return false;
+  return std::ranges::none_of(load.address_inputs, [&](RenamedRegister reg) {
+    return reg != kRsp && registers_.is_written_since(reg, store.step);
+  });
+}
+
+bool LoadStoreUnit::is_split() const {
+  return own_.size() == 1 &&
+         own_.front().range.start.value() % core_.access_alignment + own_.front().range.size() >
+             core_.access_alignment;
 }
 
 void LoadStoreUnit::access(StepIndex step, const Relief& relief) {
@@ -151,7 +179,9 @@ void LoadStoreUnit::access(StepIndex step, const Relief& relief) {
   Arrival& data = timed[Stage::kLoad];
   data = steps_.after({step, Stage::kTranslate}, 0, Wait::kPipeline);
   if (cost.is_prefetch || std::ranges::none_of(own_, &Access::reads)) return;
-  const Cycle hit = relief.has_no_latency ? 0 : core_.load_latency.front() + cost.load_delay;
+  const Cycle hit = relief.has_no_latency
+                        ? 0
+                        : core_.load_latency.front() + cost.load_delay + (is_split() ? 1 : 0);
   data = steps_.after({step, Stage::kTranslate}, hit, Wait::kCacheHit);
   if (own_lines_arrive_ > 0)
     wait_for(data,
@@ -168,6 +198,7 @@ void LoadStoreUnit::commit(StepIndex step) {
     load_entries_[load_count_++ % load_entries_.size()] = freed;
   for (const Access& access : own_) {
     if (!access.writes) continue;
+    wait_for(last_store_address_, steps_.after({step, Stage::kAddress}, 1, Wait::kStoreAddress));
     stores_.add({access.range, step, timed[Stage::kComplete].cycle},
                 std::max(freed.cycle, own_lines_arrive_));
   }

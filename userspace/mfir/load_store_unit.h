@@ -13,16 +13,19 @@ Cycle latency_of(TlbResult result, const CoreParameters& core);
 class LoadStoreUnit {
  public:
   LoadStoreUnit(const DecodedCall& call, const Outcomes& outcomes, const CoreParameters& core,
-                RecentSteps& steps);
+                RecentSteps& steps, const RegisterTimes& registers);
 
   // In this order, for each step. The first puts off Stage::kDispatch until the queues have room.
   void admit(StepIndex step);
+  // Puts off Stage::kAddress, if this is a load that may not overtake stores.
+  void keep_order(StepIndex step);
   // Fills in Stage::kTranslate and Stage::kLoad.
   void access(StepIndex step, const Relief& relief);
   void commit(StepIndex step);
 
   // Of the admitted step.
   std::span<const Access> accesses() const { return own_; }
+  bool is_split() const;
 
  private:
   // A miss buffer, a page walker, or a line or translation on its way.
@@ -39,10 +42,12 @@ class LoadStoreUnit {
   void request(StepIndex step, const LineMiss& miss);
   void wait_for_lines(StepIndex step, const Access& access, Arrival& data) const;
   void wait_for_store(StepIndex step, const Access& access, const Relief& relief);
+  bool is_renamed(StepIndex step, const Access& access, const StoreQueue::Store& store) const;
 
   const DecodedCall& call_;
   const CoreParameters& core_;
   RecentSteps& steps_;
+  const RegisterTimes& registers_;
   std::span<const Access> later_accesses_;
   std::span<const LineMiss> later_misses_;
   std::span<const Access> own_;
@@ -51,6 +56,8 @@ class LoadStoreUnit {
   std::vector<Arrival> load_entries_;  // a ring of when each is free
   uint64_t load_count_ = 0;
   StoreQueue stores_;
+  Arrival last_store_address_;
+  std::vector<bool> has_overtaken_;  // by InstructionIndex
   std::vector<Pending> miss_buffers_;
   std::vector<Pending> page_walkers_;
   PendingTable lines_{};

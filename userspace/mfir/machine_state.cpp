@@ -8,6 +8,7 @@
 namespace microflow {
 
 struct MachineState::Parts {
+  CoreParameters core;
   MemoryHierarchy memory;
   BranchPredictor predictor;
 
@@ -26,10 +27,17 @@ struct MachineState::Parts {
     memory.fetch(address, Side::kData);
     memory.translate(address, Side::kData);
   }
+
+  // The runner's branches overflow the target buffer, and their code the instruction cache.
+  void scrub(Address code) {
+    predictor.scrub();
+    for_each_line({code, code + core.code_cache.entries * kLineSize},
+                  [&](Address line) { memory.fetch(line, Side::kCode); });
+  }
 };
 
 MachineState::MachineState(const CoreParameters& core)
-    : parts_(std::make_unique<Parts>(Parts{MemoryHierarchy(core)})) {}
+    : parts_(std::make_unique<Parts>(Parts{core, MemoryHierarchy(core), BranchPredictor(core)})) {}
 
 MachineState::MachineState(const MachineState& other)
     : parts_(std::make_unique<Parts>(*other.parts_)) {}
@@ -76,7 +84,7 @@ void MachineState::prepare(const Preparation& preparation) {
       case Action::kPrefetchToL2: place(address, Level::kL2); break;
       case Action::kDemote:
       case Action::kPrefetchToL3: place(address, Level::kL3); break;
-      case Action::kRun: forget_branches(); break;
+      case Action::kRun: parts_->scrub(address); break;
       case Action::kFlushTlb: flush_tlbs(); break;
       case Action::kSettle: break;
       case Action::kSweep:
@@ -89,6 +97,6 @@ void MachineState::prepare(const Preparation& preparation) {
 
 void MachineState::place(Address address, Level level) { parts_->memory.place(address, level); }
 void MachineState::flush_tlbs() { parts_->memory.flush_tlbs(); }
-void MachineState::forget_branches() { parts_->predictor = {}; }
+void MachineState::forget_branches() { parts_->predictor = BranchPredictor(parts_->core); }
 
 }  // namespace microflow

@@ -25,7 +25,8 @@ struct LineMiss {
 
 enum class Prediction : uint8_t {
   kRight,
-  kLate,  // a direct branch that the predictor did not know, which the decoder put right
+  kOverridden,  // right, but only once the branch's history had overruled a quicker guess
+  kLate,        // a direct branch that the predictor did not know, which the decoder put right
   kWrong,
 };
 

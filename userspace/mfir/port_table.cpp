@@ -4,18 +4,8 @@
 
 namespace microflow {
 
-PortTable::PortTable(const DecodedCall& call, PortMask unlimited)
-    : unlimited_(unlimited), demand_(call.port_names.size()), rows_(kRows) {
-  std::vector<uint32_t> executions(call.instructions.size());
-  for (const InstructionIndex index : call.steps) ++executions[index];
-  for (size_t index = 0; index < executions.size(); ++index) {
-    for (const PortUse& use : call.instructions[index].cost.ports) {
-      const double share = 1.0 * executions[index] * use.cycles / std::popcount(use.ports);
-      for (PortMask rest = use.ports; rest != 0; rest &= rest - 1)
-        demand_[std::countr_zero(rest)] += share;
-    }
-  }
-}
+PortTable::PortTable(size_t port_count, PortMask unlimited)
+    : unlimited_(unlimited), queues_(port_count), rows_(kRows) {}
 
 PortMask PortTable::busy_in(Cycle cycle) const {
   const Row& row = rows_[cycle % kRows];
@@ -24,15 +14,22 @@ PortMask PortTable::busy_in(Cycle cycle) const {
 
 // It grows as needed, since most calls are over long before the rows run out.
 Moment& PortTable::holder(Cycle cycle, int port) {
-  const size_t row = cycle % kRows * demand_.size();
-  if (row >= holders_.size()) holders_.resize(row + demand_.size());
+  const size_t row = cycle % kRows * queues_.size();
+  if (row >= holders_.size()) holders_.resize(row + queues_.size());
   return holders_[row + port];
 }
 
-int PortTable::least_wanted(PortMask ports) const {
+// Of equals, the one that was chosen longest ago.
+int PortTable::shortest_queue(PortMask ports, Cycle cycle) {
+  const auto rank = [&](int port) {
+    return std::pair(queues_[port].starts.size(), queues_[port].newest);
+  };
   int best = std::countr_zero(ports);
-  for (PortMask rest = ports & (ports - 1); rest != 0; rest &= rest - 1) {
-    if (demand_[std::countr_zero(rest)] < demand_[best]) best = std::countr_zero(rest);
+  for (; ports != 0; ports &= ports - 1) {
+    const int port = std::countr_zero(ports);
+    auto& starts = queues_[port].starts;
+    while (!starts.empty() && starts.top() < cycle) starts.pop();
+    if (rank(port) < rank(best)) best = port;
   }
   return best;
 }
@@ -52,7 +49,7 @@ void PortTable::take(const PortUse& use, Cycle start, Moment moment) {
   Cycle cycle = start;
   for (uint16_t left = use.cycles; left > 0; --left) {
     while ((use.ports & ~busy_in(cycle)) == 0) ++cycle;
-    const int port = least_wanted(use.ports & ~busy_in(cycle));
+    const int port = std::countr_zero(use.ports & ~busy_in(cycle));
     rows_[cycle % kRows] = {cycle, busy_in(cycle) | PortMask{1} << port};
     holder(cycle, port) = moment;
   }
@@ -65,12 +62,33 @@ void PortTable::book(const std::vector<PortUse>& uses, Moment moment, Arrival& a
       ++use;
       continue;
     }
-    const int port = least_wanted(use->ports);
+    const int port = std::countr_zero(use->ports);
     const Moment from = holder(*clash, port);
     arrival = {*clash + 1, from.step, from.stage, Wait::kPort, static_cast<uint8_t>(port)};
     use = uses.begin();
   }
-  for (const PortUse& use : uses) take(use, arrival.cycle, moment);
+  book_again(uses, moment, arrival.cycle);
+}
+
+void PortTable::bind_and_book(const std::vector<PortUse>& uses, Moment moment, Cycle dispatched,
+                              Arrival& arrival) {
+  bound_ = uses;
+  PortMask chosen = 0;
+  for (PortUse& use : bound_) {
+    if (use.cycles > 1 || (use.ports & unlimited_) != 0) continue;
+    use.ports = PortMask{1} << shortest_queue(use.ports, dispatched);
+    chosen |= use.ports;
+  }
+  book(bound_, moment, arrival);
+  for (; chosen != 0; chosen &= chosen - 1) {
+    Queue& queue = queues_[std::countr_zero(chosen)];
+    queue.starts.push(arrival.cycle);
+    queue.newest = moment.step;
+  }
+}
+
+void PortTable::book_again(const std::vector<PortUse>& uses, Moment moment, Cycle start) {
+  for (const PortUse& use : uses) take(use, start, moment);
 }
 
 }  // namespace microflow

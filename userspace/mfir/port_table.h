@@ -1,6 +1,7 @@
 // Who holds each port in each cycle. Steps book in program order, so the oldest always wins.
 #pragma once
 
+#include <queue>
 #include <vector>
 
 #include "mfir/timeline.h"
@@ -9,10 +10,16 @@ namespace microflow {
 
 class PortTable {
  public:
-  PortTable(const DecodedCall& call, PortMask unlimited);
+  PortTable(size_t port_count, PortMask unlimited);
 
   // Puts `arrival` off until there is a port for each use, and books them for `moment`.
   void book(const std::vector<PortUse>& uses, Moment moment, Arrival& arrival);
+  // The same for an operation. It is bound at dispatch to the port that has the fewest waiting, and
+  // waits for that one even if another is free.
+  void bind_and_book(const std::vector<PortUse>& uses, Moment moment, Cycle dispatched,
+                     Arrival& arrival);
+  // For a second half, which takes its turn without holding up the first.
+  void book_again(const std::vector<PortUse>& uses, Moment moment, Cycle start);
 
  private:
   // Cycles this far apart share a row, and the later booking drops the earlier.
@@ -23,15 +30,21 @@ class PortTable {
     PortMask busy = 0;
   };
 
+  struct Queue {
+    std::priority_queue<Cycle, std::vector<Cycle>, std::greater<>> starts;
+    StepIndex newest = 0;
+  };
+
   PortMask busy_in(Cycle cycle) const;
   // The cycle in which `use` would find its ports busy, if it started in `start`.
   std::optional<Cycle> clash_of(const PortUse& use, Cycle start) const;
   void take(const PortUse& use, Cycle start, Moment moment);
   Moment& holder(Cycle cycle, int port);
-  int least_wanted(PortMask ports) const;
+  int shortest_queue(PortMask ports, Cycle cycle);
 
   PortMask unlimited_;
-  std::vector<double> demand_;  // by port, over the whole call
+  std::vector<Queue> queues_;  // by port
+  std::vector<PortUse> bound_;
   std::vector<Row> rows_;
   std::vector<Moment> holders_;
 };

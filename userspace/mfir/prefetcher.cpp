@@ -8,7 +8,7 @@ namespace microflow {
 namespace {
 
 constexpr int64_t kStridesAhead = 8;
-constexpr int64_t kLinesAhead = 32;
+constexpr int64_t kLinesAhead = 20;
 
 }  // namespace
 

@@ -56,6 +56,9 @@ class RegisterTimes {
     for (const RenamedRegister reg : registers)
       ready_[reg] = {cycle, step, Stage::kComplete, Wait::kOperand};
   }
+  bool is_written_since(RenamedRegister reg, StepIndex step) const {
+    return ready_[reg].from_step != WaitEdge::kStart && ready_[reg].from_step >= step;
+  }
 
  private:
   std::array<Arrival, kRenamedRegisterCount> ready_;

@@ -64,6 +64,8 @@ class SchedulingModel::Tables {
       fail("LLVM has no scheduling model for {}", cpu);
     number_registers();
     number_ports();
+    // Zen 3's model has none, and holds a whole ALU for a division instead.
+    if (cpu == "znver3") port_names.emplace_back("Zn3Divider");
     // mov rax, [rax]; mov [rax], rax
     for (const Bytes& code : {Bytes{0x48, 0x8b, 0x00}, Bytes{0x48, 0x89, 0x00}}) {
       for (const PortUse& use : ports_of(*class_of(disassemble(code).value(), *cpu_)))
@@ -258,5 +260,13 @@ InstructionCost SchedulingModel::cost_of(const TracedInstruction& traced) const 
 }
 
 const std::vector<std::string>& SchedulingModel::port_names() const { return tables_->port_names; }
+
+PortMask SchedulingModel::ports_named(std::string_view part) const {
+  PortMask ports = 0;
+  for (size_t port = 0; port < port_names().size(); ++port) {
+    if (port_names()[port].find(part) != std::string::npos) ports |= PortMask{1} << port;
+  }
+  return ports;
+}
 
 }  // namespace microflow

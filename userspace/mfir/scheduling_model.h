@@ -27,6 +27,8 @@ class SchedulingModel {
   // As LLVM has it, but with the load taken out of the latency, and without the flags.
   InstructionCost cost_of(const TracedInstruction& traced) const;
   const std::vector<std::string>& port_names() const;
+  // Those whose names hold `part`.
+  PortMask ports_named(std::string_view part) const;
 
  private:
   class Tables;

@@ -17,7 +17,13 @@ void StoreQueue::wait_for_entry(Arrival& dispatch) const {
 }
 
 void StoreQueue::add(Store store, Cycle ready) {
-  store.written = std::max(ready, stores_[(count_ + stores_.size() - 1) % stores_.size()].written);
+  // One line is written in a cycle, by two stores at most.
+  const Store& before = stores_[(count_ + stores_.size() - 1) % stores_.size()];
+  const uint64_t line = store.range.start.value() / kLineSize;
+  const Cycle extra_lines = (store.range.end - 1).value() / kLineSize != line ? 1 : 0;
+  const bool may_pair = !is_paired_ && before.range.start.value() / kLineSize == line;
+  store.written = std::max(ready, before.written + extra_lines + (may_pair ? 0 : 1));
+  is_paired_ = store.written == before.written;
   stores_[count_++ % stores_.size()] = store;
   const auto [first, last] = words_in(store.range);
   for (uint64_t word = first; word <= last; ++word)

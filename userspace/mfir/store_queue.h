@@ -27,6 +27,7 @@ class StoreQueue {
  private:
   std::vector<Store> stores_;  // a ring
   uint64_t count_ = 0;
+  bool is_paired_ = false;  // the last store was written with the one before it
   // When the last store to each word, by a hash of its address, is written. It spares most
   // searches.
   std::array<Cycle, 1024> words_written_{};

@@ -29,6 +29,7 @@ constexpr std::array<WaitNames, kWaitCount> kWaitNames = {{
     {"cache-hit", "dependency"},
     {"cache-miss", "cache-miss"},
     {"miss-buffer", "cache-miss"},
+    {"store-address", "dependency"},
     {"forwarding", "dependency"},
     {"failed-forwarding", "dependency"},
     {"commit", "window"},
@@ -49,6 +50,7 @@ StepIndex WaitEdge::culprit() const {
     case Wait::kStoreQueue:
     case Wait::kPort:
     case Wait::kCacheMiss:
+    case Wait::kStoreAddress:
     case Wait::kMissBuffer: return from.step;
     default: return to.step;
   }

@@ -42,10 +42,11 @@ enum class Wait : uint8_t {
   kPort,       // from the step that held it
   kExecution,  // the operation's latency
   kTlbMiss,
-  kCacheHit,    // L1's latency
-  kCacheMiss,   // from its own translation, or from that of the step that asked for the line
-  kMissBuffer,  // from the step that held it
-  kForwarding,  // from the store
+  kCacheHit,      // L1's latency
+  kCacheMiss,     // from its own translation, or from that of the step that asked for the line
+  kMissBuffer,    // from the step that held it
+  kStoreAddress,  // of an older store, for a load that has overtaken its own store before
+  kForwarding,    // from the store
   kFailedForwarding,
   kCommit,  // its width, and its order
 };

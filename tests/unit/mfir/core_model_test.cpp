@@ -82,6 +82,51 @@ TEST(CoreModel, ForwardsAStoreOnlyIfItCoversTheLoad) {
   EXPECT_GT(part.timeline.cycles(), 2 * whole.timeline.cycles());
 }
 
+TEST(CoreModel, ForwardsInNoTimeWhereTheCoreRenamesMemory) {
+  const std::vector code = {x86::kStore, x86::kLoad, x86::kMultiply};
+  EXPECT_NEAR(cycles_per_round(code), 3, 0.1);
+  EXPECT_NEAR(cycles_per_round(code, "skylake"), 3 + 4, 0.1);
+}
+
+TEST(CoreModel, HoldsBackALoadThatHasOvertakenItsStore) {
+  const Bytes late_store = {0x48, 0x89, 0x10};  // mov [rax], rdx
+  const Bytes early_load = {0x48, 0x8b, 0x0f};  // mov rcx, [rdi]
+  MadeUpTrace made;
+  const size_t block = made.add_block({x86::kMultiply, late_store, early_load, x86::kJump});
+  made.run(block);
+  made.run(block);
+  const Timeline timeline = ModelledCall(made).timeline;
+  EXPECT_NE(timeline.edge_into({2, Stage::kAddress}).wait, Wait::kStoreAddress);
+  EXPECT_EQ(timeline.edge_into({6, Stage::kAddress}).wait, Wait::kStoreAddress);
+  EXPECT_EQ(timeline.edge_into({6, Stage::kAddress}).culprit(), 5U);
+}
+
+TEST(CoreModel, RunsOutOfStoreQueue) {
+  CoreParameters core = test_core();
+  core.store_queue = 4;
+  const ModelledCall modelled = with_cold_data(scattered_loop_of({x86::kStore}, 12), core);
+  EXPECT_EQ(largest_share(modelled).wait, Wait::kStoreQueue);
+  EXPECT_LT(modelled.cycles_if({.has_unlimited_window = true}), 30U);
+}
+
+TEST(Counterfactual, TakesAwayALatencyADependencyAPortOrAWidth) {
+  MadeUpTrace made;
+  const size_t block = made.add_block({x86::kMultiply, x86::kMultiply, x86::kJump});
+  for (int round = 0; round < kRounds; ++round) made.run(block);
+  const ModelledCall modelled(made);
+  const std::set both = {made.address_of(block, 0), made.address_of(block, 1)};
+  const auto per_round = [&](const Counterfactual& counterfactual) {
+    return 1.0 * modelled.cycles_if(counterfactual) / kRounds;
+  };
+  EXPECT_NEAR(per_round({}), 6, 0.1);
+  EXPECT_NEAR(per_round({.without_latency = {*both.begin()}}), 4, 0.1);
+  EXPECT_NEAR(per_round({.without_inputs = both}), 2, 0.1);
+  EXPECT_NEAR(per_round({.without_inputs = both, .without_ports = both}), 1, 0.1);
+
+  const ModelledCall nops(straight_run_of(std::vector(60, x86::kNop), 10));
+  EXPECT_LT(nops.cycles_if({.has_unlimited_width = true}), nops.timeline.cycles() / 2);
+}
+
 TEST(CoreModel, OverlapsMissesUnlessTheyDependOnEachOther) {
   const ModelledCall chained = with_cold_data(scattered_loop_of({x86::kChase}, 16));
   const ModelledCall apart = with_cold_data(scattered_loop_of({x86::kLoad}, 16));
@@ -219,6 +264,21 @@ TEST(CallDecoder, CutsALongCall) {
   EXPECT_EQ(cut.steps.size(), 5U);
   EXPECT_EQ(cut.accesses.size(), 2U);
   EXPECT_TRUE(decoder_for("znver3").decode(made.trace, 20).is_whole);
+}
+
+TEST(CallDecoder, MarksWhatTheSchedulingModelLacks) {
+  const Bytes wide_add = {0x62, 0xf1, 0x75, 0x48, 0xfe, 0xc2};  // vpaddd zmm0, zmm1, zmm2
+  const MadeUpTrace made = straight_run_of({wide_add}, 1);
+  EXPECT_TRUE(decoder_for("znver3").decode(made.trace).at(0).cost.is_guess);
+  EXPECT_FALSE(decoder_for("skylake-avx512").decode(made.trace).at(0).cost.is_guess);
+}
+
+TEST(CoreParameters, TakeTheirLatenciesFromTheCalibration) {
+  const Calibration calibration{.load_ns = {1, 3, 2, 100}, .cold_tlb_ns = 20, .ns_per_cycle = 0.25};
+  const CoreParameters core = calibrated(core_named("znver3"), calibration);
+  // A level is never quicker than the one before it.
+  EXPECT_EQ(core.load_latency, (ByLevel<Cycle>{4, 12, 12, 400}));
+  EXPECT_EQ(core.page_walk_latency, 80U);
 }
 
 TEST(CoreParameters, AreThereForAnyHost) {

@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# From a trace to its attribution and critical path, beside llvm-mca on the same instructions.
+# shellcheck source=../lib.sh
+source "$TESTS/lib.sh"
+# shellcheck source=../bench.sh
+source "$TESTS/bench.sh"
+# shellcheck source=../model/cases.sh
+source "$TESTS/model/cases.sh"
+need_privilege
+mapfile -t kernels < <(kernel_rows | awk '{ print $1 }')
+record_kernels "${kernels[@]}" long_call
+
+for kernel in "${kernels[@]}"; do
+  write_assembly kernels.data "$kernel" 1
+  began=$EPOCHREALTIME
+  run_mca >/dev/null
+  mca_seconds=$(calculate "$EPOCHREALTIME - $began")
+  echo "$("$BUILD/judge-model" speed kernels.data "$kernel" best 1) $mca_seconds" >>times.txt
+done
+target "kernels, of ${#kernels[@]}, on which llvm-mca is faster" \
+  "$(awk '$4 <= $3' times.txt | wc -l)" 'x == 0'
+show 'times faster than llvm-mca, the median' "$(awk '{ print $4 / $3 }' times.txt | median)"
+target 'million instructions a second over all kernels, with start-up' \
+  "$(awk '{ steps += $1; seconds += $3 } END { print steps / seconds / 1e6 }' times.txt)" 'x >= 1'
+
+/usr/bin/time -f %M -o kilobytes.txt \
+  "$BUILD/judge-model" speed kernels.data long_call best 1 >long.txt
+read -r instructions extent seconds <long.txt
+target "a longer call: instructions modelled, after it was $extent" "$instructions" 'x == 1e7'
+target 'million instructions a second' "$(calculate "$instructions / $seconds / 1e6")" 'x >= 1'
+target 'peak memory with the trace, GB' "$(calculate "$(cat kilobytes.txt) * 1024 / 1e9")" 'x < 2'
+all_met

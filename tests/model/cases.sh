@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# What the core model is judged on. Needs lib.sh and redis.sh.
+
+kernel_rows() { grep -v '^#' "$TESTS/model/kernels.txt"; }
+
+# record_kernels NAME...: into kernels.data
+record_kernels() {
+  grep -qw avx2 /proc/cpuinfo || skip 'the kernels need AVX2'
+  compile kernels.c -g -lm -Wl,-z,now
+  record_work './kernels 5' -e "$@" -o kernels.data
+}
+
+# Into dictFind.data and zsetRank.data.
+record_redis() {
+  start_redis
+  fill_redis 500000 200000
+  start_load 500000 get key:__rand_int__
+  microflow record -p "$redis_pid" -e dictFind -d 5s -o dictFind.data 2>/dev/null
+  stop_load
+  start_load 200000 zrank ranking member:__rand_int__
+  microflow record -p "$redis_pid" -e zsetRank -d 5s -o zsetRank.data 2>/dev/null
+  stop_load
+  stop_redis
+}
+
+# RECORDING FUNCTION STATE CALLS SET, for each case
+case_rows() {
+  kernel_rows | awk '{ print "kernels.data", $1, $2, 5, $3 }'
+  local function state
+  for function in dictFind zsetRank; do
+    for state in best recorded-order dram; do echo "$function.data $function $state 400 redis"; done
+  done
+}
+
+record_cases() {
+  local names
+  mapfile -t names < <(kernel_rows | awk '{ print $1 }')
+  record_kernels "${names[@]}"
+  record_redis
+}
+
+# write_assembly RECORDING FUNCTION CALLS: into trace.s, a region for each call. llvm-mca would
+# charge 100 cycles for each call and endbr64, so it gets a jump and a nop in their place.
+write_assembly() {
+  "$BUILD/judge-model" bytes "$1" "$2" best "$3" | sed 's/^# call$/0x0f 0x0b/' |
+    "$(llvm-config --bindir)/llvm-mc" --disassemble |
+    sed -E 's/^\tcallq?\t/\tjmp\t/; s/^\tendbr64/\tnop/
+      s/^\tud2$/# LLVM-MCA-END\n# LLVM-MCA-BEGIN/' | sed '0,/LLVM-MCA-END/d' >trace.s
+}
+
+run_mca() {
+  "$(llvm-config --bindir)/llvm-mca" --mcpu=native --iterations=1 --all-views=false \
+    --summary-view trace.s 2>mca.err || fail "llvm-mca failed: $(head mca.err)"
+}

@@ -1,0 +1,39 @@
+#include "recorded_calls.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "replay/call_tracer.h"
+
+namespace microflow {
+
+RecordedCalls::RecordedCalls(const std::string& path, const std::string& function, size_t most,
+                             const CoreParameters& core)
+    : recording_(path), objects_(recording_) {
+  FunctionSummary summary = std::move(summarize(recording_, function).at(0));
+  Sandbox sandbox;
+  for (Call& call : summary.calls) {
+    if (!can_be_timed(call.verdict.status) || checked_.size() == most) continue;
+    if (!memory_) memory_.emplace(objects_, recording_.mappings(call.space));
+    call.pages = recording_.pages(call.id);
+    CheckedCall checked = check_call(sandbox, *memory_, summary.function, call);
+    if (can_be_timed(checked.verdict.status))
+      workload.calls.push_back(&checked_.emplace_back(std::move(checked)));
+  }
+  if (checked_.empty()) fail("no call of {} replays", function);
+  workload.memory = &*memory_;
+  workload.code = sandbox.code_used();
+
+  CallTracer tracer(workload);
+  const int64_t started = monotonic_ns();
+  CallDecoder decoder(core);
+  decoding_ns = monotonic_ns() - started;
+  for (const CheckedCall& call : checked_) {
+    const Trace& trace = tracer.trace(call);
+    footprints.push_back(footprint_of(trace, call, {}));
+    const int64_t began = monotonic_ns();
+    decoded.push_back(decoder.decode(trace));
+    decoding_ns += monotonic_ns() - began;
+  }
+}
+
+}  // namespace microflow
