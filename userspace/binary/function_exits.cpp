@@ -88,16 +88,9 @@ class ExitSearch {
     }
   }
 
-  bool is_linkage_stub(uint64_t address) const {
-    return std::ranges::any_of(object_.file().sections(), [&](const Section& section) {
-      return (section.name.starts_with(".plt") || section.name == ".iplt") &&
-             address - section.address < section.bytes.size();
-    });
-  }
-
   bool visit(uint64_t address) {
     const auto range = object_.range_holding(address);
-    if (!range || is_linkage_stub(address)) return false;
+    if (!range || is_linkage_stub(object_, address)) return false;
     ranges_.insert(range->start);
     if (ranges_.size() > kMaxRanges) return false;
     const auto code = decode_trusted(object_, *range);
@@ -158,6 +151,13 @@ class ExitSearch {
 };
 
 }  // namespace
+
+bool is_linkage_stub(const Object& object, uint64_t address) {
+  return std::ranges::any_of(object.file().sections(), [&](const Section& section) {
+    return (section.name.starts_with(".plt") || section.name == ".iplt") &&
+           address - section.address < section.bytes.size();
+  });
+}
 
 FunctionExits find_exits(const Object& object, uint64_t entry) {
   return ExitSearch(object, entry).run();

@@ -29,6 +29,8 @@ struct FunctionExits {
 
 FunctionExits find_exits(const Object& object, uint64_t entry);
 
+bool is_linkage_stub(const Object& object, uint64_t address);
+
 // The instruction at `address`, provided that it directly follows a call.
 std::optional<Instruction> instruction_after_call(const Object& object, uint64_t address);
 

@@ -4,21 +4,39 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "binary/function_exits.h"
 
 namespace microflow {
 
 Coverage::Coverage(const Program& program)
     : mapping_(*program.code_mapping_at(program.calls.front().entry)) {
+  const std::string prefix = program.function.symbol + '.';
   const Object& object = *mapping_.object;
-  std::vector<uint64_t> starts = {program.function.address};
+  add_code_at(program.function.address);
   for (const FunctionSymbol& symbol : object.symbols()) {
-    if (symbol.name.starts_with(program.function.symbol + ".cold"))
-      starts.push_back(symbol.address);
+    if (symbol.name.starts_with(prefix + "cold")) add_code_at(symbol.address);
   }
-  for (const uint64_t start : starts) {
-    const auto range = object.range_holding(start);
-    const auto code = range ? object.decode_range(*range) : std::nullopt;
-    if (!code || is_own(Address(start + mapping_.bias))) continue;
+  // The compiler splits parts off, which lose their names when the object is stripped. And a
+  // function without a branch is only a wrapper of those that it calls.
+  const size_t wrapper_end =
+      std::ranges::count(code_, Flow::kConditionalJump, &Instruction::flow) == 0 ? code_.size() : 0;
+  for (size_t index = 0; index < code_.size(); ++index) {
+    const Instruction instruction = code_[index];
+    const auto range =
+        instruction.has_target() ? object.range_holding(instruction.target) : std::nullopt;
+    if (!range || is_linkage_stub(object, range->start)) continue;
+    const auto symbols = object.symbols_at(range->start);
+    if (index < wrapper_end ||
+        (symbols.empty() ? !instruction.is_call() : symbols.front().name.starts_with(prefix)))
+      add_code_at(range->start);
+  }
+}
+
+void Coverage::add_code_at(uint64_t address) {
+  constexpr size_t kMostRanges = 24;
+  const auto range = mapping_.object->range_holding(address);
+  if (!range || is_own(Address(address + mapping_.bias)) || ranges_.size() == kMostRanges) return;
+  if (const auto code = mapping_.object->decode_range(*range)) {
     ranges_.push_back(*range);
     code_.insert(code_.end(), code->begin(), code->end());
   }
@@ -51,7 +69,7 @@ bool Coverage::follows_canary_check(size_t index) const {
   return false;
 }
 
-std::string Coverage::why_missed(BranchEdge edge, BranchEdge other) const {
+std::string Coverage::why_missed(BranchEdge edge, BranchEdge other, bool has_approximated) const {
   const auto found = tries_.find(edge);
   const EdgeTries tries = found == tries_.end() ? EdgeTries() : found->second;
   if (tries.overran > 0) return "needs a longer buffer";
@@ -64,7 +82,8 @@ std::string Coverage::why_missed(BranchEdge edge, BranchEdge other) const {
     return fmt::format(
         "impossible on {} found to it",
         tries.impossible == 1 ? "the one way" : "all " + count_of(tries.impossible, "way"));
-  return "settled by earlier conditions, or by data that is not an input";
+  return has_approximated ? "not decided by the inputs, unless through an approximated value"
+                          : "settled by earlier conditions, or by data that is not an input";
 }
 
 void Coverage::report(SymbolMap& symbols, bool is_steered, ExploreResult& result) const {
@@ -80,10 +99,10 @@ void Coverage::report(SymbolMap& symbols, bool is_steered, ExploreResult& result
       const BranchEdge edge = edge_of(jump, is_taken);
       if (jump.flow != Flow::kConditionalJump || has(edge)) continue;
       const BranchEdge other = edge_of(jump, !is_taken);
-      const std::string reason = has(other) && follows_canary_check(index)
-                                     ? "the stack protector's failure"
-                                 : is_steered ? why_missed(edge, other)
-                                              : "no mutation took it";
+      const std::string reason =
+          has(other) && follows_canary_check(index) ? "the stack protector's failure"
+          : is_steered ? why_missed(edge, other, result.approximated_instructions > 0)
+                       : "no mutation took it";
       result.missed_edges.push_back({jump.address, edge.second.value() - mapping_.bias,
                                      symbols.place_of(edge.first),
                                      disassemble(code_of(jump), jump.address), is_taken, reason});

@@ -31,7 +31,8 @@ class Coverage {
   void report(SymbolMap& symbols, bool is_steered, ExploreResult& result) const;
 
  private:
-  std::string why_missed(BranchEdge edge, BranchEdge other) const;
+  void add_code_at(uint64_t address);
+  std::string why_missed(BranchEdge edge, BranchEdge other, bool has_approximated) const;
   bool follows_canary_check(size_t index) const;
   ByteView code_of(const Instruction& instruction) const;
 

@@ -29,6 +29,8 @@ class Follower::Walk {
       if (count > log.size()) return false;
       logged_ = std::exchange(log, log.subspan(count)).first(count);
       ++course_.instruction_count;
+      course_.registers_read |= step.instruction.reads & ~written_;
+      written_ |= step.instruction.writes;
       is_in_library() ? watch_for_return(step) : run_step(step, next);
     }
     return true;
@@ -112,6 +114,7 @@ class Follower::Walk {
 
   Course& course_;
   std::span<const uint64_t> logged_;
+  RegisterMask written_ = 0;
   std::optional<LibraryCall> library_call_;
   Address library_site_;
   uint64_t library_stack_ = 0;

@@ -24,6 +24,7 @@ struct Course {
   std::vector<Decision> decisions;
   std::vector<BranchEdge> edges;
   std::vector<Address> instructions;  // each once, in the order that they first ran
+  RegisterMask registers_read = 0;    // before they were written
   std::vector<Touch> touches;
   std::vector<NullTest> null_tests;
   // Where a value that depended on the inputs was replaced by this run's, and what did that.

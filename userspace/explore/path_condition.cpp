@@ -41,11 +41,11 @@ std::string runs_text(const ValueSet& values, uint64_t bias, const Term* subject
 }
 
 // Empty if it says nothing.
-std::string restriction_text(const Term* subject, const ValueSet& values, const Seed& seed) {
+std::string restriction_text(const Term* subject, ValueRange range, const ValueSet& values,
+                             const Seed& seed) {
   // With this added, signed numbers are in order too.
   const uint64_t bias = reads_as_signed(subject, seed) ? sign_bit(subject->width) : 0;
-  const ValueSet possible =
-      ValueSet(subject->width, subject->bounds.low, subject->bounds.high).plus(bias);
+  const ValueSet possible = ValueSet(subject->width, range.low, range.high).plus(bias);
   const ValueSet inside = values.plus(bias).intersection(possible);
   const ValueSet outside = inside.complement().intersection(possible);
   if (outside.runs().empty() || inside.runs().empty()) return "";
@@ -105,16 +105,16 @@ std::string word_text(const Term* subject, const ValueSets& sets, const Seed& se
 }  // namespace
 
 const ConditionWriter::Reading& ConditionWriter::read(const Term* condition) {
-  constexpr size_t kMostVariablesKept = 64;
+  constexpr size_t kMostPartsKept = 200;
   const auto [known, is_new] = readings_.try_emplace(condition);
   Reading& reading = known->second;
   if (!is_new) return reading;
   const Term* plainer = as_remainder_test(condition);
   reading = {plainer != nullptr ? plainer : condition};
   reading.restriction = restriction_of(reading.condition);
-  std::vector<const Term*> parts = condition->owner->parts_of({&condition, 1});
-  std::erase_if(parts, [](const Term* part) { return part->op != Op::kVariable; });
-  if (parts.size() <= kMostVariablesKept) reading.variables = {parts.begin(), parts.end()};
+  const Term* subject = reading.restriction ? reading.restriction->subject : reading.condition;
+  const std::vector<const Term*> parts = subject->owner->parts_of({&subject, 1});
+  if (parts.size() <= kMostPartsKept) reading.parts = parts;
   return reading;
 }
 
@@ -122,27 +122,32 @@ std::vector<std::string> ConditionWriter::write(std::vector<const Term*> conditi
                                                 const Seed& seed) {
   conditions = conjuncts_of(std::move(conditions));
   ValueSets sets;
+  Ranges ranges;
   for (const Term* condition : conditions) {
     if (const auto& restriction = read(condition).restriction) {
       ValueSet& values = sets.try_emplace(restriction->subject, restriction->values).first->second;
       values = values.intersection(restriction->values);
+      ranges.narrow(*restriction);
     }
   }
-  const auto is_fixed = [&](const Term* variable) {
-    return sets.contains(variable) && sets.at(variable).only_value();
+  const auto is_fixed = [&](const Term* part) {
+    return part->op != Op::kVariable || (sets.contains(part) && sets.at(part).only_value());
   };
   std::vector<std::string> texts;
   for (const std::string& pointer : seed.nulls) texts.push_back(pointer + " == NULL");
   std::set<const Term*> said;
   for (const Term* each : conditions) {
-    const auto& [condition, restriction, variables] = read(each);
+    const auto& [condition, restriction, parts] = read(each);
     const Term* subject = restriction ? restriction->subject : condition;
-    const bool follows = subject->op != Op::kVariable && !variables.empty() &&
-                         std::ranges::all_of(variables, is_fixed);
-    if (follows || !said.insert(subject).second) continue;
+    if (!said.insert(subject).second) continue;
+    ValueRange range = subject->bounds;
+    if (subject->op != Op::kVariable && !parts.empty()) {
+      range = ranges.of(parts);
+      if (range.low == range.high || std::ranges::all_of(parts, is_fixed)) continue;
+    }
     std::string text =
         restriction ? word_text(subject, sets, seed, said) : condition_text(condition, seed);
-    if (text.empty()) text = restriction_text(subject, sets.at(subject), seed);
+    if (text.empty()) text = restriction_text(subject, range, sets.at(subject), seed);
     if (!text.empty()) texts.push_back(std::move(text));
   }
   return texts;

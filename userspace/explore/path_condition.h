@@ -5,8 +5,8 @@
 #include <map>
 #include <unordered_map>
 
+#include "explore/ranges.h"
 #include "explore/seed.h"
-#include "explore/value_set.h"
 
 namespace microflow {
 
@@ -20,7 +20,7 @@ class ConditionWriter {
   struct Reading {
     const Term* condition = nullptr;
     std::optional<Restriction> restriction;
-    std::vector<const Term*> variables;  // empty if there are many
+    std::vector<const Term*> parts;  // of its subject, or else its own; empty if there are many
   };
 
   const Reading& read(const Term* condition);

@@ -47,6 +47,7 @@ bool Search::should_stop() {
 Course Search::follow(const Seed& seed, const Input& input) {
   ++counts_.runs;
   Course course = follower_.follow(seed, input);
+  registers_read_ |= course.registers_read;
   is_outdated_ = is_outdated_ || maker_.learn_pointer(seed, input, course);
   return course;
 }
@@ -250,6 +251,17 @@ bool Search::run(int64_t deadline_ns, const Watch& watch) {
   return !is_outdated_;
 }
 
+// Without a signature, all six registers are taken for arguments.
+void Search::drop_unread_arguments(ExploreResult& result) {
+  for (size_t count = kArgumentRegisters.size();
+       count > 0 && (registers_read_ & mask_of(kArgumentRegisters.at(count - 1))) == 0; --count) {
+    const std::string name = fmt::format("arg{}", count - 1);
+    std::erase(result.inputs, name);
+    for (KeptPath& path : book_.paths())
+      std::erase_if(path.shown.arguments, [&](const Value& each) { return each.name == name; });
+  }
+}
+
 void Search::report(ExploreResult& result) {
   const uint64_t untried = frontier_.count_untried() + null_seeds_waiting_.size();
   if (stop_reason_ && untried > 0)
@@ -258,6 +270,7 @@ void Search::report(ExploreResult& result) {
   std::ranges::copy(gaps_.list(), std::back_inserter(result.gaps));
   result.approximated_instructions = approximated_.size();
   result.inputs = names_of_inputs(seeds_.front());
+  if (!program_.function.signature) drop_unread_arguments(result);
   coverage_.report(symbols_, options_.uses_solver, result);
 
   const SolverCounts& queries = solver_.counts();

@@ -41,6 +41,8 @@ class Search {
   void mutate_next();
   void climb();
 
+  void drop_unread_arguments(ExploreResult& result);
+
   const ExploreOptions& options_;
   Program& program_;
   SymbolMap& symbols_;
@@ -65,6 +67,7 @@ class Search {
   std::vector<Candidate> corpus_;                            // for a search without the solver
   std::unordered_map<uint64_t, uint64_t> production_calls_;  // by path
   std::set<Address> approximated_;
+  RegisterMask registers_read_ = 0;
   SearchCounts counts_;
 };
 

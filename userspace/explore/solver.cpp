@@ -106,6 +106,20 @@ std::vector<const Term*> Solver::slice(const std::vector<const Term*>& given,
   return conditions;
 }
 
+bool Solver::is_out_of_range(const std::vector<const Term*>& conditions,
+                             const std::vector<const Term*>& goals) {
+  Ranges ranges;
+  for (const Term* condition : conditions) {
+    if (variables_of(condition).size() != 1) continue;
+    const auto [known, is_new] = restrictions_.try_emplace(condition);
+    if (is_new) known->second = restriction_of(condition);
+    if (const auto& restriction = known->second) ranges.narrow(*restriction);
+  }
+  return std::ranges::any_of(goals, [&](const Term* goal) {
+    return ranges.of(goal->owner->parts_of({&goal, 1})).high == 0;
+  });
+}
+
 // Small numbers are easier to read, and a large one is often a loop's count.
 Answer Solver::ask_z3(std::vector<const Term*> conditions,
                       const std::vector<const Term*>& variables, int64_t limit_ns, Input& input) {
@@ -137,8 +151,9 @@ Answer Solver::solve(const std::vector<const Term*>& given, const std::vector<co
   Evaluator all(conditions);
   const std::vector<const Term*> variables = only_variables(all.parts());
   Known known{all.all_hold(input) ? Answer::kFound
-              : variables.empty() ? Answer::kImpossible
-                                  : guess(all, goals, variables.size() == 1, input)};
+              : variables.empty() || is_out_of_range(conditions, goals)
+                  ? Answer::kImpossible
+                  : guess(all, goals, variables.size() == 1, input)};
   if (known.answer == Answer::kUnknown)
     known.answer = ask_z3(conditions, variables, limit_ns, input);
   if (known.answer == Answer::kUnknown) return known.answer;

@@ -2,12 +2,14 @@
 //
 // Only conditions that share variables with the goal matter, and the same few come up again and
 // again, so answers are kept. Before Z3 is asked, a few values of one variable at a time are tried:
-// that settles most queries, with inputs that stay close to the seed.
+// that settles most queries, with inputs that stay close to the seed. Interval arithmetic rules out
+// many of the rest.
 #pragma once
 
 #include <map>
 #include <unordered_map>
 
+#include "explore/ranges.h"
 #include "explore/z3_query.h"
 
 namespace microflow {
@@ -35,10 +37,13 @@ class Solver {
   const std::vector<const Term*>& variables_of(const Term* condition);
   std::vector<const Term*> slice(const std::vector<const Term*>& given,
                                  const std::vector<const Term*>& goals, size_t variable_count);
+  bool is_out_of_range(const std::vector<const Term*>& conditions,
+                       const std::vector<const Term*>& goals);
   Answer ask_z3(std::vector<const Term*> conditions, const std::vector<const Term*>& variables,
                 int64_t limit_ns, Input& input);
 
   std::unordered_map<const Term*, std::vector<const Term*>> variables_;
+  std::unordered_map<const Term*, std::optional<Restriction>> restrictions_;
   std::map<std::pair<uint64_t, uint64_t>, Known> known_;  // by a 128-bit hash of the slice
   Z3Queries z3_;
   SolverCounts counts_;

@@ -60,6 +60,7 @@ ValueRange bounds_from(const Term& term, ValueRange a, ValueRange b) {
                       calculate(Op::kShiftRight, 64, a.high, low)};
   };
   const auto is_positive = [&](ValueRange bounds) { return bounds.high < sign_bit(term.a->width); };
+  const ValueRange is_below{a.high < b.low ? 1U : 0U, a.low < b.high ? 1U : 0U};
   switch (term.op) {
     case Op::kNot: return {most - a.high, most - a.low};
     case Op::kZeroExtend: return a;
@@ -80,7 +81,8 @@ ValueRange bounds_from(const Term& term, ValueRange a, ValueRange b) {
     case Op::kShiftRight: return shifted_right(b.low, b.high);
     case Op::kShiftRightSigned: return is_positive(a) ? shifted_right(b.low, b.high) : any;
     case Op::kEqual: return a.high < b.low || b.high < a.low ? ValueRange{0, 0} : any;
-    case Op::kBelow: return {a.high < b.low ? 1U : 0U, a.low < b.high ? 1U : 0U};
+    case Op::kLess: return is_positive(a) && is_positive(b) ? is_below : any;
+    case Op::kBelow: return is_below;
     default: return any;
   }
 }

@@ -1,6 +1,7 @@
 #include "explore/term_text.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/error.h"
 
@@ -108,6 +109,24 @@ class TermWriter {
     text_ += ')';
   }
 
+  // By its name, if it is part of an array of inputs.
+  void write_entry(const Term* term) {
+    const LookUpTable& table = term->owner->table_of(term);
+    const Term* first = table.entries.front();
+    const auto follows = [](const Term* a, const Term* b) {
+      return b->op == Op::kVariable && b->number == a->number + 1;
+    };
+    const std::string name = first->op == Op::kVariable ? seed_.variables[first->number].name : "";
+    if (!name.ends_with(']') ||
+        std::ranges::adjacent_find(table.entries, std::not_fn(follows)) != table.entries.end())
+      return write_call("table", {term->a});
+    const size_t bracket = name.rfind('[');
+    const auto offset = static_cast<int64_t>(std::stoull(name.substr(bracket + 1)) - table.first);
+    text_ += name.substr(0, bracket + 1);
+    write(term->a, kSummed);
+    text_ += offset == 0 ? "]" : fmt::format(" {} {}]", offset < 0 ? '-' : '+', std::abs(offset));
+  }
+
   void write_choice(const Term* term) {
     text_ += '(';
     write(term->a, kCompared);
@@ -153,7 +172,7 @@ class TermWriter {
         return write_infix(term, ">>", kBitwise, least, term->op == Op::kShiftRightSigned);
       case Op::kRotateLeft: return write_call("rotl", {term->a, term->b});
       case Op::kSelect: return write_choice(term);
-      case Op::kLookUp: return write_call("table", {term->a});
+      case Op::kLookUp: return write_entry(term);
       default: return write_comparison(term, true, least);
     }
   }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <set>
 #include <span>
@@ -22,6 +23,13 @@ std::string first_of(std::vector<std::string> items, size_t most, std::string_vi
   items.resize(std::min(items.size(), most));
   return join(items, separator) +
          (left_out > 0 ? fmt::format(", and {} more", format_count(left_out)) : "");
+}
+
+// A short seed's time is known only roughly.
+std::string rough_ratio(double ratio) {
+  if (ratio < 10) return fmt::format("{:.1f}", ratio);
+  const double unit = std::pow(10, std::floor(std::log10(ratio)) - 1);
+  return format_count(std::llround(std::round(ratio / unit) * unit));
 }
 
 std::string explore_summary(const ExploreResult& result) {
@@ -48,10 +56,10 @@ std::string explore_summary(const ExploreResult& result) {
   const auto seed = std::ranges::find(result.paths, true, &ExploredPath::is_seed);
   if (result.is_slowest_first && seed != result.paths.end() && !first.is_seed && first.latency_ns &&
       seed->latency_ns) {
-    text += paragraph(
-        fmt::format("The longest takes {}, {:.1f} times the {} of the longest seed, path {}.",
-                    format_duration(*first.latency_ns), *first.latency_ns / *seed->latency_ns,
-                    format_duration(*seed->latency_ns), seed - result.paths.begin() + 1));
+    text += paragraph(fmt::format(
+        "The longest takes {}, about {} times the {} of the longest seed, path {}.",
+        format_duration(*first.latency_ns), rough_ratio(*first.latency_ns / *seed->latency_ns),
+        format_duration(*seed->latency_ns), seed - result.paths.begin() + 1));
   }
   text +=
       paragraph("Inputs: " + (result.inputs.empty() ? "none" : first_of(result.inputs, 12, ", ")));
@@ -198,7 +206,9 @@ std::string explore_text(const ExploreResult& result) {
                               format_count(result.paths.size())));
   }
   if (result.resolution_ns)
-    text += paragraph("Times are measured medians, with warm caches and trained branches.");
+    text += paragraph(fmt::format(
+        "Times are medians, measured to within {}, with warm caches and trained branches.",
+        format_duration(*result.resolution_ns)));
   text += edges_text(result);
   if (result.counts.solved > 0) {
     text += paragraph(fmt::format("Of {}, {} left the predicted path.",

@@ -1,0 +1,24 @@
+// Interval arithmetic: what the conditions on single variables say of whatever is made from them.
+#pragma once
+
+#include <span>
+#include <unordered_map>
+
+#include "explore/value_set.h"
+
+namespace microflow {
+
+class Ranges {
+ public:
+  // Takes no notice of anything but a variable.
+  void narrow(const Restriction& restriction);
+  // `parts` are those of the term, which is the last.
+  ValueRange of(std::span<const Term* const> parts);
+
+ private:
+  ValueRange known(const Term* term) const;
+
+  std::unordered_map<const Term*, ValueRange> ranges_;
+};
+
+}  // namespace microflow
