@@ -18,8 +18,10 @@ Coverage::Coverage(const Program& program)
   }
   // The compiler splits parts off, which lose their names when the object is stripped. And a
   // function without a branch is only a wrapper of those that it calls.
-  const size_t wrapper_end =
-      std::ranges::count(code_, Flow::kConditionalJump, &Instruction::flow) == 0 ? code_.size() : 0;
+  size_t wrapper_end = code_.size();
+  for (size_t index = 0; index < code_.size(); ++index) {
+    if (code_[index].flow == Flow::kConditionalJump && !follows_canary_check(index)) wrapper_end = 0;
+  }
   for (size_t index = 0; index < code_.size(); ++index) {
     const Instruction instruction = code_[index];
     const auto range =

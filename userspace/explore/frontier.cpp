@@ -113,11 +113,10 @@ bool Frontier::has_grown(const Fork& fork) const {
   return now && now->outcomes.size() > fork.outcomes.size();
 }
 
-void Frontier::put_back(const Fork& fork, uint64_t turns) {
+void Frontier::put_back(const Fork& fork) {
   const uint64_t key = key_of(*fork.trail->seed, fork.decision);
   if (!forks_.at(key)) return;
   forks_.at(key)->timeouts = fork.timeouts;
-  queues_[fork.queue].turns += turns;
   enqueue(fork.queue, key);
 }
 

@@ -46,8 +46,10 @@ class Frontier {
   void close(const Fork& fork);
   // Whether it is open, and has had another outcome since it was taken.
   bool has_grown(const Fork& fork) const;
-  // Unless a run has closed it meanwhile. It then waits for that many turns.
-  void put_back(const Fork& fork, uint64_t turns);
+  // Unless a run has closed it meanwhile.
+  void put_back(const Fork& fork);
+  // Its queue sits out that many turns.
+  void delay(const Fork& fork, uint64_t turns) { queues_[fork.queue].turns += turns; }
 
   // Returns how many forks are open, and tells the coverage of them.
   uint64_t count_untried();

@@ -38,8 +38,7 @@ bool agree(const Term* a, const Term* b, const Term* variable) {
 
 const Term* as_remainder_test(const Term* condition) {
   Evaluator evaluator({&condition, 1});
-  std::vector<const Term*> variables = evaluator.parts();
-  std::erase_if(variables, [](const Term* part) { return part->op != Op::kVariable; });
+  const std::vector<const Term*> variables = only_variables(evaluator.parts());
   if (variables.size() != 1 || evaluator.parts().size() > kMostRemainderParts ||
       std::ranges::none_of(evaluator.parts(), multiplies_by_reciprocal))
     return nullptr;

@@ -13,7 +13,9 @@ constexpr size_t kMostSeeds = 256;
 constexpr size_t kMostNullSeeds = 64;
 // A query that takes longer than one is put back, to have the next when its turn comes again.
 constexpr std::array kQueryLimitsNs = {250 * kMillisecond, kSecond, 4 * kSecond, 16 * kSecond};
-constexpr int64_t kTurnNs = 20 * kMillisecond;
+constexpr int64_t kClimbNs = 20 * kMillisecond;
+// Following these takes about as long as a turn of the frontier should: a millisecond.
+constexpr uint64_t kInstructionsInTurn = 1000;
 
 bool is_from_production(const Call& call) {
   return call.origin != Origin::kSolved && call.origin != Origin::kEdited;
@@ -153,11 +155,12 @@ Answer Search::solve(const Fork& fork, Input& input) {
 
   input = trail.input;
   const Answer answer = solver_.solve(given, goals, limit_ns(), input);
-  std::vector<const Term*> limits = trail.seed->length_limits();
-  std::erase_if(limits, [&](const Term* limit) { return Evaluator({&limit, 1}).all_hold(input); });
-  for (const Term* limit : answer == Answer::kFound ? limits : std::vector<const Term*>()) {
-    goals.push_back(limit);
-    if (solver_.solve(given, goals, limit_ns(), input) != Answer::kFound) goals.pop_back();
+  if (answer != Answer::kFound) return answer;
+  std::vector<const Term*> broken;
+  for (const Term* limit : trail.seed->length_limits()) (Evaluator({&limit, 1}).all_hold(input) ? given : broken).push_back(limit);
+  given.insert(given.end(), goals.begin(), goals.end());
+  for (const Term* limit : broken) {
+    if (solver_.solve(given, {limit}, limit_ns(), input) == Answer::kFound) given.push_back(limit);
   }
   return answer;
 }
@@ -175,8 +178,8 @@ bool Search::solve_next() {
   Input input;
   const Answer answer = solve(*fork, input);
   if (answer == Answer::kUnknown && fork->timeouts + 1 < std::ssize(kQueryLimitsNs)) {
-    const uint64_t turns = kQueryLimitsNs.at(fork->timeouts++) / kMillisecond;
-    frontier_.put_back(*fork, turns);
+    frontier_.delay(*fork, kQueryLimitsNs.at(fork->timeouts++) / kMillisecond);
+    frontier_.put_back(*fork);
     return true;
   }
   if (answer != Answer::kFound) {
@@ -191,6 +194,7 @@ bool Search::solve_next() {
   const Course course = follow(seed, input);
   if (is_outdated_) return true;
   ++counts_.solved;
+  frontier_.delay(*fork, course.instruction_count / kInstructionsInTurn);
   const bool is_as_predicted = keeps_to_prediction(*fork, course);
   if (!is_as_predicted) {
     ++counts_.left_prediction;
@@ -199,7 +203,7 @@ bool Search::solve_next() {
   if (!take_in(seed, input, course, Novelty::kPath)) ++tries.overran;
   const bool has_more_ways =
       is_as_predicted && !is_two_way(fork->decision.kind) && frontier_.has_grown(*fork);
-  has_more_ways ? frontier_.put_back(*fork, 0) : frontier_.close(*fork);
+  has_more_ways ? frontier_.put_back(*fork) : frontier_.close(*fork);
   return true;
 }
 
@@ -216,7 +220,7 @@ void Search::mutate_next() {
 }
 
 void Search::climb() {
-  const auto best = climber_.climb(std::min(deadline_ns_, monotonic_ns() + kTurnNs));
+  const auto best = climber_.climb(std::min(deadline_ns_, monotonic_ns() + kClimbNs));
   if (!best) return;
   const Course course = follow(*best->seed, best->input);
   const auto overrun = find_overrun(*best->seed, best->input, course);

@@ -4,12 +4,13 @@
 #include <bit>
 #include <deque>
 
+#include "explore/call_editor.h"
+
 namespace microflow {
 namespace {
 
 // Strings and allocators often keep a header just before the pointer.
 constexpr uint64_t kRoomBefore = 64;
-constexpr uint64_t kLargestBuffer = kBufferSlotSize / 4;
 constexpr uint64_t kMostRecordsInBuffer = 4;
 constexpr int kDeepestType = 32;
 
@@ -19,14 +20,6 @@ bool is_integer(const Type& type) {
 bool is_number(const Type& type) {
   return type.kind >= TypeKind::kSigned && type.kind <= TypeKind::kEnum;
 }
-
-// Where a value is: at an offset in a parameter's pieces, or else at an address.
-struct Spot {
-  const Parameter* parameter = nullptr;
-  uint64_t position = 0;
-
-  Spot operator+(uint64_t bytes) const { return {parameter, position + bytes}; }
-};
 
 struct Pointer {
   std::string name;
@@ -94,94 +87,12 @@ class SeedPlanner {
   void add_global(const Global& global) {
     const uint64_t size = global.range.size();
     const Spot spot{nullptr, global.range.start.value()};
-    cover({global.range.start, global.range.start + std::min(size, kLargestBuffer)});
+    editor_.cover({global.range.start, global.range.start + std::min(size, kLargestBuffer)});
     if (global.type != Signature::kVoid)
       return add_value(global.name, spot, plan_.types.type(global.type), 0, 0);
     if (size <= kWord && std::has_single_bit(size))
       return add_number(global.name, spot, {TypeKind::kSigned, "", size});
     add_elements(global.name, spot, kByte, size, 0, 0);
-  }
-
-  std::optional<uint8_t> byte_at(Address address) {
-    for (auto buffer = call_.buffers.rbegin(); buffer != call_.buffers.rend(); ++buffer) {
-      if (buffer->range().contains(address)) return buffer->at_entry[address - buffer->address];
-    }
-    const auto own = std::ranges::find(call_.pages, address.page(), &Page::address);
-    const auto page = own != call_.pages.end() ? *own : program_.page_at(address.page());
-    return page ? std::optional((*page->bytes)[address.page_offset()]) : std::nullopt;
-  }
-
-  // Makes one of the call's buffers hold as much of the range as there is. Returns that much.
-  uint64_t cover(AddressRange range) {
-    const auto holds_it = [&](const Buffer& each) {
-      return each.range().intersect(range) == range;
-    };
-    if (std::ranges::any_of(call_.buffers, holds_it)) return range.size();
-    Buffer buffer{0, range.start};
-    for (const Buffer& each : call_.buffers) buffer.slot = std::max(buffer.slot, each.slot + 1);
-    while (buffer.at_entry.size() < range.size()) {
-      const auto byte = byte_at(buffer.range().end);
-      if (!byte) break;
-      buffer.at_entry.push_back(*byte);
-    }
-    const uint64_t size = buffer.at_entry.size();
-    if (size > 0) call_.buffers.push_back(std::move(buffer));
-    return size;
-  }
-
-  // Only its place is filled in. Nothing if it is not all in one place that can be changed.
-  std::optional<Variable> locate(Spot spot, uint64_t size) {
-    if (spot.parameter == nullptr) return Variable{.where = spot.position};
-    for (const auto& [place, where, piece_size] : spot.parameter->pieces) {
-      if (spot.position >= piece_size) {
-        spot.position -= piece_size;
-        continue;
-      }
-      if (place == Place::kStack) {
-        const Address start = call_.registers.stack_pointer() + where;
-        cover({start, start + std::min(piece_size, kLargestBuffer)});
-        return Variable{.where = (start + spot.position).value()};
-      }
-      const bool is_seen = place == Place::kRegister
-                               ? (program_.function.unseen_registers >> where & 1) == 0
-                               : place == Place::kVector && call_.vector_registers;
-      if (!is_seen || spot.position + size > kWord) break;
-      return Variable{
-          .place = place, .where = where, .offset = static_cast<uint8_t>(spot.position)};
-    }
-    return std::nullopt;
-  }
-
-  std::optional<uint64_t> value_at(const Variable& at, uint64_t size) {
-    if (at.place != Place::kStack) {
-      const uint64_t reg = at.place == Place::kRegister
-                               ? call_.registers.general.at(at.where)
-                               : call_.vector_registers->xmm.at(at.where)[0];
-      return reg >> 8 * at.offset & ones(8 * size);
-    }
-    uint64_t value = 0;
-    for (uint64_t index = 0; index < size; ++index) {
-      const auto byte = byte_at(Address(at.where + index));
-      if (!byte) return std::nullopt;
-      value |= uint64_t{*byte} << 8 * index;
-    }
-    return value;
-  }
-
-  void set_pointer(const Variable& at, uint64_t value) {
-    if (at.place == Place::kRegister) call_.registers.general.at(at.where) = value;
-    if (at.place == Place::kStack) write_to_buffers(call_, Address(at.where), bytes_of(value));
-  }
-
-  // False if any of it is taken: by another member of a union, or through another pointer.
-  bool claim(const Variable& at, uint64_t size) {
-    bool is_free = true;
-    const uint64_t first = at.place == Place::kStack ? at.where : at.where * kWord + at.offset;
-    for (uint64_t index = 0; index < size; ++index)
-      is_free &= !claimed_.contains({at.place, first + index});
-    for (uint64_t index = 0; is_free && index < size; ++index)
-      claimed_.emplace(at.place, first + index);
-    return is_free;
   }
 
   void leave_unvaried(const Variable& at, uint64_t size, const std::string& why) {
@@ -198,9 +109,9 @@ class SeedPlanner {
   void add_number(const std::string& name, Spot spot, const Type& type) {
     if (type.size > kWord || !std::has_single_bit(type.size))
       return add_bytes(name, spot, 0, std::min(type.size, kLargestBuffer));
-    auto variable = locate(spot, type.size);
-    const auto value = variable ? value_at(*variable, type.size) : std::nullopt;
-    if (!value || !claim(*variable, type.size)) return;
+    auto variable = editor_.locate(spot, type.size);
+    const auto value = variable ? editor_.value_at(*variable, type.size) : std::nullopt;
+    if (!value || !editor_.claim(*variable, type.size)) return;
     if (seed_.variables.size() == kMostVariables) {
       return leave_unvaried(
           *variable, type.size,
@@ -294,15 +205,15 @@ class SeedPlanner {
   std::optional<Variable> extent_of(const Pointer& pointer) {
     const auto& [data_offset, count_offset, end_offset] = pointer.sequence->sequence;
     if (!count_offset && !end_offset) return std::nullopt;
-    return locate(pointer.spot + (count_offset.value_or(end_offset.value_or(0)) - data_offset),
-                  kWord);
+    return editor_.locate(
+        pointer.spot + (count_offset.value_or(end_offset.value_or(0)) - data_offset), kWord);
   }
 
   uint64_t wanted_count(const Pointer& pointer, const Type& element, Address start) {
     if (pointer.sequence != nullptr) {
       const auto extent = extent_of(pointer);
       if (!extent) return pointer.sequence->count;
-      const uint64_t value = value_at(*extent, kWord).value_or(0);
+      const uint64_t value = editor_.value_at(*extent, kWord).value_or(0);
       if (program_.is_recorded)
         return pointer.sequence->sequence.count_offset ? value
                                                        : (value - start.value()) / element.size;
@@ -333,19 +244,19 @@ class SeedPlanner {
     if (const auto global = symbols_.global_at(start))
       room = std::min(room, global->range.end - start);
     for (const Pointer& other : pending_) {
-      const auto at = locate(other.spot, kWord);
-      const uint64_t value = at ? value_at(*at, kWord).value_or(0) : 0;
+      const auto at = editor_.locate(other.spot, kWord);
+      const uint64_t value = at ? editor_.value_at(*at, kWord).value_or(0) : 0;
       if (value > start.value()) room = std::min(room, value - start.value());
     }
     return room;
   }
 
   std::optional<Address> target_of(const Pointer& pointer) {
-    const auto at = locate(pointer.spot, kWord);
-    const auto value = at ? value_at(*at, kWord) : std::nullopt;
-    if (!value || !claim(*at, kWord)) return std::nullopt;
+    const auto at = editor_.locate(pointer.spot, kWord);
+    const auto value = at ? editor_.value_at(*at, kWord) : std::nullopt;
+    if (!value || !editor_.claim(*at, kWord)) return std::nullopt;
     if (seed_.nulls.contains(pointer.name)) {
-      set_pointer(*at, 0);
+      editor_.set_pointer(*at, 0);
       return std::nullopt;
     }
     const bool is_followed = pointer.depth <= kMostPointersFollowed &&
@@ -353,7 +264,7 @@ class SeedPlanner {
     if (program_.is_recorded || *value != 0)
       return is_followed && *value != 0 ? std::optional(Address(*value)) : std::nullopt;
     const auto start = is_followed ? allocate() : std::nullopt;
-    if (start) set_pointer(*at, start->value());
+    if (start) editor_.set_pointer(*at, start->value());
     if (!start)
       leave_unvaried(*at, kWord,
                      pointer.name + " is left null: it is untyped, or too far from the arguments");
@@ -362,13 +273,13 @@ class SeedPlanner {
 
   void add_sequence_length(const Pointer& pointer, const Region& region) {
     auto extent = extent_of(pointer);
-    if (!extent || !claim(*extent, kWord)) return;
+    if (!extent || !editor_.claim(*extent, kWord)) return;
     extent->name = pointer.name + ".size()";
     if (!pointer.sequence->sequence.count_offset) {
       extent->base = region.range.start.value();
       extent->scale = region.element_size;
     }
-    const uint64_t stored = value_at(*extent, kWord).value_or(0);
+    const uint64_t stored = editor_.value_at(*extent, kWord).value_or(0);
     if (!program_.is_recorded || stored == extent->base + extent->scale * region.count())
       add_variable(*extent, region.count(), kWord, region.count());
   }
@@ -377,8 +288,8 @@ class SeedPlanner {
   void claim_pointers_in(AddressRange range) {
     for (uint64_t word = (range.start.value() + kWord - 1) / kWord * kWord;
          word < range.end.value(); word += kWord) {
-      if (program_.holds(Address(value_at({.where = word}, kWord).value_or(0))))
-        claim({.where = word}, kWord);
+      if (program_.holds(Address(editor_.value_at({.where = word}, kWord).value_or(0))))
+        editor_.claim({.where = word}, kWord);
     }
   }
 
@@ -390,8 +301,8 @@ class SeedPlanner {
                            std::ranges::none_of(region.lengths, [&](size_t each) {
                              return sounds_like_length(seed_.variables[each].name);
                            });
-    if (needs_end && byte_at(region.range.end - 1) == 0)
-      claim({.where = region.range.end.value() - 1}, 1);
+    if (needs_end && editor_.byte_at(region.range.end - 1) == 0)
+      editor_.claim({.where = region.range.end.value() - 1}, 1);
     if (&element == &kByte) claim_pointers_in(region.range);
     region.first_variable = seed_.variables.size();
     if (region.count() > 1 || pointer.sequence != nullptr ||
@@ -416,7 +327,7 @@ class SeedPlanner {
     const uint64_t wanted = std::min(wanted_count(pointer, element, *start), kMostElements);
     const uint64_t room = is_ours || wanted == 1 ? kLargestBuffer : room_at(*start);
     const uint64_t count =
-        cover({*start, *start + std::min(wanted, room / element.size) * element.size}) /
+        editor_.cover({*start, *start + std::min(wanted, room / element.size) * element.size}) /
         element.size;
     const Address end = *start + count * element.size;
     Region region{pointer.name, {*start, end}, element.size, is_number(element)};
@@ -446,10 +357,10 @@ class SeedPlanner {
   Program& program_;
   SymbolMap& symbols_;
   Terms& terms_;
+  CallEditor editor_{call_, program_};
   std::vector<Parameter> parameters_;
   std::vector<std::optional<size_t>> number_variables_;  // by parameter
   std::deque<Pointer> pending_;
-  std::set<std::pair<Place, uint64_t>> claimed_;  // bytes
   uint64_t buffers_made_ = 0;
   size_t values_seen_ = 0;
 };

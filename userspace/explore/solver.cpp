@@ -14,12 +14,6 @@ namespace {
 constexpr int64_t kMostGuessWork = 200000;
 constexpr uint64_t kSmallNumber = 1000;
 
-std::vector<const Term*> only_variables(std::vector<const Term*> parts) {
-  std::erase_if(parts, [](const Term* part) { return part->op != Op::kVariable; });
-  parts.shrink_to_fit();
-  return parts;
-}
-
 bool can_try_all(const Term* variable) { return variable->bounds.high < 256; }
 
 std::vector<uint64_t> guesses_for(const Term* variable, uint64_t now,
@@ -106,8 +100,7 @@ std::vector<const Term*> Solver::slice(const std::vector<const Term*>& given,
   return conditions;
 }
 
-bool Solver::is_out_of_range(const std::vector<const Term*>& conditions,
-                             const std::vector<const Term*>& goals) {
+Ranges Solver::ranges_from(const std::vector<const Term*>& conditions) {
   Ranges ranges;
   for (const Term* condition : conditions) {
     if (variables_of(condition).size() != 1) continue;
@@ -115,9 +108,7 @@ bool Solver::is_out_of_range(const std::vector<const Term*>& conditions,
     if (is_new) known->second = restriction_of(condition);
     if (const auto& restriction = known->second) ranges.narrow(*restriction);
   }
-  return std::ranges::any_of(goals, [&](const Term* goal) {
-    return ranges.of(goal->owner->parts_of({&goal, 1})).high == 0;
-  });
+  return ranges;
 }
 
 // Small numbers are easier to read, and a large one is often a loop's count.
@@ -138,6 +129,19 @@ Answer Solver::ask_z3(std::vector<const Term*> conditions,
   return answer;
 }
 
+// The cheapest means first.
+Answer Solver::decide(const std::vector<const Term*>& conditions, const std::vector<const Term*>& goals, int64_t limit_ns, Input& input) {
+  Evaluator all(conditions);
+  const std::vector<const Term*> variables = only_variables(all.parts());
+  if (all.all_hold(input)) return Answer::kFound;
+  Ranges ranges = ranges_from(conditions);
+  if (std::ranges::any_of(goals, [&](const Term* goal) { return ranges.of(goal->owner->parts_of({&goal, 1})).high == 0; }))
+    return Answer::kImpossible;
+  Answer answer = guess(all, goals, variables.size() == 1, input);
+  if (answer == Answer::kUnknown) answer = ask_z3(conditions, variables, limit_ns, input);
+  return answer == Answer::kUnknown ? ranges.search(conditions, input) : answer;
+}
+
 Answer Solver::solve(const std::vector<const Term*>& given, const std::vector<const Term*>& goals,
                      int64_t limit_ns, Input& input) {
   ++counts_.queries;
@@ -148,18 +152,12 @@ Answer Solver::solve(const std::vector<const Term*>& given, const std::vector<co
     for (const auto& [number, value] : known->second.values) input[number] = value;
     return known->second.answer;
   }
-  Evaluator all(conditions);
-  const std::vector<const Term*> variables = only_variables(all.parts());
-  Known known{all.all_hold(input) ? Answer::kFound
-              : variables.empty() || is_out_of_range(conditions, goals)
-                  ? Answer::kImpossible
-                  : guess(all, goals, variables.size() == 1, input)};
-  if (known.answer == Answer::kUnknown)
-    known.answer = ask_z3(conditions, variables, limit_ns, input);
+  Known known{decide(conditions, goals, limit_ns, input)};
   if (known.answer == Answer::kUnknown) return known.answer;
-  for (const Term* variable :
-       known.answer == Answer::kFound ? variables : std::vector<const Term*>())
-    known.values.emplace_back(variable->number, input[variable->number]);
+  if (known.answer == Answer::kFound) {
+    for (const Term* variable : only_variables(goals.front()->owner->parts_of(conditions)))
+      known.values.emplace_back(variable->number, input[variable->number]);
+  }
   return known_.emplace(std::pair(hash.low64, hash.high64), std::move(known)).first->second.answer;
 }
 

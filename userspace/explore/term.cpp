@@ -52,6 +52,12 @@ uint64_t calculate(Op op, unsigned width, uint64_t a, uint64_t b) {
   return calculate_unmasked(op, width, a, b) & ones(width);
 }
 
+std::vector<const Term*> only_variables(std::vector<const Term*> parts) {
+  std::erase_if(parts, [](const Term* part) { return part->op != Op::kVariable; });
+  parts.shrink_to_fit();
+  return parts;
+}
+
 ValueRange bounds_from(const Term& term, ValueRange a, ValueRange b) {
   const uint64_t most = ones(term.width);
   const ValueRange any{0, most};
@@ -80,7 +86,7 @@ ValueRange bounds_from(const Term& term, ValueRange a, ValueRange b) {
     case Op::kXor: return {0, ones(std::bit_width(a.high | b.high))};
     case Op::kShiftRight: return shifted_right(b.low, b.high);
     case Op::kShiftRightSigned: return is_positive(a) ? shifted_right(b.low, b.high) : any;
-    case Op::kEqual: return a.high < b.low || b.high < a.low ? ValueRange{0, 0} : any;
+    case Op::kEqual: return {a.low == b.high && b.low == a.high ? 1U : 0U, a.high < b.low || b.high < a.low ? 0U : 1U};
     case Op::kLess: return is_positive(a) && is_positive(b) ? is_below : any;
     case Op::kBelow: return is_below;
     default: return any;

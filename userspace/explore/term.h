@@ -93,6 +93,8 @@ struct LookUpTable {
   }
 };
 
+std::vector<const Term*> only_variables(std::vector<const Term*> parts);
+
 // What is known of an operation's result from its first two operands.
 ValueRange bounds_from(const Term& term, ValueRange a, ValueRange b);
 

@@ -92,8 +92,7 @@ std::optional<Restriction> restriction_of(const Term* condition) {
   constexpr size_t kMostParts = 2000;
   Evaluator evaluator({&condition, 1});
   if (evaluator.parts().size() > kMostParts) return std::nullopt;
-  std::vector<const Term*> variables = evaluator.parts();
-  std::erase_if(variables, [](const Term* part) { return part->op != Op::kVariable; });
+  const std::vector<const Term*> variables = only_variables(evaluator.parts());
   auto by_form = restriction_by_form(condition, 0);
   if (variables.size() != 1 || variables[0]->bounds.high > 255 ||
       (by_form && by_form->subject == variables[0]))

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "base/units.h"
+#include "view/summary_text.h"
 #include "view/html.h"
 #include "view/html_arguments.h"
 #include "view/html_heat_map.h"
@@ -14,7 +15,8 @@ namespace {
 
 Html report_section(Recording& recording, const FunctionSummary& summary,
                     const std::vector<Quantile>& quantiles) {
-  const Html heading = recording_heading(summary);
+  Html heading = recording_heading(summary);
+  if (is_explored(summary)) return heading;
   if (summary.latency.count() == 0) return heading + recording_facts(summary);
   const QuantileRow row = production_row(recording, summary);
   return heading + quantile_tiles(row, quantiles) +

@@ -141,6 +141,7 @@ std::string function_text(const FunctionReplay& function, const ReplayResult& re
       {"production", &production.latency,
        fmt::format("{}, ±{}", count_of(production.latency.count(), "call"),
                    format_duration(production.latency.resolution()))}};
+  if (is_explored(production)) rows.clear();
   if (function.application)
     rows.push_back({"own timing", &*function.application,
                     count_of(function.application->count(), "value") + ", from --fit-to"});

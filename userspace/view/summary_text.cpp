@@ -24,12 +24,17 @@ std::string share(uint64_t part, uint64_t whole) {
   return format_percentage(static_cast<double>(part) / static_cast<double>(whole));
 }
 
+std::string explored_note(const FunctionSummary& summary) {
+  return fmt::format("{} from `explore`; none is production's. `replay` times them.", count_of(summary.calls.size(), "solved call"));
+}
+
 std::string heading(const FunctionSummary& summary) {
   const Run& run = summary.run;
-  std::string origin =
-      fmt::format("{} on {}, {}, for {}", run.command, run.host.name,
-                  format_date(run.started_unix_ns), format_duration(summary.times.duration_ns));
-  for (const auto& [key, value] : run.labels) origin += fmt::format(", {}={}", key, value);
+  std::string origin = fmt::format("{} on {}, {}", run.command, run.host.name, format_date(run.started_unix_ns));
+  if (!is_explored(summary)) {
+    origin += ", for " + format_duration(summary.times.duration_ns);
+    for (const auto& [key, value] : run.labels) origin += fmt::format(", {}={}", key, value);
+  }
   std::string text =
       paragraph(summary.function.name + " in " + summary.object_path, 0) + paragraph(origin);
   if (!run.finished)
@@ -40,7 +45,7 @@ std::string heading(const FunctionSummary& summary) {
 std::string statuses_text(const StatusTally& tally, const FunctionSummary& summary) {
   const uint64_t verified = tally.count(Status::kVerified);
   std::string text = paragraph(fmt::format("{} of {} verified ({}).", format_count(verified),
-                                           count_of(tally.total(), "captured call"),
+                                           count_of(tally.total(), is_explored(summary) ? "solved call" : "captured call"),
                                            share(verified, tally.total())));
   for (const auto& [status, count] : tally.counts()) {
     if (status == Status::kVerified) continue;

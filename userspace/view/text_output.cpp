@@ -125,6 +125,7 @@ std::string capture_text(const FunctionSummary& summary) {
 
 std::string function_report(const FunctionSummary& summary,
                             const std::vector<Quantile>& quantiles) {
+  if (is_explored(summary)) return heading(summary) + paragraph(explored_note(summary));
   std::string text = heading(summary) + paragraph(counts_text(summary));
   if (summary.latency.count() == 0) {
     return text + paragraph(no_calls_diagnosis(summary)) + paragraph(overhead_text(summary)) +

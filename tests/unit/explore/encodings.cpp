@@ -1,0 +1,74 @@
+#include "encodings.h"
+
+#include "binary/instruction.h"
+
+namespace microflow {
+namespace {
+
+// All that comes before the opcode.
+std::vector<Bytes> opcode_prefixes(std::mt19937_64& random) {
+  const auto byte = [](uint64_t value) { return static_cast<uint8_t>(value); };
+  const std::array<Bytes, 4> legacy = {Bytes{}, {0x66}, {0xf3}, {0xf2}};
+  const std::array<Bytes, 4> escapes = {Bytes{}, {0x0f}, {0x0f, 0x38}, {0x0f, 0x3a}};
+  std::vector<Bytes> prefixes;
+  for (unsigned form = 0; form < 32; ++form) {
+    const unsigned kind = form % 4;
+    const unsigned map = form / 4 % 4;
+    const unsigned wide = form / 16;
+    Bytes& bytes = prefixes.emplace_back(legacy.at(kind));
+    if (wide != 0 || random() % 2 == 0) bytes.push_back(byte(0x40 | wide << 3 | random() % 8));
+    bytes.insert(bytes.end(), escapes.at(map).begin(), escapes.at(map).end());
+    // Most forms take no third register, and then must have all ones in its place.
+    const uint64_t last = wide << 7 | (random() % 2 == 0 ? 15 : random() % 16) << 3 | kind;
+    if (map > 0) prefixes.push_back({0xc4, byte(random() % 8 << 5 | map), byte(last | random() % 2 << 2)});
+    if (map == 1) prefixes.push_back({0x62, 0xf1, byte(last | 4), byte(random() % 2 << 5 | 8)});
+  }
+  return prefixes;
+}
+
+// What the manuals leave undefined, and no compiler emits.
+bool is_undefined_form(const Operation& op) {
+  const Operand first = op.operands.empty() ? Operand() : op.operands[0];
+  if (op.mnemonic == "bswap" || op.mnemonic == "shld" || op.mnemonic == "shrd") return first.size == 2;
+  if (op.mnemonic == "cmpxchg") return first.kind != Operand::Kind::kMemory;
+  return op.is_string && op.repeat > Operation::Repeat::kAlways && op.flags_written == 0;
+}
+
+bool has_placeable_addresses(const Operation& op) {
+  return std::ranges::all_of(op.operands, [&](const Operand& each) {
+    const bool shares_stack = each.base == kRsp && &each != &op.operands[0] && op.operands[0].base == kRsp;
+    return each.kind != Operand::Kind::kMemory || (each.base && each.base != each.index && !shares_stack && !each.is_thread_local);
+  });
+}
+
+}  // namespace
+
+std::map<const Semantics*, std::vector<Bytes>> find_encodings(std::mt19937_64& random) {
+  std::map<const Semantics*, std::vector<Bytes>> found;
+  const auto add = [&](ByteView code) {
+    const auto operation = decode_operation(code, 0);
+    const Semantics* semantics = operation ? semantics_of(*operation) : nullptr;
+    if (semantics != nullptr && !is_undefined_form(*operation) && has_placeable_addresses(*operation))
+      found[semantics].emplace_back(code.begin(), code.begin() + decode(code, 0).value().length);
+  };
+  // Chance would seldom give these.
+  for (const Bytes& code : {Bytes{0xf3, 0x0f, 0x1e, 0xfa}, {0xf3, 0x90}, {0xc5, 0xf8, 0x77}, {0x0f, 0xae, 0xe8}, {0x0f, 0xae, 0xf0}, {0x0f, 0xae, 0xf8}})
+    add(code);
+  // The middle of the ModRM byte may be part of the opcode; its top chooses memory or a register.
+  for (unsigned pass = 0; pass < 16; ++pass) {
+    for (Bytes code : opcode_prefixes(random)) {
+      const size_t start = code.size();
+      code.resize(start + 2 + kWord);
+      for (unsigned opcode = 0; opcode < 256; ++opcode) {
+        const uint64_t rest = awkward_number(random);
+        code[start] = opcode;
+        code[start + 1] = (pass < 8 ? 0xc0 : 0x40) | pass % 8 << 3 | random() % 8;
+        std::memcpy(&code[start + 2], &rest, kWord);
+        add(code);
+      }
+    }
+  }
+  return found;
+}
+
+}  // namespace microflow
