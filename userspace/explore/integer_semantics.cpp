@@ -179,9 +179,9 @@ void add_move_semantics(SemanticsTable& table) {
   };
   table["push"] = [](Machine& m, Ref op) { push_word(m, m.read(op.operands[0], 8 * op.size)); };
   table["pop"] = [](Machine& m, Ref op) { m.write(op.operands[0], pop_word(m, op.size)); };
-  table["leave"] = [](Machine& m, Ref) {
+  table["leave"] = [](Machine& m, Ref op) {
     m.set_general(kRsp, m.general(kRbp));
-    m.set_general(kRbp, pop_word(m, kWord));
+    m.set_general(kRbp, pop_word(m, op.size));
   };
   for (const char* idle : {"nop", "endbr64", "pause", "lfence", "mfence", "sfence", "prefetcht0",
                            "prefetcht1", "prefetcht2", "prefetchnta", "prefetchw"})

@@ -20,7 +20,8 @@ std::vector<Bytes> opcode_prefixes(std::mt19937_64& random) {
     bytes.insert(bytes.end(), escapes.at(map).begin(), escapes.at(map).end());
     // Most forms take no third register, and then must have all ones in its place.
     const uint64_t last = wide << 7 | (random() % 2 == 0 ? 15 : random() % 16) << 3 | kind;
-    if (map > 0) prefixes.push_back({0xc4, byte(random() % 8 << 5 | map), byte(last | random() % 2 << 2)});
+    if (map > 0)
+      prefixes.push_back({0xc4, byte(random() % 8 << 5 | map), byte(last | random() % 2 << 2)});
     if (map == 1) prefixes.push_back({0x62, 0xf1, byte(last | 4), byte(random() % 2 << 5 | 8)});
   }
   return prefixes;
@@ -29,15 +30,26 @@ std::vector<Bytes> opcode_prefixes(std::mt19937_64& random) {
 // What the manuals leave undefined, and no compiler emits.
 bool is_undefined_form(const Operation& op) {
   const Operand first = op.operands.empty() ? Operand() : op.operands[0];
-  if (op.mnemonic == "bswap" || op.mnemonic == "shld" || op.mnemonic == "shrd") return first.size == 2;
+  if (op.mnemonic == "bswap" || op.mnemonic == "shld" || op.mnemonic == "shrd")
+    return first.size == 2;
   if (op.mnemonic == "cmpxchg") return first.kind != Operand::Kind::kMemory;
   return op.is_string && op.repeat > Operation::Repeat::kAlways && op.flags_written == 0;
 }
 
+// CPUs differ in what they make of these.
+bool has_idle_prefix(ByteView code, const Operation& op) {
+  if (op.mnemonic == "pause") return code[1] != 0x90;
+  const auto without = decode_operation(code.subspan(1), 0);
+  return (code[0] == 0xf2 || code[0] == 0xf3) && !op.is_string && without &&
+         without->mnemonic == op.mnemonic && without->is_unusual == op.is_unusual;
+}
+
 bool has_placeable_addresses(const Operation& op) {
   return std::ranges::all_of(op.operands, [&](const Operand& each) {
-    const bool shares_stack = each.base == kRsp && &each != &op.operands[0] && op.operands[0].base == kRsp;
-    return each.kind != Operand::Kind::kMemory || (each.base && each.base != each.index && !shares_stack && !each.is_thread_local);
+    const bool shares_stack =
+        each.base == kRsp && &each != &op.operands[0] && op.operands[0].base == kRsp;
+    return each.kind != Operand::Kind::kMemory ||
+           (each.base && each.base != each.index && !shares_stack && !each.is_thread_local);
   });
 }
 
@@ -48,11 +60,17 @@ std::map<const Semantics*, std::vector<Bytes>> find_encodings(std::mt19937_64& r
   const auto add = [&](ByteView code) {
     const auto operation = decode_operation(code, 0);
     const Semantics* semantics = operation ? semantics_of(*operation) : nullptr;
-    if (semantics != nullptr && !is_undefined_form(*operation) && has_placeable_addresses(*operation))
+    if (semantics != nullptr && !is_undefined_form(*operation) &&
+        !has_idle_prefix(code, *operation) && has_placeable_addresses(*operation))
       found[semantics].emplace_back(code.begin(), code.begin() + decode(code, 0).value().length);
   };
   // Chance would seldom give these.
-  for (const Bytes& code : {Bytes{0xf3, 0x0f, 0x1e, 0xfa}, {0xf3, 0x90}, {0xc5, 0xf8, 0x77}, {0x0f, 0xae, 0xe8}, {0x0f, 0xae, 0xf0}, {0x0f, 0xae, 0xf8}})
+  for (const Bytes& code : {Bytes{0xf3, 0x0f, 0x1e, 0xfa},
+                            {0xf3, 0x90},
+                            {0xc5, 0xf8, 0x77},
+                            {0x0f, 0xae, 0xe8},
+                            {0x0f, 0xae, 0xf0},
+                            {0x0f, 0xae, 0xf8}})
     add(code);
   // The middle of the ModRM byte may be part of the opcode; its top chooses memory or a register.
   for (unsigned pass = 0; pass < 16; ++pass) {

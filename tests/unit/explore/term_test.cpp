@@ -37,19 +37,27 @@ class Computation {
       const auto op = static_cast<Op>(static_cast<unsigned>(Op::kAdd) + choice / 8 % 19);
       const unsigned other_width = 8 << choice / 8 % 4;
       switch (choice % 8) {
-        case 0: return choice / 64 % 2 == 0 ? zero_extended(x, other_width) : sign_extended(x, other_width);
-        case 1: return width > 8 && choice / 8 % 2 == 0 ? bits_of(x, width / 2, width / 2) : width % 8 == 0 && width < 64 ? joined(x, y) : ~x;
+        case 0:
+          return choice / 64 % 2 == 0 ? zero_extended(x, other_width)
+                                      : sign_extended(x, other_width);
+        case 1:
+          return width > 8 && choice / 8 % 2 == 0 ? bits_of(x, width / 2, width / 2)
+                 : width % 8 == 0 && width < 64   ? joined(x, y)
+                                                  : ~x;
         case 2: return choose(condition, x, y);
-        default: return width == 1 ? x ^ y : combine(op, x, op == Op::kRotateLeft ? y & (width - 1U) : y);
+        default:
+          return width == 1 ? x ^ y : combine(op, x, op == Op::kRotateLeft ? y & (width - 1U) : y);
       }
     };
-    return values.emplace_back(Both{apply(a.built, b.built, truth.built), apply(a.plain, b.plain, truth.plain)});
+    return values.emplace_back(
+        Both{apply(a.built, b.built, truth.built), apply(a.plain, b.plain, truth.plain)});
   }
 
   // It depends on the variables.
   const Term* condition() {
     for (;;) {
-      if (const Word word = step().built; word.term != nullptr) return (word.width == 1 ? word : below(word, word.like(random_()))).in(terms);
+      if (const Word word = step().built; word.term != nullptr)
+        return (word.width == 1 ? word : below(word, word.like(random_()))).in(terms);
       values.push_back(values[random_() % variables.size()]);
     }
   }
@@ -64,7 +72,9 @@ class Computation {
   Both of_width(unsigned width) {
     const Both& other = values[random_() % values.size()];
     const Word constant(awkward_number(random_), width);
-    return random_() % 2 == 0 ? Both{constant, constant} : Both{zero_extended(other.built, width), zero_extended(other.plain, width)};
+    return random_() % 2 == 0
+               ? Both{constant, constant}
+               : Both{zero_extended(other.built, width), zero_extended(other.plain, width)};
   }
 
   std::mt19937_64 random_;
@@ -92,7 +102,8 @@ PROPERTY(Terms, MeanTheSameToZ3, ()) {
   Computation computation(pick<uint64_t>(0, ~0ULL), {8, 32, 64});
   Terms& terms = computation.terms;
   std::vector<const Term*> conditions;
-  for (const Term* variable : computation.variables) conditions.push_back(terms.binary(Op::kEqual, variable, computation.second[variable->number]));
+  for (const Term* variable : computation.variables)
+    conditions.push_back(terms.binary(Op::kEqual, variable, computation.second[variable->number]));
   for (int step = 0; step < 20; ++step) {
     const auto [built, plain] = computation.step();
     conditions.push_back(terms.binary(Op::kEqual, built.in(terms), plain.bits));
@@ -108,7 +119,8 @@ PROPERTY(Solver, FindsAnInputExactlyWhenThereIsOne, ()) {
   Terms& terms = computation.terms;
   Input input = {computation.first[0] % 16, computation.first[1] % 16};
   std::vector<const Term*> given;
-  for (const Term* variable : computation.variables) given.push_back(terms.within(variable, {0, 15}));
+  for (const Term* variable : computation.variables)
+    given.push_back(terms.within(variable, {0, 15}));
   Solver solver;
   for (int step = 0; step < 3; ++step) {
     const Term* condition = computation.condition();
@@ -117,12 +129,30 @@ PROPERTY(Solver, FindsAnInputExactlyWhenThereIsOne, ()) {
     all.push_back(terms.invert(holds));
     Evaluator evaluator(all);
     bool is_possible = false;
-    for (uint64_t both = 0; both < 256 && !is_possible; ++both) is_possible = evaluator.all_hold({both / 16, both % 16});
+    for (uint64_t both = 0; both < 256 && !is_possible; ++both)
+      is_possible = evaluator.all_hold({both / 16, both % 16});
     Input found = input;
-    RC_ASSERT(solver.solve(given, {all.back()}, 600 * kSecond, found) == (is_possible ? Answer::kFound : Answer::kImpossible));
+    RC_ASSERT(solver.solve(given, {all.back()}, 600 * kSecond, found) ==
+              (is_possible ? Answer::kFound : Answer::kImpossible));
     RC_ASSERT(!is_possible || evaluator.all_hold(found));
     given.push_back(holds);
   }
+}
+
+PROPERTY(Solver, IntervalSearchAgreesWithTryingAll, ()) {
+  Computation computation(pick<uint64_t>(0, ~0ULL), {8, 8});
+  const std::vector<const Term*> conditions = {computation.condition(), computation.condition()};
+  Evaluator evaluator(conditions);
+  bool is_possible = false;
+  for (uint64_t both = 0; both < 256 && !is_possible; ++both)
+    is_possible = evaluator.all_hold({120 + both / 16, both % 16});
+  Ranges ranges;
+  ranges.narrow({computation.variables[0], {8, 120, 135}});
+  ranges.narrow({computation.variables[1], {8, 0, 15}});
+  Input found = computation.first;
+  RC_ASSERT(ranges.search(conditions, found) ==
+            (is_possible ? Answer::kFound : Answer::kImpossible));
+  RC_ASSERT(evaluator.all_hold(found) || !is_possible);
 }
 
 struct NamedInputs {
@@ -130,14 +160,21 @@ struct NamedInputs {
     add("n", 32, true);
     add("size", 64, false);
     for (int index = 0; index < 4; ++index) add(fmt::format("s[{}]", index), 8, true);
-    seed.regions.push_back({.name = "s", .holds_numbers = true, .first_variable = 2, .end_variable = 6, .is_text = true});
+    seed.regions.push_back({.name = "s",
+                            .holds_numbers = true,
+                            .first_variable = 2,
+                            .end_variable = 6,
+                            .is_text = true});
   }
   void add(const std::string& name, unsigned width, bool is_signed) {
-    seed.variables.push_back({name, terms.variable(seed.input.size(), width, ~0ULL), TypeKind::kSigned, is_signed, width == 8});
+    seed.variables.push_back({name, terms.variable(seed.input.size(), width, ~0ULL),
+                              TypeKind::kSigned, is_signed, width == 8});
     seed.input.push_back(0);
   }
   const Term* parse(std::string_view text) { return parse_assumption(text, seed, terms, true); }
-  std::string said(const Term* condition) { return join(ConditionWriter().write({condition}, seed), " && "); }
+  std::string said(const Term* condition) {
+    return join(ConditionWriter().write({condition}, seed), " && ");
+  }
 
   Terms terms;
   Seed seed;
@@ -149,16 +186,18 @@ PROPERTY(Assumptions, FollowCsPrecedenceAndSigns, ()) {
   const auto size = pick<uint64_t>(0, 50);
   const Input input = {n & ones(32), size, 'a', 0, 0, 0};
   const auto holds = [&](const char* text) { return value_for(inputs.parse(text), input) != 0; };
-  RC_ASSERT(holds("n + 2 * 3 < -10 || n % 7 == 3 && size >= 0x10") == (n + 6 < -10 || (n % 7 == 3 && size >= 16)));
+  RC_ASSERT(holds("n + 2 * 3 < -10 || n % 7 == 3 && size >= 0x10") ==
+            (n + 6 < -10 || (n % 7 == 3 && size >= 16)));
   RC_ASSERT(holds("size - 10 > 20") == (size - 10 > 20));
   RC_ASSERT(holds("!(n >> 1 <= n - 4 - 1) && s[0] == 'a'") == (n >> 1 > n - 5));
 }
 
 PROPERTY(Assumptions, AreParsedOrRefused, ()) {
   NamedInputs inputs;
-  const auto text = *rc::gen::container<std::string>(rc::gen::elementOf(std::string("ns[0]()!~-+<>=&|'x9 \xff")));
+  const auto text =
+      *rc::gen::container<std::string>(rc::gen::elementOf(std::string("ns[0]()!~-+<>=&|'x9 \xff")));
   const Term* condition = nullptr;
-  RC_ASSERT(!error_from([&] { condition = inputs.parse(text); }).empty() || condition->width == 1);
+  if (error_from([&] { condition = inputs.parse(text); }).empty()) RC_ASSERT(condition->width == 1);
 }
 
 TEST(PathCondition, SaysEachThingOnce) {
@@ -166,7 +205,8 @@ TEST(PathCondition, SaysEachThingOnce) {
   const auto said = [&](const char* text) { return inputs.said(inputs.parse(text)); };
   EXPECT_EQ(said("n > -5 && n > 2 && n <= 9"), "n in {3..9}");
   EXPECT_EQ(said("size > 0 && size > 1 && size <= 2 && size * 3 != 7"), "size == 2");
-  EXPECT_EQ(said("s[1] == 'E' && s[0] == 'G' && s[2] == 'T' && s[3] != 0"), "s[0..2] == \"GET\" && s[3] != 0");
+  EXPECT_EQ(said("s[1] == 'E' && s[0] == 'G' && s[2] == 'T' && s[3] != 0"),
+            "s[0..2] == \"GET\" && s[3] != 0");
   EXPECT_EQ(said("s[0] != '*' && s[0] != '?'"), "s[0] not in {'*', '?'}");
   EXPECT_EQ(said("(size * 0xaaaaaaaaaaaaaaab) <= 0x5555555555555555"), "size % 3 == 0");
 }
@@ -176,9 +216,12 @@ PROPERTY(PathCondition, RestrictionsAllowExactlyWhatTheirConditionsDo, ()) {
   for (int step = 0; step < 8; ++step) {
     const Term* condition = computation.condition();
     const auto restriction = restriction_of(condition);
+    if (!restriction) continue;
     for (const Input& input : {computation.first, computation.second}) {
-      const uint64_t value = restriction ? value_for(restriction->subject, input) : 0;
-      RC_ASSERT(!restriction || restriction->values.intersection({restriction->subject->width, value, value}).runs().size() == value_for(condition, input));
+      const uint64_t value = value_for(restriction->subject, input);
+      const ValueSet shared =
+          restriction->values.intersection({restriction->subject->width, value, value});
+      RC_ASSERT(shared.runs().size() == value_for(condition, input));
     }
   }
 }
@@ -189,7 +232,8 @@ PROPERTY(Mix, GivesEachPathItsShareInEitherOrder, ()) {
   parse_shares(fmt::format("2={}%,1,4", percent), mix);
   const std::vector<uint64_t> calls = lay_out(mix, 4);
   RC_ASSERT(std::ranges::count(calls, 2) == 2 * percent);
-  RC_ASSERT(std::ranges::count(calls, 1) == 100 - percent && std::ranges::count(calls, 4) == 100 - percent);
+  RC_ASSERT(std::ranges::count(calls, 1) == 100 - percent &&
+            std::ranges::count(calls, 4) == 100 - percent);
 }
 
 }  // namespace
