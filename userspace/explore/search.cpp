@@ -11,11 +11,13 @@ namespace {
 
 constexpr size_t kMostSeeds = 256;
 constexpr size_t kMostNullSeeds = 64;
+constexpr size_t kMostDecisionsAfterOverrun = 32;
 // A query that takes longer than one is put back, to have the next when its turn comes again.
 constexpr std::array kQueryLimitsNs = {250 * kMillisecond, kSecond, 4 * kSecond, 16 * kSecond};
 constexpr int64_t kClimbNs = 20 * kMillisecond;
-// Following these takes about as long as a turn of the frontier should: a millisecond.
+// A turn of the frontier stands for about a millisecond.
 constexpr uint64_t kInstructionsInTurn = 1000;
+constexpr uint64_t kConditionsInTurn = 100;
 
 bool is_from_production(const Call& call) {
   return call.origin != Origin::kSolved && call.origin != Origin::kEdited;
@@ -101,7 +103,9 @@ bool Search::take_in(const Seed& seed, const Input& input, const Course& course,
   if (options_.seeks_slowest && !course.failure && !course.is_cut)
     climber_.offer(candidate, has_new_edge);
   if (options_.uses_solver) {
-    frontier_.add(seed, input, course.decisions, has_new_edge);
+    // A loop that has run off its buffer would fill the frontier.
+    const size_t count = overrun ? overrun->decisions_before + kMostDecisionsAfterOverrun : Decisions::kMost;
+    frontier_.add(seed, input, std::span(course.decisions).first(std::min(count, course.decisions.size())), has_new_edge);
     try_null_pointers(seed, input, course);
   } else {
     corpus_.push_back(candidate);
@@ -177,6 +181,7 @@ bool Search::solve_next() {
   EdgeTries& tries = coverage_.tries(fork->edge());
   Input input;
   const Answer answer = solve(*fork, input);
+  frontier_.delay(*fork, fork->depth / kConditionsInTurn);
   if (answer == Answer::kUnknown && fork->timeouts + 1 < std::ssize(kQueryLimitsNs)) {
     frontier_.delay(*fork, kQueryLimitsNs.at(fork->timeouts++) / kMillisecond);
     frontier_.put_back(*fork);

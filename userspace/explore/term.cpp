@@ -55,6 +55,7 @@ uint64_t calculate(Op op, unsigned width, uint64_t a, uint64_t b) {
 std::vector<const Term*> only_variables(std::vector<const Term*> parts) {
   std::erase_if(parts, [](const Term* part) { return part->op != Op::kVariable; });
   parts.shrink_to_fit();
+  std::ranges::sort(parts, {}, &Term::number);
   return parts;
 }
 

@@ -93,6 +93,7 @@ struct LookUpTable {
   }
 };
 
+// In the order of their numbers.
 std::vector<const Term*> only_variables(std::vector<const Term*> parts);
 
 // What is known of an operation's result from its first two operands.

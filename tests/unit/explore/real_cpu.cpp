@@ -20,6 +20,8 @@ struct RealCpu::Area {
 namespace {
 
 constexpr std::array kCpuSignals = {SIGILL, SIGFPE, SIGSEGV, SIGBUS};
+// Addresses end up in operands, and a seeded test should have the same ones each time.
+constexpr uint64_t kUsualPlace = 0x2000'0000'0000;
 volatile sig_atomic_t raised_signal = 0;
 const uint8_t* after_instruction = nullptr;
 
@@ -54,7 +56,7 @@ class HarnessWriter {
 }  // namespace
 
 RealCpu::RealCpu()
-    : area_(static_cast<Area*>(::mmap(nullptr, sizeof(Area), PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))) {
+    : area_(static_cast<Area*>(::mmap(reinterpret_cast<void*>(kUsualPlace), sizeof(Area), PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))) {
   if (area_ == MAP_FAILED) fail_errno("cannot map code");
 }
 
