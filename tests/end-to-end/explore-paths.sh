@@ -56,7 +56,7 @@ explore '(.complete | not) and ([.paths[] | [.args.kind, .status]] | sort)[-5:]
 [[ -e precious ]]
 explore '(.complete | not) and .approximated_instructions > 0
   and any(.gaps[]; test("approximated at unruly.c"))' -x ./unruly -e rounds
-explore '.complete and (.paths | length == 34) and .paths[0].return == 6' \
+explore '.complete and (.paths | length == 1 + 2 + 6 + 24) and .paths[0].return == 6' \
   -x ./unruly -e insertion_sort --slowest --assume 'count <= 4' --time 5m
 
 # Ctrl-C reaches the whole process group, runners included.

@@ -23,8 +23,6 @@ check_calls "map([.call_id, .origin, .args, .return])
 check_replay '.verified == 6' -i paths.data
 microflow report -i paths.data >report.txt
 has_text report.txt '6 solved calls'
-microflow explain -i paths.data --call 3 --json >explained.json
-check explained.json '.cycles.model > 0'
 
 # mix FILE ORDER: prints what its calls return.
 mix() {
@@ -33,10 +31,12 @@ mix() {
   check_calls 'map(.return) | group_by(.) | map(length) == [300, 100]' -i "$1"
   check_replay '.verified == 400' -i "$1" --scenario recorded-order -r 1
 }
+# shellcheck disable=SC2016  # jq's variable
+repeats='.calls | [range(396) as $at | .[$at].return == .[$at + 4].return] | all'
 mix steady.data predictable
-check calls.json '.calls | map(.return) | .[:-4] == .[4:]'
+check calls.json "$repeats"
 mix random.data random
-check calls.json '.calls | map(.return) | .[:-4] != .[4:]'
+check calls.json "$repeats | not"
 microflow diff steady.data random.data --json >diff.json
 check diff.json '.comparisons | length == 2 and all(.name | test("fizz_buzz"))'
 

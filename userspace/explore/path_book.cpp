@@ -14,6 +14,8 @@ constexpr int64_t kHangNs = 100 * kMillisecond;
 // Each kept path is timed after the search, which should not take long.
 constexpr uint64_t kMostInstructionsKept = 100'000'000;
 constexpr size_t kMostConditionsKept = 2000;
+constexpr uint64_t kLongestStepKept = 10000;
+constexpr const char* kTooManyPaths = "more paths were found than are listed";
 
 Bytes bytes_at_exit(const Buffer& buffer, const Outcome& outcome) {
   Bytes bytes = buffer.at_entry;
@@ -86,10 +88,11 @@ KeptPath PathBook::check(const Seed& seed, const Input& input, const Course& cou
 }
 
 void PathBook::keep(const Seed& seed, const Input& input, const Course& course, Novelty novelty) {
-  const size_t most = novelty > Novelty::kPath ? 2 * kMostPaths : kMostPaths;
-  if (paths_.size() >= most ||
-      (novelty == Novelty::kPath && instructions_kept_ > kMostInstructionsKept))
-    return gaps_.add("more paths were found than are listed");
+  const bool is_longest = !course.failure && course.instruction_count > longest_;
+  if (is_longest) longest_ = course.instruction_count;
+  const bool is_full = paths_.size() >= kMostPaths || instructions_kept_ > kMostInstructionsKept;
+  if (paths_.size() >= 2 * kMostPaths || (is_full && novelty == Novelty::kPath && !is_longest))
+    return gaps_.add(kTooManyPaths);
   KeptPath& path = paths_.emplace_back(check(seed, input, course));
   path.shown.is_seed = novelty == Novelty::kSeed;
   path.shown.is_first_on_an_edge = novelty >= Novelty::kEdge;
@@ -102,13 +105,15 @@ void PathBook::keep_slowest(const Seed& seed, const Input& input, const Course& 
   KeptPath path = check(seed, input, course);
   if (!can_be_timed(path.call.verdict.status)) return;
   path.shown.instruction_count = instruction_count;
-  const auto is_outdone = [&](const KeptPath& each) {
-    const bool is_same = each.hash == path.hash && can_be_timed(each.call.verdict.status);
-    path.shown.is_first_on_an_edge |= is_same && each.shown.is_first_on_an_edge;
-    return !each.shown.is_seed &&
-           (is_same || (&each == slowest_ && !each.shown.is_first_on_an_edge));
-  };
-  paths_.remove_if(is_outdone);
+  const auto same = std::ranges::find_if(paths_, [&](const KeptPath& each) {
+    return each.hash == path.hash && !each.shown.is_seed && can_be_timed(each.call.verdict.status);
+  });
+  // The steps of a long climb would take long to time.
+  const bool is_step = slowest_ != nullptr && slowest_->shown.instruction_count > kLongestStepKept;
+  const KeptPath* outdone = same != paths_.end() ? &*same : is_step ? slowest_ : nullptr;
+  if (outdone != nullptr && outdone->hash != path.hash) gaps_.add(kTooManyPaths);
+  path.shown.is_first_on_an_edge = outdone != nullptr && outdone->shown.is_first_on_an_edge;
+  paths_.remove_if([&](const KeptPath& each) { return &each == outdone; });
   slowest_ = &paths_.emplace_back(std::move(path));
 }
 

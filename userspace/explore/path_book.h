@@ -23,7 +23,7 @@ struct KeptPath {
   ExploredPath shown;
 };
 
-enum class Novelty : uint8_t { kNone, kPath, kEdge, kSeed };
+enum class Novelty : uint8_t { kPath, kEdge, kSeed };
 
 class PathBook {
  public:
@@ -34,9 +34,8 @@ class PathBook {
 
   // Notes that it has been seen. False if it had been before.
   bool is_new(const Course& course) { return seen_.insert(course.path).second; }
-  // Past the limits, only if it is more than a new path.
+  // Past the limits, only if it is more than a new path, or the longest yet.
   void keep(const Seed& seed, const Input& input, const Course& course, Novelty novelty);
-  // In place of the last such.
   void keep_slowest(const Seed& seed, const Input& input, const Course& course,
                     uint64_t instruction_count);
 
@@ -56,6 +55,7 @@ class PathBook {
   std::unordered_set<uint64_t> seen_;
   std::list<KeptPath> paths_;
   uint64_t instructions_kept_ = 0;
+  uint64_t longest_ = 0;
   const KeptPath* slowest_ = nullptr;
 };
 

@@ -104,8 +104,11 @@ bool Search::take_in(const Seed& seed, const Input& input, const Course& course,
     climber_.offer(candidate, has_new_edge);
   if (options_.uses_solver) {
     // A loop that has run off its buffer would fill the frontier.
-    const size_t count = overrun ? overrun->decisions_before + kMostDecisionsAfterOverrun : Decisions::kMost;
-    frontier_.add(seed, input, std::span(course.decisions).first(std::min(count, course.decisions.size())), has_new_edge);
+    const size_t count =
+        overrun ? overrun->decisions_before + kMostDecisionsAfterOverrun : Decisions::kMost;
+    frontier_.add(seed, input,
+                  std::span(course.decisions).first(std::min(count, course.decisions.size())),
+                  has_new_edge);
     try_null_pointers(seed, input, course);
   } else {
     corpus_.push_back(candidate);
@@ -161,7 +164,8 @@ Answer Search::solve(const Fork& fork, Input& input) {
   const Answer answer = solver_.solve(given, goals, limit_ns(), input);
   if (answer != Answer::kFound) return answer;
   std::vector<const Term*> broken;
-  for (const Term* limit : trail.seed->length_limits()) (Evaluator({&limit, 1}).all_hold(input) ? given : broken).push_back(limit);
+  for (const Term* limit : trail.seed->length_limits())
+    (Evaluator({&limit, 1}).all_hold(input) ? given : broken).push_back(limit);
   given.insert(given.end(), goals.begin(), goals.end());
   for (const Term* limit : broken) {
     if (solver_.solve(given, {limit}, limit_ns(), input) == Answer::kFound) given.push_back(limit);
@@ -232,8 +236,9 @@ void Search::climb() {
   if (is_outdated_ || (overrun && overrun->is_callers_fault)) return;
   note_gaps(*best->seed, course);
   coverage_.add(course.edges);
-  book_.is_new(course);
-  book_.keep_slowest(*best->seed, best->input, course, best->instruction_count);
+  // Calls that are too long to follow may differ after that.
+  if (book_.is_new(course) || course.is_cut)
+    book_.keep_slowest(*best->seed, best->input, course, best->instruction_count);
   if (options_.uses_solver) frontier_.add(*best->seed, best->input, course.decisions, true);
 }
 
