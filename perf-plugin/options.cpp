@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "import/written_time.h"
+#include "replay/replay.h"
 #include "view/terminal.h"
 
 namespace microflow {
@@ -95,6 +96,18 @@ OutputOptions::OutputOptions(Options& options) {
     has_chosen_quantiles = true;
   });
   options.flag("--json", json, "Print one JSON document");
+}
+
+void declare_state_options(Options& options, ReplayOptions& settings) {
+  using Text = const std::string&;
+  options.repeated("--cache", "SPEC",
+                   "l1, l2, l3, dram or l1=90%,l2=50%; after code:, all:, ARG: or SYMBOL:",
+                   [&](Text text) { parse_cache(text, settings.conditions()); });
+  options.value("--branch", "SPEC", "trained, recorded-order, shuffled or cold",
+                [&](Text text) { settings.conditions().branches = parse_branches(text); });
+  options.value("--tlb", "warm|cold", "The state of the TLB", [&](Text text) {
+    settings.conditions().cold_tlb_share = is_second_choice(text, "warm", "cold") ? 1 : 0;
+  });
 }
 
 void declare_import_options(Options& options, ImportOptions& settings) {

@@ -19,6 +19,7 @@ namespace microflow {
 inline constexpr const char* kDefaultFile = "microflow.data";
 
 struct ImportOptions;
+struct ReplayOptions;
 
 using Arguments = std::span<const std::string>;
 
@@ -67,6 +68,9 @@ struct OutputOptions {
 
 // How to read another tool's file.
 void declare_import_options(Options& options, ImportOptions& settings);
+
+// --cache, --branch and --tlb.
+void declare_state_options(Options& options, ReplayOptions& settings);
 
 // What the interface calls GATE.
 class GateOptions {

@@ -16,14 +16,7 @@ namespace {
 using Text = const std::string&;
 
 void declare_conditions(Options& options, ReplayOptions& settings) {
-  options.repeated("--cache", "SPEC",
-                   "l1, l2, l3, dram or l1=90%,l2=50%; after code:, all:, ARG: or SYMBOL:",
-                   [&](Text text) { parse_cache(text, settings.conditions()); });
-  options.value("--branch", "SPEC", "trained, recorded-order, shuffled or cold",
-                [&](Text text) { settings.conditions().branches = parse_branches(text); });
-  options.value("--tlb", "warm|cold", "The state of the TLB", [&](Text text) {
-    settings.conditions().cold_tlb_share = is_second_choice(text, "warm", "cold") ? 1 : 0;
-  });
+  declare_state_options(options, settings);
   options.value("--align", "SPEC", "Offsets to sweep: code, stack, or code=0..48:16,stack=0,64",
                 [&](Text text) {
                   settings.alignments = parse_alignments(text);

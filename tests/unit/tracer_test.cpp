@@ -81,7 +81,7 @@ TEST(Tracer, LogsAndReadsAvx512Operands) {
 
 TEST(Tracer, StopsAtItsLimitAndCarriesOn) {
   Snippet snippet({0x48, 0xff, 0xcf, 0x75, 0xfb, 0xc3});  // again: dec rdi; jnz again; ret
-  CheckedCall call = snippet.check(std::nullopt, {{kRdi, 2 * CallTracer::kMaxLogWords}});
+  CheckedCall call = snippet.check(std::nullopt, {{kRdi, 2 * TraceLimit().words}});
   const Workload workload = snippet.workload(call);
   CallTracer tracer(workload);
   EXPECT_FALSE(tracer.trace(call).is_whole);

@@ -76,3 +76,102 @@ CREATE TABLE path_frames (
   is_gap INTEGER NOT NULL,
   PRIMARY KEY (call, position)
 ) WITHOUT ROWID;
+
+-- What `explain -o` found for one function. Cycles are modelled means for a call, but for
+-- `measured_cycles`.
+CREATE TABLE explanations (
+  id INTEGER PRIMARY KEY,
+  run INTEGER NOT NULL REFERENCES runs,
+  function INTEGER NOT NULL REFERENCES functions,
+  scenario TEXT NOT NULL,
+  state TEXT NOT NULL,                -- in words
+  core TEXT NOT NULL,                 -- LLVM's name for the CPU
+  model_cycles REAL NOT NULL,
+  measured_cycles REAL,               -- NULL if too few to time
+  ns_per_cycle REAL NOT NULL          -- an estimate
+);
+
+CREATE TABLE mfir_instructions (
+  explanation INTEGER NOT NULL REFERENCES explanations,
+  address INTEGER NOT NULL,           -- in the process
+  label TEXT NOT NULL,                -- symbol and offset
+  text TEXT NOT NULL,
+  function TEXT NOT NULL,             -- the innermost, if it was inlined
+  source TEXT,                        -- file.c:12
+  variable TEXT,
+  executions REAL NOT NULL,
+  computing REAL NOT NULL,            -- these four are its cycles, by the state at commit
+  stalled REAL NOT NULL,
+  flushed REAL NOT NULL,
+  drained REAL NOT NULL,
+  PRIMARY KEY (explanation, address)
+) WITHOUT ROWID;
+
+CREATE TABLE mfir_frames (
+  explanation INTEGER NOT NULL REFERENCES explanations,
+  address INTEGER NOT NULL,
+  depth INTEGER NOT NULL,             -- 0 is the function; deeper ones were inlined into it
+  function TEXT NOT NULL,
+  file TEXT,
+  line INTEGER,
+  PRIMARY KEY (explanation, address, depth)
+) WITHOUT ROWID;
+
+CREATE TABLE mfir_causes (
+  explanation INTEGER NOT NULL REFERENCES explanations,
+  rank INTEGER NOT NULL,              -- from 1
+  kind TEXT NOT NULL,
+  address INTEGER NOT NULL,
+  description TEXT NOT NULL,
+  predicted_gain REAL NOT NULL,       -- a fraction of the call's time
+  measured_gain REAL,
+  experiment TEXT NOT NULL,           -- or why there was none
+  PRIMARY KEY (explanation, rank)
+) WITHOUT ROWID;
+
+-- One call's graph. Its steps may be only a stretch of the call.
+CREATE TABLE mfir_graphs (
+  id INTEGER PRIMARY KEY,
+  explanation INTEGER NOT NULL REFERENCES explanations,
+  call INTEGER NOT NULL REFERENCES calls,
+  role TEXT NOT NULL,                 -- typical, slowest or chosen
+  steps_in_call INTEGER NOT NULL,
+  model_cycles REAL NOT NULL,
+  measured_cycles REAL NOT NULL
+);
+
+-- One execution of an instruction.
+CREATE TABLE mfir_steps (
+  graph INTEGER NOT NULL REFERENCES mfir_graphs,
+  step INTEGER NOT NULL,              -- from 0
+  address INTEGER NOT NULL,
+  loop INTEGER,                       -- the address at which the innermost loop starts
+  iteration INTEGER,                  -- from 1
+  data_address INTEGER,
+  events TEXT NOT NULL,               -- with spaces between them
+  computing REAL NOT NULL,
+  stalled REAL NOT NULL,
+  flushed REAL NOT NULL,
+  drained REAL NOT NULL,
+  root_step INTEGER,                  -- if it held up commit: where the walk back from it ends
+  root_wait TEXT,
+  PRIMARY KEY (graph, step)
+) WITHOUT ROWID;
+
+-- For each stage of each step, the last edge to arrive.
+CREATE TABLE mfir_edges (
+  graph INTEGER NOT NULL REFERENCES mfir_graphs,
+  step INTEGER NOT NULL,
+  position INTEGER NOT NULL,          -- of the stage in the pipeline
+  stage TEXT NOT NULL,
+  cycle INTEGER NOT NULL,             -- in which the stage was reached
+  from_step INTEGER,                  -- NULL for the start of the call
+  from_stage TEXT NOT NULL,
+  wait TEXT NOT NULL,
+  kind TEXT NOT NULL,
+  cycles INTEGER NOT NULL,
+  resource TEXT,                      -- that `culprit_step` held
+  culprit_step INTEGER NOT NULL,
+  is_critical INTEGER NOT NULL,
+  PRIMARY KEY (graph, step, position)
+) WITHOUT ROWID;

@@ -15,10 +15,16 @@ namespace {
 using Ending = RunnerProcess::Ending;
 
 constexpr size_t kLongestInstruction = 15;
-// Past its end there is nothing, so a call that logs too much faults there.
-constexpr AddressRange kLog{BlockCopier::kEnd, BlockCopier::kEnd + CallTracer::kMaxLogWords* kWord};
+static_assert((BlockCopier::kEnd + TraceLimit::kMostWords * kWord).value() <
+              runner::kSharedAddress);
 
 }  // namespace
+
+CallTracer::CallTracer(const Workload& workload, TraceDetail detail, TraceLimit limit)
+    : workload_(workload),
+      detail_(detail),
+      most_instructions_(limit.instructions),
+      log_range_{BlockCopier::kEnd, BlockCopier::kEnd + limit.words * kWord} {}
 
 // Code is read from the runner, which has the vDSO too.
 ByteView CallTracer::code_at(Address address) {
@@ -50,7 +56,7 @@ void CallTracer::start(const CheckedCall& call) {
     single_steps_.clear();
     copier_.emplace(
         memory_->runner(), [this](Address address) { return code_at(address); }, detail_);
-    memory_->runner().map(kLog);
+    memory_->runner().map(log_range_);
   }
   memory_->restore(call, memory_->writes_before(call));
   trace_.blocks.clear();
@@ -60,13 +66,14 @@ void CallTracer::start(const CheckedCall& call) {
 
 void CallTracer::read_log(Address end) {
   RunnerProcess& runner = memory_->runner();
-  if (end < kLog.start || end > kLog.end + kPageSize) fail("it overwrites the tracer's own memory");
-  log_.resize((std::min(end, kLog.end) - kLog.start) / kWord);
+  if (end < log_range_.start || end > log_range_.end + kPageSize)
+    fail("it overwrites the tracer's own memory");
+  log_.resize((std::min(end, log_range_.end) - log_range_.start) / kWord);
   for (size_t done = 0; done < log_.size();) {
     // Small enough to stay in the caches.
     const size_t count = std::min<size_t>(log_.size() - done, 32 << 10);
     const RunnerProcess::Slot slot =
-        runner.read({kLog.start + done * kWord, kLog.start + (done + count) * kWord});
+        runner.read({log_range_.start + done * kWord, log_range_.start + (done + count) * kWord});
     runner.flush();
     std::memcpy(&log_[done], runner.bytes(slot).data(), count * kWord);
     done += count;
@@ -86,24 +93,24 @@ uint64_t CallTracer::take_count() {
 std::vector<uint64_t>& CallTracer::run(const CheckedCall& call, Address entry) {
   constexpr int64_t kLimitNs = 30 * kSecond;
   constexpr AddressRange kPointer{BlockCopier::kLogPointer, BlockCopier::kLogPointer + kWord};
-  constexpr AddressRange kLogStart{kLog.start, kLog.start + kPageSize};
+  const AddressRange first_page{log_range_.start, log_range_.start + kPageSize};
   RunnerProcess& runner = memory_->runner();
-  runner.write(kPointer.start, bytes_of(kLog.start));
+  runner.write(kPointer.start, bytes_of(log_range_.start));
   runner::CallInput input = call.input;
   input.entry = entry.value();
   for (bool is_first = true;; is_first = false) {
     if (!runner.has_room(3, 2 * kPageSize)) runner.flush();
     const RunnerProcess::Slot slot = is_first ? runner.call(input) : runner.resume();
     const RunnerProcess::Slot end = runner.read(kPointer);
-    const RunnerProcess::Slot start = runner.read(kLogStart);
+    const RunnerProcess::Slot start = runner.read(first_page);
     const auto result = runner.submit(std::min(kLimitNs, 100 * call.limit_ns));
     const runner::CallFrame frame = runner.frame(slot);
     if (result.ending == Ending::kDone) {
       if (!call.returned_rightly(frame.output)) fail("it gives another result when it is traced");
       const auto log_end = load<Address>(runner.bytes(end)).value();
       // Most logs have come with the reply.
-      if (kLogStart.contains(log_end)) {
-        log_.resize((log_end - kLog.start) / kWord);
+      if (first_page.contains(log_end)) {
+        log_.resize((log_end - log_range_.start) / kWord);
         std::memcpy(log_.data(), runner.bytes(start).data(), log_.size() * kWord);
       } else {
         read_log(log_end);
@@ -113,8 +120,8 @@ std::vector<uint64_t>& CallTracer::run(const CheckedCall& call, Address entry) {
     }
     if (result.ending != Ending::kTrapped)
       fail("it {}", describe_failed_batch(result, kLimitNs).detail);
-    if (frame.trap.is_page_fault != 0 && Address(frame.trap.address).page() == kLog.end) {
-      read_log(kLog.end);
+    if (frame.trap.is_page_fault != 0 && Address(frame.trap.address).page() == log_range_.end) {
+      read_log(log_range_.end);
       // It may have changed lines that it would later have changed back.
       memory_->forget(call);
       trace_.is_whole = false;
@@ -132,6 +139,10 @@ const Trace& CallTracer::trace(const CheckedCall& call) {
   std::span<const uint64_t> log = run(call, copier_->copy_of(Address(call.input.entry)));
   if (detail_ == TraceDetail::kCount) trace_.instruction_count = take_count();
   while (!log.empty()) {
+    if (trace_.instruction_count >= most_instructions_) {
+      trace_.is_whole = false;
+      break;
+    }
     const Block* block = copier_->block(log.front());
     if (block == nullptr) fail("it overwrites the tracer's own memory");
     log = log.subspan(1);

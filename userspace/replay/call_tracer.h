@@ -8,14 +8,21 @@
 
 namespace microflow {
 
+// A trace ends at whichever it reaches first.
+struct TraceLimit {
+  // As many as the runner has room for.
+  static constexpr uint64_t kMostWords = 20 << 20;
+
+  // One for each block, and for each register that an address comes from.
+  uint64_t words = 4 << 20;
+  uint64_t instructions = UINT64_MAX;
+};
+
 // Traces the calls of a workload. A trace is valid until the next one is made.
 class CallTracer {
  public:
-  // A word for each block, and for each register that an address comes from.
-  static constexpr uint64_t kMaxLogWords = 4 << 20;
-
-  explicit CallTracer(const Workload& workload, TraceDetail detail = TraceDetail::kAccesses)
-      : workload_(workload), detail_(detail) {}
+  explicit CallTracer(const Workload& workload, TraceDetail detail = TraceDetail::kAccesses,
+                      TraceLimit limit = {});
 
   // Both fail, with the reason, if the call cannot be traced or gives another result when it is.
   const Trace& trace(const CheckedCall& call);
@@ -32,6 +39,9 @@ class CallTracer {
 
   const Workload& workload_;
   TraceDetail detail_;
+  uint64_t most_instructions_;
+  // Past its end there is nothing, so a call that logs too much faults there.
+  AddressRange log_range_;
   std::optional<CallMemory> memory_;
   std::optional<BlockCopier> copier_;
   bool is_clean_ = false;

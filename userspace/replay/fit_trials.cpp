@@ -25,6 +25,17 @@ FitTrials::FitTrials(SpaceReplay& space, std::vector<Subject*> training, Recipes
   space_.begin_run({}, recipes_);
 }
 
+Fit FitTrials::fit_to(const Distribution& target, const EventCounts& counts,
+                      const std::function<void(double)>& done) {
+  CounterEvents events;
+  for (const auto& [event, count] : counts)
+    std::ranges::copy(parse_counter_events(event), std::back_inserter(events));
+  return fit_conditions(
+      target, counts,
+      {[&](const Fit& fit) { return measure(fit); }, [&](const Fit& fit) { return rehearse(fit); },
+       [&](const Fit& fit) { return count(fit, events); }, done});
+}
+
 void FitTrials::add_training_times(const std::vector<Measurement>& measurements,
                                    Distribution& latency) {
   const std::set<const Subject*> training(training_.begin(), training_.end());

@@ -8,6 +8,8 @@
 
 namespace microflow {
 
+inline constexpr size_t kLeastCallsToFit = 10;
+
 Experiment in_fitted_states(std::string name, const Fit& fit);
 
 // Runs a fit's trials on the training calls of one address space.
@@ -16,12 +18,15 @@ class FitTrials {
   FitTrials(SpaceReplay& space, std::vector<Subject*> training, Recipes recipes,
             TickRate& tick_rate);
 
+  // See fit_conditions(). `done` is told how far along it is.
+  Fit fit_to(const Distribution& target, const EventCounts& counts,
+             const std::function<void(double)>& done);
+
+ private:
   Distribution measure(const Fit& fit);
   Distribution rehearse(const Fit& fit);
   // Empty if they cannot be counted here.
   EventCounts count(const Fit& fit, const CounterEvents& events);
-
- private:
   void add_training_times(const std::vector<Measurement>& measurements, Distribution& latency);
 
   SpaceReplay& space_;

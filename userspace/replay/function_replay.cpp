@@ -14,7 +14,6 @@
 namespace microflow {
 namespace {
 
-constexpr size_t kLeastCallsToFit = 10;
 constexpr int kMostFits = 3;
 
 // How the progress bar is shared out.
@@ -192,14 +191,8 @@ class Replayer {
         !replayed_.application && production.run.host.cpu_signature == this_host().cpu_signature;
     const EventCounts counts = is_comparable ? production.counts_per_call() : EventCounts();
     try {
-      CounterEvents events;
-      for (const auto& [event, count] : counts)
-        std::ranges::copy(parse_counter_events(event), std::back_inserter(events));
-      fit_ = fit_conditions(target(), counts,
-                            {[&](const Fit& fit) { return runs.measure(fit); },
-                             [&](const Fit& fit) { return runs.rehearse(fit); },
-                             [&](const Fit& fit) { return runs.count(fit, events); },
-                             [&](double done) { show("fitting", kTraced, kFitted, done); }});
+      fit_ = runs.fit_to(target(), counts,
+                         [&](double done) { show("fitting", kTraced, kFitted, done); });
     } catch (const Error& error) {
       why_no_fit_ = error.what();
     }

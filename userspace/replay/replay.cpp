@@ -56,6 +56,37 @@ void settle_builds(ReplayOptions& options) {
     options.scenarios = {Scenario::kBest, Scenario::kFitted, Scenario::kAdverse};
 }
 
+void save(RecordingWriter& writer, const ReplayResult& result, int64_t started_unix_ns) {
+  Run run;
+  run.kind = "replay";
+  run.started_unix_ns = started_unix_ns;
+  run.host = result.host;
+  run.labels["cpu"] = std::to_string(result.cpu);
+  label_with_clock(run, result);
+  const RowId id = writer.add_run(run);
+  for (const Execution& execution : result.executions) writer.add_execution(id, execution);
+  writer.publish();
+  writer.finish(id);
+}
+
+}  // namespace
+
+const char* name_of(Scenario scenario) { return kScenarioNames.at(static_cast<size_t>(scenario)); }
+
+std::vector<Scenario> parse_scenarios(std::string_view text) {
+  std::vector<Scenario> scenarios;
+  for (const std::string_view name : split(text, ',')) {
+    const auto* found = std::ranges::find(kScenarioNames, trim(name));
+    if (found == kScenarioNames.end()) {
+      fail("'{}' is not a scenario; those are {}", name,
+           join({kScenarioNames.begin(), kScenarioNames.end()}, ", "));
+    }
+    const auto scenario = static_cast<Scenario>(found - kScenarioNames.begin());
+    if (std::ranges::find(scenarios, scenario) == scenarios.end()) scenarios.push_back(scenario);
+  }
+  return scenarios;
+}
+
 void warn_about_cpu(const Host& recorded, const Host& here, Progress& progress) {
   if (recorded.cpu_signature != here.cpu_signature) {
     progress.warn(fmt::format("recorded on {} ({}), replaying on {} ({}): times will differ",
@@ -96,35 +127,9 @@ std::vector<FunctionSummary> choose_functions(Recording& recording, const Replay
   return functions;
 }
 
-void save(RecordingWriter& writer, const ReplayResult& result, int64_t started_unix_ns) {
-  Run run;
-  run.kind = "replay";
-  run.started_unix_ns = started_unix_ns;
-  run.host = result.host;
-  run.labels["cpu"] = std::to_string(result.cpu);
-  label_with_clock(run, result);
-  const RowId id = writer.add_run(run);
-  for (const Execution& execution : result.executions) writer.add_execution(id, execution);
-  writer.publish();
-  writer.finish(id);
-}
-
-}  // namespace
-
-const char* name_of(Scenario scenario) { return kScenarioNames.at(static_cast<size_t>(scenario)); }
-
-std::vector<Scenario> parse_scenarios(std::string_view text) {
-  std::vector<Scenario> scenarios;
-  for (const std::string_view name : split(text, ',')) {
-    const auto* found = std::ranges::find(kScenarioNames, trim(name));
-    if (found == kScenarioNames.end()) {
-      fail("'{}' is not a scenario; those are {}", name,
-           join({kScenarioNames.begin(), kScenarioNames.end()}, ", "));
-    }
-    const auto scenario = static_cast<Scenario>(found - kScenarioNames.begin());
-    if (std::ranges::find(scenarios, scenario) == scenarios.end()) scenarios.push_back(scenario);
-  }
-  return scenarios;
+std::optional<Distribution> imported_fit_target(const ReplayOptions& options, Progress& progress) {
+  if (options.fit_to.empty()) return std::nullopt;
+  return read_fit_target(options.fit_to, options.fit_to_format, progress);
 }
 
 ReplayResult replay(ReplayOptions options, Progress& progress) {
@@ -138,9 +143,7 @@ ReplayResult replay(ReplayOptions options, Progress& progress) {
   const int64_t started_unix_ns = clock_ns(CLOCK_REALTIME);
   Recording recording(options.input);
   std::vector<FunctionSummary> functions = choose_functions(recording, options);
-  std::optional<Distribution> application;
-  if (!options.fit_to.empty())
-    application = read_fit_target(options.fit_to, options.fit_to_format, progress);
+  const std::optional<Distribution> application = imported_fit_target(options, progress);
   if (functions.size() > 1 && (application || !options.settings.empty())) {
     fail("{} is for one function, and {} has {}; choose with -e",
          application ? "--fit-to" : "--set", options.input, functions.size());

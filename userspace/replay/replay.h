@@ -49,6 +49,12 @@ struct ReplayOptions {
   Conditions& conditions() { return custom ? *custom : custom.emplace(); }
 };
 
+// Those that `options` ask for and that have memory to run calls on. Fails if there are none.
+std::vector<FunctionSummary> choose_functions(Recording& recording, const ReplayOptions& options);
+// Those of --fit-to, if it was given.
+std::optional<Distribution> imported_fit_target(const ReplayOptions& options, Progress& progress);
+void warn_about_cpu(const Host& recorded, const Host& here, Progress& progress);
+
 ReplayResult replay(ReplayOptions options, Progress& progress);
 
 }  // namespace microflow

@@ -38,6 +38,18 @@ std::string refusal_of(const Subject& subject, const Experiment& experiment,
 
 }  // namespace
 
+Shot plan_shot(const CheckedCall& call, const Footprint& footprint, const Conditions& conditions,
+               Recipes recipes, uint64_t seed) {
+  Shot shot{.call = &call};
+  std::mt19937_64 random(seed);
+  if (conditions.branches == Branches::kTrained)
+    shot.warm_ups = warm_ups_for(footprint.instruction_count);
+  if (conditions.is_throughput) shot.extra_calls = calls_back_to_back(footprint) - 1;
+  if (!is_left_by_repetition(conditions))
+    shot.preparation = plan_actions(footprint, conditions, recipes, random);
+  return shot;
+}
+
 SpaceReplay::SpaceReplay(const Function& function, RecordedObjects& objects, Recording& recording,
                          std::vector<Subject*> subjects)
     : function_(function),
@@ -196,16 +208,13 @@ std::vector<Measurement> SpaceReplay::measure(const Experiment& experiment,
                           : *subject;
     if (experiment.code_offset) moved_.at(*experiment.code_offset).redirect(varied);
     if (experiment.stack_offset) move_stack(varied, function_, *experiment.stack_offset);
-    Shot& shot = shots.emplace_back(Shot{.call = &varied.checked, .purpose = experiment.purpose});
+    // A seed of its own, so that two builds' calls draw the same states however many lines they
+    // have.
+    shots.push_back(conditions != nullptr ? plan_shot(varied.checked, varied.footprint, *conditions,
+                                                      recipes_, random())
+                                          : Shot{.call = &varied.checked});
+    shots.back().purpose = experiment.purpose;
     timed.push_back(subject);
-    if (conditions == nullptr) continue;
-    // Its own, so that two builds' calls draw the same states however many lines they have.
-    std::mt19937_64 for_lines(random());
-    if (conditions->branches == Branches::kTrained)
-      shot.warm_ups = warm_ups_for(varied.footprint.instruction_count);
-    if (conditions->is_throughput) shot.extra_calls = calls_back_to_back(varied.footprint) - 1;
-    if (!is_left_by_repetition(*conditions))
-      shot.preparation = plan_actions(varied.footprint, *conditions, recipes_, for_lines);
   }
 
   // Variants have memory of their own, and failures that are not the call's.

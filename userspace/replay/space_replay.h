@@ -29,6 +29,10 @@ struct Measurement {
   std::vector<double> counts;  // for each of the run's counters, if they were read
 };
 
+// One timing of a traced call in that state. `seed` chooses among the states that it allows.
+Shot plan_shot(const CheckedCall& call, const Footprint& footprint, const Conditions& conditions,
+               Recipes recipes, uint64_t seed);
+
 // The calls that one function received in one address space.
 class SpaceReplay {
  public:
@@ -47,6 +51,7 @@ class SpaceReplay {
   std::map<std::string, uint64_t> trace(const std::vector<CacheRule>& rules,
                                         const std::function<void()>& on_call);
   const std::vector<Subject*>& subjects() const { return subjects_; }
+  Workload workload() const;
 
   // Starts a fresh process, which lasts until the next or until rest().
   void begin_run(const std::vector<Experiment>& experiments, Recipes recipes,
@@ -60,7 +65,6 @@ class SpaceReplay {
 
  private:
   std::vector<LineSource> line_sources(const std::vector<CacheRule>& rules);
-  Workload workload() const;
   MemorySource& source() const;
 
   const Function& function_;

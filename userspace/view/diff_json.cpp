@@ -1,12 +1,10 @@
 #include <cmath>
 
 #include "view/diff_output.h"
-#include "view/json_document.h"
+#include "view/json_values.h"
 
 namespace microflow {
 namespace {
-
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json test_json(const std::optional<TestResult>& test) {
   return test ? Json{{"statistic", test->statistic}, {"p_value", or_null(test->p_value)}} : Json();

@@ -21,6 +21,8 @@ std::string export_csv(const ExportSource& source);
 std::string export_hdr(const ExportSource& source);
 std::string export_trace(const ExportSource& source);
 std::string export_folded(const ExportSource& source);
+// A name as one frame of a folded stack.
+std::string folded_frame(std::string_view name);
 std::string export_prometheus(const ExportSource& source);
 
 // A name for each function, made fit for a format by `clean`. Those that would be equal get their

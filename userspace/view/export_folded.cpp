@@ -14,12 +14,6 @@ using FoldedStacks = std::map<std::string, double>;
 // The lines grow with the square of the depth. Time below this goes to the frame at it.
 constexpr size_t kDeepestFolded = 128;
 
-std::string folded_frame(std::string_view name) {
-  std::string frame = printable(name);
-  std::ranges::replace(frame, ';', ':');
-  return frame.empty() ? "[unknown]" : frame;
-}
-
 void fold_causes(const Tail& tail, const std::string& stack, FoldedStacks& stacks) {
   for (const CauseShare& share : tail.causes) {
     const std::string below = fmt::format("{};[{}]", stack, name_of(share.cause));
@@ -67,6 +61,12 @@ void fold_tails(const FunctionSummary& summary, const std::string& name, FoldedS
 }
 
 }  // namespace
+
+std::string folded_frame(std::string_view name) {
+  std::string frame = printable(name);
+  std::ranges::replace(frame, ';', ':');
+  return frame.empty() ? "[unknown]" : frame;
+}
 
 std::string export_folded(const ExportSource& source) {
   const std::vector<std::string> names = distinct_names(source.functions, folded_frame);

@@ -5,35 +5,12 @@
 #include "view/arguments.h"
 #include "view/build_output.h"
 #include "view/diff_output.h"
-#include "view/json_document.h"
+#include "view/json_values.h"
 #include "view/latency_driver.h"
 #include "view/latency_text.h"
 
 namespace microflow {
 namespace {
-
-Json nanoseconds(std::optional<double> value) {
-  return value ? Json(std::round(*value * 10) / 10) : Json();
-}
-
-Json latency_json(const Distribution& latency, const std::vector<Quantile>& extra) {
-  Json json;
-  for (const auto& quantiles : {default_quantiles(), extra}) {
-    for (const auto& [name, fraction] : quantiles)
-      json[name] = nanoseconds(latency.quantile(fraction));
-  }
-  json["min"] = nanoseconds(latency.min());
-  json["max"] = nanoseconds(latency.max());
-  return json;
-}
-
-Json excluded_json(const StatusTally& tally) {
-  Json json = Json::object();
-  for (const auto& [status, count] : tally.counts()) {
-    if (!can_be_timed(status)) json[name_of(status)] = count;
-  }
-  return json;
-}
 
 Json driver_json(const FunctionSummary& summary) {
   const auto driver = find_latency_driver(summary);
@@ -59,14 +36,6 @@ Json histogram_json(const Distribution& latency) {
 Json pause_json(const FunctionSummary& summary) {
   const Distribution pauses = summary.pauses();
   return pauses.count() > 0 ? latency_json(pauses, {}) : Json();
-}
-
-Json top_down_json(const std::optional<TopDown>& shares) {
-  if (!shares) return nullptr;
-  return {{"retiring", shares->retiring},
-          {"bad_speculation", shares->bad_speculation},
-          {"front_end", shares->front_end},
-          {"back_end", shares->back_end}};
 }
 
 Json scenario_json(const ScenarioResult& scenario, const std::vector<std::string>& events,

@@ -1,10 +1,12 @@
 #include "view/query_views.h"
 
+#include <algorithm>
 #include <cmath>
 #include <ctime>
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "recording/explain_store.h"
 #include "recording/run_details.h"
 #include "view/arguments.h"
 #include "view/json_document.h"
@@ -251,21 +253,27 @@ SqlValue latency_value(std::optional<double> ns) {
 std::vector<SqlView> query_views(Recording& recording,
                                  const std::vector<FunctionSummary>& functions) {
   std::vector<SqlView> views;
-  views.reserve(kViewDefinitions.size());
+  views.reserve(kViewDefinitions.size() + explanation_views().size());
   for (const ViewDefinition& view : kViewDefinitions) {
     views.push_back({view.name, view.columns, [&](const SqlRowSink& add) {
                        view.fill({recording, functions, add});
                      }});
+  }
+  for (const StoredView& view : explanation_views()) {
+    views.push_back({view.name, view.columns,
+                     [&](const SqlRowSink& add) { read_view(recording.database(), view, add); }});
   }
   return views;
 }
 
 std::string query_views_text() {
   std::string text;
-  for (const ViewDefinition& view : kViewDefinitions) {
+  const auto list = [&](const auto& view) {
     text += paragraph(
         fmt::format("{}: {}", view.name, join(column_names({view.name, view.columns}), ", ")));
-  }
+  };
+  std::ranges::for_each(kViewDefinitions, list);
+  std::ranges::for_each(explanation_views(), list);
   return text;
 }
 

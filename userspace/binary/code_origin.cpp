@@ -1,0 +1,181 @@
+#include "binary/code_origin.h"
+
+#include <algorithm>
+
+#include "binary/function_name.h"
+
+namespace microflow {
+namespace {
+
+// Damaged DWARF can lead in circles.
+constexpr size_t kDeepestScope = 128;
+
+std::string path_in_unit(const Die& unit, const char* name) {
+  if (name == nullptr) return "";
+  const std::string_view directory = unit.text(DW_AT_comp_dir);
+  if (*name == '/' || directory.empty() || std::string_view(name).starts_with(directory))
+    return name;
+  return fmt::format("{}/{}", directory, name);
+}
+
+void place_at_call(const Die& unit, const Die& inlined, SourceFrame& caller) {
+  const auto index = inlined.number(DW_AT_call_file);
+  Dwarf_Files* files = nullptr;
+  if (!index || dwarf_getsrcfiles(unit.raw(), &files, nullptr) != 0) return;
+  caller.file = path_in_unit(unit, dwarf_filesrc(files, *index, nullptr, nullptr));
+  caller.line = static_cast<int>(inlined.number(DW_AT_call_line).value_or(0));
+}
+
+void place_at_address(const Die& unit, uint64_t address, SourceFrame& frame) {
+  Dwarf_Line* line = dwarf_getsrc_die(unit.raw(), address);
+  if (line != nullptr && dwarf_lineno(line, &frame.line) == 0 && frame.line > 0)
+    frame.file = path_in_unit(unit, dwarf_linesrc(line, nullptr, nullptr));
+}
+
+bool is_in_register(const Die& variable, uint64_t address, Register reg) {
+  static constexpr std::array<uint8_t, kRegisterCount> kDwarfNumbers = {
+      0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
+  auto location = variable.attribute(DW_AT_location);
+  Dwarf_Op* steps = nullptr;
+  size_t count = 0;
+  return location && dwarf_getlocation_addr(&*location, address, &steps, &count, 1) == 1 &&
+         count == 1 && steps->atom == DW_OP_reg0 + kDwarfNumbers.at(reg);
+}
+
+// "next" or "header.size"; nothing if no member lies there.
+std::string member_at(const Die& type, uint64_t offset, size_t depth) {
+  for (const Die& field : depth < kDeepestScope ? type.children() : std::vector<Die>()) {
+    const uint64_t start = field.number(DW_AT_data_member_location).value_or(0);
+    const Die own = field.type().peeled();
+    Dwarf_Word size = 0;
+    if (!field.is_field() || !own || offset < start) continue;
+    // An array at the end may have no size.
+    const bool is_open = dwarf_aggregate_size(own.raw(), &size) != 0 || size == 0;
+    if (is_open ? own.tag() != DW_TAG_array_type : offset - start >= size) continue;
+    std::string name(field.name());
+    if (own.tag() == DW_TAG_array_type) return name + "[]";
+    const std::string inner = own.is_class() ? member_at(own, offset - start, depth + 1) : "";
+    if (!name.empty() && !inner.empty()) name += '.';
+    return name + inner;
+  }
+  return "";
+}
+
+std::string spell_access(const Die& variable, const MemoryOperand& operand) {
+  const Die pointer = variable.type().peeled();
+  const bool is_reference = pointer.tag() == DW_TAG_reference_type;
+  if (pointer.tag() != DW_TAG_pointer_type && !is_reference) return "";
+  const std::string name(variable.name());
+  const Die target = pointer.type().peeled();
+  const std::string member = target.is_class() ? member_at(target, operand.displacement, 0) : "";
+  const bool is_indexed = operand.index && !member.ends_with("[]");
+  if (member.empty()) {
+    if (is_reference) return name;
+    return is_indexed || operand.displacement != 0 ? name + "[]" : "*" + name;
+  }
+  return fmt::format("{}{}{}", name, is_reference ? "." : is_indexed ? "[]." : "->", member);
+}
+
+}  // namespace
+
+// An entry of a linkage table has no symbol, but it jumps through a slot whose relocation has.
+std::optional<CodeOrigins::Holder> CodeOrigins::linkage_entry_at(uint64_t address) {
+  const auto table = std::ranges::find_if(object_.file().sections(), [&](const Section& section) {
+    return section.name.starts_with(".plt") && address - section.address < section.bytes.size();
+  });
+  if (table == object_.file().sections().end()) return std::nullopt;
+  // The entries of every kind of table start at multiples of eight, with at most an endbr64.
+  const uint64_t start = address & ~uint64_t{7};
+  const auto first = decode(object_.file().code_from(start), start);
+  const uint64_t jump = first && first->flow == Flow::kNext ? first->next() : start;
+  const std::vector<MemoryOperand> slots = memory_operands(object_.file().code_from(jump), jump);
+  if (slots.empty()) return std::nullopt;
+  if (!relocations_) relocations_ = relocations_of(object_.file());
+  const auto slot =
+      std::ranges::find(*relocations_, slots.front().displacement, &Relocation::address);
+  if (slot == relocations_->end() || slot->symbol.empty()) return std::nullopt;
+  return Holder{start, slot->symbol, parse_symbol(slot->symbol).plain + "@plt"};
+}
+
+CodeOrigins::Holder CodeOrigins::holder_of(uint64_t address) {
+  if (auto entry = linkage_entry_at(address)) return *std::move(entry);
+  const auto range = object_.range_holding(address);
+  Holder holder{range ? range->start : address};
+  // Of aliases, the shortest is mostly the public one.
+  for (const FunctionSymbol& symbol : object_.symbols_at(holder.start)) {
+    if (holder.symbol.empty() || symbol.name.size() < holder.symbol.size())
+      holder.symbol = symbol.name;
+  }
+  holder.name = holder.symbol.empty()
+                    ? fmt::format("{}+{:#x}", base_name(object_.file().path()), holder.start)
+                    : parse_symbol(holder.symbol).plain;
+  return holder;
+}
+
+std::string CodeOrigins::label_at(uint64_t address) {
+  const Holder holder = holder_of(address);
+  if (holder.symbol.empty())
+    return fmt::format("{}+{:#x}", base_name(object_.file().path()), address);
+  return fmt::format("{}{}+{:#x}", holder.name, parse_symbol(holder.symbol).clone,
+                     address - holder.start);
+}
+
+std::vector<Die> CodeOrigins::scopes_at(uint64_t address) {
+  const Holder holder = holder_of(address);
+  const auto covers = [&](const Die& die) {
+    return (die.tag() == DW_TAG_inlined_subroutine || die.tag() == DW_TAG_lexical_block) &&
+           dwarf_haspc(die.raw(), address) > 0;
+  };
+  std::vector<Die> scopes;
+  Die scope = debug_info_.function_at(holder.start, holder.symbol);
+  while (scope && scopes.size() < kDeepestScope) {
+    const std::vector<Die> children = scopes.emplace_back(scope).children();
+    const auto inner = std::ranges::find_if(children, covers);
+    scope = inner == children.end() ? Die() : *inner;
+  }
+  return scopes;
+}
+
+std::vector<SourceFrame> CodeOrigins::frames_at(uint64_t address) {
+  std::vector<SourceFrame> frames = {{holder_of(address).name}};
+  const std::vector<Die> scopes = scopes_at(address);
+  const Die unit = scopes.empty() ? Die() : scopes.front().unit();
+  if (!unit) return frames;
+  for (const Die& scope : scopes) {
+    if (scope.tag() != DW_TAG_inlined_subroutine) continue;
+    place_at_call(unit, scope, frames.back());
+    const std::string symbol(scope.linkage_name());
+    frames.push_back({symbol.empty() ? std::string(scope.name()) : parse_symbol(symbol).plain});
+  }
+  place_at_address(unit, address, frames.back());
+  return frames;
+}
+
+std::string CodeOrigins::variable_behind(uint64_t address, const MemoryOperand& operand) {
+  const std::vector<Die> scopes = operand.base ? scopes_at(address) : std::vector<Die>();
+  for (auto scope = scopes.rbegin(); scope != scopes.rend(); ++scope) {
+    for (const Die& child : scope->children()) {
+      const bool is_variable =
+          child.tag() == DW_TAG_variable || child.tag() == DW_TAG_formal_parameter;
+      if (!is_variable || child.name().empty() || !is_in_register(child, address, *operand.base))
+        continue;
+      if (std::string text = spell_access(child, operand); !text.empty()) return text;
+    }
+  }
+  return "";
+}
+
+std::string CodeOrigins::global_at(uint64_t address) {
+  if (!globals_) {
+    globals_ = link_symbols({&object_.file(), &object_.dwarf_file()});
+    std::erase_if(*globals_, [](const LinkSymbol& symbol) {
+      return symbol.kind != LinkSymbol::Kind::kData || symbol.size == 0;
+    });
+  }
+  const auto after = std::ranges::upper_bound(*globals_, address, {}, &LinkSymbol::address);
+  if (after == globals_->begin()) return "";
+  const LinkSymbol& symbol = *std::prev(after);
+  return address - symbol.address < symbol.size ? parse_symbol(symbol.name).plain : "";
+}
+
+}  // namespace microflow

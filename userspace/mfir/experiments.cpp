@@ -1,0 +1,188 @@
+#include "mfir/experiments.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/units.h"
+
+namespace microflow {
+namespace {
+
+constexpr size_t kTrimmedFifths = 5;
+constexpr double kLeastGainToTry = 0.02;
+// A change stands for a cause if their predicted gains are this close: a share of the call's time,
+// or of the cause's gain.
+constexpr double kMostGainGap = 0.01;
+constexpr double kMostRelativeGainGap = 0.2;
+
+// Pulls the highest and the lowest fifth in to the values next to them.
+std::vector<double> winsorized(std::vector<double> values) {
+  std::vector<double> sorted = values;
+  std::ranges::sort(sorted);
+  const size_t trimmed = values.size() / kTrimmedFifths;
+  for (double& value : values)
+    value = std::clamp(value, sorted[trimmed], sorted[sorted.size() - 1 - trimmed]);
+  return values;
+}
+
+bool are_same_shots(const PassShots& a, const PassShots& b) {
+  return std::ranges::equal(a, b, [](const Shot& first, const Shot& second) {
+    return first.warm_ups == second.warm_ups &&
+           first.preparation.actions == second.preparation.actions;
+  });
+}
+
+std::string change_made_by(const Intervention& intervention) {
+  const bool is_whole = intervention.instructions.empty();
+  switch (intervention.kind) {
+    case Intervention::Kind::kLoadData:
+      return is_whole ? "loading all the data beforehand" : "loading that data beforehand";
+    case Intervention::Kind::kWarmTlb:
+      return is_whole ? "touching all its pages beforehand" : "touching those pages beforehand";
+    case Intervention::Kind::kKeepCode: return "leaving the code in the caches";
+    case Intervention::Kind::kTrainBranches: return "training the predictors on each call";
+    case Intervention::Kind::kTouchFirst:
+    case Intervention::Kind::kNone: break;
+  }
+  return "";
+}
+
+std::optional<Intervention> intervention_for(const Counterfactual& change) {
+  if (!change.cache_hits.empty()) return {{Intervention::Kind::kLoadData, change.cache_hits}};
+  if (!change.tlb_hits.empty()) return {{Intervention::Kind::kWarmTlb, change.tlb_hits}};
+  if (!change.predicted.empty()) return {{Intervention::Kind::kTrainBranches}};
+  if (change.has_warm_code) return {{Intervention::Kind::kKeepCode}};
+  return std::nullopt;
+}
+
+}  // namespace
+
+double typical_timing(std::vector<double> timings) {
+  std::ranges::sort(timings);
+  const auto trimmed = static_cast<ptrdiff_t>(timings.size() / kTrimmedFifths);
+  return std::accumulate(timings.begin() + trimmed, timings.end() - trimmed, 0.0) /
+         static_cast<double>(std::ssize(timings) - 2 * trimmed);
+}
+
+// The interval is Yuen's for trimmed means: that of the winsorized values, widened for those cut.
+MeasuredGain gain_between(const std::vector<std::vector<double>>& before,
+                          const std::vector<std::vector<double>>& after,
+                          const std::vector<double>& weights, double whole) {
+  const size_t runs = before.front().size();
+  double saved = 0;
+  std::vector<double> saved_by_run(runs);
+  for (size_t call = 0; call < weights.size(); ++call) {
+    saved += weights[call] * (typical_timing(before[call]) - typical_timing(after[call]));
+    const std::vector<double> first = winsorized(before[call]);
+    const std::vector<double> second = winsorized(after[call]);
+    for (size_t run = 0; run < runs; ++run)
+      saved_by_run[run] += weights[call] * (first[run] - second[run]);
+  }
+  MeasuredGain gain{saved / whole};
+  if (const auto interval = interval_of_mean(saved_by_run)) {
+    const size_t kept = runs - 2 * (runs / kTrimmedFifths);
+    const double reach = (interval->second - interval->first) / 2 * static_cast<double>(runs) /
+                         static_cast<double>(kept) / whole;
+    gain.interval = {gain.value - reach, gain.value + reach};
+  }
+  return gain;
+}
+
+Experiments::Experiments(const ScenarioPass& pass, const std::vector<const SampledCall*>& calls,
+                         const CoreParameters& core, ExplainResult& result)
+    : pass_(pass),
+      calls_(calls),
+      core_(core),
+      result_(result),
+      variants_{pass.shots()},
+      trials_{{"", result.cycles.total()}} {}
+
+size_t Experiments::add_variant(const Intervention& intervention) {
+  PassShots shots = pass_.shots(intervention);
+  const auto known = std::ranges::find_if(
+      variants_, [&](const PassShots& each) { return are_same_shots(each, shots); });
+  if (known != variants_.end()) return known - variants_.begin();
+  // Repeating a call also warms its data and its page tables, which is not the predictors' gain.
+  const size_t baseline = intervention.kind == Intervention::Kind::kTrainBranches
+                              ? add_variant({Intervention::Kind::kTouchFirst})
+                              : 0;
+  trials_.push_back({change_made_by(intervention),
+                     mean_model_cycles(calls_, pass_.model(shots), core_), baseline,
+                     intervention.instructions.empty()});
+  variants_.push_back(std::move(shots));
+  return variants_.size() - 1;
+}
+
+double Experiments::predicted_gain(const Trial& trial) const {
+  return (trials_[trial.baseline].model_cycles - trial.model_cycles) / result_.cycles.total();
+}
+
+// Returns the experiment that stands for the cause, or why there is none.
+std::string Experiments::match(const PricedCause& priced, size_t rank) {
+  const double gain = priced.cause.predicted_gain;
+  const auto intervention = intervention_for(priced.counterfactual);
+  if (!intervention) return "no state of the real CPU takes it away";
+  if (gain < kLeastGainToTry) return "too small to measure";
+  const size_t variant = add_variant(*intervention);
+  if (variant == 0) return fmt::format("{} changes nothing here", change_made_by(*intervention));
+  Trial& trial = trials_[variant];
+  if (std::abs(predicted_gain(trial) - gain) >
+      std::max(kMostGainGap, kMostRelativeGainGap * gain)) {
+    return fmt::format(
+        "{} {}", change_made_by(*intervention),
+        predicted_gain(trial) > gain ? "takes other causes away too" : "does not take it all away");
+  }
+  trial.causes.push_back(rank);
+  return change_made_by(*intervention);
+}
+
+void Experiments::plan(const std::vector<PricedCause>& causes, Progress& progress) {
+  using Kind = Intervention::Kind;
+  const bool is_cut = std::ranges::any_of(
+      result_.calls, [](const ExplainedCall& call) { return call.weight > 0 && call.is_cut(); });
+  progress.status("modelling the experiments");
+  for (const Kind kind : {Kind::kLoadData, Kind::kWarmTlb, Kind::kKeepCode, Kind::kTrainBranches}) {
+    if (!is_cut) add_variant({kind});
+  }
+  for (const PricedCause& priced : causes) {
+    const size_t rank = result_.causes.size();
+    result_.causes.emplace_back(priced.cause).experiment =
+        is_cut ? "the model has only part of the call" : match(priced, rank);
+  }
+  // Those for the whole call come first, so no baseline moves.
+  for (size_t variant = trials_.size(); --variant > 0;) {
+    if (trials_[variant].is_for_whole_call || !trials_[variant].causes.empty()) continue;
+    trials_.erase(trials_.begin() + static_cast<ptrdiff_t>(variant));
+    variants_.erase(variants_.begin() + static_cast<ptrdiff_t>(variant));
+  }
+}
+
+void Experiments::run(int runs, const TickRate& tick_rate, Progress& progress) {
+  const PassTimings timings = pass_.time(variants_, runs, tick_rate, progress);
+  result_.runs = runs;
+  result_.ns_per_cycle = timings.ns_per_cycle;
+  result_.resolution_ns = timings.resolution_ns;
+  std::vector<double> weights;
+  double mean = 0;
+  for (ExplainedCall& call : result_.calls) {
+    call.measured_cycles = typical_timing(timings.cycles.front()[weights.size()]);
+    mean += call.weight * call.measured_cycles;
+    weights.push_back(call.weight);
+  }
+  if (mean * timings.ns_per_cycle >= timings.resolution_ns) result_.measured_cycles = mean;
+  for (size_t variant = 1; variant < trials_.size(); ++variant) {
+    const Trial& trial = trials_[variant];
+    std::optional<MeasuredGain> gain;
+    if (result_.measured_cycles)
+      gain = gain_between(timings.cycles[trial.baseline], timings.cycles[variant], weights, mean);
+    if (gain && trial.is_for_whole_call && !trial.change.empty())
+      result_.experiments.push_back({trial.change, predicted_gain(trial), *gain});
+    for (const size_t rank : trial.causes) {
+      result_.causes[rank].measured_gain = gain;
+      if (!gain) result_.causes[rank].experiment = "the call is too short to time";
+    }
+  }
+}
+
+}  // namespace microflow

@@ -1,0 +1,105 @@
+#include "mfir/scenario_choice.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "replay/fit_trials.h"
+
+namespace microflow {
+namespace {
+
+constexpr double kMostFitError = 0.15;
+
+}  // namespace
+
+ScenarioChoice::ScenarioChoice(const ReplayOptions& options, const FunctionSummary& function,
+                               Progress& progress)
+    : options_(options),
+      function_(function),
+      target_(imported_fit_target(options, progress).value_or(function.latency)) {
+  std::set<Scenario> asked(options.scenarios.begin(), options.scenarios.end());
+  if (options.custom) asked.insert(Scenario::kCustom);
+  if (!options.fit_to.empty()) asked.insert(Scenario::kFitted);
+  if (asked.size() > 1) {
+    fail(
+        "explain takes one scenario at a time; --cache, --branch and --tlb mean `custom`, and "
+        "--fit-to `fitted`");
+  }
+  if (!asked.empty()) scenario_ = *asked.begin();
+  if (options.custom && options.custom->branches == Branches::kShuffled)
+    fail("--branch: explain keeps the calls in one order; use recorded-order");
+  if (scenario_ != Scenario::kFitted) return;
+  if (function.run.kind == "explore" && options.fit_to.empty()) {
+    give_up_fitting("a solver made these calls, so they have no production latencies");
+  } else if (const auto obstacle = obstacle_to_fitting(target_)) {
+    give_up_fitting(*obstacle);
+  }
+}
+
+void ScenarioChoice::give_up_fitting(const std::string& reason) {
+  if (!options_.scenarios.empty() || !options_.fit_to.empty())
+    fail("`fitted` is unavailable: {}", reason);
+  scenario_ = Scenario::kRecordedOrder;
+  notes_.push_back(fmt::format("`fitted` is unavailable: {}.", reason));
+}
+
+SampleRequest ScenarioChoice::sample_request() const {
+  return {options_.call, options_.custom ? options_.custom->rules : std::vector<CacheRule>()};
+}
+
+void ScenarioChoice::settle(CallSample& sample, const Calibration& calibration, TickRate& tick_rate,
+                            Progress& progress) {
+  if (scenario_ == Scenario::kFitted && sample.calls().size() < kLeastCallsToFit) {
+    give_up_fitting(fmt::format("a fit takes {} calls, and the model has {}", kLeastCallsToFit,
+                                sample.calls().size()));
+  }
+  if (scenario_ == Scenario::kFitted) {
+    std::vector<Subject*> training;
+    for (const SampledCall& call : sample.calls()) {
+      if (call.subject->call.origin != Origin::kTail) training.push_back(call.subject);
+    }
+    // Another model of CPU counts other things, and --fit-to's calls were not these.
+    const bool is_comparable =
+        options_.fit_to.empty() && function_.run.host.cpu_signature == this_host().cpu_signature;
+    fit_ = FitTrials(sample.space(), training, calibration.recipes, tick_rate)
+               .fit_to(target_, is_comparable ? function_.counts_per_call() : EventCounts(),
+                       [&](double done) { progress.bar("fitting", done); });
+    sample.space().rest();
+    if (fit_->error > kMostFitError) {
+      notes_.push_back(fmt::format("The fit is poor: its quantiles are about {} from production's.",
+                                   format_percentage(fit_->error)));
+    }
+  }
+  const auto state = chief_state();
+  for (const std::string& doubt :
+       state ? calibration.doubts_about(*state) : std::vector<std::string>())
+    notes_.push_back(doubt + '.');
+}
+
+std::optional<Conditions> ScenarioChoice::chief_state() const {
+  switch (scenario_) {
+    case Scenario::kBest: return Conditions();
+    case Scenario::kAdverse: return Conditions::adverse();
+    case Scenario::kCustom: return options_.custom.value_or(Conditions());
+    case Scenario::kFitted:
+      return fit_->states.at(std::ranges::max_element(fit_->weights) - fit_->weights.begin());
+    case Scenario::kRecordedOrder: break;
+  }
+  return std::nullopt;
+}
+
+// One call is too few to stand for a mix of states, so it and those that it is compared with all
+// get the likeliest.
+std::optional<Conditions> ScenarioChoice::state_of(std::mt19937_64& random) const {
+  if (fit_ && !options_.call) return fit_->draw(random);
+  return chief_state();
+}
+
+std::string ScenarioChoice::state_text() const {
+  if (fit_ && !options_.call) return fit_->text();
+  const auto state = chief_state();
+  return state ? state->text() : "as the calls before it leave the machine";
+}
+
+}  // namespace microflow

@@ -1,0 +1,72 @@
+// One pass over a sample's calls in a scenario. Each call's state is drawn once, so that every
+// native run and the model all carry out the very same shots.
+#pragma once
+
+#include <functional>
+#include <set>
+#include <vector>
+
+#include "mfir/machine_state.h"
+#include "mfir/sample.h"
+#include "replay/timer.h"
+
+namespace microflow {
+
+// A change to the state in which the explained calls start.
+struct Intervention {
+  enum class Kind : uint8_t {
+    kNone,
+    kLoadData,
+    kWarmTlb,
+    kKeepCode,
+    kTrainBranches,  // by repeating the call before the scenario's own actions
+    kTouchFirst,     // does to caches and page tables what that does, but trains nothing
+  };
+
+  Kind kind = Kind::kNone;
+  std::set<uint64_t> instructions;  // whose data or pages it is for; empty for all
+};
+
+// One for each call of the pass.
+using PassShots = std::vector<Shot>;
+
+struct PassTimings {
+  // In estimated cycles: by variant of the pass, then by studied call, then by run.
+  std::vector<std::vector<std::vector<double>>> cycles;
+  double ns_per_cycle = 0;
+  double resolution_ns = 0;
+};
+
+class ScenarioPass {
+ public:
+  // Gives a call's state; or nothing, to leave the machine as the calls before it have.
+  using StateSource = std::function<std::optional<Conditions>(std::mt19937_64&)>;
+
+  ScenarioPass(CallSample& sample, const StateSource& state_of, Recipes recipes,
+               const CoreParameters& core);
+
+  PassShots shots(const Intervention& intervention = {}) const;
+  // For each studied call.
+  std::vector<Outcomes> model(const PassShots& shots) const;
+  // Each run is a fresh process that makes every variant once.
+  PassTimings time(const std::vector<PassShots>& variants, int runs, const TickRate& tick_rate,
+                   Progress& progress) const;
+
+ private:
+  struct Turn {
+    const SampledCall* call = nullptr;
+    std::optional<Conditions> conditions;
+    uint64_t seed = 0;
+  };
+
+  Shot shot_for(const Turn& turn, const Intervention& intervention) const;
+  PassShots plain_shots() const;
+  bool do_lines_outlast_a_pass() const;
+
+  Workload workload_;
+  Recipes recipes_;
+  std::vector<Turn> turns_;
+  MachineState settled_;  // after the plain passes that every run starts with
+};
+
+}  // namespace microflow

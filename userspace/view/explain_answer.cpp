@@ -1,0 +1,187 @@
+#include "view/explain_answer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/units.h"
+
+namespace microflow {
+namespace {
+
+constexpr double kLeastGainToMention = 0.05;
+// Of predicted and measured gains.
+constexpr double kMostDisagreement = 0.15;
+
+std::string time_sentence(const ExplainResult& result) {
+  const std::string subject = result.chosen_call ? "The call" : "On average a call";
+  const std::string model = format_mean(result.cycles.total());
+  if (!result.measured_cycles) {
+    return fmt::format("{} takes {} cycles in the model, and is too short to time (under {}).",
+                       subject, model, format_duration(result.resolution_ns));
+  }
+  const std::string measured = fmt::format(
+      "{} takes {} cycles ({}) as measured", subject, format_mean(*result.measured_cycles),
+      format_duration(*result.measured_cycles * result.ns_per_cycle));
+  if (!result.model_error)
+    return fmt::format("{}; the part that is modelled takes {}.", measured, model);
+  return fmt::format("{}, and {} in the model ({:+}%).", measured, model,
+                     std::lround(100 * *result.model_error));
+}
+
+std::string cause_sentences(const RankedCause& cause, const char* lead) {
+  std::string text = fmt::format("{} is {}: if {}, the model would save {}", lead, cause.what,
+                                 cause.remedy, format_gain(cause.predicted_gain));
+  if (!cause.measured_gain) return text + '.';
+  const bool disagrees =
+      std::abs(cause.measured_gain->value - cause.predicted_gain) > kMostDisagreement;
+  return fmt::format("{}, {} on the real CPU {} saves {}.", text, disagrees ? "but" : "and",
+                     cause.experiment, format_gain(cause.measured_gain->value));
+}
+
+std::string iterations_text(std::optional<int64_t> count, const char* direction) {
+  return count > 0 ? fmt::format(", {} {}", count_of(*count, "iteration"), direction) : "";
+}
+
+// Where a cause is really another instruction's doing, or is paid by another.
+std::string root_sentence(const ExplainResult& result) {
+  for (const RankedCause& cause : result.causes) {
+    if (cause.predicted_gain < kLeastGainToMention) break;
+    const ExplainedInstruction& own = result.instructions[cause.instruction];
+    if (cause.delayed) {
+      const ExplainedInstruction& waiter = result.instructions[cause.delayed->instruction];
+      return fmt::format("By holding its port, the {} at {} delays the {} at {}{}.", own.mnemonic(),
+                         own.place(), waiter.mnemonic(), waiter.place(),
+                         iterations_text(cause.delayed->iterations_later, "later"));
+    }
+    const auto stall =
+        std::ranges::find(result.stalls, cause.instruction, &RootedStall::instruction);
+    if (cause.kind == "mispredict" && stall != result.stalls.end() &&
+        stall->kind.ends_with("-miss")) {
+      return fmt::format(
+          "The misprediction at {} is found out late, since its branch waits for {}.", own.place(),
+          root_text(result, *stall));
+    }
+  }
+  return "";
+}
+
+// For a cost that is spread over many lines.
+std::string experiment_sentence(const ExplainResult& result) {
+  const auto best = std::ranges::max_element(
+      result.experiments, {},
+      [](const NativeExperiment& each) { return each.measured_gain.value; });
+  if (best == result.experiments.end() || !best->measured_gain.interval) return "";
+  const RankedCause first = result.causes.empty() ? RankedCause() : result.causes.front();
+  const double known =
+      std::max(first.predicted_gain, first.measured_gain.value_or(MeasuredGain()).value);
+  if (best->measured_gain.interval->first < known + kLeastGainToMention) return "";
+  return fmt::format("Over the whole call, {} saves {} on the real CPU, and {} in the model.",
+                     best->change, format_gain(best->measured_gain.value),
+                     format_gain(best->predicted_gain));
+}
+
+std::string difference_reason(const CallContrast::Difference& line) {
+  using Side = CallContrast::LineSide;
+  const auto has_more = [&](double Side::*count) {
+    return line.slow.*count > kLeastSlowRatio * line.typical.*count + 0.5;
+  };
+  for (const auto& [count, what] : {std::pair(&Side::instructions, "instructions"),
+                                    {&Side::cache_misses, "cache misses"},
+                                    {&Side::mispredictions, "mispredictions"},
+                                    {&Side::tlb_misses, "TLB misses"}}) {
+    if (has_more(count)) {
+      return fmt::format(", with {} {} against {}", format_mean(line.slow.*count), what,
+                         format_mean(line.typical.*count));
+    }
+  }
+  return "";
+}
+
+std::string contrast_sentence(const ExplainResult& result) {
+  if (!result.contrast || !result.measured_cycles) return "";
+  const auto& [slow, typical, lines] = *result.contrast;
+  const char* subject = result.chosen_call ? "It takes" : "The slowest tenth take";
+  if (typical.measured_cycles * result.ns_per_cycle < result.resolution_ns) return "";
+  const double ratio = slow.measured_cycles / typical.measured_cycles;
+  if (ratio < kLeastSlowRatio)
+    return result.chosen_call ? "In this state it is no slower than a typical call." : "";
+  const std::string lead = fmt::format("{} {:.1f} times as long as a typical call", subject, ratio);
+  const double modelled_gap = slow.model_cycles - typical.model_cycles;
+  if (lines.empty() || modelled_gap < (slow.measured_cycles - typical.measured_cycles) / 2)
+    return lead + ", for reasons that the model mostly does not show.";
+  return fmt::format("{}, and {} most at {}{}.", lead, result.chosen_call ? "loses" : "lose",
+                     result.lines[lines.front().line].place, difference_reason(lines.front()));
+}
+
+}  // namespace
+
+std::string format_mean(double value) {
+  if (value < 0) return '-' + format_mean(-value);
+  if (value >= 99.95 || std::abs(value - std::round(value)) < 0.005)
+    return format_count(std::llround(value));
+  return value >= 0.995 ? fmt::format("{:.1f}", value) : fmt::format("{:.2f}", value);
+}
+
+std::string format_gain(double gain) {
+  // Adding zero drops the sign of -0.
+  return std::abs(gain) < 0.0995 ? fmt::format("{:.1f}%", std::round(1000 * gain) / 10 + 0.0)
+                                 : fmt::format("{:.0f}%", 100 * gain);
+}
+
+std::string format_measured_gain(const MeasuredGain& gain) {
+  if (!gain.interval) return format_gain(gain.value);
+  return fmt::format("{} ±{:.1f}", format_gain(gain.value),
+                     100 * (gain.interval->second - gain.value));
+}
+
+std::string root_text(const ExplainResult& result, const RootedStall& stall) {
+  const ExplainedInstruction& root = result.instructions[stall.root];
+  const std::string on_variable = root.variable.empty() ? "" : " on " + root.variable;
+  std::string text;
+  if (!stall.resource.empty()) {
+    text = fmt::format("{}, held by the {}", stall.resource, root.mnemonic());
+  } else if (stall.kind == "cache-miss" || stall.kind == "tlb-miss") {
+    text = (stall.kind == "cache-miss" ? "a cache miss" : "a TLB miss") + on_variable;
+  } else if (stall.kind == "mispredict") {
+    text = "the misprediction";
+  } else if (stall.kind == "dependency") {
+    text = fmt::format("the result of the {}{}", root.mnemonic(), on_variable);
+  } else {
+    text = fmt::format("the {} ({})", stall.kind == "window" ? "window" : "front end", stall.wait);
+  }
+  return text + " at " + root.place() + iterations_text(stall.iterations_earlier, "earlier");
+}
+
+std::string explained_calls_text(const ExplainResult& result) {
+  const auto explained = std::ranges::count_if(
+      result.calls, [](const ExplainedCall& call) { return call.weight > 0; });
+  return fmt::format("{} in {}: {}",
+                     result.chosen_call ? fmt::format("call {}", *result.chosen_call)
+                                        : count_of(explained, "call"),
+                     result.scenario, result.state);
+}
+
+std::vector<std::string> answer_sentences(const ExplainResult& result) {
+  std::vector<std::string> sentences = {time_sentence(result)};
+  const std::vector<RankedCause>& causes = result.causes;
+  sentences.push_back(causes.empty() ? "No single cause takes as much as 1% of that."
+                                     : cause_sentences(causes[0], "The largest cause"));
+  if (causes.size() > 1 && causes[1].predicted_gain >= kLeastGainToMention)
+    sentences.push_back(cause_sentences(causes[1], "The next"));
+  sentences.push_back(root_sentence(result));
+  sentences.push_back(experiment_sentence(result));
+  sentences.push_back(contrast_sentence(result));
+  std::erase(sentences, "");
+  return sentences;
+}
+
+Distribution explained_latency(const ExplainResult& result, double ExplainedCall::*cycles) {
+  Distribution latency;
+  for (const ExplainedCall& call : result.calls) {
+    if (call.weight > 0) latency.add(call.*cycles * result.ns_per_cycle, call.weight);
+  }
+  if (cycles == &ExplainedCall::measured_cycles) latency.set_resolution(result.resolution_ns);
+  return latency;
+}
+
+}  // namespace microflow
