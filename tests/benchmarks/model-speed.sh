@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# From a trace to its attribution and critical path, beside llvm-mca on the same instructions.
+# CPU time from a trace to its attribution and critical path, beside llvm-mca on the same trace.
 # shellcheck source=../lib.sh
 source "$TESTS/lib.sh"
 # shellcheck source=../bench.sh
@@ -10,11 +10,10 @@ need_privilege
 mapfile -t kernels < <(kernel_rows | awk '{ print $1 }')
 record_kernels "${kernels[@]}" long_call
 
+TIMEFORMAT='%3U + %3S'
 for kernel in "${kernels[@]}"; do
   write_assembly kernels.data "$kernel" 1
-  began=$EPOCHREALTIME
-  run_mca >/dev/null
-  mca_seconds=$(calculate "$EPOCHREALTIME - $began")
+  mca_seconds=$(calculate "$({ time run_mca >/dev/null; } 2>&1)")
   echo "$("$BUILD/judge-model" speed kernels.data "$kernel" best 1) $mca_seconds" >>times.txt
 done
 target "kernels, of ${#kernels[@]}, on which llvm-mca is faster" \

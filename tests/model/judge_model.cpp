@@ -2,7 +2,7 @@
 // function's first calls.
 //   accuracy  for each call: its instructions, and its native and modelled cycles
 //   samplers  for two numbers of samples: each sampler's error on the first call, in percent
-//   speed     the first call's instructions, whether that is all, and the seconds that all took
+//   speed     the first call's instructions, whether that is all, and the CPU seconds it took
 //   bytes     each call's instructions, as llvm-mc reads them, after a line "# call"
 //   path      the largest shares of the first call's critical path
 #include <fmt/format.h>
@@ -43,14 +43,15 @@ void print_samplers(const DecodedCall& call, const Timeline& timeline) {
 
 // All that it takes to get from a trace to the answers, LLVM's start included.
 void print_speed(const RecordedCalls& calls, const CoreParameters& core) {
-  const int64_t began = monotonic_ns();
+  const int64_t began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
   const DecodedCall& call = calls.decoded.front();
   const Timeline timeline = simulate(call, MachineState(core).run(call), core);
   if (attribute(call, timeline).total.cycles() != timeline.cycles() ||
       critical_path(call, timeline).shares.empty())
     fail("the cycles do not add up");
-  fmt::print("{} {} {:.4f}\n", call.steps.size(), call.is_whole ? "whole" : "cut",
-             static_cast<double>(monotonic_ns() - began + calls.decoding_ns) / kSecond);
+  fmt::print(
+      "{} {} {:.4f}\n", call.steps.size(), call.is_whole ? "whole" : "cut",
+      static_cast<double>(clock_ns(CLOCK_THREAD_CPUTIME_ID) - began + calls.decoding_ns) / kSecond);
 }
 
 void print_bytes(const RecordedCalls& calls) {

@@ -24,16 +24,19 @@ RecordedCalls::RecordedCalls(const std::string& path, const std::string& functio
   workload.code = sandbox.code_used();
 
   CallTracer tracer(workload);
-  const int64_t started = monotonic_ns();
+  const int64_t started = clock_ns(CLOCK_THREAD_CPUTIME_ID);
   CallDecoder decoder(core);
-  decoding_ns = monotonic_ns() - started;
+  decoding_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - started;
   for (const CheckedCall& call : checked_) {
     const Trace& trace = tracer.trace(call);
     footprints.push_back(footprint_of(trace, call, {}));
-    const int64_t began = monotonic_ns();
+    const int64_t began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     decoded.push_back(decoder.decode(trace));
-    decoding_ns += monotonic_ns() - began;
+    decoding_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - began;
   }
+  std::vector<Footprint*> all;
+  for (Footprint& footprint : footprints) all.push_back(&footprint);
+  count_popularity(all);
 }
 
 }  // namespace microflow

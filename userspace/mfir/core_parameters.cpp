@@ -134,6 +134,12 @@ bool is_zen4_or_later() {
   return family > 0x19 || (family == 0x19 && (model >= 0x60 || model >> 4 == 1));
 }
 
+bool is_guest() {
+  std::array<unsigned, 4> leaf{};
+  __get_cpuid(1, &leaf[0], &leaf[1], &leaf[2], &leaf[3]);
+  return leaf[2] >> 31 != 0;
+}
+
 void take_host_shape(CacheShape& shape, int size_name, int ways_name) {
   const int64_t lines = ::sysconf(size_name) / static_cast<int64_t>(kLineSize);
   const int64_t ways = ::sysconf(ways_name);
@@ -161,6 +167,7 @@ CoreParameters host_core() {
   }
   CoreParameters core = core_named(cpu);
   core.is_stand_in = is_stand_in;
+  core.cold_walk_misses = is_guest() ? 2 : 1;
   take_host_shape(core.data_cache, _SC_LEVEL1_DCACHE_SIZE, _SC_LEVEL1_DCACHE_ASSOC);
   take_host_shape(core.second_cache, _SC_LEVEL2_CACHE_SIZE, _SC_LEVEL2_CACHE_ASSOC);
   return core;

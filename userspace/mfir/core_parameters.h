@@ -56,6 +56,7 @@ struct CoreParameters {
   ByLevel<double> cycles_per_line{};  // of a stream of lines from that level
   Cycle second_tlb_latency = 0;
   Cycle page_walk_latency = 0;
+  uint32_t cold_walk_misses = 1;        // in a guest there are the host's page tables too
   Cycle forwarding_latency = 0;         // from a store's data to a load's result
   Cycle failed_forwarding_latency = 0;  // likewise, if the load needs more than the store has
   Cycle mispredict_penalty = 0;         // from a branch's result to the dispatch of the right path

@@ -55,7 +55,7 @@ void FrontEnd::wait_for_code(StepIndex step, const LineMiss& miss) {
   timed.events.code_level = std::max(timed.events.code_level, miss.level);
   timed.events.code_translation = std::max(timed.events.code_translation, miss.translation);
   Arrival& ready = timed[Stage::kDispatch];
-  const Cycle translation = latency_of(miss.translation, core_);
+  const Cycle translation = translation_latency(miss, core_);
   const Cycle asked = miss.prefetched_by == LineMiss::kOnDemand
                           ? ready.cycle + translation
                           : steps_.cycle_of(miss.prefetched_by, Stage::kFetch, step);

@@ -115,6 +115,28 @@ void correct_for_zen3(const SchedulingModel& model, const Operation& operation,
   }
 }
 
+// LLVM 14 gave Ice Lake the divider of Skylake, which is several times slower.
+void correct_for_ice_lake(const SchedulingModel& model, const Operation& operation,
+                          InstructionCost& cost) {
+  const PortMask divider = model.ports_named("ICXDivider");
+  if (divider == 0 || !is_one_of(operation.mnemonic, {"div", "idiv"})) return;
+  const bool is_wide = operation.size == 8;
+  cost.slots = 4;
+  cost.latency = is_wide ? 15 : 12;
+  cost.ports = {{model.ports_named("ICXPort0")},
+                {divider, static_cast<uint16_t>(is_wide ? 10 : 6)}};
+  cost.is_guess = true;
+}
+
+// The renamer does it, which only Zen 3's model knows.
+bool is_register_copy(const Operation& operation, const TracedInstruction& traced,
+                      const InstructionCost& cost) {
+  std::string_view name = operation.mnemonic;
+  if (operation.is_vex && name.starts_with('v')) name.remove_prefix(1);
+  return is_one_of(name, {"mov", "movaps", "movapd", "movdqa", "movdqu"}) &&
+         traced.operands.empty() && cost.inputs.size() == 1 && cost.inputs != cost.outputs;
+}
+
 }  // namespace
 
 InstructionCost cost_on(const CoreParameters& core, const SchedulingModel& model,
@@ -125,6 +147,10 @@ InstructionCost cost_on(const CoreParameters& core, const SchedulingModel& model
   const std::string_view name = operation.mnemonic;
   if (is_one_of(name, {"nop", "endbr64", "vzeroupper"})) return {.latency = 0};
   if (is_plain_transfer(operation, traced, cost)) make_plain_transfer(core, traced, cost);
+  if (is_register_copy(operation, traced, cost)) {
+    cost.latency = 0;
+    cost.ports.clear();
+  }
   add_flags(operation, cost);
   add_address(traced, cost);
   leave_to_stack_engine(traced.instruction, cost);
@@ -136,6 +162,7 @@ InstructionCost cost_on(const CoreParameters& core, const SchedulingModel& model
   if (has_complex_address(traced) && !cost.is_vector && core.load_latency.front() == 4)
     ++cost.load_delay;
   if (core.cpu == "znver3") correct_for_zen3(model, operation, cost);
+  correct_for_ice_lake(model, operation, cost);
   if (is_locked(operation, traced)) cost.latency = core.is_amd ? 7 : 18;
   cost.is_prefetch = name.starts_with("prefetch");
   cost.is_fence = is_one_of(name, {"lfence", "mfence", "cpuid", "rdtscp", "syscall"});

@@ -21,9 +21,11 @@ Cycle latency_of(Level level, const CoreParameters& core) {
   return core.load_latency[static_cast<size_t>(level)];
 }
 
-Cycle latency_of(TlbResult result, const CoreParameters& core) {
-  if (result == TlbResult::kFirstTlb) return 0;
-  return result == TlbResult::kSecondTlb ? core.second_tlb_latency : core.page_walk_latency;
+Cycle translation_latency(const LineMiss& miss, const CoreParameters& core) {
+  if (miss.translation == TlbResult::kFirstTlb) return 0;
+  if (miss.translation == TlbResult::kSecondTlb) return core.second_tlb_latency;
+  return std::max(core.page_walk_latency,
+                  miss.has_cold_page_table ? core.cold_walk_misses * core.load_latency.back() : 0);
 }
 
 LoadStoreUnit::LoadStoreUnit(const DecodedCall& call, const Outcomes& outcomes,
@@ -66,7 +68,7 @@ void LoadStoreUnit::translate(StepIndex step, const LineMiss& miss) {
   TimedStep& timed = steps_[step];
   timed.events.data_translation = std::max(timed.events.data_translation, miss.translation);
   const Cycle start = timed[Stage::kAddress].cycle;
-  Pending walk{miss.line.value() / kPageSize, step, latency_of(miss.translation, core_)};
+  Pending walk{miss.line.value() / kPageSize, step, translation_latency(miss, core_)};
   walk.done = start + walk.latency;
   if (miss.translation == TlbResult::kPageWalk) {
     Pending& walker = first_free(page_walkers_, start);

@@ -8,7 +8,7 @@
 namespace microflow {
 
 Cycle latency_of(Level level, const CoreParameters& core);
-Cycle latency_of(TlbResult result, const CoreParameters& core);
+Cycle translation_latency(const LineMiss& miss, const CoreParameters& core);
 
 class LoadStoreUnit {
  public:

@@ -1,5 +1,7 @@
 #include "mfir/machine_state.h"
 
+#include <unordered_map>
+
 #include "mfir/branch_predictor.h"
 #include "mfir/memory_hierarchy.h"
 #include "mfir/prefetcher.h"
@@ -7,10 +9,46 @@
 
 namespace microflow {
 
+namespace {
+
+// Flushing a line early also leaves its page's entry in memory, unless a walk for one of the pages
+// that share its line of the table has brought that back.
+class PageTables {
+ public:
+  void flush(Address address) {
+    TableLine& line = line_of(address);
+    line.is_cold = !line.is_shared;
+  }
+
+  // Returns whether it had to go to memory.
+  bool walk(Address address) {
+    TableLine& line = line_of(address);
+    line.is_shared |= line.page != address.page();
+    return std::exchange(line.is_cold, false);
+  }
+
+ private:
+  struct TableLine {
+    Address page;  // the first that was seen
+    bool is_shared = false;
+    bool is_cold = false;
+  };
+
+  TableLine& line_of(Address address) {
+    const uint64_t number = address.value() / kPageSize / (kLineSize / kWord);
+    return lines_.try_emplace(number, TableLine{address.page()}).first->second;
+  }
+
+  std::unordered_map<uint64_t, TableLine> lines_;
+};
+
+}  // namespace
+
 struct MachineState::Parts {
   CoreParameters core;
   MemoryHierarchy memory;
   BranchPredictor predictor;
+  PageTables page_tables;
 
   void touch(Address line, Side side, StepIndex step, Prefetcher& prefetcher,
              std::vector<LineMiss>& misses) {
@@ -18,6 +56,7 @@ struct MachineState::Parts {
                   .step = step,
                   .level = memory.fetch(line, side),
                   .translation = memory.translate(line, side)};
+    if (miss.translation == TlbResult::kPageWalk) miss.has_cold_page_table = page_tables.walk(line);
     if (miss.level != Level::kL1) miss.prefetched_by = prefetcher.see_miss(line, step);
     if (miss.level != Level::kL1 || miss.translation != TlbResult::kFirstTlb)
       misses.push_back(miss);
@@ -72,7 +111,10 @@ Outcomes MachineState::run(const DecodedCall& call) {
 
 void MachineState::prepare(const Preparation& preparation) {
   using runner::Action;
-  for (const Address line : preparation.flushed_early) place(line, Level::kDram);
+  for (const Address line : preparation.flushed_early) {
+    place(line, Level::kDram);
+    parts_->page_tables.flush(line);
+  }
   const Actions& words = preparation.actions;
   for (size_t index = 0; index < words.size(); ++index) {
     const Address address(words[index] & ~runner::kActionMask);

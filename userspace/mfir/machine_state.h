@@ -21,6 +21,7 @@ struct LineMiss {
   StepIndex prefetched_by = kOnDemand;  // the step that made the hardware ask for it
   Level level = Level::kL1;
   TlbResult translation = TlbResult::kFirstTlb;
+  bool has_cold_page_table = false;  // its walk goes to memory
 };
 
 enum class Prediction : uint8_t {

@@ -58,6 +58,19 @@ TEST(CoreModel, RenamingBreaksAChainAtAZeroIdiom) {
   EXPECT_NEAR(cycles_per_round({x86::kZero, x86::kMultiply}), 1, 0.05);
 }
 
+TEST(CoreModel, RenamingCopiesARegisterInNoTime) {
+  const Bytes there = {0x48, 0x89, 0xc1};  // mov rcx, rax
+  const Bytes back = {0x48, 0x89, 0xc8};   // mov rax, rcx
+  for (const char* cpu : {"znver3", "skylake"})
+    EXPECT_NEAR(cycles_per_round({there, back, x86::kMultiply}, cpu), 3, 0.05) << cpu;
+}
+
+TEST(CoreModel, DividesQuicklyFromIceLakeOn) {
+  const Bytes divide = {0x48, 0xf7, 0xf1};  // div rcx
+  EXPECT_LT(2 * cycles_per_round({divide}, "icelake-server"),
+            cycles_per_round({divide}, "skylake"));
+}
+
 TEST(CoreModel, DispatchesNoMoreThanItsWidth) {
   EXPECT_NEAR(cycles_per_round(std::vector(12, x86::kNop)), 2, 0.05);
   EXPECT_NEAR(cycles_per_round(std::vector(12, x86::kNop), "skylake"), 3, 0.05);
@@ -172,6 +185,18 @@ TEST(CoreModel, WalksPageTablesAfterAFlush) {
   EXPECT_EQ(largest_share(modelled).wait, Wait::kTlbMiss);
   EXPECT_EQ(modelled.timeline.cycles() - modelled.cycles_if({.tlb_hits = {MadeUpTrace::kStart}}),
             16 * modelled.core.page_walk_latency);
+}
+
+TEST(CoreModel, WalksToMemoryForLinesThatWereFlushedEarly) {
+  const ModelledCall modelled(scattered_loop_of({x86::kChase}, 4), test_core(), 1,
+                              [](MachineState& state) {
+                                state.prepare({.flushed_early = {Address(scattered_line(3))}});
+                                state.flush_tlbs();
+                              });
+  EXPECT_EQ(modelled.timeline.edge_into({4, Stage::kTranslate}).cycles,
+            modelled.core.page_walk_latency);
+  EXPECT_EQ(modelled.timeline.edge_into({6, Stage::kTranslate}).cycles,
+            modelled.core.load_latency.back());
 }
 
 TEST(CoreModel, DrainsWhileColdCodeComes) {
