@@ -210,6 +210,10 @@ void fill_region(std::string_view text, const Region& region, Seed& seed, Terms&
     if (is_text) seed.input[region.first_variable + index] = static_cast<uint8_t>(text[index]);
     if (!is_text) set_number(numbers[index], region.first_variable + index, seed, terms);
   }
+  for (size_t index = 0; index < seed.variables.size(); ++index) {
+    const std::string& name = seed.variables[index].name;
+    if (name == region.name + ".size()" || (std::ranges::count(region.lengths, index) > 0 && sounds_like_length(name))) seed.input[index] = count;
+  }
 }
 
 }  // namespace

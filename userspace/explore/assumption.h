@@ -12,7 +12,7 @@ namespace microflow {
 const Term* parse_assumption(std::string_view text, const Seed& seed, Terms& terms,
                              bool must_exist);
 
-// NAME=VALUE, where a buffer takes text or a list of numbers.
+// NAME=VALUE, where a buffer takes text or a list of numbers, which sets its length too.
 void set_seed_value(std::string_view setting, Seed& seed, Terms& terms);
 
 // The untyped arguments that these treat as pointers.

@@ -38,6 +38,7 @@ class Follower::Walk {
 
   Machine machine;
   uint64_t steps_followed = 0;
+  Address last_approximated;  // if the last step was, for the first time
 
  private:
   uint64_t logged(const Step& step, Register reg) const {
@@ -59,7 +60,8 @@ class Follower::Walk {
       machine.begin_instruction();
       branch(step, next);
     }
-    if (machine.has_lost_input()) course_.approximations.emplace(site, step.operation.mnemonic);
+    const bool is_new = machine.has_lost_input() && course_.approximations.emplace(site, step.operation.mnemonic).second;
+    last_approximated = is_new ? site : Address();
     if (!step.calls) return;
     machine.begin_instruction();
     library_call_.emplace(machine, *step.calls);
@@ -190,6 +192,8 @@ Course Follower::follow(const Seed& seed, const Input& input) {
     if (!walk.run_block(*steps, log, next)) break;
   }
   if (!run.failure && !run.is_cut) decide_result(machine, program_.function, input);
+  // What it could not read is what it faulted on.
+  if (run.failure) course.approximations.erase(walk.last_approximated);
   course.is_cut |= machine.decisions.is_cut();
   // A fault may come anywhere in the last block.
   const uint64_t ending =

@@ -42,7 +42,9 @@ class BufferReader {
           value.kind == Value::Kind::kAddress
               ? value.text == region.range.start.hex()
               : value.kind == Value::Kind::kText && value.address == region.range.start;
-      if (region.holds_numbers && leads_there) value = contents_of(region, value.name);
+      // Untyped memory with pointers in it is no text.
+      const bool is_record = is_untyped_ && region.end_variable - region.first_variable + 1 < region.count();
+      if (region.holds_numbers && leads_there && !is_record) value = contents_of(region, value.name);
     }
     value.address.reset();
   }
@@ -178,6 +180,7 @@ ExploredPath describe_path(const Seed& seed, const Input& input, const Course& c
   if (can_be_timed(call.verdict.status)) path.result = read_result(function, call);
   std::set<std::string> lines = {""};
   for (const Address address : course.instructions) {
+    if (!symbols.is_in_own_object(address)) continue;
     if (const auto [line, is_new] = lines.insert(symbols.line_at(address)); is_new)
       path.lines.push_back(*line);
   }

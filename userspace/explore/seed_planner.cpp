@@ -12,6 +12,8 @@ namespace {
 // Strings and allocators often keep a header just before the pointer.
 constexpr uint64_t kRoomBefore = 64;
 constexpr uint64_t kMostRecordsInBuffer = 4;
+// Inputs take after their seed, and short ones are easier to read.
+constexpr uint64_t kFirstLength = 8;
 constexpr int kDeepestType = 32;
 
 bool is_integer(const Type& type) {
@@ -281,7 +283,7 @@ class SeedPlanner {
     }
     const uint64_t stored = editor_.value_at(*extent, kWord).value_or(0);
     if (!program_.is_recorded || stored == extent->base + extent->scale * region.count())
-      add_variable(*extent, region.count(), kWord, region.count());
+      add_variable(*extent, program_.is_recorded ? region.count() : std::min(region.count(), kFirstLength), kWord, region.count());
   }
 
   // Untyped memory may hold pointers, which have to stay as they are.
@@ -342,7 +344,7 @@ class SeedPlanner {
       region.lengths.push_back(each);
       if (!program_.is_recorded && region.holds_numbers &&
           sounds_like_length(seed_.variables[each].name))
-        seed_.input[each] = count;
+        seed_.input[each] = std::min(count, kFirstLength);
     }
     add_contents(pointer, element, region);
     if (pointer.sequence != nullptr) add_sequence_length(pointer, region);

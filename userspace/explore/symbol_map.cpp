@@ -84,6 +84,11 @@ Global SymbolMap::global_named(const std::string& name, Signature& types) {
        base_name(program_.executable), name);
 }
 
+bool SymbolMap::is_in_own_object(Address code) const {
+  const CodeMapping* mapping = program_.code_mapping_at(code);
+  return mapping != nullptr && mapping->object == program_.code_mapping_at(program_.calls.front().entry)->object;
+}
+
 std::string SymbolMap::line_at(Address code) {
   const auto [known, is_new] = lines_.try_emplace(code);
   const CodeMapping* mapping = is_new ? program_.code_mapping_at(code) : nullptr;

@@ -27,6 +27,8 @@ class SymbolMap {
   std::optional<Global> global_at(Address address);
   // Adds its type to `types`. Fails if there is none of that name.
   Global global_named(const std::string& name, Signature& types);
+  // That of the function.
+  bool is_in_own_object(Address code) const;
   // "file.c:12", or nothing.
   std::string line_at(Address code);
   // That, or else "function+0x1c".

@@ -1,7 +1,6 @@
 #include "explore/term_text.h"
 
 #include <algorithm>
-#include <functional>
 
 #include "base/error.h"
 
@@ -66,10 +65,10 @@ class TermWriter {
     text_ += has_brackets ? ")" : "";
   }
 
-  void write_call(std::string_view name, std::initializer_list<const Term*> arguments) {
+  void write_call(std::string_view name, const std::vector<const Term*>& arguments) {
     text_ += fmt::format("{}(", name);
     for (const Term* const& each : arguments) {
-      text_ += &each == arguments.begin() ? "" : ", ";
+      text_ += &each == arguments.data() ? "" : ", ";
       write(each, kEither);
     }
     text_ += ')';
@@ -100,26 +99,32 @@ class TermWriter {
   void write_word(const Term* term) {
     std::vector<const Term*> parts;
     for (; term->op == Op::kConcat; term = term->b) parts.push_back(term->a);
-    text_ += "word(";
-    write(term, kEither);
-    for (; !parts.empty(); parts.pop_back()) {
-      text_ += ", ";
-      write(parts.back(), kEither);
+    parts.push_back(term);
+    std::ranges::reverse(parts);
+    if (is_array(parts)) {
+      const std::string& first = name_of(parts.front());
+      const std::string& last = name_of(parts.back());
+      text_ += fmt::format("word({}..{})", first.substr(0, first.size() - 1), last.substr(last.rfind('[') + 1));
+      return;
     }
-    text_ += ')';
+    write_call("word", parts);
+  }
+
+  const std::string& name_of(const Term* variable) const { return seed_.variables[variable->number].name; }
+
+  bool is_array(const std::vector<const Term*>& terms) const {
+    const auto stem_of = [&](const Term* each) { return name_of(each).substr(0, name_of(each).rfind('[')); };
+    uint64_t next = terms.front()->number;
+    return std::ranges::all_of(terms, [&](const Term* each) {
+      return each->op == Op::kVariable && each->number == next++ && name_of(each).ends_with(']') && stem_of(each) == stem_of(terms.front());
+    });
   }
 
   // By its name, if it is part of an array of inputs.
   void write_entry(const Term* term) {
     const LookUpTable& table = term->owner->table_of(term);
-    const Term* first = table.entries.front();
-    const auto follows = [](const Term* a, const Term* b) {
-      return b->op == Op::kVariable && b->number == a->number + 1;
-    };
-    const std::string name = first->op == Op::kVariable ? seed_.variables[first->number].name : "";
-    if (!name.ends_with(']') ||
-        std::ranges::adjacent_find(table.entries, std::not_fn(follows)) != table.entries.end())
-      return write_call("table", {term->a});
+    if (!is_array(table.entries)) return write_call("table", {term->a});
+    const std::string& name = name_of(table.entries.front());
     const size_t bracket = name.rfind('[');
     const auto offset = static_cast<int64_t>(std::stoull(name.substr(bracket + 1)) - table.first);
     text_ += name.substr(0, bracket + 1);
@@ -141,7 +146,7 @@ class TermWriter {
     const bool is_truth = term->width == 1;
     switch (term->op) {
       case Op::kConstant: return write_as(term, term->width >= 32, least);
-      case Op::kVariable: text_ += seed_.variables[term->number].name; return;
+      case Op::kVariable: text_ += name_of(term); return;
       case Op::kNot:
         if (is_comparison(term->a->op)) return write_comparison(term->a, false, least);
         text_ += is_truth ? '!' : '~';

@@ -24,7 +24,7 @@ struct ExploredPath {
 
   std::vector<std::string> conditions;  // any input that meets them all takes this path
   uint64_t conditions_left_out = 0;
-  std::vector<std::string> lines;  // each once, in the order that they first ran
+  std::vector<std::string> lines;  // of the function's object, in the order that they first ran
   std::vector<MemoryUse> memory;
   bool is_cut = false;  // those three cover only its beginning
 

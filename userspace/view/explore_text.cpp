@@ -16,6 +16,7 @@ namespace {
 constexpr size_t kMostPathsShown = 60;
 constexpr size_t kMostEdgesShown = 30;
 constexpr size_t kMostGapsShown = 8;
+constexpr size_t kLongestLineList = 50;
 
 std::string first_of(std::vector<std::string> items, size_t most, std::string_view separator,
                      uint64_t left_out = 0) {
@@ -80,6 +81,10 @@ std::string lines_text(const std::vector<std::string>& lines) {
   for (const auto& [name, numbers] : files) {
     std::string text = name + ':';
     for (const uint64_t number : numbers) {
+      if (text.size() > name.size() + kLongestLineList && !numbers.contains(number - 1)) {
+        text += ",...";
+        break;
+      }
       if (!numbers.contains(number - 1)) {
         text += fmt::format("{}{}", number == *numbers.begin() ? "" : ",", number);
       } else if (!numbers.contains(number + 1)) {
@@ -124,12 +129,24 @@ std::string cost_text(const ExploredPath& path, const ExploreResult& result) {
   return join(facts, ", ");
 }
 
+// A buffer is mostly left as it was made.
+Value without_padding(Value value) {
+  constexpr size_t kMostZeroesShown = 3;
+  for (Value& part : value.parts) part = without_padding(part);
+  const size_t size = value.text.find_last_not_of('\0') + 1;
+  if (value.kind != Value::Kind::kText || value.text.size() - size <= kMostZeroesShown) return value;
+  value.length = value.text.size();
+  value.is_whole = false;
+  value.text.resize(size);
+  return value;
+}
+
 std::string explored_path_text(const ExploredPath& path, size_t number,
                                const ExploreResult& result) {
   constexpr size_t kIndent = 7;
   const auto named = [](const std::vector<Value>& values) {
     std::vector<std::string> texts;
-    for (const Value& value : values) texts.push_back(value.name + '=' + value_text(value));
+    for (const Value& value : values) texts.push_back(value.name + '=' + value_text(without_padding(value)));
     return join(texts, ", ");
   };
   const std::string label = std::to_string(number);
