@@ -5,20 +5,19 @@ declare -A solvable=(
   [route]=5 [bits]=5 [divide]=4 [triangle]=5 [copied]=4 [initialised]=3
 )
 
-# for_each_solvable COMMAND: runs COMMAND NAME for each build of each, with its result in paths.json.
+# for_each_solvable COMMAND: runs COMMAND NAME BUILD on each, with its result in paths.json.
 for_each_solvable() {
-  local flags name
-  for COMPILER in gcc clang; do
+  local compiler flags name
+  for compiler in gcc clang; do
     for flags in -O0 -O2; do
-      compile solvable.c -g "$flags"
+      COMPILER=$compiler compile solvable.c -g "$flags"
       for name in "${!solvable[@]}"; do
         command time -f %e -o seconds.txt perf-microflow explore -x ./solvable -e "$name" \
           --global fizz --time 5m --json >paths.json
-        "$1" "$name"
+        "$1" "$name" "$compiler $flags"
       done
     done
   done
-  unset COMPILER
 }
 
 # is_whole NAME

@@ -7,6 +7,7 @@ source "$TESTS/bench.sh"
 # shellcheck source=../solvable.sh
 source "$TESTS/solvable.sh"
 
+# shellcheck disable=SC2317  # it is called by name
 note_fixture() {
   is_whole "$1" && whole=1 || whole=0
   echo "$whole $(<seconds.txt) $(jq -r '.search | "\(.solved) \(.left_predicted_path)"' paths.json)"

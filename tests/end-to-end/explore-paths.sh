@@ -6,7 +6,7 @@ source "$TESTS/lib.sh"
 source "$TESTS/solvable.sh"
 
 expect_whole() {
-  is_whole "$1" || fail "$COMPILER missed a path of $1: $(jq -c . paths.json | cut -c 1-5000)"
+  is_whole "$1" || fail "a path of $1 is missed with $2: $(jq -c . paths.json | cut -c 1-5000)"
   check paths.json '.search | .solved > 0 and .left_predicted_path == 0'
 }
 for_each_solvable expect_whole
@@ -24,7 +24,8 @@ explore "all(.paths[]; .return == (.args.n as \$n | .globals.fizz as \$fizz |
     if \$fizz == 0 then 0 elif \$n % 15 == 0 then 1 elif \$n % 5 == 0 then 2
     elif \$fizz == 3 and \$n % 3 == 0 then 3 else 4 end) and .production_calls == null)
   and (.paths[] | select(.return == 2) | .condition == \"fizz != 0 && n % 15 != 0 && n % 5 == 0\"
-    and (.lines | index(\"solvable.c:$line\")) and (.lines | index(\"solvable.c:$((line + 1))\") | not)
+    and (.lines | index(\"solvable.c:$line\"))
+    and (.lines | index(\"solvable.c:$((line + 1))\") | not)
     and any(.memory[]; . == {name: \"fizz\", bytes_read: 4, bytes_written: 0}))" \
   -x ./solvable -e fizz_buzz --global fizz
 explore "$(returns 1,2,3,4) and .complete and (.edges.missed | length == 2

@@ -12,7 +12,8 @@ rm solvable
 check_calls 'length == 30 and all(.status == "verified")' -e fizz_buzz
 microflow explore -e fizz_buzz --global fizz --time 10m --json -o paths.data >paths.json
 check paths.json '.complete and .recorded_calls == 30 and
-  ([.paths[] | [.return, .production_calls]] | sort) == [[0,0], [1,0], [2,10], [3,0], [4,0], [4,20]]'
+  ([.paths[] | [.return, .production_calls]] | sort)
+    == [[0, 0], [1, 0], [2, 10], [3, 0], [4, 0], [4, 20]]'
 microflow explore -e command --time 10m >paths.txt
 has_text paths.txt "Production's 30 captured calls took 1 of them"
 has_text paths.txt '\(text="subscribe"\) = 1 [^(]* not seen in production'
@@ -26,8 +27,8 @@ has_text report.txt '6 solved calls'
 
 # mix FILE ORDER: prints what its calls return.
 mix() {
-  microflow explore -e fizz_buzz --global fizz --time 10m --mix 1=75%,2=25% --order "$2" --calls 400 \
-    -o "$1" >/dev/null
+  microflow explore -e fizz_buzz --global fizz --time 10m --mix 1=75%,2=25% --order "$2" \
+    --calls 400 -o "$1" >/dev/null
   check_calls 'map(.return) | group_by(.) | map(length) == [300, 100]' -i "$1"
   check_replay '.verified == 400' -i "$1" --scenario recorded-order -r 1
 }

@@ -212,7 +212,9 @@ void fill_region(std::string_view text, const Region& region, Seed& seed, Terms&
   }
   for (size_t index = 0; index < seed.variables.size(); ++index) {
     const std::string& name = seed.variables[index].name;
-    if (name == region.name + ".size()" || (std::ranges::count(region.lengths, index) > 0 && sounds_like_length(name))) seed.input[index] = count;
+    if (name == region.name + ".size()" ||
+        (std::ranges::count(region.lengths, index) > 0 && sounds_like_length(name)))
+      seed.input[index] = count;
   }
 }
 

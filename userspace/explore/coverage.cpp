@@ -20,7 +20,8 @@ Coverage::Coverage(const Program& program)
   // function without a branch is only a wrapper of those that it calls.
   size_t wrapper_end = code_.size();
   for (size_t index = 0; index < code_.size(); ++index) {
-    if (code_[index].flow == Flow::kConditionalJump && !follows_canary_check(index)) wrapper_end = 0;
+    if (code_[index].flow == Flow::kConditionalJump && !follows_canary_check(index))
+      wrapper_end = 0;
   }
   for (size_t index = 0; index < code_.size(); ++index) {
     const Instruction instruction = code_[index];

@@ -60,7 +60,8 @@ class Follower::Walk {
       machine.begin_instruction();
       branch(step, next);
     }
-    const bool is_new = machine.has_lost_input() && course_.approximations.emplace(site, step.operation.mnemonic).second;
+    const bool is_new = machine.has_lost_input() &&
+                        course_.approximations.emplace(site, step.operation.mnemonic).second;
     last_approximated = is_new ? site : Address();
     if (!step.calls) return;
     machine.begin_instruction();

@@ -26,7 +26,7 @@ void Mutator::rearrange(std::span<uint64_t> elements) {
     case 0: std::swap(elements[below(elements.size())], part.front()); break;
     case 1: std::ranges::reverse(part); break;
     case 2: std::ranges::fill(part, elements[below(start + 1)]); break;
-    case 3: std::ranges::rotate(rest, rest.begin() + std::ssize(part)); break;
+    case 3: std::rotate(rest.begin(), rest.begin() + std::ssize(part), rest.end()); break;
     default: std::copy_backward(rest.begin(), rest.end() - std::ssize(part), rest.end());
   }
 }

@@ -43,8 +43,10 @@ class BufferReader {
               ? value.text == region.range.start.hex()
               : value.kind == Value::Kind::kText && value.address == region.range.start;
       // Untyped memory with pointers in it is no text.
-      const bool is_record = is_untyped_ && region.end_variable - region.first_variable + 1 < region.count();
-      if (region.holds_numbers && leads_there && !is_record) value = contents_of(region, value.name);
+      const bool is_record =
+          is_untyped_ && region.end_variable - region.first_variable + 1 < region.count();
+      if (region.holds_numbers && leads_there && !is_record)
+        value = contents_of(region, value.name);
     }
     value.address.reset();
   }
@@ -159,6 +161,7 @@ std::vector<MemoryUse> memory_used(const Seed& seed, const Course& course, Symbo
     counted = end;
   }
   std::vector<MemoryUse> list;
+  list.reserve(uses.size());
   for (const auto& [name, use] : uses) list.push_back({name, use.bytes_read, use.bytes_written});
   return list;
 }

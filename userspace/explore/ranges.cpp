@@ -43,12 +43,14 @@ Answer Ranges::search(const std::vector<const Term*>& conditions, Input& input) 
       corner[variables[index]->number] = box[index].low;
     }
     of(evaluator.parts());
-    if (std::ranges::any_of(conditions, [&](const Term* each) { return known(each).high == 0; })) continue;
+    if (std::ranges::any_of(conditions, [&](const Term* each) { return known(each).high == 0; }))
+      continue;
     if (evaluator.all_hold(corner)) {
       input = corner;
       return Answer::kFound;
     }
-    const auto wide = std::ranges::find_if(box, [](ValueRange each) { return each.low < each.high; });
+    const auto wide =
+        std::ranges::find_if(box, [](ValueRange each) { return each.low < each.high; });
     if (wide == box.end()) continue;
     const ValueRange whole = *wide;
     wide->low += (whole.high - whole.low) / 2 + 1;

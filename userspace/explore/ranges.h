@@ -15,8 +15,8 @@ class Ranges {
   void narrow(const Restriction& restriction);
   // `parts` are those of the term, which is the last.
   ValueRange of(std::span<const Term* const> parts);
-  // Halves one variable's range after another, and drops each half in which a condition cannot hold.
-  // That makes short work of long numbers in digits, which are hard for a SAT solver.
+  // Halves one variable's range after another, and drops each half in which a condition cannot
+  // hold. That makes short work of long numbers in digits, which are hard for a SAT solver.
   Answer search(const std::vector<const Term*>& conditions, Input& input);
 
  private:

@@ -79,9 +79,13 @@ Seed SeedMaker::make(const Call& call, std::set<std::string> nulls) {
     });
   }
   // Buffers first, since a length that is given wins over theirs.
-  std::vector<std::string> settings = seed.nulls.empty() ? options_.seed_values : std::vector<std::string>();
-  std::ranges::stable_partition(settings, [&](const std::string& text) { return seed.region_named(text.substr(0, text.find('='))) != nullptr; });
-  for (const std::string& text : settings) as_option("--seed", text, [&] { set_seed_value(text, seed, terms_); });
+  std::vector<std::string> settings =
+      seed.nulls.empty() ? options_.seed_values : std::vector<std::string>();
+  std::stable_partition(settings.begin(), settings.end(), [&](const std::string& text) {
+    return seed.region_named(text.substr(0, text.find('='))) != nullptr;
+  });
+  for (const std::string& text : settings)
+    as_option("--seed", text, [&] { set_seed_value(text, seed, terms_); });
   return seed;
 }
 

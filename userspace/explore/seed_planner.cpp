@@ -283,7 +283,9 @@ class SeedPlanner {
     }
     const uint64_t stored = editor_.value_at(*extent, kWord).value_or(0);
     if (!program_.is_recorded || stored == extent->base + extent->scale * region.count())
-      add_variable(*extent, program_.is_recorded ? region.count() : std::min(region.count(), kFirstLength), kWord, region.count());
+      add_variable(*extent,
+                   program_.is_recorded ? region.count() : std::min(region.count(), kFirstLength),
+                   kWord, region.count());
   }
 
   // Untyped memory may hold pointers, which have to stay as they are.

@@ -130,12 +130,15 @@ Answer Solver::ask_z3(std::vector<const Term*> conditions,
 }
 
 // The cheapest means first.
-Answer Solver::decide(const std::vector<const Term*>& conditions, const std::vector<const Term*>& goals, int64_t limit_ns, Input& input) {
+Answer Solver::decide(const std::vector<const Term*>& conditions,
+                      const std::vector<const Term*>& goals, int64_t limit_ns, Input& input) {
   Evaluator all(conditions);
   const std::vector<const Term*> variables = only_variables(all.parts());
   if (all.all_hold(input)) return Answer::kFound;
   Ranges ranges = ranges_from(conditions);
-  if (std::ranges::any_of(goals, [&](const Term* goal) { return ranges.of(goal->owner->parts_of({&goal, 1})).high == 0; }))
+  if (std::ranges::any_of(goals, [&](const Term* goal) {
+        return ranges.of(goal->owner->parts_of({&goal, 1})).high == 0;
+      }))
     return Answer::kImpossible;
   Answer answer = guess(all, goals, variables.size() == 1, input);
   if (answer == Answer::kUnknown) answer = ask_z3(conditions, variables, limit_ns, input);

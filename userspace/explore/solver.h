@@ -38,7 +38,8 @@ class Solver {
   std::vector<const Term*> slice(const std::vector<const Term*>& given,
                                  const std::vector<const Term*>& goals, size_t variable_count);
   Ranges ranges_from(const std::vector<const Term*>& conditions);
-  Answer decide(const std::vector<const Term*>& conditions, const std::vector<const Term*>& goals, int64_t limit_ns, Input& input);
+  Answer decide(const std::vector<const Term*>& conditions, const std::vector<const Term*>& goals,
+                int64_t limit_ns, Input& input);
   Answer ask_z3(std::vector<const Term*> conditions, const std::vector<const Term*>& variables,
                 int64_t limit_ns, Input& input);
 

@@ -86,7 +86,8 @@ Global SymbolMap::global_named(const std::string& name, Signature& types) {
 
 bool SymbolMap::is_in_own_object(Address code) const {
   const CodeMapping* mapping = program_.code_mapping_at(code);
-  return mapping != nullptr && mapping->object == program_.code_mapping_at(program_.calls.front().entry)->object;
+  return mapping != nullptr &&
+         mapping->object == program_.code_mapping_at(program_.calls.front().entry)->object;
 }
 
 std::string SymbolMap::line_at(Address code) {

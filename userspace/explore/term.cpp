@@ -87,7 +87,9 @@ ValueRange bounds_from(const Term& term, ValueRange a, ValueRange b) {
     case Op::kXor: return {0, ones(std::bit_width(a.high | b.high))};
     case Op::kShiftRight: return shifted_right(b.low, b.high);
     case Op::kShiftRightSigned: return is_positive(a) ? shifted_right(b.low, b.high) : any;
-    case Op::kEqual: return {a.low == b.high && b.low == a.high ? 1U : 0U, a.high < b.low || b.high < a.low ? 0U : 1U};
+    case Op::kEqual:
+      return {a.low == b.high && b.low == a.high ? 1U : 0U,
+              a.high < b.low || b.high < a.low ? 0U : 1U};
     case Op::kLess: return is_positive(a) && is_positive(b) ? is_below : any;
     case Op::kBelow: return is_below;
     default: return any;

@@ -104,19 +104,25 @@ class TermWriter {
     if (is_array(parts)) {
       const std::string& first = name_of(parts.front());
       const std::string& last = name_of(parts.back());
-      text_ += fmt::format("word({}..{})", first.substr(0, first.size() - 1), last.substr(last.rfind('[') + 1));
+      text_ += fmt::format("word({}..{})", first.substr(0, first.size() - 1),
+                           last.substr(last.rfind('[') + 1));
       return;
     }
     write_call("word", parts);
   }
 
-  const std::string& name_of(const Term* variable) const { return seed_.variables[variable->number].name; }
+  const std::string& name_of(const Term* variable) const {
+    return seed_.variables[variable->number].name;
+  }
 
   bool is_array(const std::vector<const Term*>& terms) const {
-    const auto stem_of = [&](const Term* each) { return name_of(each).substr(0, name_of(each).rfind('[')); };
+    const auto stem_of = [&](const Term* each) {
+      return name_of(each).substr(0, name_of(each).rfind('['));
+    };
     uint64_t next = terms.front()->number;
     return std::ranges::all_of(terms, [&](const Term* each) {
-      return each->op == Op::kVariable && each->number == next++ && name_of(each).ends_with(']') && stem_of(each) == stem_of(terms.front());
+      return each->op == Op::kVariable && each->number == next++ && name_of(each).ends_with(']') &&
+             stem_of(each) == stem_of(terms.front());
     });
   }
 

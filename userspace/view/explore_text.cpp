@@ -134,7 +134,8 @@ Value without_padding(Value value) {
   constexpr size_t kMostZeroesShown = 3;
   for (Value& part : value.parts) part = without_padding(part);
   const size_t size = value.text.find_last_not_of('\0') + 1;
-  if (value.kind != Value::Kind::kText || value.text.size() - size <= kMostZeroesShown) return value;
+  if (value.kind != Value::Kind::kText || value.text.size() - size <= kMostZeroesShown)
+    return value;
   value.length = value.text.size();
   value.is_whole = false;
   value.text.resize(size);
@@ -146,7 +147,8 @@ std::string explored_path_text(const ExploredPath& path, size_t number,
   constexpr size_t kIndent = 7;
   const auto named = [](const std::vector<Value>& values) {
     std::vector<std::string> texts;
-    for (const Value& value : values) texts.push_back(value.name + '=' + value_text(without_padding(value)));
+    for (const Value& value : values)
+      texts.push_back(value.name + '=' + value_text(without_padding(value)));
     return join(texts, ", ");
   };
   const std::string label = std::to_string(number);

@@ -37,7 +37,8 @@ Html recording_heading(const FunctionSummary& summary) {
   std::vector<std::string> parts = {
       std::string(base_name(summary.object_path)) + " on " + run.host.name, run.host.cpu_model,
       fmt::format("{:%Y-%m-%d %H:%M} UTC", fmt::gmtime(run.started_unix_ns / kSecond))};
-  if (is_explored(summary)) return styled("p", "muted", join(parts, " · ")) + warning_box(explored_note(summary));
+  if (is_explored(summary))
+    return styled("p", "muted", join(parts, " · ")) + warning_box(explored_note(summary));
   parts.push_back(format_duration(summary.times.duration_ns));
   for (const auto& [key, value] : run.labels) parts.push_back(fmt::format("{}={}", key, value));
   Html heading = styled("p", "muted", join(parts, " · "));

@@ -1,13 +1,13 @@
 #include <fmt/core.h>
 
 #include "base/units.h"
-#include "view/summary_text.h"
 #include "view/html.h"
 #include "view/html_arguments.h"
 #include "view/html_heat_map.h"
 #include "view/html_page.h"
 #include "view/html_recording.h"
 #include "view/html_tails.h"
+#include "view/summary_text.h"
 #include "view/text_output.h"
 
 namespace microflow {

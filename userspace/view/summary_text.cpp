@@ -25,12 +25,14 @@ std::string share(uint64_t part, uint64_t whole) {
 }
 
 std::string explored_note(const FunctionSummary& summary) {
-  return fmt::format("{} from `explore`; none is production's. `replay` times them.", count_of(summary.calls.size(), "solved call"));
+  return fmt::format("{} from `explore`; none is production's. `replay` times them.",
+                     count_of(summary.calls.size(), "solved call"));
 }
 
 std::string heading(const FunctionSummary& summary) {
   const Run& run = summary.run;
-  std::string origin = fmt::format("{} on {}, {}", run.command, run.host.name, format_date(run.started_unix_ns));
+  std::string origin =
+      fmt::format("{} on {}, {}", run.command, run.host.name, format_date(run.started_unix_ns));
   if (!is_explored(summary)) {
     origin += ", for " + format_duration(summary.times.duration_ns);
     for (const auto& [key, value] : run.labels) origin += fmt::format(", {}={}", key, value);
@@ -44,9 +46,10 @@ std::string heading(const FunctionSummary& summary) {
 
 std::string statuses_text(const StatusTally& tally, const FunctionSummary& summary) {
   const uint64_t verified = tally.count(Status::kVerified);
-  std::string text = paragraph(fmt::format("{} of {} verified ({}).", format_count(verified),
-                                           count_of(tally.total(), is_explored(summary) ? "solved call" : "captured call"),
-                                           share(verified, tally.total())));
+  std::string text = paragraph(
+      fmt::format("{} of {} verified ({}).", format_count(verified),
+                  count_of(tally.total(), is_explored(summary) ? "solved call" : "captured call"),
+                  share(verified, tally.total())));
   for (const auto& [status, count] : tally.counts()) {
     if (status == Status::kVerified) continue;
     text += paragraph(

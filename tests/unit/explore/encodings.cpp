@@ -46,7 +46,9 @@ bool has_idle_prefix(ByteView code, const Operation& op) {
 
 bool has_placeable_addresses(const Operation& op) {
   // The bit's number adds to the address.
-  if (op.mnemonic.starts_with("bt") && op.operands[1].kind == Operand::Kind::kGeneral && (op.operands[0].base == op.operands[1].number || op.operands[0].index == op.operands[1].number))
+  if (op.mnemonic.starts_with("bt") && op.operands[1].kind == Operand::Kind::kGeneral &&
+      (op.operands[0].base == op.operands[1].number ||
+       op.operands[0].index == op.operands[1].number))
     return false;
   return std::ranges::all_of(op.operands, [&](const Operand& each) {
     const bool shares_stack =

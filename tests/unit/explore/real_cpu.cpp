@@ -27,7 +27,8 @@ const uint8_t* after_instruction = nullptr;
 
 void skip_instruction(int signal, siginfo_t* /*info*/, void* context) {
   raised_signal = signal;
-  static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_RIP] = reinterpret_cast<greg_t>(after_instruction);
+  static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_RIP] =
+      reinterpret_cast<greg_t>(after_instruction);
 }
 
 // Everything is addressed from rip, since no register is free.
@@ -43,11 +44,15 @@ class HarnessWriter {
   }
   void move_general(bool loads, const std::array<uint64_t, kRegisterCount>& values) {
     for (unsigned reg = 0; reg < kRegisterCount; ++reg)
-      put_with_address({static_cast<uint8_t>(reg < 8 ? 0x48 : 0x4c), static_cast<uint8_t>(loads ? 0x8b : 0x89)}, reg, &values.at(reg));
+      put_with_address(
+          {static_cast<uint8_t>(reg < 8 ? 0x48 : 0x4c), static_cast<uint8_t>(loads ? 0x8b : 0x89)},
+          reg, &values.at(reg));
   }
   void move_vectors(bool loads, const CpuState& state) {
     for (unsigned reg = 0; reg < kRegisterCount; ++reg)
-      put_with_address({0xc5, static_cast<uint8_t>(reg < 8 ? 0xfe : 0x7e), static_cast<uint8_t>(loads ? 0x6f : 0x7f)}, reg, &state.vectors.at(reg));
+      put_with_address({0xc5, static_cast<uint8_t>(reg < 8 ? 0xfe : 0x7e),
+                        static_cast<uint8_t>(loads ? 0x6f : 0x7f)},
+                       reg, &state.vectors.at(reg));
   }
 
   uint8_t* next;
@@ -56,13 +61,17 @@ class HarnessWriter {
 }  // namespace
 
 RealCpu::RealCpu()
-    : area_(static_cast<Area*>(::mmap(reinterpret_cast<void*>(kUsualPlace), sizeof(Area), PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))) {
+    : area_(static_cast<Area*>(::mmap(reinterpret_cast<void*>(kUsualPlace), sizeof(Area),
+                                      PROT_READ | PROT_WRITE | PROT_EXEC,
+                                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))) {
   if (area_ == MAP_FAILED) fail_errno("cannot map code");
 }
 
 RealCpu::~RealCpu() { ::munmap(area_, sizeof(Area)); }
 
-Address RealCpu::memory_address() const { return Address(reinterpret_cast<uint64_t>(&area_->memory)); }
+Address RealCpu::memory_address() const {
+  return Address(reinterpret_cast<uint64_t>(&area_->memory));
+}
 
 int RealCpu::run(ByteView instruction, CpuState& state) {
   HarnessWriter code(area_->code.data());
@@ -87,7 +96,8 @@ int RealCpu::run(ByteView instruction, CpuState& state) {
   action.sa_flags = SA_SIGINFO | SA_ONSTACK;
   std::array<struct sigaction, kCpuSignals.size()> old_actions{};
   ::sigaltstack(&stack, &old_stack);
-  for (size_t index = 0; index < kCpuSignals.size(); ++index) ::sigaction(kCpuSignals.at(index), &action, &old_actions.at(index));
+  for (size_t index = 0; index < kCpuSignals.size(); ++index)
+    ::sigaction(kCpuSignals.at(index), &action, &old_actions.at(index));
 
   area_->guest = state;
   area_->memory = state.memory;
@@ -96,7 +106,8 @@ int RealCpu::run(ByteView instruction, CpuState& state) {
   state = area_->guest;
   state.memory = area_->memory;
 
-  for (size_t index = 0; index < kCpuSignals.size(); ++index) ::sigaction(kCpuSignals.at(index), &old_actions.at(index), nullptr);
+  for (size_t index = 0; index < kCpuSignals.size(); ++index)
+    ::sigaction(kCpuSignals.at(index), &old_actions.at(index), nullptr);
   ::sigaltstack(&old_stack, nullptr);
   return raised_signal;
 }
