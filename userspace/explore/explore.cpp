@@ -82,7 +82,10 @@ void list_paths(const std::vector<KeptPath*>& paths, ExploreResult& result) {
   ConditionWriter writer;
   for (KeptPath* path : paths) {
     ExploredPath& shown = result.paths.emplace_back(std::move(path->shown));
-    shown.conditions = writer.write(path->conditions, *path->seed);
+    for (const std::string& pointer : path->seed->nulls)
+      shown.conditions.push_back(pointer + " == NULL");
+    std::ranges::move(writer.write(path->conditions, *path->seed),
+                      std::back_inserter(shown.conditions));
     if (shown.conditions.size() <= kMostConditionsShown) continue;
     shown.conditions_left_out += shown.conditions.size() - kMostConditionsShown;
     shown.conditions.resize(kMostConditionsShown);

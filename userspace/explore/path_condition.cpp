@@ -74,32 +74,40 @@ std::optional<char> letter_for(size_t variable, const ValueSets& sets, const See
   return is_plain ? std::optional(static_cast<char>(value)) : std::nullopt;
 }
 
-// If `subject` is one of several letters in a row, says them all and adds them to `said`.
-std::string word_text(const Term* subject, const ValueSets& sets, const Seed& seed,
-                      std::set<const Term*>& said) {
-  constexpr size_t kShortestWord = 3;
-  for (const Region& region : seed.regions) {
-    size_t first = subject->number;
-    size_t end = first;
-    if (subject->op != Op::kVariable || !region.holds_numbers || first < region.first_variable ||
-        first >= region.end_variable)
-      continue;
-    while (end < region.end_variable && letter_for(end, sets, seed)) ++end;
-    while (end > subject->number && first > region.first_variable &&
-           letter_for(first - 1, sets, seed))
-      --first;
-    if (end - first < kShortestWord) break;
-    std::string word;
-    for (size_t index = first; index < end; ++index) {
-      word += letter_for(index, sets, seed).value_or(' ');
-      said.insert(seed.variables[index].term);
-    }
-    const std::string& last = seed.variables[end - 1].name;
-    const std::string& name = seed.variables[first].name;
-    return fmt::format("{}..{} == \"{}\"", name.substr(0, name.size() - 1),
-                       last.substr(last.rfind('[') + 1), word);
+// If `subject` is among several letters in a row, or elements of which the same is known, says them
+// all and adds them to `said`.
+std::string stretch_text(const Term* subject, const ValueSets& sets, const Seed& seed,
+                         std::set<const Term*>& said) {
+  constexpr size_t kShortestStretch = 3;
+  const size_t own = subject->number;
+  const auto region = std::ranges::find_if(seed.regions, [&](const Region& each) {
+    return subject->op == Op::kVariable && each.holds_numbers && own >= each.first_variable &&
+           own < each.end_variable;
+  });
+  if (region == seed.regions.end()) return "";
+  const bool is_word = letter_for(own, sets, seed).has_value();
+  const auto belongs = [&](size_t index) {
+    const auto found = sets.find(seed.variables[index].term);
+    return is_word ? letter_for(index, sets, seed).has_value()
+                   : found != sets.end() && found->second.runs() == sets.at(subject).runs();
+  };
+  size_t first = own;
+  size_t end = own;
+  while (end < region->end_variable && belongs(end)) ++end;
+  while (first > region->first_variable && belongs(first - 1)) --first;
+  if (end - first < kShortestStretch) return "";
+  std::string word;
+  for (size_t index = first; index < end; ++index) {
+    word += letter_for(index, sets, seed).value_or(' ');
+    said.insert(seed.variables[index].term);
   }
-  return "";
+  const std::string stretch =
+      stretch_name(seed.variables[first].name, seed.variables[end - 1].name);
+  if (is_word) return fmt::format("{} == \"{}\"", stretch, word);
+  const std::string one = restriction_text(subject, subject->bounds, sets.at(subject), seed);
+  return one.empty()
+             ? one
+             : fmt::format("each {}{}", stretch, one.substr(seed.variables[own].name.size()));
 }
 
 }  // namespace
@@ -118,6 +126,20 @@ const ConditionWriter::Reading& ConditionWriter::read(const Term* condition) {
   return reading;
 }
 
+// "Not this string" reads best as that.
+std::string ConditionWriter::write_one(const Term* condition, const Seed& seed) {
+  constexpr size_t kMostDenied = 4;
+  if (condition->op != Op::kNot || condition->a->op != Op::kAnd)
+    return condition_text(condition, seed);
+  const std::vector<const Term*> denied = conjuncts_of({condition->a});
+  const bool is_plain = std::ranges::all_of(
+      denied, [&](const Term* each) { return read(each).restriction.has_value(); });
+  const std::vector<std::string> texts =
+      is_plain ? write(denied, seed) : std::vector<std::string>();
+  return texts.empty() || texts.size() > kMostDenied ? condition_text(condition, seed)
+                                                     : fmt::format("!({})", join(texts, " && "));
+}
+
 std::vector<std::string> ConditionWriter::write(std::vector<const Term*> conditions,
                                                 const Seed& seed) {
   conditions = conjuncts_of(std::move(conditions));
@@ -134,7 +156,6 @@ std::vector<std::string> ConditionWriter::write(std::vector<const Term*> conditi
     return part->op != Op::kVariable || (sets.contains(part) && sets.at(part).only_value());
   };
   std::vector<std::string> texts;
-  for (const std::string& pointer : seed.nulls) texts.push_back(pointer + " == NULL");
   std::set<const Term*> said;
   for (const Term* each : conditions) {
     const auto& [condition, restriction, parts] = read(each);
@@ -146,8 +167,9 @@ std::vector<std::string> ConditionWriter::write(std::vector<const Term*> conditi
       if (range.low == range.high || std::ranges::all_of(parts, is_fixed)) continue;
     }
     std::string text =
-        restriction ? word_text(subject, sets, seed, said) : condition_text(condition, seed);
-    if (text.empty()) text = restriction_text(subject, range, sets.at(subject), seed);
+        restriction ? stretch_text(subject, sets, seed, said) : write_one(condition, seed);
+    if (text.empty() && restriction)
+      text = restriction_text(subject, range, sets.at(subject), seed);
     if (!text.empty()) texts.push_back(std::move(text));
   }
   return texts;

@@ -24,6 +24,7 @@ class ConditionWriter {
   };
 
   const Reading& read(const Term* condition);
+  std::string write_one(const Term* condition, const Seed& seed);
 
   std::unordered_map<const Term*, Reading> readings_;
 };

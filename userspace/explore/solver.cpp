@@ -63,6 +63,23 @@ Answer guess(Evaluator& all, const std::vector<const Term*>& goals, bool has_one
   return Answer::kUnknown;
 }
 
+// Z3 changes whatever it may, and to anything. Where it makes no difference, a value goes back to
+// what it was, or a byte becomes a letter.
+void tidy(Evaluator& all, const Input& before, Input& input) {
+  int64_t work = kMostGuessWork;
+  for (const Term* variable : only_variables(all.parts())) {
+    uint64_t& value = input[variable->number];
+    const uint64_t found = value;
+    const bool is_odd_byte = variable->bounds.high == 255 && (found < ' ' || found > '~');
+    for (const uint64_t each : {before[variable->number], is_odd_byte ? 'a' : found, found}) {
+      value = each;
+      work -= std::ssize(all.parts());
+      if (value == found || all.all_hold(input)) break;
+    }
+    if (work < 0) return;
+  }
+}
+
 }  // namespace
 
 const std::vector<const Term*>& Solver::variables_of(const Term* condition) {
@@ -141,7 +158,10 @@ Answer Solver::decide(const std::vector<const Term*>& conditions,
       }))
     return Answer::kImpossible;
   Answer answer = guess(all, goals, variables.size() == 1, input);
-  if (answer == Answer::kUnknown) answer = ask_z3(conditions, variables, limit_ns, input);
+  if (answer != Answer::kUnknown) return answer;
+  const Input before = input;
+  answer = ask_z3(conditions, variables, limit_ns, input);
+  if (answer == Answer::kFound) tidy(all, before, input);
   return answer == Answer::kUnknown ? ranges.search(conditions, input) : answer;
 }
 

@@ -227,6 +227,9 @@ const Term* Terms::simplify_equality(const Term* a, const Term* b) {
   if (a->is_with_constant(Op::kXor)) return binary(Op::kEqual, a->a, b->number ^ a->b->number);
   if (b->is(0) && (a->op == Op::kSubtract || a->op == Op::kXor))
     return binary(Op::kEqual, a->a, a->b);
+  // An inlined memcmp.
+  if (b->is(0) && a->op == Op::kOr && a->a->op == Op::kXor && a->b->op == Op::kXor)
+    return binary(Op::kAnd, binary(Op::kEqual, a->a, b), binary(Op::kEqual, a->b, b));
   if (a->op == Op::kConcat) {
     return binary(Op::kAnd, binary(Op::kEqual, a->b, b->number),
                   binary(Op::kEqual, a->a, b->number >> a->b->width));

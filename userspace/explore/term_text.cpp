@@ -102,10 +102,7 @@ class TermWriter {
     parts.push_back(term);
     std::ranges::reverse(parts);
     if (is_array(parts)) {
-      const std::string& first = name_of(parts.front());
-      const std::string& last = name_of(parts.back());
-      text_ += fmt::format("word({}..{})", first.substr(0, first.size() - 1),
-                           last.substr(last.rfind('[') + 1));
+      text_ += fmt::format("word({})", stretch_name(name_of(parts.front()), name_of(parts.back())));
       return;
     }
     write_call("word", parts);
@@ -206,6 +203,10 @@ std::string condition_text(const Term* condition, const Seed& seed) {
 }
 std::string operand_text(const Term* term, const Seed& seed) {
   return TermWriter(seed).text_of(term, kBitwise);
+}
+
+std::string stretch_name(const std::string& first, const std::string& last) {
+  return fmt::format("{}..{}", first.substr(0, first.size() - 1), last.substr(last.rfind('[') + 1));
 }
 
 bool reads_as_signed(const Term* term, const Seed& seed) {

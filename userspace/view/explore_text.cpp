@@ -147,6 +147,7 @@ std::string explored_path_text(const ExploredPath& path, size_t number,
   constexpr size_t kIndent = 7;
   const auto named = [](const std::vector<Value>& values) {
     std::vector<std::string> texts;
+    texts.reserve(values.size());
     for (const Value& value : values)
       texts.push_back(value.name + '=' + value_text(without_padding(value)));
     return join(texts, ", ");

@@ -207,6 +207,8 @@ TEST(PathCondition, SaysEachThingOnce) {
   EXPECT_EQ(said("size > 0 && size > 1 && size <= 2 && size * 3 != 7"), "size == 2");
   EXPECT_EQ(said("s[1] == 'E' && s[0] == 'G' && s[2] == 'T' && s[3] != 0"),
             "s[0..2] == \"GET\" && s[3] != 0");
+  EXPECT_EQ(said("!(s[0] == 'G' && s[1] == 'E' && s[2] == 'T')"), "!(s[0..2] == \"GET\")");
+  EXPECT_EQ(said("s[1] > 0 && s[2] > 0 && s[3] > 0"), "each s[1..3] >= 1");
   EXPECT_EQ(said("s[0] != '*' && s[0] != '?'"), "s[0] not in {'*', '?'}");
   EXPECT_EQ(said("(size * 0xaaaaaaaaaaaaaaab) <= 0x5555555555555555"), "size % 3 == 0");
 }
