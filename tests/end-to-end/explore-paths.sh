@@ -29,7 +29,7 @@ explore "all(.paths[]; .return == (.args.n as \$n | .globals.fizz as \$fizz |
     and any(.memory[]; . == {name: \"fizz\", bytes_read: 4, bytes_written: 0}))" \
   -x ./solvable -e fizz_buzz --global fizz
 explore "$(returns 1,2,3,4) and .complete and (.edges.missed | length == 2
-  and all(.reason | test(\"not an input\")))" -x ./solvable -e fizz_buzz
+  and all(.reason | test(\"no input decides\")))" -x ./solvable -e fizz_buzz
 explore "$(returns 2,3,4) and all(.paths[]; .args.n > 100 and .args.n < 105 or .args.n == -5)" \
   -x ./solvable -e fizz_buzz --assume 'n > 100 && n < 105 || n == -5'
 explore '[.paths[].args.side] | unique == ["kBuy", "kCancel", "kSell"]' -x ./solvable -e order

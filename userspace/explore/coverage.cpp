@@ -85,8 +85,8 @@ std::string Coverage::why_missed(BranchEdge edge, BranchEdge other, bool has_app
     return fmt::format(
         "impossible on {} found to it",
         tries.impossible == 1 ? "the one way" : "all " + count_of(tries.impossible, "way"));
-  return has_approximated ? "not decided by the inputs, unless through an approximated value"
-                          : "settled by earlier conditions, or by data that is not an input";
+  return has_approximated ? "no input decides it, unless through an approximated value"
+                          : "no input decides it on any path found";
 }
 
 void Coverage::report(SymbolMap& symbols, bool is_steered, ExploreResult& result) const {
