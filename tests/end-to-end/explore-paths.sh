@@ -55,6 +55,8 @@ explore '(.complete | not) and ([.paths[] | [.args.kind, .status]] | sort)[-5:]
   and all(.paths[] | select(.status != "verified"); .latency_ns == null and .return == null)' \
   -x ./unruly -e fails --assume 'kind >= 0 && kind <= 4 && divisor >= 0'
 [[ -e precious ]]
+explore ".complete and $(returns 0,1)" -x ./unruly -e allocates --time 5m
+explore 'any(.gaps[]; test("function is called"))' -x ./unruly -e calls_back
 explore '(.complete | not) and .approximated_instructions > 0
   and any(.gaps[]; test("approximated at unruly.c"))' -x ./unruly -e rounds
 explore '.complete and (.paths | length == 1 + 2 + 6 + 24) and .paths[0].return == 6' \

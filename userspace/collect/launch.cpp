@@ -129,6 +129,22 @@ void LaunchedCommand::run_to(uint64_t address) {
   check(::ptrace(PTRACE_POKETEXT, pid_, address, original));
 }
 
+uint64_t LaunchedCommand::call(uint64_t function, uint64_t argument) {
+  constexpr uint64_t kStackAlignment = 256;
+  const user_regs_struct before = registers();
+  user_regs_struct entry = before;
+  entry.rip = function;
+  entry.rdi = argument;
+  // Beyond the red zone, and as a call would leave it.
+  entry.rsp = (before.rsp / kStackAlignment - 1) * kStackAlignment - sizeof before.rip;
+  check(::ptrace(PTRACE_POKEDATA, pid_, entry.rsp, before.rip));
+  check(::ptrace(PTRACE_SETREGS, pid_, nullptr, &entry));
+  run_to(before.rip);
+  const uint64_t result = registers().rax;
+  check(::ptrace(PTRACE_SETREGS, pid_, nullptr, &before));
+  return result;
+}
+
 void LaunchedCommand::release() {
   if (::ptrace(PTRACE_DETACH, pid_, nullptr, nullptr) != 0) fail_errno("cannot let the command go");
   held_ = false;

@@ -27,6 +27,8 @@ class LaunchedCommand {
   // While it is held:
   user_regs_struct registers() const;
   void run_to(uint64_t address);
+  // Returns its result, and leaves the registers as they were.
+  uint64_t call(uint64_t function, uint64_t argument);
 
   // As a shell would report it; nothing if it is still running.
   std::optional<int> exit_status();

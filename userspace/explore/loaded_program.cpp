@@ -43,9 +43,15 @@ class LoadedProgram : public Program {
     const auto object = cache_.with_downloads(cache_.named(nullptr, path));
     FoundFunction found = find_one(object, name, progress);
     executable = object->file().path();
-    launch(object->file());
+    try {
+      launch(object->file());
+    } catch (const Error& error) {
+      if (!is_library(object->file())) throw;
+      fail("cannot load {} into an empty program: {}", executable, error.what());
+    }
     list_mappings();
     if (!is_library(object->file())) run_to_main(*object, progress);
+    start_heap();
     list_mappings();
     if (found.symbol.is_ifunc) resolve_ifunc(found, process_);
     function = {.name = found.name,
@@ -114,6 +120,15 @@ class LoadedProgram : public Program {
   static std::optional<uint64_t> address_in(const Object& object, std::string_view name) {
     const auto found = std::ranges::find(object.symbols(), name, &FunctionSymbol::name);
     return found == object.symbols().end() ? std::nullopt : std::optional(found->address);
+  }
+
+  // The first malloc makes system calls, which would end every path that allocates.
+  void start_heap() {
+    for (const CodeMapping& each : code) {
+      const auto allocate = address_in(*each.object, "__libc_malloc");
+      const auto release = address_in(*each.object, "__libc_free");
+      if (allocate && release) command_->call(*release + each.bias, command_->call(*allocate + each.bias, kPageSize));
+    }
   }
 
   // The program's own constructors run between its entry point and main.
