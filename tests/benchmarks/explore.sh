@@ -37,6 +37,10 @@ sqlite=$(realpath "$(gcc -print-file-name=libsqlite3.so)")
 cover "$redis" string2ll --seed arg0='"123"' --seed arg1=3
 cover "$redis" stringmatchlen --seed arg0=key --seed arg1=3 --seed arg2=key --seed arg3=3
 cover "$sqlite" sqlite3_complete --seed 'arg0=SELECT 1;'
+# This one calls strcspn, whose pcmpistri is approximated.
+microflow explore -x "$sqlite" -e sqlite3_strglob --time 10s --json >solver.json
+show 'sqlite3_strglob: solved inputs that left their path' \
+  "$(jq -r '.search | "\(.left_predicted_path) of \(.solved)"' solver.json)"
 
 compile unruly.c -g
 # slowest FUNCTION OPTIONS...
