@@ -39,7 +39,7 @@ cycles=$(jq .cycles.model explain.json)
 
 inspect page.html
 check_page '.titles == ["nested"] and (.text | test("Pipeline of the chosen call"))'
-check_page '(.bars | length) > 64 and (.text | contains("<b>.c") and contains("<script>"))'
+check_page '(.bars | length) > 20 and (.text | contains("<b>.c") and contains("<script>"))'
 microflow explain "${quickly[@]}" --source moved --all >explain.txt
 has_text explain.txt '^nested, 12 calls in best.* The largest cause is .* weights\[index & 255\]'
 grep -qF '<script>\x1b[2J' explain.txt

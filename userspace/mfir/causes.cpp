@@ -45,13 +45,18 @@ std::optional<Remedy> remedy_for(Wait wait) {
   }
 }
 
-// All the ports that the waiting instruction could have taken in that one's place.
+// The ports that the waiting instruction could have taken in that one's place, and any others of
+// which it has as little choice: a multiplier may count apart from the port that it is on.
 PortMask alternatives_to(const WaitEdge& edge, const DecodedCall& call) {
   const InstructionCost& cost = call.at(edge.to.step).cost;
   PortMask ports = PortMask{1} << edge.port.value_or(0);
-  const PortMask contended = ports;
   for (const auto* uses : {&cost.ports, &cost.memory_ports}) {
-    for (const PortUse& use : *uses) ports |= (use.ports & contended) != 0 ? use.ports : 0;
+    const auto contended =
+        std::ranges::find_if(*uses, [&](const PortUse& use) { return (use.ports & ports) != 0; });
+    if (contended == uses->end()) continue;
+    for (const PortUse& use : *uses)
+      ports |= std::popcount(use.ports) <= std::popcount(contended->ports) ? use.ports : 0;
+    break;
   }
   return ports;
 }

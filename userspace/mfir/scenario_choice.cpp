@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "replay/fit_trials.h"
+#include "view/summary_text.h"
 
 namespace microflow {
 namespace {
@@ -30,7 +31,7 @@ ScenarioChoice::ScenarioChoice(const ReplayOptions& options, const FunctionSumma
   if (options.custom && options.custom->branches == Branches::kShuffled)
     fail("--branch: explain keeps the calls in one order; use recorded-order");
   if (scenario_ != Scenario::kFitted) return;
-  if (function.run.kind == "explore" && options.fit_to.empty()) {
+  if (is_explored(function) && options.fit_to.empty()) {
     give_up_fitting("a solver made these calls, so they have no production latencies");
   } else if (const auto obstacle = obstacle_to_fitting(target_)) {
     give_up_fitting(*obstacle);

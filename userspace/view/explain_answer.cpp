@@ -28,6 +28,18 @@ std::string time_sentence(const ExplainResult& result) {
                      std::lround(100 * *result.model_error));
 }
 
+// A call that was slow in production may have been so for reasons that no replay has.
+std::string production_sentence(const ExplainResult& result) {
+  constexpr double kMostRatio = 2;
+  const auto call =
+      std::ranges::find(result.calls, result.chosen_call.value_or(0), &ExplainedCall::id);
+  if (call == result.calls.end() || !call->production_ns) return "";
+  const bool is_reproduced =
+      *call->production_ns < kMostRatio * call->measured_cycles * result.ns_per_cycle;
+  return fmt::format("In production it took {}{}.", format_duration(*call->production_ns),
+                     is_reproduced ? "" : ", most of which this state does not bring back");
+}
+
 std::string cause_sentences(const RankedCause& cause, const char* lead) {
   std::string text = fmt::format("{} is {}: if {}, the model would save {}", lead, cause.what,
                                  cause.remedy, format_gain(cause.predicted_gain));
@@ -162,9 +174,9 @@ std::string explained_calls_text(const ExplainResult& result) {
 }
 
 std::vector<std::string> answer_sentences(const ExplainResult& result) {
-  std::vector<std::string> sentences = {time_sentence(result)};
+  std::vector<std::string> sentences = {time_sentence(result), production_sentence(result)};
   const std::vector<RankedCause>& causes = result.causes;
-  sentences.push_back(causes.empty() ? "No single cause takes as much as 1% of that."
+  sentences.push_back(causes.empty() ? "The model saves under 1% without any one cause."
                                      : cause_sentences(causes[0], "The largest cause"));
   if (causes.size() > 1 && causes[1].predicted_gain >= kLeastGainToMention)
     sentences.push_back(cause_sentences(causes[1], "The next"));

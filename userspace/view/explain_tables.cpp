@@ -62,6 +62,7 @@ ExplainTable split_table(const ExplainResult& result) {
   std::map<std::string, double> kinds;
   for (const CriticalWait& wait : result.critical_path)
     kinds[wait.kind] += wait.cycles / cycles.total();
+  std::erase_if(kinds, [](const auto& kind) { return kind.second < kLeastShareOfRow; });
   using Shares = std::vector<std::pair<std::string, double>>;
   std::array<Shares, 3> columns = {Shares{{"computing", cycles.computing / cycles.total()},
                                           {"stalled", cycles.stalled / cycles.total()},

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "base/units.h"
@@ -43,11 +44,6 @@ std::string explanation_notes(const ExplainResult& result) {
     text += paragraph(fmt::format("Left out: {} of {}, as {} ({}).", format_count(count),
                                   count_of(result.checked.total(), "call"), name_of(status),
                                   result.checked.commonest_detail(status)));
-  }
-  for (const ExplainedCall& call : result.calls) {
-    if (call.id == result.chosen_call && call.production_ns)
-      text +=
-          paragraph(fmt::format("In production it took {}.", format_duration(*call.production_ns)));
   }
   for (const std::string& note : result.notes) text += paragraph(note);
   return "\nNotes\n" + text;

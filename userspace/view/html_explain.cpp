@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/units.h"
 #include "view/explain_answer.h"
@@ -53,10 +54,11 @@ std::string explain_html(const ExplainResult& result, const std::vector<Quantile
               styled("div", "card verdict hue-blue", answer);
   for (const std::string& warning : result.warnings)
     body += warning_box("Caution: " + warning + '.');
-  Html findings;
-  for (const ExplainTable& table : finding_tables(result))
-    findings += explain_table_card(table, "findings");
-  body += explanation_tiles(result) + side_by_side(findings);
+  body += explanation_tiles(result);
+  Html others;
+  for (bool is_first = true; const ExplainTable& table : finding_tables(result))
+    (std::exchange(is_first, false) ? body : others) += explain_table_card(table, "findings");
+  body += side_by_side(others);
   for (const CallGraph& graph : result.graphs) body += pipeline_card(result, graph);
   for (const ExplainTable& table : code_tables(result, shows_all))
     body += explain_table_card(table, "listing");
