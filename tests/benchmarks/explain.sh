@@ -43,6 +43,8 @@ gains_agree() {
       | round / 10')" 'x <= 15'
 }
 
+# The fixture is done long before its captures are.
+export MICROFLOW_FINISH_LIMIT=60s
 compile_bottlenecks -g
 planted missing_load
 first_cause cache-miss 'the missing load'

@@ -65,7 +65,7 @@ std::string spell_access(const Die& variable, const MemoryOperand& operand) {
   const Die pointer = variable.type().peeled();
   const bool is_reference = pointer.tag() == DW_TAG_reference_type;
   if (pointer.tag() != DW_TAG_pointer_type && !is_reference) return "";
-  const std::string name(variable.name());
+  std::string name(variable.name());
   const Die target = pointer.type().peeled();
   const std::string member = target.is_class() ? member_at(target, operand.displacement, 0) : "";
   const bool is_indexed = operand.index && !member.ends_with("[]");

@@ -11,6 +11,8 @@ namespace microflow {
 namespace {
 
 constexpr double kMostFitError = 0.15;
+// About as many instructions as hold the branches that a predictor can learn.
+constexpr uint64_t kLearnableInstructions = 100'000;
 
 }  // namespace
 
@@ -73,6 +75,13 @@ void ScenarioChoice::settle(CallSample& sample, const Calibration& calibration, 
     }
   }
   const auto state = chief_state();
+  uint64_t instructions = 0;
+  for (const SampledCall& call : sample.calls()) instructions += call.instruction_count;
+  if (instructions < kLearnableInstructions && (!state || state->branches != Branches::kTrained)) {
+    notes_.emplace_back(
+        "The calls are so few that the predictors can learn them from run to run, so production "
+        "may mispredict more.");
+  }
   for (const std::string& doubt :
        state ? calibration.doubts_about(*state) : std::vector<std::string>())
     notes_.push_back(doubt + '.');

@@ -189,8 +189,8 @@ PassTimings ScenarioPass::time(const std::vector<PassShots>& variants, int runs,
     for (int pass = 0; pass < kSettlingPasses; ++pass) session.run(plain);
     // No variant gains from its place; but repetition trains the predictors for whatever follows.
     std::ranges::shuffle(order, random);
-    std::ranges::stable_partition(order,
-                                  [&](size_t each) { return !repeats_calls(variants[each]); });
+    std::stable_partition(order.begin(), order.end(),
+                          [&](size_t each) { return !repeats_calls(variants[each]); });
     std::vector<std::vector<Timing>> timings(variants.size());
     for (const size_t variant : order) timings[variant] = session.run(variants[variant]);
 
