@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Planted bottlenecks, as `explain` finds them with no options; then Redis, and a very long call.
+# Planted bottlenecks, as `explain` finds them by default; then Redis, and a very long call.
 # shellcheck source=../lib.sh
 source "$TESTS/lib.sh"
 # shellcheck source=../bench.sh
@@ -14,10 +14,10 @@ value() { jq -r "$1" explain.json; }
 # holds LABEL FILTER
 holds() { target "$1" "$(value "if $2 then 1 else 0 end")" 'x == 1'; }
 
-# explain_and_show NAME
+# explain_and_show NAME [OPTIONS...]
 explain_and_show() {
   local began=$EPOCHREALTIME
-  microflow explain --json >explain.json
+  microflow explain --json "${@:2}" >explain.json
   show "$1, $(value .scenario): cycles modelled and measured; seconds" \
     "$(value '.cycles | map(round) | join(" ")') $(calculate "$EPOCHREALTIME - $began")"
 }
@@ -49,6 +49,10 @@ compile_bottlenecks -g
 planted missing_load
 first_cause cache-miss 'the missing load'
 gains_agree
+for scenario in adverse recorded-order; do
+  explain_and_show missing_load --scenario $scenario
+  gains_agree
+done
 planted mispredicted
 first_cause mispredict 'the mispredicted branch'
 gains_agree
@@ -57,6 +61,7 @@ first_cause dependency 'the divide chain'
 planted port_pressure
 first_cause port 'the port pressure'
 planted branch_behind_miss
+explain_and_show branch_behind_miss --cache dram --branch recorded-order
 holds '  the root of the misprediction is the cache miss' "$(branch_waits_for_miss)"
 planted shared_divider
 holds "  the roots delay the next iteration's divide" "$(delays_next_iteration)"

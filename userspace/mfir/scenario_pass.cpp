@@ -81,10 +81,12 @@ ScenarioPass::ScenarioPass(CallSample& sample, const StateSource& state_of, Reci
     for (const Turn& turn : turns_) settled_.run(turn.call->decoded);
   }
   if (is_conditioned || do_lines_outlast_a_pass()) return;
+  Preparation lost;
   for (const Turn& turn : turns_) {
     for (const Line& line : turn.call->subject->footprint.lines)
-      settled_.place(line.address, Level::kDram);
+      lost.flushed_early.push_back(line.address);
   }
+  settled_.prepare(lost);
   settled_.flush_tlbs();
 }
 
@@ -139,8 +141,9 @@ Shot ScenarioPass::shot_for(const Turn& turn, const Intervention& intervention) 
     if (kind == Kind::kWarmTlb) part.lines.clear();
     append_actions(actions, loads_of(std::move(part), turn.seed));
   }
-  if (kind == Kind::kTouchFirst) {
-    Actions first = loads_of(subject.footprint, turn.seed);
+  // Both walk the page tables, so no flush is early enough to leave those cold.
+  if (kind == Kind::kTouchFirst || kind == Kind::kTrainBranches) {
+    Actions first = kind == Kind::kTouchFirst ? loads_of(subject.footprint, turn.seed) : Actions();
     append_actions(first, flushes_of(std::exchange(shot.preparation.flushed_early, {})));
     actions.insert(actions.begin(), first.begin(), first.end());
   }
