@@ -219,6 +219,11 @@ ExplainResult explain(const ExplainOptions& options, Progress& progress) {
   result.production = choice.target();
   for (const auto* notes : {&choice.notes(), &sample.notes()})
     result.notes.insert(result.notes.end(), notes->begin(), notes->end());
+  if (pass.starts_cold()) {
+    result.notes.emplace_back(
+        "Little stays in this machine's caches between passes over the calls, so each pass starts "
+        "with them swept.");
+  }
   note_model_limits(sample.studied(), core, result);
   map_to_source(sample.studied(), objects, sample.space().mappings(), result);
   add_source_text(options.source_directory, result);

@@ -80,7 +80,8 @@ ScenarioPass::ScenarioPass(CallSample& sample, const StateSource& state_of, Reci
        left > 0; --left) {
     for (const Turn& turn : turns_) settled_.run(turn.call->decoded);
   }
-  if (is_conditioned || do_lines_outlast_a_pass()) return;
+  starts_cold_ = !is_conditioned && !do_lines_outlast_a_pass();
+  if (!starts_cold_) return;
   Preparation lost;
   for (const Turn& turn : turns_) {
     for (const Line& line : turn.call->subject->footprint.lines)
@@ -99,7 +100,7 @@ bool ScenarioPass::do_lines_outlast_a_pass() const {
   if (turns_.size() < kLeastCallsToStartCold) return true;
   const PassShots plain = plain_shots();
   TimingSession session(workload_);
-  session.run(plain);
+  for (int pass = 0; pass < kSettlingPasses; ++pass) session.run(plain);
   std::array<std::vector<std::vector<double>>, 2> ticks;
   for (int round = 0; round < 2 * kRounds; ++round) {
     if (round % 2 == 1) sweep_last_cache();
@@ -195,7 +196,10 @@ PassTimings ScenarioPass::time(const std::vector<PassShots>& variants, int runs,
     std::stable_partition(order.begin(), order.end(),
                           [&](size_t each) { return !repeats_calls(variants[each]); });
     std::vector<std::vector<Timing>> timings(variants.size());
-    for (const size_t variant : order) timings[variant] = session.run(variants[variant]);
+    for (const size_t variant : order) {
+      if (starts_cold_) sweep_last_cache();
+      timings[variant] = session.run(variants[variant]);
+    }
 
     // Each run has a clock of its own, since the CPU's frequency drifts.
     const Clock clock(tick_rate, session.timer_ticks(), session.chain_ticks());

@@ -45,6 +45,10 @@ class ScenarioPass {
   ScenarioPass(CallSample& sample, const StateSource& state_of, Recipes recipes,
                const CoreParameters& core);
 
+  // Without conditions, where little stays in the caches from one pass to the next: then nothing
+  // does, in the model or natively.
+  bool starts_cold() const { return starts_cold_; }
+
   PassShots shots(const Intervention& intervention = {}) const;
   // For each studied call.
   std::vector<Outcomes> model(const PassShots& shots) const;
@@ -66,6 +70,7 @@ class ScenarioPass {
   Workload workload_;
   Recipes recipes_;
   std::vector<Turn> turns_;
+  bool starts_cold_ = false;
   MachineState settled_;  // after the plain passes that every run starts with
 };
 
