@@ -12,12 +12,15 @@ source "$TESTS/model/cases.sh"
 need_privilege
 record_cases
 
-# judge RECORDING FUNCTION STATE CALLS: the native and modelled cycles of the median call. Of three
-# runs, each with its own calibration, it is the one whose ratio is in the middle.
+mean() { awk '{ sum += $1 } END { print sum / NR }'; }
+
+# judge RECORDING FUNCTION STATE CALLS: the native and modelled cycles, as means over the calls,
+# since a function may have two kinds. Of three runs, each with its own calibration, it is the one
+# whose ratio is in the middle.
 judge() {
   for _ in 1 2 3; do
     "$BUILD/judge-model" accuracy "$@" >calls.txt
-    echo "$(cut -d ' ' -f 2 calls.txt | median) $(cut -d ' ' -f 3 calls.txt | median)"
+    echo "$(cut -d ' ' -f 2 calls.txt | mean) $(cut -d ' ' -f 3 calls.txt | mean)"
   done | awk '{ print $2 / $1, $0 }' | sort -g | awk 'NR == 2 { print $2, $3 }'
 }
 
@@ -27,7 +30,7 @@ printf "$row" function state set native model error llvm-mca error
 while read -r recording function state calls set; do
   cycles=$(judge "$recording" "$function" "$state" "$calls")
   write_assembly "$recording" "$function" "$calls"
-  mca=$(run_mca | awk '/^Total Cycles/ { print $3 }' | median)
+  mca=$(run_mca | awk '/^Total Cycles/ { print $3 }' | mean)
   echo "$function $state $set $cycles $mca" | tee -a results.txt | awk -v row="$row" '
     function error(cycles) { return sprintf("%+.0f%%", 100 * (cycles / $4 - 1)) }
     { printf row, $1, $2, $3, int($4), int($5), error($5), int($6), error($6) }'

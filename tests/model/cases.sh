@@ -11,6 +11,7 @@ record_kernels() {
 }
 
 # Into dictFind.data and zsetRank.data.
+# shellcheck disable=SC2154  # redis.sh sets redis_pid
 record_redis() {
   start_redis
   fill_redis 500000 200000

@@ -22,8 +22,9 @@ namespace microflow {
 namespace {
 
 void print_accuracy(const RecordedCalls& calls, const std::vector<Shot>& shots,
-                    const CoreParameters& core) {
-  const std::vector<double> native = native_cycles(calls, shots);
+                    const CoreParameters& core, OwnCore& own_core) {
+  const std::vector<double> native = native_cycles(calls, shots, own_core);
+  if (own_core.gave_up()) fmt::print(stderr, "  The core stayed shared, and was timed anyway.\n");
   const std::vector<Outcomes> outcomes = modelled_outcomes(calls, shots, core);
   for (size_t index = 0; index < shots.size(); ++index) {
     fmt::print("{} {:.1f} {}\n", calls.decoded[index].steps.size(), native[index],
@@ -79,10 +80,12 @@ void print_path(const DecodedCall& call, const Timeline& timeline, const CorePar
 void answer(const std::string& question, const RecordedCalls& calls, const std::string& state) {
   if (question == "bytes") return print_bytes(calls);
   if (question == "speed") return print_speed(calls, host_core());
-  const Calibration calibration = calibrate();
-  const CoreParameters core = calibrated(host_core(), calibration);
+  OwnCore own_core(host_core().dispatch_width);
+  const Calibration calibration = own_core.undisturbed(calibrate);
+  const CoreParameters core =
+      own_core.undisturbed([&] { return calibrated(host_core(), calibration); });
   const std::vector<Shot> shots = shots_in(state, calls, calibration.recipes);
-  if (question == "accuracy") return print_accuracy(calls, shots, core);
+  if (question == "accuracy") return print_accuracy(calls, shots, core, own_core);
   const DecodedCall& call = calls.decoded.front();
   const Timeline timeline = simulate(call, modelled_outcomes(calls, shots, core).front(), core);
   if (question == "samplers") return print_samplers(call, timeline);

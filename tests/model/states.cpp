@@ -19,6 +19,20 @@ Conditions conditions_named(const std::string& state) {
   return conditions;
 }
 
+// The first pass only undoes what the machine has done since the last round.
+std::vector<double> mean_ticks_of(const std::vector<Shot>& shots, TimingSession& session) {
+  session.run(shots);
+  std::vector<double> ticks(shots.size());
+  for (int pass = 0; pass < kPassesInRound; ++pass) {
+    const std::vector<Timing> timings = session.run(shots);
+    for (size_t index = 0; index < shots.size(); ++index) {
+      if (timings[index].failure) fail("a call {}", timings[index].failure->detail);
+      ticks[index] += timings[index].ticks / kPassesInRound;
+    }
+  }
+  return ticks;
+}
+
 }  // namespace
 
 std::vector<Shot> shots_in(const std::string& state, const RecordedCalls& calls, Recipes recipes) {
@@ -28,28 +42,22 @@ std::vector<Shot> shots_in(const std::string& state, const RecordedCalls& calls,
     Shot& shot = shots.emplace_back(Shot{calls.workload.calls.at(shots.size())});
     if (state == "recorded-order") continue;
     const Conditions conditions = state == "best" ? Conditions() : conditions_named(state);
-    // As many as `replay` makes.
     if (conditions.branches == Branches::kTrained)
-      shot.warm_ups = std::clamp<uint64_t>(40000 / footprint.instruction_count, 1, 24);
+      shot.warm_ups = warm_ups_for(footprint.instruction_count);
     if (state != "best") shot.preparation = plan_actions(footprint, conditions, recipes, random);
   }
   return shots;
 }
 
-std::vector<double> native_cycles(const RecordedCalls& calls, const std::vector<Shot>& shots) {
+std::vector<double> native_cycles(const RecordedCalls& calls, const std::vector<Shot>& shots,
+                                  OwnCore& own_core) {
   const TickRate rate;
   std::vector<std::vector<double>> rounds(shots.size());
   for (int round = 0; round < kRounds; ++round) {
     TimingSession session(calls.workload);
     session.run(shots);
-    std::vector<double> ticks(shots.size());
-    for (int pass = 0; pass < kPassesInRound; ++pass) {
-      const std::vector<Timing> timings = session.run(shots);
-      for (size_t index = 0; index < shots.size(); ++index) {
-        if (timings[index].failure) fail("a call {}", timings[index].failure->detail);
-        ticks[index] += timings[index].ticks / kPassesInRound;
-      }
-    }
+    const std::vector<double> ticks =
+        own_core.undisturbed([&] { return mean_ticks_of(shots, session); });
     const Clock clock(rate, session.timer_ticks(), session.chain_ticks());
     for (size_t index = 0; index < shots.size(); ++index)
       rounds[index].push_back(clock.ns(ticks[index]) / clock.ns_per_cycle());

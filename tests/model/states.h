@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mfir/machine_state.h"
+#include "own_core.h"
 #include "recorded_calls.h"
 #include "replay/timing.h"
 
@@ -11,7 +12,8 @@ namespace microflow {
 std::vector<Shot> shots_in(const std::string& state, const RecordedCalls& calls, Recipes recipes);
 
 // For each shot, the median over rounds, each in a fresh process.
-std::vector<double> native_cycles(const RecordedCalls& calls, const std::vector<Shot>& shots);
+std::vector<double> native_cycles(const RecordedCalls& calls, const std::vector<Shot>& shots,
+                                  OwnCore& own_core);
 
 std::vector<Outcomes> modelled_outcomes(const RecordedCalls& calls, const std::vector<Shot>& shots,
                                         const CoreParameters& core);
