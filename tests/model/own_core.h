@@ -3,7 +3,7 @@
 // A guest cannot see who has the other thread of its core, and code that is bound by throughput
 // takes up to twice as long while somebody does. A run of nops shows it.
 //
-// After lighter work, Zen 3 runs loads and stores up to 40% slower, at the same clock, and takes
+// After lighter work, Zen 3 runs loads and stores up to 60% slower, at the same clock, and takes
 // some milliseconds of them to come up to speed.
 #pragma once
 
