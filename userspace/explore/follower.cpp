@@ -90,7 +90,8 @@ class Follower::Walk {
     const Instruction& instruction = step.instruction;
     if (instruction.flow == Flow::kConditionalJump) return branch_on_condition(step, next);
     if (instruction.flow == Flow::kIndirectJump || instruction.flow == Flow::kIndirectCall)
-      course_.last_target = Address(machine.pin(machine.read(step.operation.operands[0]), DecisionKind::kTarget));
+      course_.last_target =
+          Address(machine.pin(machine.read(step.operation.operands[0]), DecisionKind::kTarget));
     if (instruction.is_call()) {
       machine.begin_instruction();
       machine.set_general(kRsp, machine.general(kRsp) - kWord);

@@ -24,7 +24,7 @@ struct Course {
   std::vector<Decision> decisions;
   std::vector<BranchEdge> edges;
   std::vector<Address> instructions;  // each once, in the order that they first ran
-  Address last_target;  // of an indirect jump or call
+  Address last_target;                // of an indirect jump or call
   RegisterMask registers_read = 0;    // before they were written
   std::vector<Touch> touches;
   std::vector<NullTest> null_tests;

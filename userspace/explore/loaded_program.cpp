@@ -127,7 +127,8 @@ class LoadedProgram : public Program {
     for (const CodeMapping& each : code) {
       const auto allocate = address_in(*each.object, "__libc_malloc");
       const auto release = address_in(*each.object, "__libc_free");
-      if (allocate && release) command_->call(*release + each.bias, command_->call(*allocate + each.bias, kPageSize));
+      if (allocate && release)
+        command_->call(*release + each.bias, command_->call(*allocate + each.bias, kPageSize));
     }
   }
 

@@ -64,7 +64,8 @@ void Search::note_gaps(const Seed& seed, const Course& course) {
   if (course.is_cut) gaps_.add("a path is too long to follow to its end");
   for (const Region& region : seed.regions) {
     if (course.failure && region.range.contains(course.last_target))
-      gaps_.add(region.name + " is called, and a function cannot be made up; start from a recording");
+      gaps_.add(region.name +
+                " is called, and a function cannot be made up; start from a recording");
   }
   for (const auto& [range, reason] : seed.unvaried) {
     if (std::ranges::any_of(course.touches, [&, range = range](const Touch& each) {
