@@ -13,7 +13,7 @@ namespace microflow {
 namespace {
 
 // Of production's time, for all the calls that are checked.
-constexpr double kCheckedNs = 20 * kMillisecond;
+constexpr double kCheckedNs = 40 * kMillisecond;
 constexpr size_t kLeastChecked = 3;
 constexpr size_t kMostChecked = 2000;
 constexpr uint64_t kPassInstructions = 3'000'000;
@@ -81,22 +81,22 @@ void CallSample::choose_subjects(const FunctionSummary& function) {
   const RowId space =
       request_.call ? function.call(*request_.call).space : busiest_space(function.calls);
   std::vector<const Call*> mix;
-  double total_ns = 0;
+  std::vector<double> latencies;
   uint64_t elsewhere = 0;
   for (const Call& call : function.calls) {
     if (!is_in_mix(call) || call.id == request_.call) continue;
     elsewhere += call.space != space ? 1 : 0;
     if (call.space != space) continue;
     mix.push_back(&call);
-    total_ns += call.latency_ns.value_or(0);
+    latencies.push_back(call.latency_ns.value_or(0));
   }
   if (elsewhere > 0 && !request_.call) {
     notes_.push_back(
         fmt::format("Only the process with the most calls is explained; others made {}.",
                     count_of(elsewhere, "call")));
   }
-  const double affordable =
-      static_cast<double>(mix.size()) * kCheckedNs / std::max(total_ns, kCheckedNs);
+  // Not the mean, which one call that was preempted would decide.
+  const double affordable = kCheckedNs / std::max(mix.empty() ? 0 : median(latencies), 1.0);
   mix =
       evenly_spread(mix, std::clamp(static_cast<size_t>(affordable), kLeastChecked, kMostChecked));
   if (request_.call) mix.push_back(&function.call(*request_.call));
