@@ -80,7 +80,7 @@ void print_path(const DecodedCall& call, const Timeline& timeline, const CorePar
 void answer(const std::string& question, const RecordedCalls& calls, const std::string& state) {
   if (question == "bytes") return print_bytes(calls);
   if (question == "speed") return print_speed(calls, host_core());
-  OwnCore own_core(host_core().dispatch_width);
+  OwnCore own_core(host_core().dispatch_width, 30 * kSecond);
   const Calibration calibration = own_core.undisturbed(calibrate);
   const CoreParameters core =
       own_core.undisturbed([&] { return calibrated(host_core(), calibration); });

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mfir/machine_state.h"
-#include "own_core.h"
+#include "mfir/own_core.h"
 #include "recorded_calls.h"
 #include "replay/timing.h"
 

@@ -158,8 +158,8 @@ void Experiments::plan(const std::vector<PricedCause>& causes, Progress& progres
   }
 }
 
-void Experiments::run(int runs, const TickRate& tick_rate, Progress& progress) {
-  const PassTimings timings = pass_.time(variants_, runs, tick_rate, progress);
+void Experiments::run(int runs, const TickRate& tick_rate, OwnCore& own_core, Progress& progress) {
+  const PassTimings timings = pass_.time(variants_, runs, tick_rate, own_core, progress);
   result_.runs = runs;
   result_.ns_per_cycle = timings.ns_per_cycle;
   result_.resolution_ns = timings.resolution_ns;

@@ -30,7 +30,7 @@ class Experiments {
   // Adds the causes to the result.
   void plan(const std::vector<PricedCause>& causes, Progress& progress);
   // Gives the result all that is measured.
-  void run(int runs, const TickRate& tick_rate, Progress& progress);
+  void run(int runs, const TickRate& tick_rate, OwnCore& own_core, Progress& progress);
 
  private:
   struct Trial {

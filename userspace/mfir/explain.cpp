@@ -27,6 +27,7 @@ constexpr size_t kFewCalls = 20;
 constexpr int kRunsForFewCalls = 25;
 constexpr int kRunsForManyCalls = 10;
 constexpr uint64_t kLongCall = 1'000'000;
+constexpr int64_t kPatienceNs = 2 * kSecond;
 // More than the pipeline view shows.
 constexpr uint32_t kStepsToDraw = 400;
 
@@ -60,7 +61,7 @@ class Explainer {
         result_(result),
         outcomes_(pass.model(pass.shots())) {}
 
-  void run(const TickRate& tick_rate, Progress& progress) {
+  void run(const TickRate& tick_rate, OwnCore& own_core, Progress& progress) {
     RollUp roll_up(result_, core_);
     CauseFinder causes(result_);
     StallRoots stalls;
@@ -81,7 +82,7 @@ class Explainer {
 
     Experiments experiments(pass_, calls_, core_, result_);
     experiments.plan(causes.price(calls_, outcomes_, core_, progress), progress);
-    experiments.run(runs(), tick_rate, progress);
+    experiments.run(runs(), tick_rate, own_core, progress);
     roll_up.contrast_calls();
     judge_model();
     if (options_.wants_graphs || !options_.replay.output.empty()) add_graphs();
@@ -202,8 +203,10 @@ ExplainResult explain(const ExplainOptions& options, Progress& progress) {
 
   TickRate tick_rate;
   progress.status("calibrating");
-  const Calibration calibration = calibrate();
-  const CoreParameters core = calibrated(host_core(), calibration);
+  OwnCore own_core(host_core().dispatch_width, kPatienceNs);
+  const Calibration calibration = own_core.undisturbed(calibrate);
+  const CoreParameters core =
+      own_core.undisturbed([&] { return calibrated(host_core(), calibration); });
   RecordedObjects objects(recording);
   CallSample sample(recording, objects, function, choice.sample_request(), core, progress);
   choice.settle(sample, calibration, tick_rate, progress);
@@ -227,7 +230,10 @@ ExplainResult explain(const ExplainOptions& options, Progress& progress) {
   note_model_limits(sample.studied(), core, result);
   map_to_source(sample.studied(), objects, sample.space().mappings(), result);
   add_source_text(options.source_directory, result);
-  Explainer(options, pass, sample.studied(), core, result).run(tick_rate, progress);
+  Explainer(options, pass, sample.studied(), core, result).run(tick_rate, own_core, progress);
+  if (own_core.gave_up())
+    result.notes.emplace_back(
+        "The core seemed to be shared with other work, which slows the measured calls.");
 
   for (const std::string& warning : siblings.warnings()) progress.warn(warning);
   for (const std::string& warning : result.warnings) progress.warn(warning);

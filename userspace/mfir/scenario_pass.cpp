@@ -177,7 +177,8 @@ std::vector<Outcomes> ScenarioPass::model(const PassShots& shots) const {
 }
 
 PassTimings ScenarioPass::time(const std::vector<PassShots>& variants, int runs,
-                               const TickRate& tick_rate, Progress& progress) const {
+                               const TickRate& tick_rate, OwnCore& own_core,
+                               Progress& progress) const {
   const auto studied =
       std::ranges::count_if(turns_, [](const Turn& turn) { return turn.call->is_studied; });
   PassTimings result;
@@ -189,20 +190,23 @@ PassTimings ScenarioPass::time(const std::vector<PassShots>& variants, int runs,
   for (int run = 0; run < runs; ++run) {
     progress.bar(fmt::format("timing, run {} of {}", run + 1, runs),
                  static_cast<double>(run) / runs);
-    TimingSession session(workload_);
-    for (int pass = 0; pass < kSettlingPasses; ++pass) session.run(plain);
     // No variant gains from its place; but repetition trains the predictors for whatever follows.
     std::ranges::shuffle(order, random);
     std::stable_partition(order.begin(), order.end(),
                           [&](size_t each) { return !repeats_calls(variants[each]); });
     std::vector<std::vector<Timing>> timings(variants.size());
-    for (const size_t variant : order) {
-      if (starts_cold_) sweep_last_cache();
-      timings[variant] = session.run(variants[variant]);
-    }
-
-    // Each run has a clock of its own, since the CPU's frequency drifts.
-    const Clock clock(tick_rate, session.timer_ticks(), session.chain_ticks());
+    // A run that is thrown away has trained the predictors, so its process goes with it.
+    const Clock clock = own_core.undisturbed([&] {
+      TimingSession session(workload_);
+      OwnCore::bring_up_to_speed();
+      for (int pass = 0; pass < kSettlingPasses; ++pass) session.run(plain);
+      for (const size_t variant : order) {
+        if (starts_cold_) sweep_last_cache();
+        timings[variant] = session.run(variants[variant]);
+      }
+      // Each run has a clock of its own, since the CPU's frequency drifts.
+      return Clock(tick_rate, session.timer_ticks(), session.chain_ticks());
+    });
     result.ns_per_cycle += clock.ns_per_cycle() / runs;
     result.resolution_ns += clock.resolution_ns() / runs;
     for (const size_t variant : order) {

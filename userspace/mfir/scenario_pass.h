@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "mfir/machine_state.h"
+#include "mfir/own_core.h"
 #include "mfir/sample.h"
 #include "replay/timer.h"
 
@@ -54,7 +55,7 @@ class ScenarioPass {
   std::vector<Outcomes> model(const PassShots& shots) const;
   // Each run is a fresh process that makes every variant once.
   PassTimings time(const std::vector<PassShots>& variants, int runs, const TickRate& tick_rate,
-                   Progress& progress) const;
+                   OwnCore& own_core, Progress& progress) const;
 
  private:
   struct Turn {

@@ -15,27 +15,34 @@ namespace microflow {
 
 class OwnCore {
  public:
-  explicit OwnCore(uint32_t dispatch_width) : dispatch_width_(dispatch_width) {}
+  // `patience_ns` is the most that it spends on waiting and on measurements that it throws away.
+  OwnCore(uint32_t dispatch_width, int64_t patience_ns)
+      : dispatch_width_(dispatch_width), patience_ns_(patience_ns) {}
 
   // Repeats `measure` until the core was ours both before and after it, or patience has run out.
   template <typename Measure>
   auto undisturbed(Measure measure) {
     for (;;) {
-      while (is_shared()) sleep_ns(kMillisecond);
-      bring_up_to_speed();
-      auto result = measure();
-      if (!is_shared()) return result;
+      const int64_t began_ns = monotonic_ns();
+      if (should_wait()) {
+        sleep_ns(kMillisecond);
+      } else {
+        bring_up_to_speed();
+        auto result = measure();
+        if (!should_wait()) return result;
+      }
+      patience_ns_ -= monotonic_ns() - began_ns;
     }
   }
 
+  static void bring_up_to_speed();
   bool gave_up() const { return gave_up_; }
 
  private:
-  bool is_shared();
-  static void bring_up_to_speed();
+  bool should_wait();
 
   uint32_t dispatch_width_;
-  int64_t deadline_ns_ = monotonic_ns() + 30 * kSecond;
+  int64_t patience_ns_;
   bool gave_up_ = false;
 };
 

@@ -1,4 +1,4 @@
-#include "own_core.h"
+#include "mfir/own_core.h"
 
 #include <array>
 #include <vector>
@@ -35,11 +35,11 @@ void OwnCore::bring_up_to_speed() {
   }
 }
 
-bool OwnCore::is_shared() {
+bool OwnCore::should_wait() {
   std::vector<double> widths(5);
   for (double& width : widths) width = nops_per_cycle();
   if (median(widths) > 0.9 * dispatch_width_) return false;
-  gave_up_ |= monotonic_ns() > deadline_ns_;
+  gave_up_ = patience_ns_ <= 0;
   return !gave_up_;
 }
 
