@@ -62,4 +62,18 @@ if [[ -s redis-calls.txt ]]; then
     { within += $3 >= 0.85 * $2 && $3 <= 1.15 * $2 } END { printf "%.1f", 100 * within / NR }
     ' redis-calls.txt)"
 fi
+
+# The command samples the calls itself, and times them in fewer runs.
+while read -r recording function state _; do
+  case $state in
+    best | recorded-order) options=(--scenario "$state") ;;
+    cold-branches) options=(--branch cold) ;;
+    *) options=(--cache "$state") ;;
+  esac
+  microflow explain -i "$recording" -e "$function" "${options[@]}" --json 2>/dev/null |
+    jq '100 * .model_error | fabs'
+done < <(case_rows | grep -E "${CASES:-.}") >explained.txt
+target "through explain: % of $(wc -l <explained.txt) within 15%" \
+  "$(awk '{ print 100 * ($1 <= 15) }' explained.txt | mean)" 'x >= 80'
+show 'through explain: mean error in %' "$(mean <explained.txt)"
 all_met

@@ -42,7 +42,7 @@ ExplainTable cause_table(const ExplainResult& result) {
     if (!cause.measured_gain) unmeasured[cause.experiment].push_back(rank);
   }
   for (const auto& [reason, ranks] : unmeasured)
-    table.remarks.push_back(fmt::format("{} not measured: {}.", join(ranks, ", "), reason));
+    table.remarks.push_back(fmt::format("No measurement for {}: {}.", join(ranks, ", "), reason));
   return table;
 }
 
