@@ -57,6 +57,7 @@ TEST(ImportTable, ReadsTheWaysThatPeopleSaveOne) {
 
 TEST(ImportTable, NamesWhatIsAmbiguousOrWrong) {
   expect_refusal("latency\n1,234\n2,345\n", "line 2: '1,234' is ambiguous");
+  expect_refusal("latency;name\n1.234;a\n2.345;b\n", "line 2: '1.234' is ambiguous");
   expect_refusal("12,5\n13,7\n11,2\n", "one number or several columns");
   expect_refusal("old,new\n5,7\n4,6\n", "columns 'old', 'new', and it is ambiguous");
   expect_refusal("ms,count\n1,9\n2,8\n3,9\n4,7\n5,1\n6,1\n7,1\n8,2\n9,1\n10,1\n",

@@ -29,8 +29,8 @@ std::optional<char> find_decimal_mark(const LineReader& lines, const std::vector
   // As in 987 beside 1,034: a decimal mark would not come and go like that.
   const bool looks_grouped = unmarked_count > 0 && doubtful_count >= kLeastGroupedCells;
   const bool has_comma = doubtful->text.find(',') != std::string::npos;
-  if (!has_comma && !looks_grouped) return '.';
   // Spreadsheets use semicolons where the comma is decimal.
+  if (!has_comma && !looks_grouped && separator != ';') return '.';
   if (has_comma && looks_grouped != (separator == ';')) return looks_grouped ? '.' : ',';
   lines.fail_at(doubtful->number,
                 fmt::format("{} is ambiguous: its {} may be decimal, or may group thousands; give "
