@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "binary/function_exits.h"
 #include "binary/function_name.h"
 
 namespace microflow {
@@ -80,10 +81,7 @@ std::string spell_access(const Die& variable, const MemoryOperand& operand) {
 
 // An entry of a linkage table has no symbol, but it jumps through a slot whose relocation has.
 std::optional<CodeOrigins::Holder> CodeOrigins::linkage_entry_at(uint64_t address) {
-  const auto table = std::ranges::find_if(object_.file().sections(), [&](const Section& section) {
-    return section.name.starts_with(".plt") && address - section.address < section.bytes.size();
-  });
-  if (table == object_.file().sections().end()) return std::nullopt;
+  if (!is_linkage_stub(object_, address)) return std::nullopt;
   // The entries of every kind of table start at multiples of eight, with at most an endbr64.
   const uint64_t start = address & ~uint64_t{7};
   const auto first = decode(object_.file().code_from(start), start);
@@ -166,16 +164,9 @@ std::string CodeOrigins::variable_behind(uint64_t address, const MemoryOperand& 
 }
 
 std::string CodeOrigins::global_at(uint64_t address) {
-  if (!globals_) {
-    globals_ = link_symbols({&object_.file(), &object_.dwarf_file()});
-    std::erase_if(*globals_, [](const LinkSymbol& symbol) {
-      return symbol.kind != LinkSymbol::Kind::kData || symbol.size == 0;
-    });
-  }
-  const auto after = std::ranges::upper_bound(*globals_, address, {}, &LinkSymbol::address);
-  if (after == globals_->begin()) return "";
-  const LinkSymbol& symbol = *std::prev(after);
-  return address - symbol.address < symbol.size ? parse_symbol(symbol.name).plain : "";
+  if (!globals_) globals_ = only_data(link_symbols({&object_.file(), &object_.dwarf_file()}));
+  const LinkSymbol* symbol = data_holding(*globals_, address);
+  return symbol != nullptr ? parse_symbol(symbol->name).plain : "";
 }
 
 }  // namespace microflow

@@ -177,6 +177,20 @@ std::vector<LinkSymbol> link_symbols(const std::vector<const ElfFile*>& files) {
   return symbols;
 }
 
+std::vector<LinkSymbol> only_data(std::vector<LinkSymbol> symbols) {
+  std::erase_if(symbols, [](const LinkSymbol& symbol) {
+    return symbol.kind != LinkSymbol::Kind::kData || symbol.size == 0;
+  });
+  return symbols;
+}
+
+const LinkSymbol* data_holding(const std::vector<LinkSymbol>& data, uint64_t address) {
+  const auto after = std::ranges::upper_bound(data, address, {}, &LinkSymbol::address);
+  if (after == data.begin()) return nullptr;
+  const LinkSymbol& symbol = *std::prev(after);
+  return address - symbol.address < symbol.size ? &symbol : nullptr;
+}
+
 std::vector<Relocation> relocations_of(const ElfFile& file) {
   const Table symbols = find_table(file, SHT_DYNSYM);
   std::vector<Relocation> relocations;

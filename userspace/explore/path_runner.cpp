@@ -54,7 +54,7 @@ void PathRunner::prepare(const Seed& seed, const Input& input) {
         runner, [this](Address address) { return code_at(address); }, detail_);
     runner.map(kValueLog);
   }
-  if (!trial_ || std::exchange(seed_number_, seed.number) != seed.number ||
+  if (!trial_ || seed_number_ != seed.number ||
       trial_->pages().size() > seed.call.pages.size() + kMostPagesKept) {
     trial_.reset();
     seed_number_ = seed.number;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "replay/timing.h"
+#include "stats/distribution.h"
 
 namespace microflow {
 
@@ -51,10 +52,8 @@ void PathTimer::time_each(const std::vector<KeptPath*>& paths) {
   const Clock now = clock();
   for (size_t index = 0; index < paths.size(); ++index) {
     ExploredPath& shown = paths[index]->shown;
-    std::vector<double>& ticks = by_path[index];
     if (!can_be_timed(shown.verdict.status)) continue;
-    std::ranges::sort(ticks);
-    if (const double ns = now.ns(ticks[ticks.size() / 2]); ns >= now.resolution_ns())
+    if (const double ns = now.ns(median(by_path[index])); ns >= now.resolution_ns())
       shown.latency_ns = ns;
   }
 }

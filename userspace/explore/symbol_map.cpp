@@ -23,14 +23,13 @@ SymbolMap::Index& SymbolMap::index_of(const Object& object) {
   Index& index = known->second;
   if (!is_new) return index;
   std::map<uint64_t, LibraryFunction> by_chooser;
-  for (LinkSymbol& symbol : link_symbols({&object.file(), &object.dwarf_file()})) {
+  std::vector<LinkSymbol> symbols = link_symbols({&object.file(), &object.dwarf_file()});
+  for (const LinkSymbol& symbol : symbols) {
     const auto function = library_function_named(symbol.name);
-    if (symbol.kind == LinkSymbol::Kind::kData && symbol.size > 0) {
-      index.variables.push_back(std::move(symbol));
-    } else if (function && symbol.kind == LinkSymbol::Kind::kIfunc) {
+    if (function && symbol.kind == LinkSymbol::Kind::kIfunc)
       by_chooser.emplace(symbol.address, *function);
-    }
   }
+  index.variables = only_data(std::move(symbols));
   for (const Relocation& slot : relocations_of(object.file())) {
     if (slot.type == R_X86_64_IRELATIVE && by_chooser.contains(slot.addend))
       index.library_functions.emplace(slot.address, by_chooser.at(slot.addend));
@@ -54,12 +53,10 @@ std::optional<Global> SymbolMap::global_at(Address address) {
   for (const CodeMapping& code : program_.code) {
     const uint64_t inside = address.value() - code.bias;
     if (address - code.mapping.range.start + kFarthestFromCode > 2 * kFarthestFromCode) continue;
-    const std::vector<LinkSymbol>& variables = index_of(*code.object).variables;
-    const auto after = std::ranges::upper_bound(variables, inside, {}, &LinkSymbol::address);
-    if (after == variables.begin()) continue;
-    const LinkSymbol& symbol = *std::prev(after);
-    const Address start(symbol.address + code.bias);
-    if (address - start < symbol.size) return Global{symbol.name, {start, start + symbol.size}};
+    if (const LinkSymbol* symbol = data_holding(index_of(*code.object).variables, inside)) {
+      const Address start(symbol->address + code.bias);
+      return Global{symbol->name, {start, start + symbol->size}};
+    }
   }
   return std::nullopt;
 }

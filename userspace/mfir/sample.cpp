@@ -32,10 +32,6 @@ std::vector<T> evenly_spread(const std::vector<T>& all, size_t count) {
   return some;
 }
 
-bool is_in_mix(const Call& call) {
-  return stands_for_production(call.origin) || call.origin == Origin::kSolved;
-}
-
 RowId busiest_space(const std::vector<Call>& calls) {
   std::map<RowId, uint64_t> counts;
   for (const Call& call : calls)

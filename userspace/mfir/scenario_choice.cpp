@@ -62,11 +62,8 @@ void ScenarioChoice::settle(CallSample& sample, const Calibration& calibration, 
     for (const SampledCall& call : sample.calls()) {
       if (call.subject->call.origin != Origin::kTail) training.push_back(call.subject);
     }
-    // Another model of CPU counts other things, and --fit-to's calls were not these.
-    const bool is_comparable =
-        options_.fit_to.empty() && function_.run.host.cpu_signature == this_host().cpu_signature;
     fit_ = FitTrials(sample.space(), training, calibration.recipes, tick_rate)
-               .fit_to(target_, is_comparable ? function_.counts_per_call() : EventCounts(),
+               .fit_to(target_, comparable_counts(function_, !options_.fit_to.empty()),
                        [&](double done) { progress.bar("fitting", done); });
     sample.space().rest();
     if (fit_->error > kMostFitError) {

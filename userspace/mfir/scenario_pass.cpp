@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "mfir/memory_hierarchy.h"
 #include "stats/distribution.h"
 
 namespace microflow {
@@ -25,9 +26,7 @@ std::set<Address> lines_touched_by(const DecodedCall& call,
     if (access.range.size() > kMaxPagesPerCall * kPageSize ||
         (!instructions.empty() && !instructions.contains(call.at(access.step).instruction.address)))
       continue;
-    for (Address line(access.range.start.value() / kLineSize * kLineSize); line < access.range.end;
-         line = line + kLineSize)
-      lines.insert(line);
+    for_each_line(access.range, [&](Address line) { lines.insert(line); });
   }
   return lines;
 }

@@ -19,6 +19,13 @@ Experiment in_fitted_states(std::string name, const Fit& fit) {
           [&fit](std::mt19937_64& random) -> const Conditions& { return fit.draw(random); }};
 }
 
+// Another model of CPU counts other things, and --fit-to's calls were not these.
+EventCounts comparable_counts(const FunctionSummary& production, bool has_own_target) {
+  const bool is_comparable =
+      !has_own_target && production.run.host.cpu_signature == this_host().cpu_signature;
+  return is_comparable ? production.counts_per_call() : EventCounts();
+}
+
 FitTrials::FitTrials(SpaceReplay& space, std::vector<Subject*> training, Recipes recipes,
                      TickRate& tick_rate)
     : space_(space), training_(std::move(training)), recipes_(recipes), tick_rate_(tick_rate) {

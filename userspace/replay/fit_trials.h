@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "recording/summary.h"
 #include "replay/fit.h"
 #include "replay/space_replay.h"
 #include "replay/timer.h"
@@ -11,6 +12,9 @@ namespace microflow {
 inline constexpr size_t kLeastCallsToFit = 10;
 
 Experiment in_fitted_states(std::string name, const Fit& fit);
+
+// Production's event counts, if a fit here can go by them.
+EventCounts comparable_counts(const FunctionSummary& production, bool has_own_target);
 
 // Runs a fit's trials on the training calls of one address space.
 class FitTrials {

@@ -82,8 +82,7 @@ class Replayer {
 
   void choose_subjects() {
     for (const Call& call : replayed_.production.calls) {
-      const bool is_in_mix = stands_for_production(call.origin) || call.origin == Origin::kSolved;
-      if (options_.call ? call.id != *options_.call : !is_in_mix) continue;
+      if (options_.call ? call.id != *options_.call : !is_in_mix(call)) continue;
       subjects_.push_back({call, {call.verdict}});
     }
     try {
@@ -185,11 +184,8 @@ class Replayer {
 
     training_.insert(half.begin(), half.end());
     FitTrials runs(space, half, recipes_ = recipes_for({}), context_.tick_rate);
-    // Another model of CPU counts other things, and --fit-to's calls were not these.
-    const FunctionSummary& production = replayed_.production;
-    const bool is_comparable =
-        !replayed_.application && production.run.host.cpu_signature == this_host().cpu_signature;
-    const EventCounts counts = is_comparable ? production.counts_per_call() : EventCounts();
+    const EventCounts counts =
+        comparable_counts(replayed_.production, replayed_.application.has_value());
     try {
       fit_ = runs.fit_to(target(), counts,
                          [&](double done) { show("fitting", kTraced, kFitted, done); });

@@ -6,6 +6,11 @@
 
 namespace microflow {
 
+// Whether it is replayed without being named by --call.
+inline bool is_in_mix(const Call& call) {
+  return stands_for_production(call.origin) || call.origin == Origin::kSolved;
+}
+
 // One call on its way through a replay.
 struct Subject {
   Call call;  // without its pages
