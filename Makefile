@@ -24,7 +24,7 @@ EXPLAIN := $(BUILD)/libexec/perf-microflow/explain
 PROJECT_FLAGS := -std=c++20 $(WARNINGS) -pthread -Iuserspace -Ibpf -isystem $(GENERATED) \
 	-DMICROFLOW_RUNNER_PATH='"$(RUNNER)"'
 LIBS := -lbpf -ldw -lelf -lZydis -lsqlite3 -lzstd -lxxhash -lfmt -liberty -lz -ltraceevent
-LLVM_CONFIG ?= llvm-config
+LLVM_CONFIG ?= $(firstword $(wildcard /usr/bin/llvm-config-19) llvm-config)
 LLVM_FLAGS := -isystem $(shell $(LLVM_CONFIG) --includedir)
 LLVM_LIBS := $(shell $(LLVM_CONFIG) --ldflags --libs --link-shared)
 PROJECT_FLAGS += $(LLVM_FLAGS)

@@ -10,7 +10,8 @@ source "$TESTS/redis.sh"
 # shellcheck source=../model/cases.sh
 source "$TESTS/model/cases.sh"
 need_privilege
-record_cases
+record_kernels
+record_redis
 
 mean() { awk '{ sum += $1 } END { print sum / NR }'; }
 

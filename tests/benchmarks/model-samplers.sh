@@ -10,7 +10,8 @@ source "$TESTS/redis.sh"
 # shellcheck source=../model/cases.sh
 source "$TESTS/model/cases.sh"
 need_privilege
-record_cases
+record_kernels
+record_redis
 
 while read -r recording function state calls _; do
   "$BUILD/judge-model" samplers "$recording" "$function" "$state" "$calls" >>errors.txt

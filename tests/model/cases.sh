@@ -3,11 +3,18 @@
 
 kernel_rows() { grep -v '^#' "$TESTS/model/kernels.txt"; }
 
-# record_kernels NAME...: into kernels.data
+# record_set SET FIXTURE [MORE FUNCTIONS...]: into SET.data
+record_set() {
+  local names
+  mapfile -t names < <(kernel_rows | awk -v set="$1" '$3 == set { print $1 }')
+  compile "$2.c" -g -lm -Wl,-z,now
+  record_work "./$2 5" -e "${names[@]}" "${@:3}" -o "$1.data"
+}
+
 record_kernels() {
   grep -qw avx2 /proc/cpuinfo || skip 'the kernels need AVX2'
-  compile kernels.c -g -lm -Wl,-z,now
-  record_work './kernels 5' -e "$@" -o kernels.data
+  record_set tuned kernels long_call
+  record_set held-out held_out
 }
 
 # Into dictFind.data and zsetRank.data.
@@ -26,30 +33,23 @@ record_redis() {
 
 # RECORDING FUNCTION STATE CALLS SET, for each case
 case_rows() {
-  kernel_rows | awk '{ print "kernels.data", $1, $2, 5, $3 }'
+  kernel_rows | awk '{ print $3 ".data", $1, $2, 5, $3 }'
   local function state
   for function in dictFind zsetRank; do
     for state in best recorded-order dram; do echo "$function.data $function $state 400 redis"; done
   done
 }
 
-record_cases() {
-  local names
-  mapfile -t names < <(kernel_rows | awk '{ print $1 }')
-  record_kernels "${names[@]}"
-  record_redis
-}
-
 # write_assembly RECORDING FUNCTION CALLS: into trace.s, a region for each call. llvm-mca would
 # charge 100 cycles for each call and endbr64, so it gets a jump and a nop in their place.
 write_assembly() {
   "$BUILD/judge-model" bytes "$1" "$2" best "$3" | sed 's/^# call$/0x0f 0x0b/' |
-    "$(llvm-config --bindir)/llvm-mc" --disassemble |
+    llvm-mc-19 --disassemble |
     sed -E 's/^\tcallq?\t/\tjmp\t/; s/^\tendbr64/\tnop/
       s/^\tud2$/# LLVM-MCA-END\n# LLVM-MCA-BEGIN/' | sed '0,/LLVM-MCA-END/d' >trace.s
 }
 
 run_mca() {
-  "$(llvm-config --bindir)/llvm-mca" --mcpu=native --iterations=1 --all-views=false \
-    --summary-view trace.s 2>mca.err || fail "llvm-mca failed: $(head mca.err)"
+  llvm-mca-19 --mcpu=native --iterations=1 --all-views=false --summary-view trace.s 2>mca.err ||
+    fail "llvm-mca failed: $(head mca.err)"
 }

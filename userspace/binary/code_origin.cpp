@@ -165,7 +165,7 @@ std::string CodeOrigins::variable_behind(uint64_t address, const MemoryOperand& 
 
 std::string CodeOrigins::global_at(uint64_t address) {
   if (!globals_) globals_ = only_data(link_symbols({&object_.file(), &object_.dwarf_file()}));
-  const LinkSymbol* symbol = data_holding(*globals_, address);
+  const LinkSymbol* symbol = symbol_holding(*globals_, address);
   return symbol != nullptr ? parse_symbol(symbol->name).plain : "";
 }
 

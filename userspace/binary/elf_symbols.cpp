@@ -184,11 +184,13 @@ std::vector<LinkSymbol> only_data(std::vector<LinkSymbol> symbols) {
   return symbols;
 }
 
-const LinkSymbol* data_holding(const std::vector<LinkSymbol>& data, uint64_t address) {
-  const auto after = std::ranges::upper_bound(data, address, {}, &LinkSymbol::address);
-  if (after == data.begin()) return nullptr;
-  const LinkSymbol& symbol = *std::prev(after);
-  return address - symbol.address < symbol.size ? &symbol : nullptr;
+const LinkSymbol* symbol_holding(const std::vector<LinkSymbol>& symbols, uint64_t address) {
+  auto symbol = std::ranges::upper_bound(symbols, address, {}, &LinkSymbol::address);
+  // Markers without a size can lie anywhere.
+  while (symbol != symbols.begin() && std::prev(symbol)->size == 0) --symbol;
+  if (symbol == symbols.begin()) return nullptr;
+  --symbol;
+  return address - symbol->address < symbol->size ? &*symbol : nullptr;
 }
 
 std::vector<Relocation> relocations_of(const ElfFile& file) {

@@ -55,8 +55,8 @@ struct LinkSymbol {
 std::vector<LinkSymbol> link_symbols(const std::vector<const ElfFile*>& files);
 // Those of them that are data and have a size.
 std::vector<LinkSymbol> only_data(std::vector<LinkSymbol> symbols);
-// `data` is from only_data(). Null if none covers the address.
-const LinkSymbol* data_holding(const std::vector<LinkSymbol>& data, uint64_t address);
+// `symbols` are in the order of their addresses. Null if none covers this one.
+const LinkSymbol* symbol_holding(const std::vector<LinkSymbol>& symbols, uint64_t address);
 
 // What the dynamic linker is to fill in.
 struct Relocation {

@@ -95,12 +95,7 @@ ByteView LinkMap::bytes_from(uint64_t address) const {
 }
 
 const LinkSymbol* LinkMap::symbol_holding(uint64_t address) const {
-  auto symbol = std::ranges::upper_bound(symbols_, address, {}, &LinkSymbol::address);
-  // Markers without a size can lie anywhere.
-  while (symbol != symbols_.begin() && std::prev(symbol)->size == 0) --symbol;
-  if (symbol == symbols_.begin()) return nullptr;
-  --symbol;
-  return address - symbol->address < symbol->size ? &*symbol : nullptr;
+  return microflow::symbol_holding(symbols_, address);
 }
 
 const Relocation* LinkMap::relocation_at(uint64_t address) const {

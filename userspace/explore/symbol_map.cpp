@@ -53,7 +53,7 @@ std::optional<Global> SymbolMap::global_at(Address address) {
   for (const CodeMapping& code : program_.code) {
     const uint64_t inside = address.value() - code.bias;
     if (address - code.mapping.range.start + kFarthestFromCode > 2 * kFarthestFromCode) continue;
-    if (const LinkSymbol* symbol = data_holding(index_of(*code.object).variables, inside)) {
+    if (const LinkSymbol* symbol = symbol_holding(index_of(*code.object).variables, inside)) {
       const Address start(symbol->address + code.bias);
       return Global{symbol->name, {start, start + symbol->size}};
     }

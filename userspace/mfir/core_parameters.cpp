@@ -1,8 +1,10 @@
-// Only Zen 3's figures have been checked against a real CPU.
+// Only the figures of Zen 3 and Zen 4 have been checked against a real CPU.
 #include "mfir/core_parameters.h"
 
 #include <cpuid.h>
 #include <unistd.h>
+
+#include <algorithm>
 
 #include "base/error.h"
 #include "mfir/scheduling_model.h"
@@ -46,6 +48,18 @@ CoreParameters zen3_core() {
           .forwarding_latency = 6,
           .failed_forwarding_latency = 20,
           .mispredict_penalty = 15};
+}
+
+CoreParameters zen4_core() {
+  CoreParameters core = zen3_core();
+  core.fetch_width = 9;
+  core.window = 320;
+  core.load_queue = 136;
+  core.second_cache = cache_of(1024, 8);
+  core.data_tlb = {72, 72};
+  core.second_tlb = {3072, 24};
+  core.load_latency.at(1) = 14;
+  return core;
 }
 
 CoreParameters zen2_core() {
@@ -113,25 +127,44 @@ CoreParameters ice_lake_core() {
   return core;
 }
 
+CoreParameters golden_cove_core() {
+  CoreParameters core = ice_lake_core();
+  core.fetch_width = 8;
+  core.dispatch_width = 6;
+  core.window = 512;
+  core.fetch_queue = 144;
+  core.scheduler = 205;
+  core.load_queue = 192;
+  core.store_queue = 112;
+  core.miss_buffers = 16;
+  core.page_walkers = 4;
+  core.code_tlb = {256, 8};
+  core.data_tlb = {96, 6};
+  return core;
+}
+
 std::optional<CoreParameters> known_core(const std::string& cpu) {
+  const auto is_any_of = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::count(names, cpu) > 0;
+  };
+  if (cpu == "znver4") return zen4_core();
   if (cpu == "znver3") return zen3_core();
   if (cpu == "znver2") return zen2_core();
-  if (cpu == "haswell" || cpu == "broadwell") return haswell_core();
-  if (cpu == "skylake" || cpu == "skylake-avx512" || cpu == "cascadelake" || cpu == "cooperlake")
-    return skylake_core();
-  if (cpu == "icelake-client" || cpu == "icelake-server" || cpu == "tigerlake" ||
-      cpu == "rocketlake")
+  if (is_any_of({"haswell", "broadwell"})) return haswell_core();
+  if (is_any_of({"skylake", "skylake-avx512", "cascadelake", "cooperlake"})) return skylake_core();
+  if (is_any_of({"icelake-client", "icelake-server", "tigerlake", "rocketlake"}))
     return ice_lake_core();
+  if (is_any_of({"alderlake", "raptorlake", "sapphirerapids", "emeraldrapids", "graniterapids"}))
+    return golden_cove_core();
   return std::nullopt;
 }
 
-// LLVM 14 takes all of family 19h for Zen 3, and all of 17h's later models for Zen 2.
-bool is_zen4_or_later() {
-  std::array<unsigned, 4> leaf{};
-  __get_cpuid(1, &leaf[0], &leaf[1], &leaf[2], &leaf[3]);
-  const unsigned family = (leaf[0] >> 8 & 0xf) + (leaf[0] >> 20 & 0xff);
-  const unsigned model = (leaf[0] >> 4 & 0xf) | (leaf[0] >> 12 & 0xf0);
-  return family > 0x19 || (family == 0x19 && (model >= 0x60 || model >> 4 == 1));
+// The CPU's features tell roughly how new it is.
+const char* stand_in_for_host() {
+  const bool has_avx512 = __builtin_cpu_supports("avx512f") != 0;
+  if (__builtin_cpu_is("amd") != 0) return has_avx512 ? "znver4" : "znver2";
+  if (__builtin_cpu_supports("gfni") != 0) return "sapphirerapids";
+  return has_avx512 ? "skylake-avx512" : "haswell";
 }
 
 bool is_guest() {
@@ -157,16 +190,9 @@ CoreParameters core_named(const std::string& cpu) {
 }
 
 CoreParameters host_core() {
-  const bool is_amd = __builtin_cpu_is("amd") != 0;
-  std::string cpu = host_cpu_name();
-  const bool is_stand_in = !known_core(cpu) || (is_amd && is_zen4_or_later());
-  if (is_stand_in && is_amd) {
-    cpu = is_zen4_or_later() ? "znver3" : "znver2";
-  } else if (is_stand_in) {
-    cpu = __builtin_cpu_supports("avx2") != 0 ? "icelake-server" : "haswell";
-  }
-  CoreParameters core = core_named(cpu);
-  core.is_stand_in = is_stand_in;
+  const std::string cpu = host_cpu_name();
+  CoreParameters core = core_named(known_core(cpu) ? cpu : stand_in_for_host());
+  core.is_stand_in = core.cpu != cpu;
   core.cold_walk_misses = is_guest() ? 2 : 1;
   take_host_shape(core.data_cache, _SC_LEVEL1_DCACHE_SIZE, _SC_LEVEL1_DCACHE_ASSOC);
   take_host_shape(core.second_cache, _SC_LEVEL2_CACHE_SIZE, _SC_LEVEL2_CACHE_ASSOC);

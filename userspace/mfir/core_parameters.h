@@ -21,7 +21,7 @@ struct CacheShape {
 
 struct CoreParameters {
   std::string cpu;           // LLVM's name for the scheduling model
-  bool is_stand_in = false;  // LLVM has no model of the real CPU, and this is the nearest
+  bool is_stand_in = false;  // there is no model of the real CPU, and this is the nearest
   bool is_amd = false;
 
   // In slots: what an instruction takes of the front end and the window, usually one.

@@ -154,7 +154,7 @@ void note_model_limits(const std::vector<const SampledCall*>& calls, const CoreP
                        ExplainResult& result) {
   if (core.is_stand_in)
     result.notes.push_back(
-        fmt::format("LLVM has no model of this CPU, so that of {} stands in.", core.cpu));
+        fmt::format("There is no model of this CPU, so that of {} stands in.", core.cpu));
   std::set<uint64_t> guessed;
   bool has_system_calls = false;
   for (const SampledCall* call : calls) {

@@ -88,9 +88,9 @@ bool has_general(const std::vector<RenamedRegister>& registers) {
   return std::ranges::any_of(registers, [](auto reg) { return reg <= kOtherFlags; });
 }
 
-// Where chains and runs of an instruction, timed on the real CPU, contradict LLVM 14.
-void correct_for_zen3(const SchedulingModel& model, const Operation& operation,
-                      InstructionCost& cost) {
+// Where chains and runs of an instruction, timed on the real CPU, contradict LLVM.
+void correct_for_zen(const SchedulingModel& model, const Operation& operation,
+                     InstructionCost& cost) {
   const std::string_view name = operation.mnemonic;
   for (PortUse& use : cost.memory_ports) use.cycles = std::min<uint16_t>(use.cycles, 1);
   if (is_one_of(name, {"mov", "adc", "sbb", "mul", "imul", "mulx"})) {
@@ -115,7 +115,7 @@ void correct_for_zen3(const SchedulingModel& model, const Operation& operation,
   }
 }
 
-// LLVM 14 gave Ice Lake the divider of Skylake, which is several times slower.
+// LLVM gives Ice Lake the divider of Skylake, which is several times slower.
 void correct_for_ice_lake(const SchedulingModel& model, const Operation& operation,
                           InstructionCost& cost) {
   const PortMask divider = model.ports_named("ICXDivider");
@@ -161,7 +161,7 @@ InstructionCost cost_on(const CoreParameters& core, const SchedulingModel& model
   }
   if (has_complex_address(traced) && !cost.is_vector && core.load_latency.front() == 4)
     ++cost.load_delay;
-  if (core.cpu == "znver3") correct_for_zen3(model, operation, cost);
+  if (core.cpu == "znver3" || core.cpu == "znver4") correct_for_zen(model, operation, cost);
   correct_for_ice_lake(model, operation, cost);
   if (is_locked(operation, traced)) cost.latency = core.is_amd ? 7 : 18;
   cost.is_prefetch = name.starts_with("prefetch");

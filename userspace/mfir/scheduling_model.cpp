@@ -11,7 +11,7 @@
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/MCTargetOptions.h>
 #include <llvm/MC/TargetRegistry.h>
-#include <llvm/Support/Host.h>
+#include <llvm/TargetParser/Host.h>
 
 #include <algorithm>
 #include <bit>
@@ -64,8 +64,9 @@ class SchedulingModel::Tables {
       fail("LLVM has no scheduling model for {}", cpu);
     number_registers();
     number_ports();
-    // Zen 3's model has none, and holds a whole ALU for a division instead.
-    if (cpu == "znver3") port_names.emplace_back("Zn3Divider");
+    // These models have none, and hold a whole ALU for a division instead.
+    if (cpu == "znver3" || cpu == "znver4")
+      port_names.push_back(fmt::format("Zn{}Divider", cpu.back()));
     // mov rax, [rax]; mov [rax], rax
     for (const Bytes& code : {Bytes{0x48, 0x8b, 0x00}, Bytes{0x48, 0x89, 0x00}}) {
       for (const PortUse& use : ports_of(*class_of(disassemble(code).value(), *cpu_)))
@@ -115,11 +116,13 @@ class SchedulingModel::Tables {
     for (unsigned reg = 1; reg < parts_.size(); ++reg) {
       const auto whole = numbers.find(registers_->getName(reg));
       if (whole == numbers.end()) continue;
-      parts_[reg].whole = whole->second;
-      for (llvm::MCSubRegIndexIterator part(reg, registers_.get()); part.isValid(); ++part) {
-        parts_[part.getSubReg()] = {whole->second,
-                                    registers_->getSubRegIdxSize(part.getSubRegIndex()) < 32};
-      }
+      for (const llvm::MCPhysReg part : registers_->subregs_inclusive(reg))
+        parts_[part].whole = whole->second;
+    }
+    for (const llvm::MCRegisterClass& kind : registers_->regclasses()) {
+      const std::string_view name = registers_->getRegClassName(&kind);
+      for (const llvm::MCPhysReg reg : kind)
+        parts_[reg].is_merged |= name == "GR8" || name == "GR16";
     }
   }
 
@@ -173,7 +176,7 @@ class SchedulingModel::Tables {
     for (const auto* entry = cpu_->getWriteProcResBegin(&costs);
          entry != cpu_->getWriteProcResEnd(&costs); ++entry) {
       const PortMask ports = masks_[entry->ProcResourceIdx];
-      if (ports != 0 && entry->Cycles != 0) uses.push_back({ports, entry->Cycles});
+      if (ports != 0 && entry->ReleaseAtCycle != 0) uses.push_back({ports, entry->ReleaseAtCycle});
     }
     std::ranges::stable_sort(uses, {}, [](const PortUse& use) { return std::popcount(use.ports); });
     for (auto use = uses.begin(); use != uses.end(); ++use) {
@@ -219,14 +222,12 @@ class SchedulingModel::Tables {
          ++index) {
       const llvm::MCOperand& operand = instruction.getOperand(index);
       const bool is_output = index < form.getNumDefs();
-      const bool is_address = form.OpInfo[index].OperandType == llvm::MCOI::OPERAND_MEMORY;
+      const bool is_address = form.operands()[index].OperandType == llvm::MCOI::OPERAND_MEMORY;
       if (!operand.isReg() || (is_address && accesses_memory)) continue;
       if (is_output || !ignores_inputs) add(operand.getReg(), is_output);
     }
-    for (unsigned index = 0; index < form.getNumImplicitUses(); ++index)
-      add(form.getImplicitUses()[index], false);
-    for (unsigned index = 0; index < form.getNumImplicitDefs(); ++index)
-      add(form.getImplicitDefs()[index], true);
+    for (const llvm::MCPhysReg reg : form.implicit_uses()) add(reg, false);
+    for (const llvm::MCPhysReg reg : form.implicit_defs()) add(reg, true);
   }
 
   static void add_general_registers(const Instruction& instruction, InstructionCost& cost) {
