@@ -5,6 +5,7 @@
 
 #include "../run_command.h"
 #include "base/error.h"
+#include "base/units.h"
 #include "view/explain_output.h"
 #include "view/html.h"
 #include "view/terminal.h"
@@ -34,6 +35,9 @@ void declare_explain_options(Options& options, ExplainOptions& settings) {
                 [&](Text text) { replay.cpu = parse_number(text, 0, INT_MAX); });
   options.value("-r,--runs", "RUNS", "How many fresh processes to time in (10; 25 for few calls)",
                 [&](Text text) { replay.runs = static_cast<int>(parse_number(text, 1, 1000)); });
+  options.value("--wait", "DURATION",
+                "How long to wait for the core's other thread to idle (5s), or off",
+                [&](Text text) { settings.wait_ns = text == "off" ? 0 : parse_duration_ns(text); });
   options.value("--source", "DIR", "Where the source files are now", [&](Text text) {
     if (std::error_code error; !std::filesystem::is_directory(text, error))
       fail("{} is not a directory", text);

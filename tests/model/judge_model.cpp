@@ -1,6 +1,5 @@
 // judge-model QUESTION RECORDING FUNCTION STATE CALLS: answers a question about the core model on a
 // function's first calls.
-//   accuracy  for each call: its instructions, and its native and modelled cycles
 //   samplers  for two numbers of samples: each sampler's error on the first call, in percent
 //   speed     the first call's instructions, whether that is all, and the CPU seconds it took
 //   bytes     each call's instructions, as llvm-mc reads them, after a line "# call"
@@ -20,17 +19,6 @@
 
 namespace microflow {
 namespace {
-
-void print_accuracy(const RecordedCalls& calls, const std::vector<Shot>& shots,
-                    const CoreParameters& core, OwnCore& own_core) {
-  const std::vector<double> native = native_cycles(calls, shots, own_core);
-  if (own_core.gave_up()) fmt::print(stderr, "  The core stayed shared, and was timed anyway.\n");
-  const std::vector<Outcomes> outcomes = modelled_outcomes(calls, shots, core);
-  for (size_t index = 0; index < shots.size(); ++index) {
-    fmt::print("{} {:.1f} {}\n", calls.decoded[index].steps.size(), native[index],
-               count_cycles(calls.decoded[index], outcomes[index], core));
-  }
-}
 
 void print_samplers(const DecodedCall& call, const Timeline& timeline) {
   std::mt19937_64 random(1);
@@ -80,12 +68,10 @@ void print_path(const DecodedCall& call, const Timeline& timeline, const CorePar
 void answer(const std::string& question, const RecordedCalls& calls, const std::string& state) {
   if (question == "bytes") return print_bytes(calls);
   if (question == "speed") return print_speed(calls, host_core());
-  OwnCore own_core(host_core().dispatch_width, 30 * kSecond);
-  const Calibration calibration = own_core.undisturbed(calibrate);
-  const CoreParameters core =
-      own_core.undisturbed([&] { return calibrated(host_core(), calibration); });
+  OwnCore own_core(5 * kSecond);
+  const Calibration calibration = calibrate(own_core);
+  const CoreParameters core = calibrated(host_core(), calibration, own_core);
   const std::vector<Shot> shots = shots_in(state, calls, calibration.recipes);
-  if (question == "accuracy") return print_accuracy(calls, shots, core, own_core);
   const DecodedCall& call = calls.decoded.front();
   const Timeline timeline = simulate(call, modelled_outcomes(calls, shots, core).front(), core);
   if (question == "samplers") return print_samplers(call, timeline);

@@ -1,15 +1,7 @@
 #include "states.h"
 
-#include "base/error.h"
-#include "replay/timer.h"
-#include "stats/distribution.h"
-
 namespace microflow {
 namespace {
-
-constexpr int kRounds = 15;
-// Their mean is finer than the counter, which may advance by 10 ns at a time.
-constexpr int kPassesInRound = 5;
 
 Conditions conditions_named(const std::string& state) {
   if (state == "adverse") return Conditions::adverse();
@@ -17,20 +9,6 @@ Conditions conditions_named(const std::string& state) {
   Conditions conditions;
   parse_cache(state, conditions);
   return conditions;
-}
-
-// The first pass only undoes what the machine has done since the last round.
-std::vector<double> mean_ticks_of(const std::vector<Shot>& shots, TimingSession& session) {
-  session.run(shots);
-  std::vector<double> ticks(shots.size());
-  for (int pass = 0; pass < kPassesInRound; ++pass) {
-    const std::vector<Timing> timings = session.run(shots);
-    for (size_t index = 0; index < shots.size(); ++index) {
-      if (timings[index].failure) fail("a call {}", timings[index].failure->detail);
-      ticks[index] += timings[index].ticks / kPassesInRound;
-    }
-  }
-  return ticks;
 }
 
 }  // namespace
@@ -49,31 +27,11 @@ std::vector<Shot> shots_in(const std::string& state, const RecordedCalls& calls,
   return shots;
 }
 
-std::vector<double> native_cycles(const RecordedCalls& calls, const std::vector<Shot>& shots,
-                                  OwnCore& own_core) {
-  const TickRate rate;
-  std::vector<std::vector<double>> rounds(shots.size());
-  for (int round = 0; round < kRounds; ++round) {
-    TimingSession session(calls.workload);
-    session.run(shots);
-    const std::vector<double> ticks =
-        own_core.undisturbed([&] { return mean_ticks_of(shots, session); });
-    const Clock clock(rate, session.timer_ticks(), session.chain_ticks());
-    for (size_t index = 0; index < shots.size(); ++index)
-      rounds[index].push_back(clock.ns(ticks[index]) / clock.ns_per_cycle());
-  }
-  std::vector<double> medians;
-  medians.reserve(rounds.size());
-  for (const std::vector<double>& cycles : rounds) medians.push_back(median(cycles));
-  return medians;
-}
-
-// The pass in the middle of a round stands for them all.
 std::vector<Outcomes> modelled_outcomes(const RecordedCalls& calls, const std::vector<Shot>& shots,
                                         const CoreParameters& core) {
   MachineState state(core);
   std::vector<Outcomes> outcomes(shots.size());
-  for (int pass = 0; pass <= (kPassesInRound + 1) / 2; ++pass) {
+  for (int pass = 0; pass < 4; ++pass) {
     // Between passes the parent runs, and so do the machine's other guests.
     state.flush_tlbs();
     for (const Footprint& footprint : calls.footprints) {

@@ -98,8 +98,9 @@ TEST(Timing, FlagsAnInterruptedCallAfterItsRetries) {
   TimingSession session(snippet.workload(call));
   EXPECT_FALSE(session.run(std::vector<Shot>(1, {&call})).front().is_disturbed);
   call.input.registers[kRdi] = 300'000'000;
+  OwnCore own_core;
   EXPECT_EQ(session.run(std::vector<Shot>(1, {&call})).front().is_disturbed,
-            calibrate().detects_interrupts);
+            calibrate(own_core).detects_interrupts);
 }
 
 PROPERTY(Timing, CoalescedRangesCoverEveryPage, (const std::set<uint16_t>& numbers)) {

@@ -111,7 +111,8 @@ Finding sandbox() {
 
 std::vector<Finding> calibration() {
   const ScopedPin pin(choose_quiet_cpu());
-  const Calibration measured = calibrate();
+  OwnCore own_core;
+  const Calibration measured = calibrate(own_core);
   const auto& [l1, l2, l3, dram] = measured.load_ns;
   Finding caches{"caches", State::kOk,
                  fmt::format("one load measured {:.1f} ns from l1, {:.1f} from l2 (by {}), {:.1f} "

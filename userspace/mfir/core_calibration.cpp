@@ -50,26 +50,31 @@ double cycles_for(Action action) {
          kHundreds * 100;
 }
 
-double cycles_per_misprediction() {
+template <typename Measure>
+double median_of_rounds(OwnCore& own_core, Measure measure) {
+  std::vector<double> costs(kCalibrationRounds);
+  for (double& cost : costs) cost = own_core.undisturbed(measure);
+  return median(costs);
+}
+
+double cycles_per_misprediction(OwnCore& own_core) {
   constexpr size_t kWords = 512;
   std::mt19937_64 random(1);
   std::vector<uint64_t> words(kWords);
-  std::vector<double> costs;
-  for (int round = 0; round < kCalibrationRounds; ++round) {
+  return median_of_rounds(own_core, [&] {
     std::ranges::fill(words, 0);
     branch_on_bits(words);
     const double predicted = cycles_for([&] { branch_on_bits(words); });
     std::ranges::generate(words, std::ref(random));
     // Half of the guesses are wrong.
-    costs.push_back((cycles_for([&] { branch_on_bits(words); }) - predicted) / (kWords * 16));
-  }
-  return median(costs);
+    return (cycles_for([&] { branch_on_bits(words); }) - predicted) / (kWords * 16);
+  });
 }
 
 enum class LineOrder : uint8_t { kRising, kScattered };
 
 // For loads from memory that do not wait for each other.
-double cycles_per_cold_line(LineOrder order) {
+double cycles_per_cold_line(LineOrder order, OwnCore& own_core) {
   const size_t count = order == LineOrder::kRising ? 2048 : 512;
   // Far enough apart that one does not bring in another.
   const size_t spacing = order == LineOrder::kRising ? kLineSize : 16 * kLineSize;
@@ -78,14 +83,12 @@ double cycles_per_cold_line(LineOrder order) {
   std::vector<const uint8_t*> lines;
   for (size_t offset = 0; offset < memory.size(); offset += spacing)
     lines.push_back(&memory[offset + random() % spacing / kLineSize * kLineSize]);
-  std::vector<double> costs;
-  for (int round = 0; round < kCalibrationRounds; ++round) {
+  return median_of_rounds(own_core, [&] {
     if (order == LineOrder::kScattered) std::ranges::shuffle(lines, random);
     for (const uint8_t* line : lines) _mm_clflush(line);
     _mm_mfence();
-    costs.push_back(cycles_for([&] { load_each(lines); }) / static_cast<double>(count));
-  }
-  return median(costs);
+    return cycles_for([&] { load_each(lines); }) / static_cast<double>(count);
+  });
 }
 
 Cycle whole_cycles(double cycles, Cycle least) {
@@ -95,7 +98,7 @@ Cycle whole_cycles(double cycles, Cycle least) {
 
 }  // namespace
 
-CoreParameters calibrated(CoreParameters core, const Calibration& calibration) {
+CoreParameters calibrated(CoreParameters core, const Calibration& calibration, OwnCore& own_core) {
   // L1's latency is known exactly, and is too short to measure that well.
   for (size_t level = 1; level < core.load_latency.size(); ++level) {
     const double beyond_l1 = calibration.load_ns.at(level) - calibration.load_ns.front();
@@ -105,14 +108,15 @@ CoreParameters calibrated(CoreParameters core, const Calibration& calibration) {
   }
   core.page_walk_latency =
       whole_cycles(calibration.cold_tlb_ns / calibration.ns_per_cycle, core.second_tlb_latency);
-  core.cycles_per_line.back() = cycles_per_cold_line(LineOrder::kRising);
+  core.cycles_per_line.back() = cycles_per_cold_line(LineOrder::kRising, own_core);
   // Memory may take fewer requests at once than the core has buffers for.
   core.miss_buffers = std::min(
       core.miss_buffers,
-      whole_cycles(core.load_latency.back() / cycles_per_cold_line(LineOrder::kScattered), 1));
+      whole_cycles(core.load_latency.back() / cycles_per_cold_line(LineOrder::kScattered, own_core),
+                   1));
   // The model itself takes this long from the next branch's dispatch to its result.
   constexpr double kCyclesToResolve = 2;
-  core.mispredict_penalty = whole_cycles(cycles_per_misprediction() - kCyclesToResolve, 1);
+  core.mispredict_penalty = whole_cycles(cycles_per_misprediction(own_core) - kCyclesToResolve, 1);
   return core;
 }
 

@@ -66,6 +66,6 @@ struct CoreParameters {
 CoreParameters core_named(const std::string& cpu);
 CoreParameters host_core();
 // With the costs of memory and of a misprediction as measured on the calling thread's CPU.
-CoreParameters calibrated(CoreParameters core, const Calibration& calibration);
+CoreParameters calibrated(CoreParameters core, const Calibration& calibration, OwnCore& own_core);
 
 }  // namespace microflow

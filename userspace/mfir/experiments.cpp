@@ -160,7 +160,13 @@ void Experiments::plan(const std::vector<PricedCause>& causes, Progress& progres
 
 void Experiments::run(int runs, const TickRate& tick_rate, OwnCore& own_core, Progress& progress) {
   const PassTimings timings = pass_.time(variants_, runs, tick_rate, own_core, progress);
-  result_.runs = runs;
+  result_.runs = timings.runs;
+  if (timings.was_core_shared) {
+    result_.notes.emplace_back(
+        "The core's other thread was running, which can make the measured calls twice as slow, and "
+        "which the model leaves out. "
+        "A longer --wait may find it idle.");
+  }
   result_.ns_per_cycle = timings.ns_per_cycle;
   result_.resolution_ns = timings.resolution_ns;
   std::vector<double> weights;

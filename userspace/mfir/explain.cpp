@@ -27,7 +27,6 @@ constexpr size_t kFewCalls = 20;
 constexpr int kRunsForFewCalls = 25;
 constexpr int kRunsForManyCalls = 10;
 constexpr uint64_t kLongCall = 1'000'000;
-constexpr int64_t kPatienceNs = 2 * kSecond;
 // More than the pipeline view shows.
 constexpr uint32_t kStepsToDraw = 400;
 
@@ -203,10 +202,12 @@ ExplainResult explain(const ExplainOptions& options, Progress& progress) {
 
   TickRate tick_rate;
   progress.status("calibrating");
-  OwnCore own_core(host_core().dispatch_width, kPatienceNs);
-  const Calibration calibration = own_core.undisturbed(calibrate);
-  const CoreParameters core =
-      own_core.undisturbed([&] { return calibrated(host_core(), calibration); });
+  // The calibration must not use up all of the wait.
+  OwnCore own_core(options.wait_ns / 3);
+  own_core.bring_up_to_speed();
+  const Calibration calibration = calibrate(own_core);
+  const CoreParameters core = calibrated(host_core(), calibration, own_core);
+  own_core.add_patience(options.wait_ns / 3 * 2);
   RecordedObjects objects(recording);
   CallSample sample(recording, objects, function, choice.sample_request(), core, progress);
   choice.settle(sample, calibration, tick_rate, progress);
@@ -231,9 +232,6 @@ ExplainResult explain(const ExplainOptions& options, Progress& progress) {
   map_to_source(sample.studied(), objects, sample.space().mappings(), result);
   add_source_text(options.source_directory, result);
   Explainer(options, pass, sample.studied(), core, result).run(tick_rate, own_core, progress);
-  if (own_core.gave_up())
-    result.notes.emplace_back(
-        "The core seemed to be shared with other work, which slows the measured calls.");
 
   for (const std::string& warning : siblings.warnings()) progress.warn(warning);
   for (const std::string& warning : result.warnings) progress.warn(warning);

@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "base/clock.h"
 #include "recording/explain_result.h"
 #include "replay/replay.h"
 
@@ -12,9 +13,10 @@ namespace microflow {
 struct ExplainOptions {
   // Which calls to run, and how. It has at most one scenario.
   ReplayOptions replay;
-  std::string source_directory;  // for files that are not where they were compiled
-  uint32_t graph_steps = 20000;  // of each call
-  bool wants_graphs = false;     // even if they are not to be stored
+  std::string source_directory;   // for files that are not where they were compiled
+  uint32_t graph_steps = 20000;   // of each call
+  int64_t wait_ns = 5 * kSecond;  // in all, for the core to be free
+  bool wants_graphs = false;      // even if they are not to be stored
   bool wants_stacks = false;
 };
 

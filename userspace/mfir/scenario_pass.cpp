@@ -133,6 +133,7 @@ Shot ScenarioPass::shot_for(const Turn& turn, const Intervention& intervention) 
   Shot shot = conditions
                   ? plan_shot(subject.checked, subject.footprint, *conditions, recipes_, turn.seed)
                   : Shot{.call = &subject.checked};
+  shot.is_gauged = turn.call->is_studied;
   Actions& actions = shot.preparation.actions;
   if (is_repeated && (actions.empty() || kind == Kind::kTouchFirst)) return shot;
   if (kind == Kind::kLoadData || kind == Kind::kWarmTlb) {
@@ -175,51 +176,60 @@ std::vector<Outcomes> ScenarioPass::model(const PassShots& shots) const {
   return studied;
 }
 
+PassRun ScenarioPass::run_once(const std::vector<PassShots>& variants, uint64_t seed,
+                               const TickRate& tick_rate, OwnCore& own_core) const {
+  // No variant gains from its place; but repetition trains the predictors for whatever follows.
+  std::vector<size_t> order(variants.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::shuffle(order, std::mt19937_64(seed));
+  std::stable_partition(order.begin(), order.end(),
+                        [&](size_t each) { return !repeats_calls(variants[each]); });
+  TimingSession session(workload_);
+  own_core.bring_up_to_speed();
+  const PassShots plain = plain_shots();
+  for (int pass = 0; pass < kSettlingPasses; ++pass) {
+    if (pass + 1 == kSettlingPasses) own_core.wait();
+    session.run(plain);
+  }
+  std::vector<std::vector<Timing>> timings(variants.size());
+  for (const size_t variant : order) {
+    if (starts_cold_) sweep_last_cache();
+    own_core.wait();
+    timings[variant] = session.run(variants[variant]);
+  }
+  // Each run has a clock of its own, since the CPU's frequency drifts.
+  const Clock clock(tick_rate, session.timer_ticks(), session.chain_ticks());
+  PassRun run{std::vector<std::vector<double>>(variants.size()),
+              {},
+              clock.ns_per_cycle(),
+              clock.resolution_ns()};
+  for (size_t index = 0; index < turns_.size(); ++index) {
+    if (!turns_[index].call->is_studied) continue;
+    double& width = run.widths.emplace_back(timings.front()[index].width);
+    for (size_t variant = 0; variant < variants.size(); ++variant) {
+      const Timing& timing = timings[variant][index];
+      if (timing.failure)
+        fail("call {} {}", turns_[index].call->subject->call.id, timing.failure->detail);
+      run.cycles[variant].push_back(clock.ns(timing.ticks) / clock.ns_per_cycle());
+      width = std::min(width, timing.width);
+    }
+  }
+  return run;
+}
+
 PassTimings ScenarioPass::time(const std::vector<PassShots>& variants, int runs,
                                const TickRate& tick_rate, OwnCore& own_core,
                                Progress& progress) const {
-  const auto studied =
-      std::ranges::count_if(turns_, [](const Turn& turn) { return turn.call->is_studied; });
-  PassTimings result;
-  result.cycles.assign(variants.size(), std::vector<std::vector<double>>(studied));
-  const PassShots plain = plain_shots();
-  std::vector<size_t> order(variants.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::mt19937_64 random(1);
-  for (int run = 0; run < runs; ++run) {
-    progress.bar(fmt::format("timing, run {} of {}", run + 1, runs),
-                 static_cast<double>(run) / runs);
-    // No variant gains from its place; but repetition trains the predictors for whatever follows.
-    std::ranges::shuffle(order, random);
-    std::stable_partition(order.begin(), order.end(),
-                          [&](size_t each) { return !repeats_calls(variants[each]); });
-    std::vector<std::vector<Timing>> timings(variants.size());
-    // A run that is thrown away has trained the predictors, so its process goes with it.
-    const Clock clock = own_core.undisturbed([&] {
-      TimingSession session(workload_);
-      OwnCore::bring_up_to_speed();
-      for (int pass = 0; pass < kSettlingPasses; ++pass) session.run(plain);
-      for (const size_t variant : order) {
-        if (starts_cold_) sweep_last_cache();
-        timings[variant] = session.run(variants[variant]);
-      }
-      // Each run has a clock of its own, since the CPU's frequency drifts.
-      return Clock(tick_rate, session.timer_ticks(), session.chain_ticks());
-    });
-    result.ns_per_cycle += clock.ns_per_cycle() / runs;
-    result.resolution_ns += clock.resolution_ns() / runs;
-    for (const size_t variant : order) {
-      auto series = result.cycles[variant].begin();
-      for (size_t index = 0; index < turns_.size(); ++index) {
-        if (!turns_[index].call->is_studied) continue;
-        const Timing& timing = timings[variant][index];
-        if (timing.failure)
-          fail("call {} {}", turns_[index].call->subject->call.id, timing.failure->detail);
-        series++->push_back(clock.ns(timing.ticks) / clock.ns_per_cycle());
-      }
-    }
+  std::vector<PassRun> made;
+  for (int unshared = 0; std::ssize(made) < runs || (unshared < runs && own_core.has_patience());
+       unshared = unshared_runs(made, own_core)) {
+    const int done = own_core.has_patience() ? unshared : static_cast<int>(made.size());
+    progress.bar(fmt::format("timing, run {} of {}", done + 1, runs),
+                 static_cast<double>(done) / runs);
+    const auto run = [&] { made.push_back(run_once(variants, made.size(), tick_rate, own_core)); };
+    std::ssize(made) < runs ? run() : own_core.spend_on(run);
   }
-  return result;
+  return keep_least_shared(made, runs, own_core);
 }
 
 }  // namespace microflow

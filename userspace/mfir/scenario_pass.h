@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "mfir/machine_state.h"
-#include "mfir/own_core.h"
+#include "mfir/pass_runs.h"
 #include "mfir/sample.h"
 #include "replay/timer.h"
 
@@ -31,13 +31,6 @@ struct Intervention {
 // One for each call of the pass.
 using PassShots = std::vector<Shot>;
 
-struct PassTimings {
-  // In estimated cycles: by variant of the pass, then by studied call, then by run.
-  std::vector<std::vector<std::vector<double>>> cycles;
-  double ns_per_cycle = 0;
-  double resolution_ns = 0;
-};
-
 class ScenarioPass {
  public:
   // Gives a call's state; or nothing, to leave the machine as the calls before it have.
@@ -53,7 +46,8 @@ class ScenarioPass {
   PassShots shots(const Intervention& intervention = {}) const;
   // For each studied call.
   std::vector<Outcomes> model(const PassShots& shots) const;
-  // Each run is a fresh process that makes every variant once.
+  // Each run is a fresh process that makes every variant once. While the core is shared it makes
+  // more, and keeps those in which each call had the most of it.
   PassTimings time(const std::vector<PassShots>& variants, int runs, const TickRate& tick_rate,
                    OwnCore& own_core, Progress& progress) const;
 
@@ -64,6 +58,8 @@ class ScenarioPass {
     uint64_t seed = 0;
   };
 
+  PassRun run_once(const std::vector<PassShots>& variants, uint64_t seed, const TickRate& tick_rate,
+                   OwnCore& own_core) const;
   Shot shot_for(const Turn& turn, const Intervention& intervention) const;
   PassShots plain_shots() const;
   bool do_lines_outlast_a_pass() const;

@@ -8,13 +8,14 @@ namespace {
 
 constexpr const char* kCycleLabel = "ns_per_cycle";
 constexpr const char* kTimerLabel = "timer_uncertainty_ns";
+constexpr const char* kSharingLabel = "shared_core_share";
 
-std::optional<double> clock_label(const Run& run, const char* key) {
+std::optional<double> clock_label(const Run& run, const char* key, double least, double most) {
   const auto label = run.labels.find(key);
   if (label == run.labels.end()) return std::nullopt;
-  double ns = 0;
-  std::from_chars(label->second.data(), label->second.data() + label->second.size(), ns);
-  return ns > 1e-6 && ns < 1e6 ? std::optional(ns) : std::nullopt;
+  double value = -1;
+  std::from_chars(label->second.data(), label->second.data() + label->second.size(), value);
+  return value >= least && value <= most ? std::optional(value) : std::nullopt;
 }
 
 }  // namespace
@@ -22,6 +23,8 @@ std::optional<double> clock_label(const Run& run, const char* key) {
 void label_with_clock(Run& run, const ReplayClock& clock) {
   if (clock.ns_per_cycle) run.labels[kCycleLabel] = fmt::format("{:.4g}", *clock.ns_per_cycle);
   if (clock.uncertainty_ns) run.labels[kTimerLabel] = fmt::format("{:.4g}", *clock.uncertainty_ns);
+  if (clock.shared_core_share)
+    run.labels[kSharingLabel] = fmt::format("{:.2f}", *clock.shared_core_share);
 }
 
 void label_with_clock(Run& run, const ReplayResult& result) {
@@ -31,11 +34,12 @@ void label_with_clock(Run& run, const ReplayResult& result) {
     for (const ScenarioResult& scenario : function.scenarios)
       uncertainty_ns = std::max(uncertainty_ns, scenario.latency.resolution());
   }
-  label_with_clock(run, ReplayClock{result.ns_per_cycle, uncertainty_ns});
+  label_with_clock(run, ReplayClock{result.ns_per_cycle, uncertainty_ns, result.shared_core_share});
 }
 
 ReplayClock clock_of(const Run& run) {
-  return {clock_label(run, kCycleLabel), clock_label(run, kTimerLabel)};
+  return {clock_label(run, kCycleLabel, 1e-6, 1e6), clock_label(run, kTimerLabel, 1e-6, 1e6),
+          clock_label(run, kSharingLabel, 0, 1)};
 }
 
 }  // namespace microflow

@@ -11,6 +11,7 @@ namespace microflow {
 struct ReplayClock {
   std::optional<double> ns_per_cycle;
   std::optional<double> uncertainty_ns;  // of the timer
+  std::optional<double> shared_core_share;
 };
 
 void label_with_clock(Run& run, const ReplayClock& clock);

@@ -123,6 +123,7 @@ struct ReplayResult {
   int runs = 0;
   std::optional<double> timer_cost_ns;
   std::optional<double> ns_per_cycle;            // an estimate
+  std::optional<double> shared_core_share;       // of the timings, with the core's other thread
   std::vector<std::string> events;               // that were to be counted
   std::map<std::string, std::string> uncounted;  // why, for those and for top-down
 

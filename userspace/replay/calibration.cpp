@@ -83,7 +83,7 @@ bool exception_is_noticed() {
 
 }  // namespace
 
-Calibration calibrate() {
+Calibration calibrate(OwnCore& own_core) {
   const TickRate rate;
   Chain chain;
   TimingSession session({&chain, {kChaseCode}, {&chain.call}});
@@ -95,7 +95,7 @@ Calibration calibrate() {
           {&chain.call, 1, 0, plan_actions(chain.footprint, conditions, recipes, random)});
     }
     std::vector<double> ticks;
-    for (const Timing& timing : session.run(shots)) {
+    for (const Timing& timing : own_core.undisturbed([&] { return session.run(shots); })) {
       if (timing.failure)
         fail("cannot calibrate the caches: a chain of loads {}", timing.failure->detail);
       ticks.push_back(timing.ticks);

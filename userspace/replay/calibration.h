@@ -6,6 +6,7 @@
 #include <string>
 
 #include "replay/conditioner.h"
+#include "replay/own_core.h"
 
 namespace microflow {
 
@@ -25,6 +26,6 @@ struct Calibration {
 };
 
 // On the calling thread's CPU.
-Calibration calibrate();
+Calibration calibrate(OwnCore& own_core);
 
 }  // namespace microflow

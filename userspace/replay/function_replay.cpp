@@ -154,7 +154,7 @@ class Replayer {
   }
 
   Recipes recipes_for(const Conditions& conditions) {
-    if (!context_.calibration) context_.calibration = calibrate();
+    if (!context_.calibration) context_.calibration = calibrate(context_.own_core);
     for (std::string& doubt : context_.calibration->doubts_about(conditions)) {
       doubt += '.';
       if (std::ranges::count(replayed_.notes, doubt) == 0) replayed_.notes.push_back(doubt);
@@ -261,6 +261,7 @@ class Replayer {
   void add_clock_readings(const TimingSession& session) {
     std::ranges::copy(session.timer_ticks(), std::back_inserter(timer_ticks_));
     std::ranges::copy(session.chain_ticks(), std::back_inserter(chain_ticks_));
+    std::ranges::copy(session.widths(), std::back_inserter(context_.widths));
   }
 
   void time_builds() {

@@ -18,6 +18,8 @@ struct ReplayContext {
   Counting counting;
   BuildFiles builds;
   TickRate tick_rate;
+  OwnCore own_core;
+  std::vector<double> widths;              // of the core, while calls were timed
   std::optional<Calibration> calibration;  // once it has been needed
 };
 

@@ -179,6 +179,11 @@ ReplayResult replay(ReplayOptions options, Progress& progress) {
                     result.functions.emplace_back(FunctionReplay{std::move(function), application}),
                     result);
   }
+  // Which also shows the core's full width, if its other thread has never let the calls see it.
+  context.own_core.bring_up_to_speed();
+  context.own_core.learn(context.widths);
+  if (!context.widths.empty())
+    result.shared_core_share = context.own_core.shared_share(context.widths);
   result.binary = options.binary;
   result.baseline = options.baseline;
   if (!options.binary.empty()) judge_builds(options, gated, result);

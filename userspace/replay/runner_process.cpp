@@ -14,6 +14,7 @@
 #include "base/embed.h"
 #include "base/error.h"
 #include "replay/vdso.h"
+#include "runner/core_width.h"
 
 // Embedded, so that the runner always matches this build and needs no path.
 MICROFLOW_EMBED(runner_image, MICROFLOW_RUNNER_PATH)
@@ -199,6 +200,14 @@ RunnerProcess::Slot RunnerProcess::read_counters(size_t size) {
   const Slot slot = add(Operation::kCount, {Address(), Address(size)}, 0, size);
   std::memset(shared().data.data() + slot.offset, 0, size);
   return slot;
+}
+
+RunnerProcess::Slot RunnerProcess::gauge_width() {
+  return add(Operation::kGauge, {}, 0, sizeof(uint64_t));
+}
+
+double RunnerProcess::width(Slot slot) const {
+  return static_cast<double>(load<uint64_t>(bytes(slot), 0).value_or(0)) / runner::kWidthScale;
 }
 
 uint32_t RunnerProcess::steps_done() const {

@@ -53,6 +53,7 @@ class RunnerProcess {
   Slot call(const runner::CallInput& input);
   Slot resume();
   Slot read_counters(size_t size);
+  Slot gauge_width();
   void condition(std::span<const uint64_t> actions);
 
   // Kills the runner if one step takes more than `limit_ns` of CPU time.
@@ -62,6 +63,8 @@ class RunnerProcess {
 
   ByteView bytes(Slot slot) const;
   runner::CallFrame frame(Slot slot) const;
+  // In instructions a cycle.
+  double width(Slot slot) const;
   // For the step of the last batch that trapped.
   runner::CallFrame frame_of_step(uint32_t step) const;
 

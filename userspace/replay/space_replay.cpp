@@ -226,12 +226,13 @@ std::vector<Measurement> SpaceReplay::measure(const Experiment& experiment,
   }
   const std::vector<Timing> timings = (own_session ? *own_session : *session_).run(shots);
   for (size_t index = 0; index < shots.size(); ++index) {
-    const auto& [ticks, is_disturbed, failure, counts] = timings[index];
-    if (failure && !own_session && shots[index].extra_calls == 0) {
-      timed[index]->checked.verdict = *failure;
+    const Timing& timing = timings[index];
+    if (timing.failure && !own_session && shots[index].extra_calls == 0) {
+      timed[index]->checked.verdict = *timing.failure;
     } else {
-      measurements.push_back({timed[index], ticks, shots[index].extra_calls + 1, is_disturbed,
-                              failure ? failure->detail : "", counts});
+      measurements.push_back({timed[index], timing.ticks, shots[index].extra_calls + 1,
+                              timing.is_disturbed, timing.failure ? timing.failure->detail : "",
+                              timing.counts});
     }
   }
   return measurements;

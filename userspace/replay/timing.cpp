@@ -11,9 +11,10 @@ namespace {
 using Ending = RunnerProcess::Ending;
 
 constexpr size_t kToolWarmUps = 4;
-// For the two readings of a shot, whatever their group.
-constexpr size_t kCounterSteps = 2;
-constexpr size_t kCounterBytes = 256;
+// For a shot's two readings of the counters, whatever their group, and its two gauges.
+constexpr size_t kReadingSteps = 4;
+constexpr size_t kReadingBytes = 384;
+constexpr uint64_t kShotsPerGauge = 16;
 
 double ticks_of(const runner::CallFrame& frame) {
   return static_cast<double>(frame.output.end_ticks - frame.output.start_ticks) -
@@ -66,8 +67,8 @@ bool TimingSession::has_room_for(const Shot& shot) {
   for (const NeededPage& page : shot.call->pages) changed += std::popcount(page.changed);
   const size_t lines = shot.call->pages.size() * (kPageSize / kLineSize) + shot.warm_ups * changed;
   const size_t calls = shot.warm_ups + 1;
-  return memory_->runner().has_room(lines + calls + shot.call->outputs.size() + 2 + kCounterSteps,
-                                    kCounterBytes + lines * kLineSize +
+  return memory_->runner().has_room(lines + calls + shot.call->outputs.size() + 2 + kReadingSteps,
+                                    kReadingBytes + lines * kLineSize +
                                         calls * sizeof(runner::CallFrame) + action_bytes(shot) +
                                         output_bytes(*shot.call));
 }
@@ -75,6 +76,8 @@ bool TimingSession::has_room_for(const Shot& shot) {
 TimingSession::Pending TimingSession::queue(const Shot& shot) {
   RunnerProcess& runner = memory_->runner();
   const CheckedCall& call = *shot.call;
+  Pending pending;
+  if (shot.is_gauged) pending.width_before = runner.gauge_width();
   for (uint32_t done = 0; done < shot.warm_ups; ++done) {
     memory_->restore(call, memory_->writes_before(call));
     runner.call(call.input);
@@ -82,8 +85,10 @@ TimingSession::Pending TimingSession::queue(const Shot& shot) {
   const std::vector<CallMemory::Write> writes = memory_->writes_before(call);
   memory_->restore(call, writes);
   const size_t bytes = action_bytes(shot) + sizeof(runner::CallFrame) + output_bytes(call);
-  if (!runner.has_room(3 + kCounterSteps + call.outputs.size(), bytes + kCounterBytes))
+  if (!runner.has_room(3 + kReadingSteps + call.outputs.size(), bytes + kReadingBytes)) {
     runner.flush();
+    pending.width_before.reset();
+  }
   std::vector<Address> still_warm = shot.preparation.flushed_early;
   if (flushed_.erase(&shot) > 0) {
     std::set<Address> written;
@@ -97,7 +102,6 @@ TimingSession::Pending TimingSession::queue(const Shot& shot) {
   input.extra_calls = shot.extra_calls;
   if (shot.purpose == Purpose::kCountEmpty) input.entry = runner::kEmptyFunction;
   const bool counts = shot.purpose != Purpose::kTime;
-  Pending pending;
   if (counts) pending.counts_before = runner.read_counters(workload_.counters->reading_size());
   pending.call = runner.call(input);
   if (counts) pending.counts_after = runner.read_counters(workload_.counters->reading_size());
@@ -105,6 +109,10 @@ TimingSession::Pending TimingSession::queue(const Shot& shot) {
     pending.outputs.push_back(runner.read({output.address, output.address + output.bytes.size()}));
   }
   pending.last_step = pending.call.step + pending.outputs.size() + (counts ? 1 : 0);
+  if (shot.is_gauged || shots_queued_++ % kShotsPerGauge == 0) {
+    pending.width_after = runner.gauge_width();
+    ++pending.last_step;
+  }
   return pending;
 }
 
@@ -120,6 +128,9 @@ Timing TimingSession::collect(const Shot& shot, const Pending& pending) {
     return {0, false, Verdict{Status::kDiverged, "gave another result when it was timed"}};
   // An emulated system call is an exception too, and no retry would be without it.
   Timing timing{ticks_of(frame), frame.output.segment == 0 && frame.emulated_system_calls == 0};
+  if (pending.width_after) timing.width = widths_.emplace_back(runner.width(*pending.width_after));
+  if (pending.width_before)
+    timing.width = std::min(timing.width, runner.width(*pending.width_before));
   if (shot.purpose == Purpose::kTime) return timing;
   timing.counts =
       workload_.counters

@@ -25,6 +25,7 @@ struct Shot {
   uint32_t extra_calls = 0;  // back to back, in the same timing
   Preparation preparation;
   Purpose purpose = Purpose::kTime;
+  bool is_gauged = false;  // its timing says whether it had the core to itself
 };
 
 // Enough to train the predictors, which a long call does as it goes.
@@ -36,6 +37,7 @@ struct Timing {
   bool is_disturbed = false;
   std::optional<Verdict> failure;
   std::vector<double> counts;  // empty unless counters were read, and running
+  double width = 0;            // for OwnCore: the less of those before and after a gauged shot
 };
 
 class TimingSession {
@@ -49,6 +51,8 @@ class TimingSession {
   // Timings, taken between the others, of an empty function and of kCycleChainLength cycles.
   const std::vector<double>& timer_ticks() const { return timer_ticks_; }
   const std::vector<double>& chain_ticks() const { return chain_ticks_; }
+  // For OwnCore, from between some of the shots.
+  const std::vector<double>& widths() const { return widths_; }
 
  private:
   struct Pending {
@@ -56,6 +60,8 @@ class TimingSession {
     std::vector<RunnerProcess::Slot> outputs;
     RunnerProcess::Slot counts_before;
     RunnerProcess::Slot counts_after;
+    std::optional<RunnerProcess::Slot> width_before;
+    std::optional<RunnerProcess::Slot> width_after;
     uint32_t last_step = 0;
   };
 
@@ -74,6 +80,8 @@ class TimingSession {
   std::set<const Shot*> flushed_;  // early, and their calls have not run since
   std::vector<double> timer_ticks_;
   std::vector<double> chain_ticks_;
+  std::vector<double> widths_;
+  uint64_t shots_queued_ = 0;
 };
 
 }  // namespace microflow

@@ -8,6 +8,7 @@
 
 #include "runner/call.h"
 #include "runner/condition.h"
+#include "runner/core_width.h"
 #include "runner/protocol.h"
 #include "runner/sandbox.h"
 #include "runner/system.h"
@@ -75,6 +76,7 @@ int64_t carry_out(const Step& step, uint8_t* data) {
       // One that fails leaves zeroes, which say that the counters were not running.
       system_call(SYS_read, kCounterFd, address_of(data), step.size);
       return 0;
+    case Operation::kGauge: *reinterpret_cast<uint64_t*>(data) = gauge_core_width(); return 0;
   }
   return -EINVAL;
 }

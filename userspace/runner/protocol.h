@@ -32,6 +32,7 @@ enum class Operation : uint32_t {
   kResume,     // goes on with the call that last faulted; data is a CallFrame, for the result
   kCondition,  // data is a list of Actions
   kCount,      // data gets a reading of the counters
+  kGauge,      // data gets gauge_core_width()
 };
 
 // What to do to the caches. Each is the low six bits of a word whose other bits are an address.

@@ -166,6 +166,7 @@ std::string replay_json(const ReplayResult& result, const std::vector<Quantile>&
                    {"runs", result.runs},
                    {"timer_cost_ns", nanoseconds(result.timer_cost_ns)},
                    {"estimated_ns_per_cycle", or_null(result.ns_per_cycle)},
+                   {"shared_core_share", or_null(result.shared_core_share)},
                    {"counters_unavailable", result.uncounted},
                    {"functions", list}};
   if (result.gate) document["gate"] = gate_json(*result.gate);

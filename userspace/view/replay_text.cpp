@@ -174,6 +174,17 @@ std::string function_text(const FunctionReplay& function, const ReplayResult& re
   return text;
 }
 
+std::string shared_core_text(const ReplayResult& result) {
+  // The gauge's own noise comes to a few percent.
+  constexpr double kLeastShareTold = 0.2;
+  const double share = result.shared_core_share.value_or(0);
+  if (share < kLeastShareTold) return "";
+  return fmt::format(
+      " The core's other thread was running in about {:.0f}% of the timings, which can make a call "
+      "twice as slow.",
+      100 * share);
+}
+
 }  // namespace
 
 std::string replay_text(const ReplayResult& result, const std::vector<Quantile>& quantiles) {
@@ -188,14 +199,14 @@ std::string replay_text(const ReplayResult& result, const std::vector<Quantile>&
     text += function_text(function, result, quantiles) + '\n';
   if (!result.timer_cost_ns) return text + paragraph("Nothing could be timed.", 0, 0) + gate;
   return text + uncounted_text(result) +
-         paragraph(
-             fmt::format("Measured on CPU {} of {} ({}) in {}, less {} for the timer. "
-                         "Intervals are 95%, across "
-                         "those. A cycle is an estimated {:.3f} ns.",
-                         result.cpu, result.host.name, result.host.cpu_model,
-                         count_of(result.runs, "fresh process", "es"),
-                         format_duration(*result.timer_cost_ns), result.ns_per_cycle.value_or(0)),
-             0, 0) +
+         paragraph(fmt::format("Measured on CPU {} of {} ({}) in {}, less {} for the timer. "
+                               "Intervals are 95%, across "
+                               "those. A cycle is an estimated {:.3f} ns.{}",
+                               result.cpu, result.host.name, result.host.cpu_model,
+                               count_of(result.runs, "fresh process", "es"),
+                               format_duration(*result.timer_cost_ns),
+                               result.ns_per_cycle.value_or(0), shared_core_text(result)),
+                   0, 0) +
          gate;
 }
 

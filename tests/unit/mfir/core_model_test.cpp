@@ -300,7 +300,8 @@ TEST(CallDecoder, MarksWhatTheSchedulingModelLacks) {
 
 TEST(CoreParameters, TakeTheirLatenciesFromTheCalibration) {
   const Calibration calibration{.load_ns = {1, 3, 2, 100}, .cold_tlb_ns = 20, .ns_per_cycle = 0.25};
-  const CoreParameters core = calibrated(core_named("znver3"), calibration);
+  OwnCore own_core;
+  const CoreParameters core = calibrated(core_named("znver3"), calibration, own_core);
   // A level is never quicker than the one before it.
   EXPECT_EQ(core.load_latency, (ByLevel<Cycle>{4, 12, 12, 400}));
   EXPECT_EQ(core.page_walk_latency, 80U);
