@@ -1,9 +1,12 @@
 #include "states.h"
 
+#include "replay/space_replay.h"
+
 namespace microflow {
 namespace {
 
 Conditions conditions_named(const std::string& state) {
+  if (state == "best") return {};
   if (state == "adverse") return Conditions::adverse();
   if (state == "cold-branches") return {.branches = Branches::kCold};
   Conditions conditions;
@@ -17,13 +20,12 @@ std::vector<Shot> shots_in(const std::string& state, const RecordedCalls& calls,
   std::mt19937_64 random(1);
   std::vector<Shot> shots;
   for (const Footprint& footprint : calls.footprints) {
-    Shot& shot = shots.emplace_back(Shot{calls.workload.calls.at(shots.size())});
-    if (state == "recorded-order") continue;
-    const Conditions conditions = state == "best" ? Conditions() : conditions_named(state);
-    if (conditions.branches == Branches::kTrained)
-      shot.warm_ups = warm_ups_for(footprint.instruction_count);
-    if (state != "best") shot.preparation = plan_actions(footprint, conditions, recipes, random);
+    const CheckedCall& call = *calls.workload.calls.at(shots.size());
+    shots.push_back(state == "recorded-order"
+                        ? Shot{&call}
+                        : plan_shot(call, footprint, conditions_named(state), recipes, random()));
   }
+  deepen_some_scrubs(shots);
   return shots;
 }
 

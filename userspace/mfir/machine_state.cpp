@@ -127,6 +127,7 @@ void MachineState::prepare(const Preparation& preparation) {
       case Action::kDemote:
       case Action::kPrefetchToL3: place(address, Level::kL3); break;
       case Action::kRun: parts_->scrub(address); break;
+      case Action::kForgetHistories: forget_branches(); break;
       case Action::kFlushTlb: flush_tlbs(); break;
       case Action::kSettle: break;
       case Action::kSweep:

@@ -154,6 +154,7 @@ Shot ScenarioPass::shot_for(const Turn& turn, const Intervention& intervention) 
 PassShots ScenarioPass::shots(const Intervention& intervention) const {
   PassShots shots;
   for (const Turn& turn : turns_) shots.push_back(shot_for(turn, intervention));
+  deepen_some_scrubs(shots);
   return shots;
 }
 

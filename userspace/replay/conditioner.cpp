@@ -154,8 +154,9 @@ Preparation plan_actions(const Footprint& footprint, const Conditions& condition
   const Placement placement = place_lines(footprint, conditions, random);
   const bool is_tlb_cold = happens(conditions.cold_tlb_share);
   Plan plan;
-  if (happens(conditions.branches == Branches::kCold ? 1 : conditions.cold_branch_share))
-    plan.add(Action::kRun, kScrubber);
+  const bool scrubs =
+      happens(conditions.branches == Branches::kCold ? 1 : conditions.cold_branch_share);
+  if (scrubs) plan.add(Action::kRun, kScrubber);
   std::vector<Address> flushed_last;
   std::vector<Address> flushed_first;
   std::vector<Address> flushed_early;
@@ -189,7 +190,11 @@ Preparation plan_actions(const Footprint& footprint, const Conditions& condition
   // Last, since any load may bring in its neighbours.
   plan.add(flush_action(), flushed_last);
   if (is_tlb_cold) plan.add(Action::kFlushTlb, kTlbLever);
-  return {plan.take(), std::move(flushed_early)};
+  return {plan.take(), std::move(flushed_early), scrubs};
+}
+
+void Preparation::deepen_scrub() {
+  actions.insert(actions.begin(), static_cast<uint64_t>(Action::kForgetHistories));
 }
 
 Actions flushes_of(const std::vector<Address>& lines) {

@@ -30,6 +30,10 @@ struct Preparation {
   Actions actions;
   // To be flushed as long before as can be. A flush walks the page tables, which warms them.
   std::vector<Address> flushed_early;
+  bool scrubs_branches = false;
+
+  // A scrub empties only the target buffer. This makes it take the branches' histories too.
+  void deepen_scrub();
 };
 
 Preparation plan_actions(const Footprint& footprint, const Conditions& conditions, Recipes recipes,

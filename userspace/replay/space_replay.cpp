@@ -216,6 +216,7 @@ std::vector<Measurement> SpaceReplay::measure(const Experiment& experiment,
     shots.back().purpose = experiment.purpose;
     timed.push_back(subject);
   }
+  deepen_some_scrubs(shots);
 
   // Variants have memory of their own, and failures that are not the call's.
   std::optional<TimingSession> own_session;

@@ -38,6 +38,17 @@ uint32_t warm_ups_for(uint64_t instruction_count) {
   return std::clamp<uint64_t>(40000 / std::max<uint64_t>(instruction_count, 1), 1, 24);
 }
 
+void deepen_some_scrubs(std::span<Shot> pass) {
+  constexpr size_t kMostInAPass = 16;
+  std::vector<Preparation*> scrubs;
+  for (Shot& shot : pass) {
+    if (shot.preparation.scrubs_branches) scrubs.push_back(&shot.preparation);
+  }
+  const size_t count = std::min(scrubs.size(), kMostInAPass);
+  for (size_t index = 0; index < count; ++index)
+    scrubs[index * scrubs.size() / count]->deepen_scrub();
+}
+
 TimingSession::TimingSession(Workload workload) : workload_(std::move(workload)) { start_runner(); }
 
 void TimingSession::start_runner() {

@@ -31,6 +31,10 @@ struct Shot {
 // Enough to train the predictors, which a long call does as it goes.
 uint32_t warm_ups_for(uint64_t instruction_count);
 
+// Keeps the predictors from knowing a cold call from the pass before. That is too slow to do for
+// every shot of a long pass, whose calls crowd each other out anyway.
+void deepen_some_scrubs(std::span<Shot> pass);
+
 struct Timing {
   double ticks = 0;  // including the timer's own cost
   // An interrupt or a fault came during it, and during each retry.

@@ -10,6 +10,30 @@ namespace {
 
 void load(uint64_t address) { asm volatile("cmpb $0, (%0)" : : "r"(address) : "cc"); }
 
+// A predictor keeps the histories that have served it until it has been wrong very often: on Zen 4,
+// about 130,000 times. Indirect branches have a table of their own.
+void branch_at_random() {
+  uint64_t bits = __builtin_ia32_rdtsc();
+  asm volatile(R"(
+      mov $4096, %%ecx
+    1: .rept 4
+        imul $0x7f4a7c15, %0, %0; add %%rcx, %0
+        .rept 16; rol %0; jc 2f; nop; 2:
+        .endr
+      .endr
+      dec %%ecx; jnz 1b
+      mov $48, %%ecx
+    3: .rept 512
+        imul $0x7f4a7c15, %0, %0; add %%rcx, %0
+        mov %0, %%rdx; shr $61, %%rdx; lea 4f(%%rip), %%rsi; add %%rsi, %%rdx; jmp *%%rdx
+        4: .fill 7, 1, 0x90
+      .endr
+      dec %%ecx; jnz 3b)"
+               : "+a"(bits)
+               :
+               : "rcx", "rdx", "rsi", "cc");
+}
+
 // The parent asks for these only where the CPU has them; cldemote is a nop on the others.
 void act(Action action, uint64_t address) {
   switch (action) {
@@ -24,6 +48,7 @@ void act(Action action, uint64_t address) {
     case Action::kPrefetchToL3: asm volatile("prefetcht2 (%0)" : : "r"(address)); break;
     case Action::kSettle: asm volatile("mfence; lfence" : : : "memory"); break;
     case Action::kRun: reinterpret_cast<void (*)()>(address)(); break;
+    case Action::kForgetHistories: branch_at_random(); break;
     case Action::kFlushTlb:
       // Only taking a permission away needs a flush.
       system_call(SYS_mprotect, address, kTlbFlushSize, PROT_READ | PROT_WRITE);

@@ -44,10 +44,11 @@ enum class Action : uint8_t {
   kPrefetchToL1,
   kPrefetchToL2,
   kPrefetchToL3,
-  kSettle,    // waits for those before
-  kSweep,     // loads many lines; the next word is their count << 32 | their stride
-  kRun,       // calls the code there
-  kFlushTlb,  // by changing the protection of kTlbFlushSize bytes there
+  kSettle,           // waits for those before
+  kSweep,            // loads many lines; the next word is their count << 32 | their stride
+  kRun,              // calls the code there
+  kForgetHistories,  // of branches, which takes about a millisecond
+  kFlushTlb,         // by changing the protection of kTlbFlushSize bytes there
 };
 inline constexpr uint64_t kActionMask = 63;
 // Above 33 pages, the kernel flushes everything.
