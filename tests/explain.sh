@@ -11,7 +11,7 @@ line_of() {
 
 # check_explain FILTER [OPTIONS...]: leaves the document in explain.json.
 check_explain() {
-  microflow explain --json "${@:2}" >explain.json
+  microflow explain --json --wait off "${@:2}" >explain.json
   check explain.json "$1"
 }
 

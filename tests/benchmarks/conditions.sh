@@ -46,6 +46,15 @@ show 'branchy: cycles when trained and when shuffled' "$(each branchy "\$1") $(e
 # Half of its 256 branches are mispredicted.
 target 'cycles for one misprediction' "$(each branchy "(\$2 - \$1) / 128")" 'x >= 10 && x <= 30'
 target 'branch_free: shuffled / trained' "$(each branch_free "\$2 / \$1")" 'x > 0.95 && x < 1.05'
+# One call, which the predictors would know by heart from run to run.
+record_workload branchy
+call=$(microflow report --calls --json |
+  jq 'first(.calls[] | select(.status == "verified")).call_id')
+runs=25 custom --call "$call" --branch trained
+trained=$(calculate "$p50 / $cycle")
+runs=25 custom --call "$call" --branch cold
+target 'one call with --branch cold: cycles for each of 512 mispredictions' \
+  "$(calculate "($p50 / $cycle - $trained) / 512")" 'x >= 10 && x <= 30'
 
 record_workload multiply
 custom --set count=2000

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# The core model and llvm-mca beside the real CPU, on the same traces. CASES is a pattern that
-# chooses among them: use CASES='tuned|redis' while changing the model.
+# The core model and llvm-mca beside the real CPU, on the calls that `explain` takes. CASES is a
+# pattern that chooses among them: use CASES='tuned|redis' while changing the model.
 # shellcheck source=../lib.sh
 source "$TESTS/lib.sh"
 # shellcheck source=../bench.sh
@@ -15,27 +15,34 @@ record_redis
 
 mean() { awk '{ sum += $1 } END { print sum / NR }'; }
 
-# judge RECORDING FUNCTION STATE CALLS: the native and modelled cycles, as means over the calls,
-# since a function may have two kinds. Of three runs, each with its own calibration, it is the one
-# whose ratio is in the middle.
-judge() {
-  for _ in 1 2 3; do
-    "$BUILD/judge-model" accuracy "$@" >calls.txt
-    echo "$(cut -d ' ' -f 2 calls.txt | mean) $(cut -d ' ' -f 3 calls.txt | mean)"
-  done | awk '{ print $2 / $1, $0 }' | sort -g | awk 'NR == 2 { print $2, $3 }'
+# explain_case RECORDING FUNCTION STATE: into explain.json
+explain_case() {
+  local options
+  case $3 in
+    best | recorded-order) options=(--scenario "$3") ;;
+    cold-branches) options=(--branch cold) ;;
+    *) options=(--cache "$3") ;;
+  esac
+  microflow explain -i "$1" -e "$2" "${options[@]}" --wait "${WAIT:-20s}" --json >explain.json \
+    2>explain.err || fail "$(cat explain.err)"
 }
 
-row='  %-18s %-15s %-9s %9s %9s %7s %9s %7s\n'
+row='  %-18s %-15s %-9s %9s %9s %7s %9s %7s %s\n'
 # shellcheck disable=SC2059
-printf "$row" function state set native model error llvm-mca error
-while read -r recording function state calls set; do
-  cycles=$(judge "$recording" "$function" "$state" "$calls")
-  write_assembly "$recording" "$function" "$calls"
+printf "$row" function state set native model error llvm-mca error core
+while read -r recording function state _ set; do
+  explain_case "$recording" "$function" "$state"
+  mapfile -t ids < <(jq '.calls[].call_id' explain.json)
+  write_assembly "$recording" "$function" "${#ids[@]}" "${ids[@]}"
   mca=$(run_mca | awk '/^Total Cycles/ { print $3 }' | mean)
-  echo "$function $state $set $cycles $mca" | tee -a results.txt | awk -v row="$row" '
-    function error(cycles) { return sprintf("%+.0f%%", 100 * (cycles / $4 - 1)) }
-    { printf row, $1, $2, $3, int($4), int($5), error($5), int($6), error($6) }'
-  if [[ $set == redis ]]; then cat calls.txt >>redis-calls.txt; fi
+  jq -r --arg case "$function $state $set" --arg mca "$mca" '[$case, .cycles.measured,
+    .cycles.model, $mca, if .shared_core then "shared" else "own" end] | join(" ")' explain.json |
+    tee -a results.txt | awk -v row="$row" '
+      function error(cycles) { return sprintf("%+.0f%%", 100 * (cycles / $4 - 1)) }
+      { printf row, $1, $2, $3, int($4), int($5), error($5), int($6), error($6), $7 }'
+  if [[ $set == redis ]]; then
+    jq '.calls[].cycles | select(.measured) | .model / .measured' explain.json >>redis-calls.txt
+  fi
 done < <(case_rows | grep -E "${CASES:-.}")
 
 # summarize LABEL PATTERN CONDITION: the condition is on the share within 15%, if it is a target.
@@ -58,23 +65,9 @@ summarize 'tuned kernels' ' tuned '
 summarize 'held-out kernels' ' held-out '
 summarize 'Redis' ' redis '
 summarize 'all that are warm, as llvm-mca assumes' ' best '
+summarize 'all that had the core to themselves' ' own$'
 if [[ -s redis-calls.txt ]]; then
-  show "Redis, call by call: % of $(wc -l <redis-calls.txt) within 15%" "$(awk '
-    { within += $3 >= 0.85 * $2 && $3 <= 1.15 * $2 } END { printf "%.1f", 100 * within / NR }
-    ' redis-calls.txt)"
+  show "Redis, call by call: % of $(wc -l <redis-calls.txt) within 15%" \
+    "$(awk '{ print 100 * ($1 >= 0.85 && $1 <= 1.15) }' redis-calls.txt | mean)"
 fi
-
-# The command samples the calls itself, and times them in fewer runs.
-while read -r recording function state _; do
-  case $state in
-    best | recorded-order) options=(--scenario "$state") ;;
-    cold-branches) options=(--branch cold) ;;
-    *) options=(--cache "$state") ;;
-  esac
-  microflow explain -i "$recording" -e "$function" "${options[@]}" --json 2>/dev/null |
-    jq '100 * .model_error | fabs'
-done < <(case_rows | grep -E "${CASES:-.}") >explained.txt
-target "through explain: % of $(wc -l <explained.txt) within 15%" \
-  "$(awk '{ print 100 * ($1 <= 15) }' explained.txt | mean)" 'x >= 80'
-show 'through explain: mean error in %' "$(mean <explained.txt)"
 all_met

@@ -10,10 +10,10 @@ need_privilege
 record_kernels
 
 TIMEFORMAT='%3U + %3S'
-while read -r kernel _ set; do
-  write_assembly "$set.data" "$kernel" 1
+while read -r kernel _ fixture; do
+  write_assembly "$fixture.data" "$kernel" 1
   mca_seconds=$(calculate "$({ time run_mca >/dev/null; } 2>&1)")
-  echo "$("$BUILD/judge-model" speed "$set.data" "$kernel" best 1) $mca_seconds" >>times.txt
+  echo "$("$BUILD/judge-model" speed "$fixture.data" "$kernel" best 1) $mca_seconds" >>times.txt
 done < <(kernel_rows)
 target "kernels, of $(wc -l <times.txt), on which llvm-mca is faster" \
   "$(awk '$4 <= $3' times.txt | wc -l)" 'x == 0'
@@ -22,7 +22,7 @@ target 'million instructions a second over all kernels, with start-up' \
   "$(awk '{ steps += $1; seconds += $3 } END { print steps / seconds / 1e6 }' times.txt)" 'x >= 1'
 
 /usr/bin/time -f %M -o kilobytes.txt \
-  "$BUILD/judge-model" speed tuned.data long_call best 1 >long.txt
+  "$BUILD/judge-model" speed kernels.data long_call best 1 >long.txt
 read -r instructions extent seconds <long.txt
 target "a longer call: instructions modelled, after it was $extent" "$instructions" 'x == 1e7'
 target 'million instructions a second' "$(calculate "$instructions / $seconds / 1e6")" 'x >= 1'

@@ -20,10 +20,12 @@ caller=$(line_of 'the call that is inlined')
 record_work './bottlenecks nested 12' -e nested
 cp microflow.data original.data
 quickly=(--scenario best -r 2)
+explain_quickly() { microflow explain "${quickly[@]}" --wait 100ms "$@"; }
 
 check_explain '.cycles.model as $all | [.instructions, .lines, .functions, .critical_path]
   | map(map(.cycles) | add) | all(. - $all | fabs < 1e-6)' "${quickly[@]}"
 check explain.json '(.top_down | add - 1 | fabs) < 1e-6 and (.calls | length) == 12'
+check explain.json '.runs == 2 and .shared_core == (.notes | any(test("other thread")))'
 check explain.json '.functions | map(.name) | sort == ["nested", "scramble", "weigh"]'
 check explain.json ".instructions | any(.variable == \"weights\" and .source == \"$inlined\"
   and (.frames | map(.function) == [\"nested\", \"weigh\"] and .[0].line == ${caller#*:}))"
@@ -40,10 +42,10 @@ cycles=$(jq .cycles.model explain.json)
 inspect page.html
 check_page '.titles == ["nested"] and (.text | test("Pipeline of the chosen call"))'
 check_page '(.bars | length) > 20 and (.text | contains("<b>.c") and contains("<script>"))'
-microflow explain "${quickly[@]}" --source moved --all >explain.txt
+explain_quickly --source moved --all >explain.txt
 has_text explain.txt '^nested, 12 calls in best.* The largest cause is .* weights\[index & 255\]'
 grep -qF '<script>\x1b[2J' explain.txt
-microflow explain "${quickly[@]}" --folded >stacks.txt
+explain_quickly --folded >stacks.txt
 grep -qE "^nested;weigh;$inlined [0-9]+$" stacks.txt
 grep -qE '^nested;scramble;<b>.c:[0-9]+ [0-9]+$' stacks.txt
 
@@ -56,14 +58,14 @@ check_graph() {
 check_graph graph.data
 check_query "SELECT max(iteration) AS most FROM mfir_steps WHERE function != 'nested'
   GROUP BY function ORDER BY function" 'map(.most) == [400, 5]' -i graph.data
-microflow explain "${quickly[@]}" --steps 100 -o short.data >/dev/null
+explain_quickly --steps 100 -o short.data >/dev/null
 check_query 'SELECT role, steps FROM mfir_graphs' \
   '. == [{role: "typical", steps: 100}, {role: "slowest", steps: 100}]' -i short.data
 cmp microflow.data original.data
 
 # Every ID moves in a merge. The graph holds code and addresses, so a stripped copy has none.
 version_1 old.data
-microflow explain -i old.data "${quickly[@]}" --call 3 -o other.data >/dev/null
+explain_quickly -i old.data --call 3 -o other.data >/dev/null
 microflow merge other.data graph.data -o merged.data 2>/dev/null
 check_query 'SELECT function FROM explanations' 'map(.function) == ["serve", "nested"]' \
   -i merged.data
@@ -85,6 +87,7 @@ check_explain '.causes[0] | .source == null and (.label | startswith("divide_cha
   -i plain.data "${quickly[@]}"
 
 expect_error 'stripped copy' microflow explain -i stripped.data
+expect_error "'soon' is not a duration" microflow explain --wait soon
 expect_error 'has no call 999' microflow explain --call 999
 expect_error "has no function 'absent'" microflow explain -e absent
 expect_error 'one scenario at a time' microflow explain --scenario best,adverse

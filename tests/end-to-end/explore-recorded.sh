@@ -24,7 +24,7 @@ check_calls "map([.call_id, .origin, .args, .return])
 check_replay '.verified == 6' -i paths.data
 microflow report -i paths.data >report.txt
 has_text report.txt '6 solved calls'
-microflow explain -i paths.data --call 3 --json >explained.json
+microflow explain -i paths.data --call 3 --wait off --json >explained.json
 check explained.json '.cycles.model > 0 and (.instructions | length > 0)'
 
 # mix FILE ORDER: prints what its calls return.

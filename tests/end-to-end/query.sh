@@ -36,7 +36,8 @@ check_query "SELECT 9007199254740993 AS a, -1.5 AS a, x'00ff' AS b, NULL AS c" \
 microflow query -h | sed -n '/^Views:/,$p' | tail -n +2 >views.txt
 mapfile -t views < <(grep -oP '\w+(?=:)' views.txt)
 ((${#views[@]} >= 12))
-microflow explain --call 3 --scenario adverse -r 1 --steps 100 -o explained.data >/dev/null
+microflow explain --call 3 --scenario adverse -r 1 --wait off --steps 100 -o explained.data \
+  >/dev/null
 for view in "${views[@]}"; do
   microflow query -i explained.data --json "SELECT * FROM $view" >view.json
   check view.json '.rows | length > 0'

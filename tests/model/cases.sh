@@ -3,18 +3,19 @@
 
 kernel_rows() { grep -v '^#' "$TESTS/model/kernels.txt"; }
 
-# record_set SET FIXTURE [MORE FUNCTIONS...]: into SET.data
-record_set() {
+# record_fixture FIXTURE [MORE FUNCTIONS...]: into FIXTURE.data
+record_fixture() {
   local names
-  mapfile -t names < <(kernel_rows | awk -v set="$1" '$3 == set { print $1 }')
-  compile "$2.c" -g -lm -Wl,-z,now
-  record_work "./$2 5" -e "${names[@]}" "${@:3}" -o "$1.data"
+  mapfile -t names < <(kernel_rows | awk -v fixture="$1" '$3 == fixture { print $1 }')
+  compile "$1.c" -g -lm -Wl,-z,now
+  record_work "./$1 5" -e "${names[@]}" "${@:2}" -o "$1.data"
 }
 
 record_kernels() {
   grep -qw avx2 /proc/cpuinfo || skip 'the kernels need AVX2'
-  record_set tuned kernels long_call
-  record_set held-out held_out
+  record_fixture kernels long_call
+  record_fixture more_kernels
+  record_fixture held_out
 }
 
 # Into dictFind.data and zsetRank.data.
@@ -33,17 +34,17 @@ record_redis() {
 
 # RECORDING FUNCTION STATE CALLS SET, for each case
 case_rows() {
-  kernel_rows | awk '{ print $3 ".data", $1, $2, 5, $3 }'
+  kernel_rows | awk '{ print $3 ".data", $1, $2, 5, $3 == "held_out" ? "held-out" : "tuned" }'
   local function state
   for function in dictFind zsetRank; do
     for state in best recorded-order dram; do echo "$function.data $function $state 400 redis"; done
   done
 }
 
-# write_assembly RECORDING FUNCTION CALLS: into trace.s, a region for each call. llvm-mca would
-# charge 100 cycles for each call and endbr64, so it gets a jump and a nop in their place.
+# write_assembly RECORDING FUNCTION CALLS [ID...]: into trace.s, a region for each call. llvm-mca
+# would charge 100 cycles for each call and endbr64, so it gets a jump and a nop in their place.
 write_assembly() {
-  "$BUILD/judge-model" bytes "$1" "$2" best "$3" | sed 's/^# call$/0x0f 0x0b/' |
+  "$BUILD/judge-model" bytes "$1" "$2" best "${@:3}" | sed 's/^# call$/0x0f 0x0b/' |
     llvm-mc-19 --disassemble |
     sed -E 's/^\tcallq?\t/\tjmp\t/; s/^\tendbr64/\tnop/
       s/^\tud2$/# LLVM-MCA-END\n# LLVM-MCA-BEGIN/' | sed '0,/LLVM-MCA-END/d' >trace.s

@@ -1,5 +1,5 @@
-// judge-model QUESTION RECORDING FUNCTION STATE CALLS: answers a question about the core model on a
-// function's first calls.
+// judge-model QUESTION RECORDING FUNCTION STATE CALLS [ID...]: answers a question about the core
+// model on a function's first calls, or the first of those named.
 //   samplers  for two numbers of samples: each sampler's error on the first call, in percent
 //   speed     the first call's instructions, whether that is all, and the CPU seconds it took
 //   bytes     each call's instructions, as llvm-mc reads them, after a line "# call"
@@ -84,9 +84,11 @@ void answer(const std::string& question, const RecordedCalls& calls, const std::
 
 int main(int argc, char** argv) try {
   using namespace microflow;
-  if (argc != 6) fail("usage: judge-model QUESTION RECORDING FUNCTION STATE CALLS");
+  if (argc < 6) fail("usage: judge-model QUESTION RECORDING FUNCTION STATE CALLS [ID...]");
+  std::set<RowId> ids;
+  for (int index = 6; index < argc; ++index) ids.insert(std::strtol(argv[index], nullptr, 10));
   const ScopedPin pin(::sched_getcpu());
-  const RecordedCalls calls(argv[2], argv[3], std::strtoul(argv[5], nullptr, 10), host_core());
+  const RecordedCalls calls(argv[2], argv[3], std::strtoul(argv[5], nullptr, 10), ids, host_core());
   answer(argv[1], calls, argv[4]);
   return 0;
 } catch (const std::exception& error) {

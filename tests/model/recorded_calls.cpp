@@ -7,12 +7,13 @@
 namespace microflow {
 
 RecordedCalls::RecordedCalls(const std::string& path, const std::string& function, size_t most,
-                             const CoreParameters& core)
+                             const std::set<RowId>& ids, const CoreParameters& core)
     : recording_(path), objects_(recording_) {
   FunctionSummary summary = std::move(summarize(recording_, function).at(0));
   Sandbox sandbox;
   for (Call& call : summary.calls) {
     if (!can_be_timed(call.verdict.status) || checked_.size() == most) continue;
+    if (!ids.empty() && !ids.contains(call.id)) continue;
     if (!memory_) memory_.emplace(objects_, recording_.mappings(call.space));
     call.pages = recording_.pages(call.id);
     CheckedCall checked = check_call(sandbox, *memory_, summary.function, call);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 
 #include "mfir/call_decoder.h"
 #include "recording/summary.h"
@@ -10,11 +11,12 @@
 
 namespace microflow {
 
-// The first calls of a function that replay, checked and traced.
+// The first calls of a function that replay, checked and traced. They are among `ids`, if it has
+// any.
 class RecordedCalls {
  public:
   RecordedCalls(const std::string& path, const std::string& function, size_t most,
-                const CoreParameters& core);
+                const std::set<RowId>& ids, const CoreParameters& core);
 
   Workload workload;
   std::vector<Footprint> footprints;

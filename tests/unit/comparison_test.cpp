@@ -251,13 +251,14 @@ TEST(TailShift, NamesTheCauseThatGrewAndNotOneThatCrossedTheThreshold) {
 }
 
 TEST(ReplayClock, SurvivesAsLabels) {
-  ReplayResult result{.ns_per_cycle = 0.25, .functions = {{.scenarios = {{}}}}};
+  ReplayResult result{.ns_per_cycle = 0.25, .shared_core_share = 0, .functions = {{.scenarios = {{}}}}};
   result.functions[0].scenarios[0].latency.set_resolution(7.5);
   microflow::Run run;
   EXPECT_FALSE(clock_of(run).ns_per_cycle);
   label_with_clock(run, result);
   EXPECT_EQ(clock_of(run).ns_per_cycle, 0.25);
   EXPECT_EQ(clock_of(run).uncertainty_ns, 7.5);
+  EXPECT_EQ(clock_of(run).shared_core_share, 0);
 }
 
 }  // namespace

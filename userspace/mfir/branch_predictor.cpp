@@ -7,6 +7,8 @@ constexpr size_t kGuessesPerTable = 4096;
 constexpr size_t kIndirectTargets = 1536;
 constexpr CacheShape kTargetBuffer = {6656, 8};
 constexpr uint8_t kSurest = 3;
+// A guess that needs a longer history comes late, and overrides a quick one.
+constexpr uint32_t kQuickHistory = 8;
 constexpr uint64_t kPathFactor = 0x9e37'79b9'7f4a'7c15;
 
 constexpr uint64_t path_factor_to_the(uint32_t power) {
@@ -27,7 +29,9 @@ BranchPredictor::BranchPredictor(const CoreParameters& core)
       by_address_(kGuessesPerTable),
       indirect_histories_(core.indirect_histories),
       indirect_targets_(kIndirectTargets) {
-  for (std::vector<Guess>& table : by_history_) table.resize(kGuessesPerTable);
+  for (const uint32_t length : kHistoryLengths) {
+    if (length <= core.branch_history) by_history_.emplace_back(kGuessesPerTable);
+  }
 }
 
 void BranchPredictor::scrub() {
@@ -63,19 +67,20 @@ uint64_t BranchPredictor::hash_of(uint64_t address, size_t table) const {
 // The guess with the longest matching history decides. A wrong one gets a rival with a longer.
 Prediction BranchPredictor::predict_direction(uint64_t address, uint32_t next) {
   Guess* const quickest = &by_address_[scrambled(address) % by_address_.size()];
-  const bool is_quickly_right = quickest->next == next;
+  bool is_quickly_right = quickest->next == next;
   Guess* best = quickest;
   Guess* second = best;
   std::array<Guess*, kHistoryLengths.size()> places{};
   std::array<uint16_t, kHistoryLengths.size()> tags{};
   size_t longer = 0;
-  for (size_t table = 0; table < places.size(); ++table) {
+  for (size_t table = 0; table < by_history_.size(); ++table) {
     const uint64_t hash = hash_of(address, table);
     places[table] = &by_history_[table][hash % kGuessesPerTable];
     tags[table] = hash >> 48 | 1;
     if (places[table]->tag != tags[table]) continue;
     second = std::exchange(best, places[table]);
     longer = table + 1;
+    if (kHistoryLengths[table] <= kQuickHistory) is_quickly_right = best->next == next;
   }
   const bool is_right = best->next == next;
   if (is_right && second->next != next) best->usefulness += best->usefulness < kSurest ? 1 : 0;
@@ -83,12 +88,12 @@ Prediction BranchPredictor::predict_direction(uint64_t address, uint32_t next) {
   best->learn(next);
   if (best != quickest) quickest->learn(next);
   if (is_right) return is_quickly_right ? Prediction::kRight : Prediction::kOverridden;
-  for (size_t table = longer; table < places.size(); ++table) {
+  for (size_t table = longer; table < by_history_.size(); ++table) {
     if (places[table]->usefulness > 0) continue;
     *places[table] = {next, tags[table]};
     return Prediction::kWrong;
   }
-  for (size_t table = longer; table < places.size(); ++table) --places[table]->usefulness;
+  for (size_t table = longer; table < by_history_.size(); ++table) --places[table]->usefulness;
   return Prediction::kWrong;
 }
 
@@ -126,11 +131,17 @@ Prediction BranchPredictor::resolve(const Instruction& branch, uint64_t next) {
     if (!is_known) prediction = Prediction::kWrong;
   }
   if (branch.is_call()) return_stack_[call_depth_++ % return_stack_.size()] = branch.next();
-  if (is_taken) {
-    const uint64_t before = path_hashes_[taken_count_++ % path_hashes_.size()];
-    path_hashes_[taken_count_ % path_hashes_.size()] = before * kPathFactor + key + next;
-  }
+  if (is_taken) extend_path(key + next);
   return prediction;
+}
+
+void BranchPredictor::extend_path(uint64_t branch) {
+  const uint64_t before = path_hashes_[taken_count_++ % path_hashes_.size()];
+  path_hashes_[taken_count_ % path_hashes_.size()] = before * kPathFactor + branch;
+}
+
+void BranchPredictor::fill_history() {
+  for (uint32_t left = kHistoryLengths.back(); left > 0; --left) extend_path(1);
 }
 
 }  // namespace microflow

@@ -19,9 +19,11 @@ class BranchPredictor {
   // What running thousands of other branches does. It leaves most of the history tables as they
   // were.
   void scrub();
+  // What the runner does before each call.
+  void fill_history();
 
  private:
-  static constexpr std::array<uint32_t, 6> kHistoryLengths = {2, 4, 8, 16, 32, 64};
+  static constexpr std::array<uint32_t, 8> kHistoryLengths = {2, 4, 8, 16, 32, 64, 128, 256};
 
   struct Guess {
     uint32_t next = 0;  // the low half of the address
@@ -35,15 +37,16 @@ class BranchPredictor {
   Prediction predict_direction(uint64_t address, uint32_t next);
   Prediction predict_target(uint64_t address, uint32_t next);
   bool returns_to(uint64_t next);
+  void extend_path(uint64_t branch);
   uint64_t hash_of(uint64_t address, size_t table) const;
 
   LruCache taken_before_;
   std::vector<Guess> by_address_;
-  std::array<std::vector<Guess>, kHistoryLengths.size()> by_history_;
+  std::vector<std::vector<Guess>> by_history_;  // for those lengths that the core has
   uint32_t indirect_histories_;
   std::vector<Guess> indirect_targets_;
   // A rolling hash of the whole path, as it was after each of the last taken branches.
-  std::array<uint64_t, 256> path_hashes_{};
+  std::array<uint64_t, 512> path_hashes_{};
   uint64_t taken_count_ = 0;
   std::array<uint64_t, 32> return_stack_{};
   size_t call_depth_ = 0;

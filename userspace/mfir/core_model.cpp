@@ -88,7 +88,7 @@ class CoreRun {
     }
     if (relief.has_no_ports) return;
     ports_.book(cost.memory_ports, {step, Stage::kAddress}, start);
-    if (memory_.is_split())
+    for (uint32_t left = memory_.pieces() - 1; left > 0; --left)
       ports_.book_again(cost.memory_ports, {step, Stage::kAddress}, start.cycle);
   }
 

@@ -23,14 +23,15 @@ CoreParameters zen3_core() {
           .commit_width = 8,
           .window = 256,
           .fetch_queue = 72,
-          .scheduler = 64,  // of 96, which are four queues: dispatch stops when one is full
-          .vector_scheduler = 128,
+          .scheduler = 64,         // of 96, which are four queues: dispatch stops when one is full
+          .vector_scheduler = 80,  // 64, and part of the queue before it, from which nothing issues
           .load_queue = 116,
           .store_queue = 64,
           .miss_buffers = 24,
           .page_walkers = 6,
           .indirect_histories = 192,
-          .access_alignment = 32,
+          .widest_access = 32,
+          .store_alignment = 32,
           .call_cycles = 2,
           .override_cycles = 3,
           .renames_memory = true,
@@ -46,7 +47,7 @@ CoreParameters zen3_core() {
           .second_tlb_latency = 7,
           .page_walk_latency = 60,
           .forwarding_latency = 6,
-          .failed_forwarding_latency = 20,
+          .failed_forwarding_latency = 17,
           .mispredict_penalty = 15};
 }
 
@@ -55,6 +56,7 @@ CoreParameters zen4_core() {
   core.fetch_width = 9;
   core.window = 320;
   core.load_queue = 136;
+  core.branch_history = 256;
   core.second_cache = cache_of(1024, 8);
   core.data_tlb = {72, 72};
   core.second_tlb = {3072, 24};
@@ -86,7 +88,8 @@ CoreParameters skylake_core() {
           .miss_buffers = 12,
           .page_walkers = 2,
           .indirect_histories = 1024,
-          .access_alignment = 64,
+          .widest_access = 64,
+          .store_alignment = 64,
           .code_cache = cache_of(32, 8),
           .data_cache = cache_of(32, 8),
           .second_cache = cache_of(256, 4),
@@ -99,7 +102,7 @@ CoreParameters skylake_core() {
           .second_tlb_latency = 9,
           .page_walk_latency = 40,
           .forwarding_latency = 4,
-          .failed_forwarding_latency = 15,
+          .failed_forwarding_latency = 12,
           .mispredict_penalty = 15};
 }
 
@@ -138,6 +141,7 @@ CoreParameters golden_cove_core() {
   core.store_queue = 112;
   core.miss_buffers = 16;
   core.page_walkers = 4;
+  core.branch_history = 128;
   core.code_tlb = {256, 8};
   core.data_tlb = {96, 6};
   return core;

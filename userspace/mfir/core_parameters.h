@@ -37,11 +37,13 @@ struct CoreParameters {
   uint32_t store_queue = 0;
   uint32_t miss_buffers = 0;
   uint32_t page_walkers = 0;
+  uint32_t branch_history = 64;     // in taken branches
   uint32_t indirect_histories = 0;  // that the predictor tells apart for one indirect branch
-  uint32_t access_alignment = 0;    // an access across a multiple of it counts as two
-  Cycle call_cycles = 1;            // for which a call or a return holds the front end
-  Cycle override_cycles = 0;        // see Prediction::kOverridden
-  bool renames_memory = false;      // a load may take a store's register without waiting
+  uint32_t widest_access = 0;       // in bytes; a wider one takes its port again
+  uint32_t store_alignment = 0;  // so does a store across a multiple of it, and a load across lines
+  Cycle call_cycles = 1;         // for which a call or a return holds the predictor
+  Cycle override_cycles = 0;     // see Prediction::kOverridden
+  bool renames_memory = false;   // a load may take a store's register without waiting
 
   CacheShape code_cache;
   CacheShape data_cache;
@@ -56,10 +58,11 @@ struct CoreParameters {
   ByLevel<double> cycles_per_line{};  // of a stream of lines from that level
   Cycle second_tlb_latency = 0;
   Cycle page_walk_latency = 0;
-  uint32_t cold_walk_misses = 1;        // in a guest there are the host's page tables too
-  Cycle forwarding_latency = 0;         // from a store's data to a load's result
-  Cycle failed_forwarding_latency = 0;  // likewise, if the load needs more than the store has
-  Cycle mispredict_penalty = 0;         // from a branch's result to the dispatch of the right path
+  uint32_t cold_walk_misses = 1;  // in a guest there are the host's page tables too
+  Cycle forwarding_latency = 0;   // from a store's data to a load's result
+  Cycle failed_forwarding_latency =
+      0;                         // from its being written, if the load needs more than it has
+  Cycle mispredict_penalty = 0;  // from a branch's result to the dispatch of the right path
 };
 
 // Fails unless `cpu` is one of the names that host_core() can give, such as "znver3" or "skylake".

@@ -161,6 +161,7 @@ void Experiments::plan(const std::vector<PricedCause>& causes, Progress& progres
 void Experiments::run(int runs, const TickRate& tick_rate, OwnCore& own_core, Progress& progress) {
   const PassTimings timings = pass_.time(variants_, runs, tick_rate, own_core, progress);
   result_.runs = timings.runs;
+  result_.was_core_shared = timings.was_core_shared;
   if (timings.was_core_shared) {
     result_.notes.emplace_back(
         "The core's other thread was running, which can make the measured calls twice as slow, and "

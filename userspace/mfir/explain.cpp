@@ -205,7 +205,7 @@ ExplainResult explain(const ExplainOptions& options, Progress& progress) {
   // The calibration must not use up all of the wait.
   OwnCore own_core(options.wait_ns / 3);
   own_core.bring_up_to_speed();
-  const Calibration calibration = calibrate(own_core);
+  const Calibration calibration = calibrate_closely(own_core);
   const CoreParameters core = calibrated(host_core(), calibration, own_core);
   own_core.add_patience(options.wait_ns / 3 * 2);
   RecordedObjects objects(recording);

@@ -7,11 +7,7 @@ namespace {
 
 // From fetching a branch to decoding it.
 constexpr Cycle kLateBranchCycles = 14;
-
-Arrival delayed(Arrival arrival, Cycle delay) {
-  arrival.cycle += delay;
-  return arrival;
-}
+constexpr Cycle kMostCyclesAhead = 12;
 
 }  // namespace
 
@@ -24,27 +20,39 @@ FrontEnd::FrontEnd(const DecodedCall& call, const Outcomes& outcomes, const Core
       steps_(steps),
       has_warm_code_(has_warm_code) {}
 
-Arrival FrontEnd::after_previous(StepIndex step) const {
+// For the step after it.
+Cycle FrontEnd::cycles_to_predict(StepIndex step) const {
+  const Instruction& branch = call_.at(step).instruction;
+  if (steps_[step].events.prediction == Prediction::kOverridden)
+    return std::max(core_.override_cycles, core_.call_cycles);
+  if (branch.is_call() || branch.flow == Flow::kReturn) return core_.call_cycles;
+  return branch.next() != call_.at(step + 1).instruction.address ? 1 : 0;
+}
+
+Arrival FrontEnd::after_previous(StepIndex step) {
   const Moment previous{step - 1, Stage::kFetch};
   const Prediction prediction = steps_[step - 1].events.prediction;
-  // The cycle from fetch to dispatch is part of the penalty.
-  if (prediction == Prediction::kWrong)
-    return steps_.after({step - 1, Stage::kComplete}, core_.mispredict_penalty - 1,
-                        Wait::kMispredict);
-  if (prediction == Prediction::kLate)
-    return steps_.after(previous, kLateBranchCycles, Wait::kLateBranch);
+  if (prediction == Prediction::kWrong || prediction == Prediction::kLate) {
+    // The cycle from fetch to dispatch is part of the penalty.
+    const Arrival turned = prediction == Prediction::kWrong
+                               ? steps_.after({step - 1, Stage::kComplete},
+                                              core_.mispredict_penalty - 1, Wait::kMispredict)
+                               : steps_.after(previous, kLateBranchCycles, Wait::kLateBranch);
+    predicted_ = turned.cycle;
+    return turned;
+  }
   const Instruction& before = call_.at(step - 1).instruction;
   const DecodedInstruction& own = call_.at(step);
-  const bool is_new_group = before.next() != own.instruction.address ||
-                            before.address / kLineSize != own.instruction.address / kLineSize ||
-                            slots_in_group_ + own.cost.slots > core_.fetch_width;
-  Arrival arrival =
-      steps_.after(previous, is_new_group && own.cost.slots > 0 ? 1 : 0, Wait::kFetch);
-  // The predictor works on a block's last branch while the block is being fetched.
-  if (prediction == Prediction::kOverridden)
-    wait_for(arrival, delayed(block_start_, core_.override_cycles));
-  if (before.is_call() || before.flow == Flow::kReturn)
-    wait_for(arrival, delayed(block_start_, core_.call_cycles));
+  // Even a fused branch has to be fetched.
+  const bool is_new_group =
+      before.next() != own.instruction.address ||
+      before.address / kLineSize != own.instruction.address / kLineSize ||
+      (own.cost.slots > 0 && slots_in_group_ + own.cost.slots > core_.fetch_width);
+  Arrival arrival = steps_.after(previous, is_new_group ? 1 : 0, Wait::kFetch);
+  const Cycle now = steps_[step - 1][Stage::kFetch].cycle;
+  predicted_ =
+      std::max(predicted_, now - std::min(now, kMostCyclesAhead)) + cycles_to_predict(step - 1);
+  arrival.cycle = std::max(arrival.cycle, predicted_);
   return arrival;
 }
 
@@ -78,9 +86,6 @@ void FrontEnd::fetch(StepIndex step, const Relief& relief) {
     }
     if (fetched.cycle > steps_[step - 1][Stage::kFetch].cycle) slots_in_group_ = 0;
   }
-  if (step == 0 || call_.at(step - 1).instruction.next() != call_.at(step).instruction.address ||
-      steps_[step - 1].events.prediction != Prediction::kRight)
-    block_start_ = steps_.after({step, Stage::kFetch}, 0, Wait::kFetch);
   slots_in_group_ += call_.at(step).cost.slots;
   timed[Stage::kDispatch] = steps_.after({step, Stage::kFetch}, 1, Wait::kPipeline);
   for (; !misses_.empty() && misses_.front().step == step; misses_ = misses_.subspan(1))

@@ -16,7 +16,8 @@ class FrontEnd {
   void fetch(StepIndex step, const Relief& relief);
 
  private:
-  Arrival after_previous(StepIndex step) const;
+  Arrival after_previous(StepIndex step);
+  Cycle cycles_to_predict(StepIndex step) const;
   void wait_for_code(StepIndex step, const LineMiss& miss);
 
   const DecodedCall& call_;
@@ -26,7 +27,7 @@ class FrontEnd {
   RecentSteps& steps_;
   bool has_warm_code_;
   uint32_t slots_in_group_ = 0;
-  Arrival block_start_;  // an edge from where the front end was last turned
+  Cycle predicted_ = 0;  // when the predictor, which runs ahead, had found the block being fetched
 };
 
 }  // namespace microflow

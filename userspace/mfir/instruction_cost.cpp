@@ -81,7 +81,7 @@ bool is_locked(const Operation& operation, const TracedInstruction& traced) {
 }
 
 bool has_vector(const std::vector<RenamedRegister>& registers) {
-  return std::ranges::any_of(registers, [](auto reg) { return reg >= kFirstVectorRegister; });
+  return std::ranges::any_of(registers, [](auto reg) { return reg >= kFirstMaskRegister; });
 }
 
 bool has_general(const std::vector<RenamedRegister>& registers) {
@@ -89,10 +89,13 @@ bool has_general(const std::vector<RenamedRegister>& registers) {
 }
 
 // Where chains and runs of an instruction, timed on the real CPU, contradict LLVM.
-void correct_for_zen(const SchedulingModel& model, const Operation& operation,
-                     InstructionCost& cost) {
+void correct_for_zen(const CoreParameters& core, const SchedulingModel& model,
+                     const Operation& operation, InstructionCost& cost) {
   const std::string_view name = operation.mnemonic;
-  for (PortUse& use : cost.memory_ports) use.cycles = std::min<uint16_t>(use.cycles, 1);
+  const auto has = [&](std::string_view part) { return name.find(part) != name.npos; };
+  // Two stores go in a cycle, or one of a vector.
+  for (PortUse& use : cost.memory_ports)
+    use.cycles = cost.is_vector && use.ports == model.ports_named("Store") ? 2 : 1;
   if (is_one_of(name, {"mov", "adc", "sbb", "mul", "imul", "mulx"})) {
     for (PortUse& use : cost.ports) use.cycles = 1;
   } else if (name.starts_with("set")) {
@@ -104,13 +107,21 @@ void correct_for_zen(const SchedulingModel& model, const Operation& operation,
   } else if (name == "div" || name == "idiv") {
     // It depends on the quotient, which a trace does not have: from 9 to 17 cycles, or to 11.
     cost.latency = operation.size == 8 ? 13 : 10;
-    cost.ports = {{model.ports_named("ALU0")}, {model.ports_named("Divider"), 7}};
+    cost.ports = {{model.ports_named("ALU0")}, {model.ports_named("IntDivider"), 7}};
+  } else if ((has("div") || has("sqrt")) && cost.is_vector && cost.ports.size() == 1) {
+    const uint16_t held = std::exchange(cost.ports.front().cycles, 1);
+    cost.ports.push_back({model.ports_named("FPDivider"), held});
+  } else if (name == "tzcnt" && core.cpu == "znver4") {
+    cost.slots = cost.latency = 1;
+    cost.ports = {{model.ports_named("ALU1") | model.ports_named("ALU2")}};
   }
-  // The way from one register file to the other.
-  if ((has_vector(cost.inputs) && has_general(cost.outputs)) ||
-      (has_general(cost.inputs) && has_vector(cost.outputs))) {
-    const auto has = [&](std::string_view part) { return name.find(part) != name.npos; };
-    const int crossing = has("cvt") ? 6 : has("movmsk") ? 5 : std::min(cost.latency + 2, 5);
+  // The way from one register file to the other. Coming back takes most of a cycle from the ALUs.
+  const bool comes_back = has_vector(cost.inputs) && has_general(cost.outputs);
+  if (comes_back) cost.ports.push_back({model.ports_named("ALU"), 3});
+  if (comes_back || (has_general(cost.inputs) && has_vector(cost.outputs))) {
+    const int crossing = has("cvt")                     ? 6
+                         : has("movmsk") || has("kmov") ? 5
+                                                        : std::min(cost.latency + 2, 5);
     cost.latency = std::max<int>(cost.latency, crossing);
   }
 }
@@ -128,7 +139,24 @@ void correct_for_ice_lake(const SchedulingModel& model, const Operation& operati
   cost.is_guess = true;
 }
 
-// The renamer does it, which only Zen 3's model knows.
+// LLVM's models of Golden Cove know no zero idioms, and count a store's way to the cache as
+// latency.
+void correct_for_golden_cove(const SchedulingModel& model, const Operation& operation,
+                             const TracedInstruction& traced, InstructionCost& cost) {
+  if (model.ports_named("Port11") == 0) return;
+  if (writes_memory(traced)) cost.latency = std::min<uint16_t>(cost.latency, 1);
+  const std::string_view name = operation.mnemonic;
+  const size_t count = operation.visible_count;
+  if (count < 2 || (name.find("xor") == name.npos && name != "sub") || operation.size < 4) return;
+  const Operand& left = operation.operands[count - 2];
+  const Operand& right = operation.operands[count - 1];
+  if (!traced.operands.empty() || left.kind != right.kind || left.number != right.number) return;
+  cost.latency = 0;
+  cost.inputs.clear();
+  cost.ports.clear();
+}
+
+// The renamer does it, which only Zen's models know.
 bool is_register_copy(const Operation& operation, const TracedInstruction& traced,
                       const InstructionCost& cost) {
   std::string_view name = operation.mnemonic;
@@ -161,8 +189,9 @@ InstructionCost cost_on(const CoreParameters& core, const SchedulingModel& model
   }
   if (has_complex_address(traced) && !cost.is_vector && core.load_latency.front() == 4)
     ++cost.load_delay;
-  if (core.cpu == "znver3" || core.cpu == "znver4") correct_for_zen(model, operation, cost);
+  if (core.cpu == "znver3" || core.cpu == "znver4") correct_for_zen(core, model, operation, cost);
   correct_for_ice_lake(model, operation, cost);
+  correct_for_golden_cove(model, operation, traced, cost);
   if (is_locked(operation, traced)) cost.latency = core.is_amd ? 7 : 18;
   cost.is_prefetch = name.starts_with("prefetch");
   cost.is_fence = is_one_of(name, {"lfence", "mfence", "cpuid", "rdtscp", "syscall"});

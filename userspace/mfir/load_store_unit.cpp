@@ -79,6 +79,13 @@ void LoadStoreUnit::translate(StepIndex step, const LineMiss& miss) {
   wait_for(timed[Stage::kTranslate], {walk.done, step, Stage::kAddress, Wait::kTlbMiss});
 }
 
+// A stride pays for the lines that it skips, up to the cost of lines that come in no order.
+double LoadStoreUnit::cycles_to_stream(const LineMiss& miss) const {
+  const double each = core_.cycles_per_line[static_cast<size_t>(miss.level)];
+  const double scattered = static_cast<double>(latency_of(miss.level, core_)) / core_.miss_buffers;
+  return std::max(each, std::min(each * miss.lines_apart, scattered));
+}
+
 void LoadStoreUnit::request(StepIndex step, const LineMiss& miss) {
   TimedStep& timed = steps_[step];
   timed.events.data_level = std::max(timed.events.data_level, miss.level);
@@ -88,9 +95,7 @@ void LoadStoreUnit::request(StepIndex step, const LineMiss& miss) {
     timed.events.was_prefetched = true;
     const Cycle asked =
         std::min(start.cycle, steps_.cycle_of(miss.prefetched_by, Stage::kTranslate, step));
-    stream_cycle_ =
-        std::max<double>(stream_cycle_ + core_.cycles_per_line[static_cast<size_t>(miss.level)],
-                         asked + fill.latency);
+    stream_cycle_ = std::max<double>(stream_cycle_ + cycles_to_stream(miss), asked + fill.latency);
     fill.done = static_cast<Cycle>(stream_cycle_);
   } else {
     Pending& buffer = first_free(miss_buffers_, start.cycle);
@@ -128,14 +133,17 @@ void LoadStoreUnit::wait_for_store(StepIndex step, const Access& access, const R
   if (!is_forwarded && !relief.hits_cache) wait_for_lines(step, access, data);
   if (store == nullptr) return;
   timed.events.forwarding = is_forwarded ? Forwarding::kForwarded : Forwarding::kFailed;
-  const Cycle latency =
-      (is_forwarded ? core_.forwarding_latency : core_.failed_forwarding_latency) +
-      call_.at(step).cost.load_delay;
   if (steps_.cycle_of(store->step, Stage::kAddress, step) > timed[Stage::kAddress].cycle)
     has_overtaken_[call_.steps[step]] = true;
-  const bool is_free = relief.has_no_latency || is_renamed(step, access, *store);
-  wait_for(data, {store->completed + (is_free ? 0 : latency), store->step, Stage::kComplete,
-                  is_forwarded ? Wait::kForwarding : Wait::kFailedForwarding});
+  const Cycle delay = call_.at(step).cost.load_delay;
+  if (is_forwarded || relief.has_no_latency) {
+    const bool is_free = relief.has_no_latency || is_renamed(step, access, *store);
+    wait_for(data, {store->completed + (is_free ? 0 : core_.forwarding_latency + delay),
+                    store->step, Stage::kComplete, Wait::kForwarding});
+  } else {
+    wait_for(data, {store->written + core_.failed_forwarding_latency + delay, store->step,
+                    Stage::kCommit, Wait::kFailedForwarding});
+  }
 }
 
 // The renamer has to tell that the addresses are the same before either is known.
@@ -151,10 +159,16 @@ bool LoadStoreUnit::is_renamed(StepIndex step, const Access& access,
   });
 }
 
-bool LoadStoreUnit::is_split() const {
-  return own_.size() == 1 &&
-         own_.front().range.start.value() % core_.access_alignment + own_.front().range.size() >
-             core_.access_alignment;
+uint32_t LoadStoreUnit::pieces() const {
+  if (own_.size() != 1 || own_.front().range.size() > kLineSize) return 1;
+  const auto [start, end] = own_.front().range;
+  const uint64_t alignment = own_.front().writes ? core_.store_alignment : kLineSize;
+  uint32_t pieces = 0;
+  for (uint64_t at = start.value(); at < end.value(); at += core_.widest_access)
+    pieces += at % alignment + std::min<uint64_t>(end.value() - at, core_.widest_access) > alignment
+                  ? 2
+                  : 1;
+  return std::clamp<uint32_t>(pieces, 1, 3);
 }
 
 void LoadStoreUnit::access(StepIndex step, const Relief& relief) {
@@ -183,7 +197,7 @@ void LoadStoreUnit::access(StepIndex step, const Relief& relief) {
   if (cost.is_prefetch || std::ranges::none_of(own_, &Access::reads)) return;
   const Cycle hit = relief.has_no_latency
                         ? 0
-                        : core_.load_latency.front() + cost.load_delay + (is_split() ? 1 : 0);
+                        : core_.load_latency.front() + cost.load_delay + (pieces() > 1 ? 1 : 0);
   data = steps_.after({step, Stage::kTranslate}, hit, Wait::kCacheHit);
   if (own_lines_arrive_ > 0)
     wait_for(data,

@@ -25,7 +25,8 @@ class LoadStoreUnit {
 
   // Of the admitted step.
   std::span<const Access> accesses() const { return own_; }
-  bool is_split() const;
+  // How often it takes its memory ports.
+  uint32_t pieces() const;
 
  private:
   // A miss buffer, a page walker, or a line or translation on its way.
@@ -39,6 +40,7 @@ class LoadStoreUnit {
 
   static Pending& first_free(std::vector<Pending>& units, Cycle cycle);
   void translate(StepIndex step, const LineMiss& miss);
+  double cycles_to_stream(const LineMiss& miss) const;
   void request(StepIndex step, const LineMiss& miss);
   void wait_for_lines(StepIndex step, const Access& access, Arrival& data) const;
   void wait_for_store(StepIndex step, const Access& access, const Relief& relief);

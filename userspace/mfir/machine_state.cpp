@@ -57,7 +57,7 @@ struct MachineState::Parts {
                   .level = memory.fetch(line, side),
                   .translation = memory.translate(line, side)};
     if (miss.translation == TlbResult::kPageWalk) miss.has_cold_page_table = page_tables.walk(line);
-    if (miss.level != Level::kL1) miss.prefetched_by = prefetcher.see_miss(line, step);
+    if (miss.level != Level::kL1) prefetcher.see_miss(miss);
     if (miss.level != Level::kL1 || miss.translation != TlbResult::kFirstTlb)
       misses.push_back(miss);
   }
@@ -85,8 +85,9 @@ MachineState::~MachineState() = default;
 
 Outcomes MachineState::run(const DecodedCall& call) {
   Outcomes outcomes{.predictions = std::vector(call.steps.size(), Prediction::kRight)};
-  Prefetcher data_prefetcher;
-  Prefetcher code_prefetcher;
+  parts_->predictor.fill_history();
+  Prefetcher data_prefetcher(parts_->core);
+  Prefetcher code_prefetcher(parts_->core);
   Address code_line(~uint64_t{0});
   auto access = call.accesses.begin();
   for (StepIndex step = 0; step < call.steps.size(); ++step) {

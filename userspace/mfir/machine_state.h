@@ -22,6 +22,7 @@ struct LineMiss {
   Level level = Level::kL1;
   TlbResult translation = TlbResult::kFirstTlb;
   bool has_cold_page_table = false;  // its walk goes to memory
+  uint8_t lines_apart = 1;           // in the stream that it was prefetched in
 };
 
 enum class Prediction : uint8_t {

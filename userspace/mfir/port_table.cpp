@@ -34,16 +34,6 @@ int PortTable::shortest_queue(PortMask ports, Cycle cycle) {
   return best;
 }
 
-// A single unit, such as a divider, is held without a break. Work for a group is separate
-// operations, of which only the first has to start at once.
-std::optional<Cycle> PortTable::clash_of(const PortUse& use, Cycle start) const {
-  if ((use.ports & unlimited_) != 0) return std::nullopt;
-  for (Cycle cycle = start + (std::has_single_bit(use.ports) ? use.cycles : 1); cycle-- > start;) {
-    if ((use.ports & ~busy_in(cycle)) == 0) return cycle;
-  }
-  return std::nullopt;
-}
-
 void PortTable::take(const PortUse& use, Cycle start, Moment moment) {
   if ((use.ports & unlimited_) != 0) return;
   Cycle cycle = start;
@@ -55,16 +45,17 @@ void PortTable::take(const PortUse& use, Cycle start, Moment moment) {
   }
 }
 
+// Only a use's first cycle has to be free, and the others come out of later gaps. So a divider is
+// never idle while work waits, which on a real core it pays for by delaying an older step.
 void PortTable::book(const std::vector<PortUse>& uses, Moment moment, Arrival& arrival) {
   for (auto use = uses.begin(); use != uses.end();) {
-    const std::optional<Cycle> clash = clash_of(*use, arrival.cycle);
-    if (!clash) {
+    if ((use->ports & (unlimited_ | ~busy_in(arrival.cycle))) != 0) {
       ++use;
       continue;
     }
     const int port = std::countr_zero(use->ports);
-    const Moment from = holder(*clash, port);
-    arrival = {*clash + 1, from.step, from.stage, Wait::kPort, static_cast<uint8_t>(port)};
+    const Moment from = holder(arrival.cycle, port);
+    arrival = {arrival.cycle + 1, from.step, from.stage, Wait::kPort, static_cast<uint8_t>(port)};
     use = uses.begin();
   }
   book_again(uses, moment, arrival.cycle);

@@ -36,8 +36,6 @@ class PortTable {
   };
 
   PortMask busy_in(Cycle cycle) const;
-  // The cycle in which `use` would find its ports busy, if it started in `start`.
-  std::optional<Cycle> clash_of(const PortUse& use, Cycle start) const;
   void take(const PortUse& use, Cycle start, Moment moment);
   Moment& holder(Cycle cycle, int port);
   int shortest_queue(PortMask ports, Cycle cycle);

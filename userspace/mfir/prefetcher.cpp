@@ -1,6 +1,7 @@
 #include "mfir/prefetcher.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <utility>
 
@@ -8,17 +9,22 @@ namespace microflow {
 namespace {
 
 constexpr int64_t kStridesAhead = 8;
-constexpr int64_t kLinesAhead = 20;
+constexpr double kMostLinesAhead = 128;
 
 }  // namespace
+
+// A stream runs as far ahead as it takes to reach the bandwidth that was measured.
+Prefetcher::Prefetcher(const CoreParameters& core)
+    : lines_ahead_(std::lround(
+          std::min(core.load_latency.back() / core.cycles_per_line.back(), kMostLinesAhead))) {}
 
 Prefetcher::Request& Prefetcher::request_for(uint64_t line) {
   return requests_[line % requests_.size()];
 }
 
-void Prefetcher::ask_for(uint64_t line, StepIndex step) {
-  Request& request = request_for(line);
-  if (request.line != line) request = {line, step};
+void Prefetcher::ask_for(const Request& request) {
+  Request& known = request_for(request.line);
+  if (known.line != request.line) known = request;
 }
 
 void Prefetcher::see_access(uint64_t instruction, Address address, StepIndex step) {
@@ -29,26 +35,27 @@ void Prefetcher::see_access(uint64_t instruction, Address address, StepIndex ste
   const uint64_t distance = bytes < 0 ? -static_cast<uint64_t>(bytes) : bytes;
   if (stride.repeats < 2 || distance <= kLineSize || distance > kPageSize) return;
   for (int64_t ahead = 1; ahead <= std::min(stride.repeats, kStridesAhead); ++ahead)
-    ask_for((address + ahead * bytes).value() / kLineSize, step);
+    ask_for({(address + ahead * bytes).value() / kLineSize, step,
+             static_cast<uint8_t>(distance / kLineSize)});
 }
 
-StepIndex Prefetcher::see_miss(Address line, StepIndex step) {
-  const uint64_t number = line.value() / kLineSize;
-  Request& request = request_for(number);
-  const StepIndex asked_by =
-      request.line == number ? std::exchange(request, {}).step : LineMiss::kOnDemand;
+void Prefetcher::see_miss(LineMiss& miss) {
+  const uint64_t number = miss.line.value() / kLineSize;
+  if (Request& request = request_for(number); request.line == number) {
+    miss.prefetched_by = request.step;
+    miss.lines_apart = std::exchange(request, {}).lines_apart;
+  }
   auto* stream = std::ranges::find_if(streams_, [&](const Stream& each) {
     return each.last_line + 1 == number || each.last_line - 1 == number;
   });
   if (stream == streams_.end()) {
     streams_[oldest_stream_++ % streams_.size()] = {number, 0};
-    return asked_by;
+    return;
   }
   const uint64_t direction = number - stream->last_line;
   *stream = {number, stream->length + 1};
-  for (int64_t ahead = 1; ahead <= std::min(2 * stream->length, kLinesAhead); ++ahead)
-    ask_for(number + ahead * direction, step);
-  return asked_by;
+  for (int64_t ahead = 1; ahead <= std::min(2 * stream->length, lines_ahead_); ++ahead)
+    ask_for({number + ahead * direction, miss.step});
 }
 
 }  // namespace microflow

@@ -10,9 +10,11 @@ namespace microflow {
 
 class Prefetcher {
  public:
+  explicit Prefetcher(const CoreParameters& core);
+
   void see_access(uint64_t instruction, Address address, StepIndex step);
-  // Returns the step that made it ask for that line, or LineMiss::kOnDemand.
-  StepIndex see_miss(Address line, StepIndex step);
+  // Fills in who made it ask for that line, if it did.
+  void see_miss(LineMiss& miss);
 
  private:
   struct Stride {
@@ -28,11 +30,13 @@ class Prefetcher {
   struct Request {
     uint64_t line = 0;
     StepIndex step = LineMiss::kOnDemand;
+    uint8_t lines_apart = 1;
   };
 
   Request& request_for(uint64_t line);
-  void ask_for(uint64_t line, StepIndex step);
+  void ask_for(const Request& request);
 
+  int64_t lines_ahead_;
   std::array<Stride, 61> strides_;
   std::array<Stream, 16> streams_;
   size_t oldest_stream_ = 0;

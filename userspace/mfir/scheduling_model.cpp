@@ -64,9 +64,11 @@ class SchedulingModel::Tables {
       fail("LLVM has no scheduling model for {}", cpu);
     number_registers();
     number_ports();
-    // These models have none, and hold a whole ALU for a division instead.
-    if (cpu == "znver3" || cpu == "znver4")
-      port_names.push_back(fmt::format("Zn{}Divider", cpu.back()));
+    // These models have no dividers, and hold a whole port for a division instead.
+    if (cpu == "znver3" || cpu == "znver4") {
+      for (const char* unit : {"IntDivider", "FPDivider"})
+        port_names.push_back(fmt::format("Zn{}{}", cpu.back(), unit));
+    }
     // mov rax, [rax]; mov [rax], rax
     for (const Bytes& code : {Bytes{0x48, 0x8b, 0x00}, Bytes{0x48, 0x89, 0x00}}) {
       for (const PortUse& use : ports_of(*class_of(disassemble(code).value(), *cpu_)))

@@ -205,7 +205,8 @@ struct ExplainResult {
   std::string core;   // LLVM's name for it
   Host host;
   int runs = 0;
-  double ns_per_cycle = 0;  // an estimate
+  bool was_core_shared = false;  // with its other thread, in those runs
+  double ns_per_cycle = 0;       // an estimate
   double resolution_ns = 0;
   StatusTally checked;
   Distribution production;

@@ -148,6 +148,22 @@ Calibration calibrate(OwnCore& own_core) {
   return result;
 }
 
+Calibration calibrate_closely(OwnCore& own_core) {
+  std::vector<Calibration> all(5);
+  for (Calibration& each : all) each = calibrate(own_core);
+  Calibration result = all.front();
+  const auto median_of = [&](auto ns_in) {
+    std::vector<double> cycles;
+    for (const Calibration& each : all) cycles.push_back(ns_in(each) / each.ns_per_cycle);
+    return median(cycles) * result.ns_per_cycle;
+  };
+  for (size_t level = 0; level < result.load_ns.size(); ++level)
+    result.load_ns.at(level) =
+        median_of([&](const Calibration& each) { return each.load_ns.at(level); });
+  result.cold_tlb_ns = median_of([](const Calibration& each) { return each.cold_tlb_ns; });
+  return result;
+}
+
 std::vector<std::string> Calibration::doubts_about(const Conditions& conditions) const {
   std::vector<std::string> doubts;
   for (size_t index = 0; index < same_as.size(); ++index) {

@@ -27,5 +27,7 @@ struct Calibration {
 
 // On the calling thread's CPU.
 Calibration calibrate(OwnCore& own_core);
+// With the median of several for each latency, since memory is slower at some moments than others.
+Calibration calibrate_closely(OwnCore& own_core);
 
 }  // namespace microflow

@@ -47,7 +47,11 @@ bool OwnCore::is_free() {
 
 void OwnCore::wait() {
   const int64_t began_ns = monotonic_ns();
-  while (monotonic_ns() - began_ns < patience_ns_ && !is_free()) load_and_store();
+  while (monotonic_ns() - began_ns < patience_ns_ && !is_free()) {
+    // A host tends to wake a guest's CPU on a core that is idle.
+    sleep_ns(100 * kMicrosecond);
+    load_and_store();
+  }
   patience_ns_ -= monotonic_ns() - began_ns;
 }
 

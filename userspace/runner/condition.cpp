@@ -22,11 +22,11 @@ void branch_at_random() {
         .endr
       .endr
       dec %%ecx; jnz 1b
-      mov $48, %%ecx
-    3: .rept 512
+      mov $32, %%ecx
+    3: .rept 1024
         imul $0x7f4a7c15, %0, %0; add %%rcx, %0
         mov %0, %%rdx; shr $61, %%rdx; lea 4f(%%rip), %%rsi; add %%rsi, %%rdx; jmp *%%rdx
-        4: .fill 7, 1, 0x90
+        4: .fill 8, 1, 0x90
       .endr
       dec %%ecx; jnz 3b)"
                : "+a"(bits)

@@ -81,6 +81,11 @@ FUNCTION(empty_function)
 // Makes the call in call_input, and fills in call_output.
 	.balign 64
 FUNCTION(enter_call)
+	// Fills the branch history, so that a call meets the predictor in the place where its warm-ups
+	// did, whatever conditioning came between.
+	mov ecx, 320
+1:	dec ecx
+	jnz 1b
 	save_runner
 	fninit
 	ldmxcsr [rip + IN_MXCSR]

@@ -171,6 +171,7 @@ std::string explain_json(const ExplainResult& result, const std::vector<Quantile
       {"core", result.core},
       {"estimated_ns_per_cycle", result.ns_per_cycle},
       {"runs", result.runs},
+      {"shared_core", result.was_core_shared},
       {"excluded", excluded_json(result.checked)},
       {"cycles", {{"model", result.cycles.total()}, {"measured", or_null(result.measured_cycles)}}},
       {"model_error", or_null(result.model_error)},

@@ -47,7 +47,7 @@ PathShare largest_share(const ModelledCall& modelled) {
 }
 
 TEST(CoreModel, ChainsTakeTheirLatencies) {
-  for (const char* cpu : {"znver2", "znver3", "haswell", "skylake", "icelake-server"}) {
+  for (const char* cpu : {"znver2", "znver3", "znver4", "haswell", "skylake", "icelake-server", "alderlake", "sapphirerapids"}) {
     EXPECT_NEAR(cycles_per_round({x86::kAdd}, cpu), 1, 0.05) << cpu;
     EXPECT_NEAR(cycles_per_round({x86::kChase}, cpu), core_named(cpu).load_latency[0], 0.05) << cpu;
   }
@@ -55,13 +55,14 @@ TEST(CoreModel, ChainsTakeTheirLatencies) {
 }
 
 TEST(CoreModel, RenamingBreaksAChainAtAZeroIdiom) {
-  EXPECT_NEAR(cycles_per_round({x86::kZero, x86::kMultiply}), 1, 0.05);
+  for (const char* cpu : {"znver3", "skylake", "sapphirerapids"})
+    EXPECT_NEAR(cycles_per_round({x86::kZero, x86::kMultiply}, cpu), 1, 0.05) << cpu;
 }
 
 TEST(CoreModel, RenamingCopiesARegisterInNoTime) {
   const Bytes there = {0x48, 0x89, 0xc1};  // mov rcx, rax
   const Bytes back = {0x48, 0x89, 0xc8};   // mov rax, rcx
-  for (const char* cpu : {"znver3", "skylake"})
+  for (const char* cpu : {"znver3", "skylake", "sapphirerapids"})
     EXPECT_NEAR(cycles_per_round({there, back, x86::kMultiply}, cpu), 3, 0.05) << cpu;
 }
 
@@ -84,6 +85,35 @@ TEST(CoreModel, NamesTheHolderOfAPort) {
   EXPECT_EQ(modelled.call.port_names.at(edge.port.value()), "Zn3ALU1");
   EXPECT_LT(modelled.cycles_if({.unlimited_ports = PortMask{1} << *edge.port}),
             modelled.timeline.cycles() / 2);
+}
+
+TEST(CoreModel, KeepsADividerBusyAndItsPortFree) {
+  const Bytes root = {0xc5, 0xf3, 0x51, 0xd9};            // vsqrtsd xmm3, xmm1, xmm1
+  const Bytes divide_by_root = {0xc5, 0xf3, 0x5e, 0xc3};  // vdivsd xmm0, xmm1, xmm3
+  EXPECT_NEAR(cycles_per_round({root, divide_by_root}), 9 + 5, 0.2);
+  std::vector<Bytes> code(7, {0xc5, 0xf3, 0x59, 0xe2});  // vmulsd xmm4, xmm1, xmm2
+  code.front() = x86::kDivide;
+  EXPECT_NEAR(cycles_per_round(code), 5, 0.2);
+}
+
+TEST(CoreModel, TakesAWideOrSplitAccessInPieces) {
+  const Bytes store = {0x62, 0xf1, 0xfe, 0x48, 0x7f, 0x07};  // vmovdqu64 [rdi], zmm0
+  for (const auto& [offset, cycles] : {std::pair(0, 2), {8, 3}}) {
+    MadeUpTrace made;
+    const size_t block = made.add_block({store, x86::kJump});
+    for (int round = 0; round < kRounds; ++round)
+      made.run(block, [address = 0x1000'0000 + offset] { return address; });
+    EXPECT_NEAR(1.0 * ModelledCall(made, test_core("znver4")).timeline.cycles() / kRounds, cycles, 0.1);
+  }
+}
+
+TEST(CoreModel, FailedForwardsDoNotOverlap) {
+  const Bytes load_apart = {0x48, 0x8b, 0x0f};  // mov rcx, [rdi]
+  EXPECT_NEAR(cycles_per_round({x86::kStoreByte, load_apart}), 19, 0.5);
+}
+
+TEST(CoreModel, UpdatesMemoryAsQuicklyOnGoldenCoveAsOnIceLake) {
+  EXPECT_NEAR(cycles_per_round({x86::kAddToMemory}, "sapphirerapids"), cycles_per_round({x86::kAddToMemory}, "icelake-server"), 1.1);
 }
 
 TEST(CoreModel, ForwardsAStoreOnlyIfItCoversTheLoad) {
@@ -239,6 +269,24 @@ TEST(BranchPredictor, LearnsPatternsAndRepeatedCallsButNotChance) {
   EXPECT_LT(mispredictions_in(ModelledCall(chance, test_core(), 12)), 20);
 }
 
+TEST(BranchPredictor, CountsALoopAsLongAsItsHistory) {
+  const MadeUpTrace made = branchy_loop(1000, [](int round) { return round % 100 == 0; });
+  EXPECT_GE(mispredictions_in(ModelledCall(made, test_core("znver3"))), 9);
+  EXPECT_LE(mispredictions_in(ModelledCall(made, test_core("znver4"))), 1);
+}
+
+TEST(BranchPredictor, KeepsWhatItHasLearnedThroughAScrubUnlessThatIsDeep) {
+  const MadeUpTrace made = randomly_branching_loop(400);
+  const auto mispredictions = [&](bool is_deep) {
+    std::mt19937_64 random(1);
+    Preparation scrub = plan_actions({}, {.branches = Branches::kCold}, {}, random);
+    if (is_deep) scrub.deepen_scrub();
+    return mispredictions_in(ModelledCall(made, test_core(), 12, [&](MachineState& state) { state.prepare(scrub); }));
+  };
+  EXPECT_LT(mispredictions(false), 100);
+  EXPECT_NEAR(mispredictions(true), 200, 40);
+}
+
 TEST(CoreModel, ChargesAFlushToItsBranch) {
   const MadeUpTrace made = randomly_branching_loop(400);
   const ModelledCall modelled(made, test_core(), 1,
@@ -296,6 +344,7 @@ TEST(CallDecoder, MarksWhatTheSchedulingModelLacks) {
   const MadeUpTrace made = straight_run_of({wide_add}, 1);
   EXPECT_TRUE(decoder_for("znver3").decode(made.trace).at(0).cost.is_guess);
   EXPECT_FALSE(decoder_for("skylake-avx512").decode(made.trace).at(0).cost.is_guess);
+  EXPECT_FALSE(decoder_for("znver4").decode(made.trace).at(0).cost.is_guess);
 }
 
 TEST(CoreParameters, TakeTheirLatenciesFromTheCalibration) {

@@ -2,6 +2,7 @@
 
 #include "mfir/experiments.h"
 #include "mfir/loops.h"
+#include "mfir/pass_runs.h"
 
 namespace microflow {
 namespace {
@@ -18,6 +19,36 @@ std::string loops_in(std::string_view path) {
   for (const auto [start, iteration] : find_loop_positions(call))
     names.push_back(iteration == 0 ? "-" : static_cast<char>(start) + std::to_string(iteration));
   return join(names, " ");
+}
+
+// Each run has two variants of two calls, whose cycles are its number, and that plus 100.
+std::vector<PassRun> runs_of_widths(const std::vector<std::vector<double>>& widths) {
+  std::vector<PassRun> runs;
+  for (const std::vector<double>& each : widths) {
+    const auto number = static_cast<double>(runs.size());
+    runs.push_back({{{number, number}, {number + 100, number + 100}}, each});
+  }
+  return runs;
+}
+
+TEST(PassRuns, EachCallKeepsTheRunsInWhichItHadTheCore) {
+  const PassTimings kept = keep_least_shared(runs_of_widths({{3, 4}, {4, 2.5}, {4, 3.8}, {3.9, 4}, {7, 7}}), 2, {});
+  EXPECT_FALSE(kept.was_core_shared);
+  using Calls = std::vector<std::vector<double>>;
+  EXPECT_EQ(kept.cycles[0], (Calls{{1, 2}, {0, 3}}));
+  EXPECT_EQ(kept.cycles[1], (Calls{{101, 102}, {100, 103}}));
+}
+
+TEST(PassRuns, FewerAreKeptRatherThanSharedOnesUntilTooFewAreLeft) {
+  std::vector<std::vector<double>> widths(10, {3, 3});
+  std::fill_n(widths.begin(), 3, std::vector<double>{4, 4});
+  PassTimings kept = keep_least_shared(runs_of_widths(widths), 8, {});
+  EXPECT_TRUE(kept.was_core_shared);
+  EXPECT_EQ(kept.runs, 8);
+  widths.back() = {4, 4};
+  kept = keep_least_shared(runs_of_widths(widths), 8, {});
+  EXPECT_FALSE(kept.was_core_shared);
+  EXPECT_EQ(kept.cycles[0][0], (std::vector<double>{0, 1, 2, 9}));
 }
 
 TEST(Loops, CountsFromTheFirstIteration) {
