@@ -8,7 +8,7 @@ source "$TESTS/bench.sh"
 source "$TESTS/redis.sh"
 need_privilege
 
-# Its functions have no types, so each of six registers is tried as a pointer.
+# Its functions have no types, so each register that they read is tried as a pointer.
 compile hot.c -g
 per_call() { awk '$1 == "stalled" { print $4 }' target.out; }
 function=starts_with_push

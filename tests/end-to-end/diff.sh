@@ -73,6 +73,12 @@ check_diff '.comparisons
   same.data slow.data
 check_diff '(.comparisons | all(.verdict == "inconclusive" and (.needed | test("clock"))))
   and (.warnings[0] | test("4.00 GHz for A and 3.33 GHz"))' same.data throttled.data
+share_core() { sqlite3 "$1" "UPDATE labels SET value = '$2' WHERE key = 'shared_core_share'"; }
+share_core same.data 0.1
+share_core slow.data 0.8
+check_diff '.warnings | any(test("other thread .* 10% of A.* 80% of B"))' same.data slow.data
+share_core slow.data 0.2
+check_diff '.warnings | all(test("other thread") | not)' same.data slow.data
 sqlite3 slow.data "UPDATE executions SET latency_ns = latency_ns / 10 WHERE scenario = 'best'"
 check_diff '.comparisons[0] | .verdict == "inconclusive" and .drift > 0.2' {same,slow}.data:adverse
 check_diff '.comparisons[0].verdict == "slower"' {same,slow}.data:adverse --drift 1%

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "binary/entry_block.h"
 #include "binary/function_name.h"
+#include "binary/used_arguments.h"
 #include "property.h"
 
 namespace microflow {
@@ -31,6 +32,36 @@ TEST(Instruction, KnowsWhatTheKernelEmulates) {
   EXPECT_EQ(decoded({0xc5, 0xf8, 0x77}).probe_kind, ProbeKind::kUnprobeable);  // vzeroupper
   EXPECT_EQ(decoded({0xf0, 0xff, 0x07}).probe_kind, ProbeKind::kUnprobeable);  // lock inc
   EXPECT_EQ(decoded({0x0f, 0x05}).probe_kind, ProbeKind::kUnprobeable);        // syscall
+}
+
+RegisterMask arguments_used_by(const Bytes& code) {
+  return used_argument_registers(
+      [&](uint64_t address) {
+        return ByteView(code).subspan(std::min<uint64_t>(address, code.size()));
+      },
+      0);
+}
+
+TEST(UsedArguments, AreThoseThatSomePathReadsBeforeItWritesThem) {
+  // test rdi, rdi; jz 1f; xor esi, esi; 1: xor edx, edx; lea rax, [rsi + rdx]; ret
+  EXPECT_EQ(arguments_used_by({0x48, 0x85, 0xff, 0x74, 0x02, 0x31, 0xf6, 0x31, 0xd2, 0x48, 0x8d,
+                               0x04, 0x16, 0xc3}),
+            mask_of(kRdi) | mask_of(kRsi));
+  // call 1f; mov rax, rdx; ret; 1: mov rax, rcx; ret
+  EXPECT_EQ(arguments_used_by({0xe8, 4, 0, 0, 0, 0x48, 0x89, 0xd0, 0xc3, 0x48, 0x89, 0xc8, 0xc3}),
+            mask_of(kRdx) | mask_of(kRcx));
+  EXPECT_EQ(arguments_used_by({0xeb, 0xfe}), 0);  // a loop without an end
+}
+
+TEST(UsedArguments, AreAllThatReachCodeWhichCannotBeFollowed) {
+  // xor edi, edi; and then jmp rax, call rax, syscall, a jump out of the file, or very many nops
+  for (Bytes code : {Bytes{0xff, 0xe0}, Bytes{0xff, 0xd0}, Bytes{0x0f, 0x05}, Bytes{0xeb, 0x70},
+                     Bytes(5000, 0x90)}) {
+    code.insert(code.begin(), {0x31, 0xff});
+    code.push_back(0xc3);
+    EXPECT_EQ(arguments_used_by(code),
+              mask_of(kRsi) | mask_of(kRdx) | mask_of(kRcx) | mask_of(kR8) | mask_of(kR9));
+  }
 }
 
 TEST(Instruction, KnowsWhatItReadsAndWrites) {

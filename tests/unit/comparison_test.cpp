@@ -251,7 +251,8 @@ TEST(TailShift, NamesTheCauseThatGrewAndNotOneThatCrossedTheThreshold) {
 }
 
 TEST(ReplayClock, SurvivesAsLabels) {
-  ReplayResult result{.ns_per_cycle = 0.25, .shared_core_share = 0, .functions = {{.scenarios = {{}}}}};
+  ReplayResult result{
+      .ns_per_cycle = 0.25, .shared_core_share = 0, .functions = {{.scenarios = {{}}}}};
   result.functions[0].scenarios[0].latency.set_resolution(7.5);
   microflow::Run run;
   EXPECT_FALSE(clock_of(run).ns_per_cycle);

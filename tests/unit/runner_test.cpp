@@ -112,7 +112,9 @@ TEST(Timing, DeepensTheFirstScrubOfAPassAndAFewMore) {
   std::vector<Shot> pass(100, {.call = &call, .preparation = scrub});
   pass.front().preparation = {};
   deepen_some_scrubs(pass);
-  const auto is_deep = [&](const Shot& shot) { return shot.preparation.actions.size() > scrub.actions.size(); };
+  const auto is_deep = [&](const Shot& shot) {
+    return shot.preparation.actions.size() > scrub.actions.size();
+  };
   EXPECT_TRUE(pass[0].preparation.actions.empty());
   EXPECT_TRUE(is_deep(pass[1]));
   EXPECT_EQ(std::ranges::count_if(pass, is_deep), 16);

@@ -145,10 +145,8 @@ class Planner {
 };
 
 // Those that may hold a pointer which the types do not tell of.
-RegisterMask untyped_registers(const Function& function) {
-  RegisterMask mask = 0;
-  for (const Register reg : kArgumentRegisters) mask |= mask_of(reg);
-  mask &= ~function.unseen_registers;
+RegisterMask untyped_registers(const Function& function, RegisterMask used) {
+  const RegisterMask mask = used & ~function.unseen_registers;
   if (!function.signature) return mask;
   const Signature& signature = *function.signature;
   const auto is_lost = [](const Parameter& each) { return each.pieces.empty(); };
@@ -182,14 +180,15 @@ bool has_union(const Signature& signature, const Type& type) {
 
 }  // namespace
 
-std::vector<BufferPlan> plan_buffers(const Function& function, CaptureMode capture) {
+std::vector<BufferPlan> plan_buffers(const Function& function, CaptureMode capture,
+                                     RegisterMask used) {
   const bool for_replay = capture == CaptureMode::kLive || capture == CaptureMode::kHold;
   if (capture == CaptureMode::kNone || (!for_replay && !function.signature)) return {};
   const uint16_t named = function.signature ? capped(stack_arguments_end(*function.signature)) : 0;
   const uint16_t size = for_replay ? std::max(named, kGuessedSize) : named;
   std::vector<BufferPlan> plans = {{{{kRsp, 0}, {}, MF_FIXED, 0, size, 0}, named}};
   for (const Register reg : kArgumentRegisters) {
-    if (for_replay && (untyped_registers(function) & mask_of(reg)) != 0) {
+    if (for_replay && (untyped_registers(function, used) & mask_of(reg)) != 0) {
       plans.push_back({{{reg, 0}, {}, MF_FIXED, 1, kGuessedSize, kHeaderSize, 1}, 0});
     }
   }

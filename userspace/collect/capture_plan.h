@@ -15,7 +15,9 @@ struct BufferPlan {
   uint16_t named_size = 0;
 };
 
-std::vector<BufferPlan> plan_buffers(const Function& function, CaptureMode capture);
+// Of the argument registers, only those in `used` are tried as pointers that no type tells of.
+std::vector<BufferPlan> plan_buffers(const Function& function, CaptureMode capture,
+                                     RegisterMask used);
 
 // The bits of rax and rdx that the declared result defines, if its place is known.
 std::optional<ReturnRegisters> return_mask_of(const Signature& signature);

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "binary/entry_block.h"
 #include "binary/leaf.h"
+#include "binary/used_arguments.h"
 
 namespace microflow {
 namespace {
@@ -154,7 +155,9 @@ FunctionPlan plan_probes(const FoundFunction& found, uint16_t index, CaptureMode
   } catch (const Error& error) {
     fail("cannot probe {}: {}", found.name, error.what());
   }
-  plan.buffers = plan_buffers(function, capture);
+  const auto code_from = [&](uint64_t address) { return found.object->file().code_from(address); };
+  plan.buffers =
+      plan_buffers(function, capture, used_argument_registers(code_from, function.address));
   return plan;
 }
 

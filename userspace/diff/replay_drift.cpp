@@ -32,6 +32,17 @@ void allow_for_clock(const ReplayFacts& a, const ReplayFacts& b, ReplayDrift& dr
       1 / *a.ns_per_cycle, 1 / *b.ns_per_cycle));
 }
 
+void warn_of_sharing(const ReplayFacts& a, const ReplayFacts& b, ReplayDrift& drift) {
+  constexpr double kLeastChangeTold = 0.25;
+  if (!a.shared_core_share || !b.shared_core_share ||
+      std::abs(*a.shared_core_share - *b.shared_core_share) < kLeastChangeTold)
+    return;
+  drift.warnings.push_back(fmt::format(
+      "the core's other thread was running in {:.0f}% of A's timings and {:.0f}% of B's, which "
+      "alone can change a time twofold",
+      100 * *a.shared_core_share, 100 * *b.shared_core_share));
+}
+
 }  // namespace
 
 ReplayDrift drift_between(const DiffSeries& a, const DiffSeries& b,
@@ -40,6 +51,7 @@ ReplayDrift drift_between(const DiffSeries& a, const DiffSeries& b,
   ReplayDrift drift{known_share.value_or(
       a.scenario == "fitted" || b.scenario == "fitted" ? kDriftOfAFit : kDriftOfHotCode)};
   allow_for_clock(*a.replay, *b.replay, drift);
+  warn_of_sharing(*a.replay, *b.replay, drift);
   if (known_share) return drift;
   if (a.replay->cold_share && b.replay->cold_share) {
     drift.share += kDriftOfColdTime * (*a.replay->cold_share + *b.replay->cold_share) / 2;

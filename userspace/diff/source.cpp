@@ -141,7 +141,7 @@ DiffSeries replayed_series(Recording& recording, const Namesakes& namesakes,
         {timings.excluded * series.latencies.processes(),
          count_of(timings.excluded, "call") + " that could not be replayed"});
   }
-  series.replay = {replay.started_unix_ns, clock.ns_per_cycle,
+  series.replay = {replay.started_unix_ns, clock.ns_per_cycle, clock.shared_core_share,
                    cold_share_of(recording, series, replay.id), std::move(timings.calls)};
   return series;
 }

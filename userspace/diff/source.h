@@ -15,6 +15,7 @@ namespace microflow {
 struct ReplayFacts {
   int64_t started_unix_ns = 0;
   std::optional<double> ns_per_cycle;
+  std::optional<double> shared_core_share;
   // Of the median, what `best` does not take. Nothing if that was not replayed with it.
   std::optional<double> cold_share;
   // By when their recording began, and when they did.

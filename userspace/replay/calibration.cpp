@@ -154,6 +154,7 @@ Calibration calibrate_closely(OwnCore& own_core) {
   Calibration result = all.front();
   const auto median_of = [&](auto ns_in) {
     std::vector<double> cycles;
+    cycles.reserve(all.size());
     for (const Calibration& each : all) cycles.push_back(ns_in(each) / each.ns_per_cycle);
     return median(cycles) * result.ns_per_cycle;
   };

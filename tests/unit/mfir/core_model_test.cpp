@@ -47,7 +47,8 @@ PathShare largest_share(const ModelledCall& modelled) {
 }
 
 TEST(CoreModel, ChainsTakeTheirLatencies) {
-  for (const char* cpu : {"znver2", "znver3", "znver4", "haswell", "skylake", "icelake-server", "alderlake", "sapphirerapids"}) {
+  for (const char* cpu : {"znver2", "znver3", "znver4", "haswell", "skylake", "icelake-server",
+                          "alderlake", "sapphirerapids"}) {
     EXPECT_NEAR(cycles_per_round({x86::kAdd}, cpu), 1, 0.05) << cpu;
     EXPECT_NEAR(cycles_per_round({x86::kChase}, cpu), core_named(cpu).load_latency[0], 0.05) << cpu;
   }
@@ -103,7 +104,8 @@ TEST(CoreModel, TakesAWideOrSplitAccessInPieces) {
     const size_t block = made.add_block({store, x86::kJump});
     for (int round = 0; round < kRounds; ++round)
       made.run(block, [address = 0x1000'0000 + offset] { return address; });
-    EXPECT_NEAR(1.0 * ModelledCall(made, test_core("znver4")).timeline.cycles() / kRounds, cycles, 0.1);
+    EXPECT_NEAR(1.0 * ModelledCall(made, test_core("znver4")).timeline.cycles() / kRounds, cycles,
+                0.1);
   }
 }
 
@@ -113,7 +115,8 @@ TEST(CoreModel, FailedForwardsDoNotOverlap) {
 }
 
 TEST(CoreModel, UpdatesMemoryAsQuicklyOnGoldenCoveAsOnIceLake) {
-  EXPECT_NEAR(cycles_per_round({x86::kAddToMemory}, "sapphirerapids"), cycles_per_round({x86::kAddToMemory}, "icelake-server"), 1.1);
+  EXPECT_NEAR(cycles_per_round({x86::kAddToMemory}, "sapphirerapids"),
+              cycles_per_round({x86::kAddToMemory}, "icelake-server"), 1.1);
 }
 
 TEST(CoreModel, ForwardsAStoreOnlyIfItCoversTheLoad) {
@@ -281,7 +284,8 @@ TEST(BranchPredictor, KeepsWhatItHasLearnedThroughAScrubUnlessThatIsDeep) {
     std::mt19937_64 random(1);
     Preparation scrub = plan_actions({}, {.branches = Branches::kCold}, {}, random);
     if (is_deep) scrub.deepen_scrub();
-    return mispredictions_in(ModelledCall(made, test_core(), 12, [&](MachineState& state) { state.prepare(scrub); }));
+    return mispredictions_in(
+        ModelledCall(made, test_core(), 12, [&](MachineState& state) { state.prepare(scrub); }));
   };
   EXPECT_LT(mispredictions(false), 100);
   EXPECT_NEAR(mispredictions(true), 200, 40);

@@ -32,7 +32,8 @@ std::vector<PassRun> runs_of_widths(const std::vector<std::vector<double>>& widt
 }
 
 TEST(PassRuns, EachCallKeepsTheRunsInWhichItHadTheCore) {
-  const PassTimings kept = keep_least_shared(runs_of_widths({{3, 4}, {4, 2.5}, {4, 3.8}, {3.9, 4}, {7, 7}}), 2, {});
+  const PassTimings kept =
+      keep_least_shared(runs_of_widths({{3, 4}, {4, 2.5}, {4, 3.8}, {3.9, 4}, {7, 7}}), 2, {});
   EXPECT_FALSE(kept.was_core_shared);
   using Calls = std::vector<std::vector<double>>;
   EXPECT_EQ(kept.cycles[0], (Calls{{1, 2}, {0, 3}}));

@@ -34,7 +34,8 @@ const std::vector<Bytes> kAnyBranch = {x86::kBranch, x86::kBranch, x86::kJump,
 
 // Small queues, so that each is full at times.
 CoreParameters any_core(std::mt19937_64& random) {
-  CoreParameters core = test_core(std::array{"znver3", "znver4", "skylake", "sapphirerapids"}.at(random() % 4));
+  CoreParameters core =
+      test_core(std::array{"znver3", "znver4", "skylake", "sapphirerapids"}.at(random() % 4));
   for (uint32_t* size : {&core.fetch_width, &core.dispatch_width, &core.commit_width, &core.window,
                          &core.fetch_queue, &core.scheduler, &core.load_queue, &core.store_queue,
                          &core.miss_buffers, &core.page_walkers}) {
