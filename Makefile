@@ -6,6 +6,8 @@ BUILD ?= build
 
 CXXFLAGS ?= -O2 -g1
 CLANG ?= clang
+# For code under the sanitizers, which it compiles in 30% less time than GCC.
+CLANGXX ?= clang++
 BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
 # `make WERROR=` builds with a compiler that has new warnings.
 WERROR ?= -Werror
@@ -184,11 +186,11 @@ demo: $(PROGRAM) $(DEMO_PROGRAMS)
 
 $(BUILD)/sanitized/%.o: $(BUILD)/joined/%.cpp | $(GENERATED_HEADERS)
 	$(call step,CXX)
-	$(Q)$(CXX) $(PROJECT_FLAGS) $(SANITIZE_FLAGS) $(JOINED_FLAGS) -MMD -MP -c $< -o $@
+	$(Q)$(CLANGXX) $(PROJECT_FLAGS) $(SANITIZE_FLAGS) -iquote . -MMD -MP -c $< -o $@
 
 $(BUILD)/unit-tests: $(UNIT_OBJECTS)
 	$(call step,LINK)
-	$(Q)$(CXX) $(SANITIZE_FLAGS) -pthread $^ $(LIBS) -lz3 $(LLVM_LIBS) \
+	$(Q)$(CLANGXX) $(SANITIZE_FLAGS) -pthread $^ $(LIBS) -lz3 $(LLVM_LIBS) \
 		-lgtest_main -lgtest -lrapidcheck -o $@
 
 unit-test: $(BUILD)/unit-tests
@@ -200,10 +202,9 @@ test-programs: all $(DEMO_PROGRAMS) $(BUILD)/compare-traces
 end-to-end-test: test-programs
 	@tests/run $(BUILD) end-to-end $(TESTS)
 
-# `check` lints beside the build. No test starts before both are over.
+# The end-to-end tests start when all else is over, and have the machine to themselves.
 check: lint
-check test: $(BUILD)/unit-tests test-programs
-	@$(MAKE) --no-print-directory unit-test
+check test: unit-test test-programs
 	@$(MAKE) --no-print-directory end-to-end-test
 
 bench: all $(DEMO_PROGRAMS) $(BUILD)/compare-traces

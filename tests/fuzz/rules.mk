@@ -1,7 +1,7 @@
 # A libFuzzer target for each parser. `make fuzz` runs them in turn, for FUZZ_SECONDS each;
 # `make fuzz FUZZERS=table` runs one. What they learn, and any input that fails, is in build/fuzz.
 
-FUZZ_CXX ?= clang++
+FUZZ_CXX ?= $(CLANGXX)
 FUZZ_SECONDS ?= 300
 FUZZERS ?= $(patsubst tests/fuzz/%.cpp,%,$(wildcard tests/fuzz/*.cpp))
 FUZZ_FLAGS := -O1 -g1 -fsanitize=fuzzer,address,undefined,float-cast-overflow \
