@@ -1,4 +1,4 @@
-// Only the figures of Zen 3 and Zen 4 have been checked against a real CPU.
+// Only the figures of Zen 3, Zen 4 and Skylake have been checked against a real CPU.
 #include "mfir/core_parameters.h"
 
 #include <cpuid.h>

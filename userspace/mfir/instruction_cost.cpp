@@ -126,6 +126,24 @@ void correct_for_zen(const CoreParameters& core, const SchedulingModel& model,
   }
 }
 
+// LLVM gives every division the time of a 128-bit dividend, which compilers hardly ever make.
+// These are as timed on Skylake, whose divider is much like Haswell's and Broadwell's.
+void correct_for_skylake(const CoreParameters& core, const SchedulingModel& model,
+                         const Operation& operation, InstructionCost& cost) {
+  const PortMask divider = model.ports_named("Divider") & ~model.ports_named("FPDivider");
+  if (core.is_amd || divider == 0 || !is_one_of(operation.mnemonic, {"div", "idiv"})) return;
+  const bool is_signed = operation.mnemonic == "idiv";
+  if (operation.size == 8) {
+    cost.latency = is_signed ? 40 : 34;
+    cost.ports = {{model.ports_named("Port0")},
+                  {divider, static_cast<uint16_t>(is_signed ? 28 : 24)}};
+  } else {
+    cost.slots = 10;
+    cost.latency = 24;
+    cost.ports = {{model.ports_named("Port0")}, {divider, 8}};
+  }
+}
+
 // LLVM gives Ice Lake the divider of Skylake, which is several times slower.
 void correct_for_ice_lake(const SchedulingModel& model, const Operation& operation,
                           InstructionCost& cost) {
@@ -190,6 +208,7 @@ InstructionCost cost_on(const CoreParameters& core, const SchedulingModel& model
   if (has_complex_address(traced) && !cost.is_vector && core.load_latency.front() == 4)
     ++cost.load_delay;
   if (core.cpu == "znver3" || core.cpu == "znver4") correct_for_zen(core, model, operation, cost);
+  correct_for_skylake(core, model, operation, cost);
   correct_for_ice_lake(model, operation, cost);
   correct_for_golden_cove(model, operation, traced, cost);
   if (is_locked(operation, traced)) cost.latency = core.is_amd ? 7 : 18;

@@ -73,6 +73,15 @@ TEST(CoreModel, DividesQuicklyFromIceLakeOn) {
             cycles_per_round({divide}, "skylake"));
 }
 
+TEST(CoreModel, DividesFasterInThirtyTwoBitsOnSkylake) {
+  const Bytes wide = {0x48, 0xf7, 0xf1};  // div rcx
+  const Bytes narrow = {0xf7, 0xf1};      // div ecx
+  for (const char* cpu : {"haswell", "skylake", "skylake-avx512"}) {
+    EXPECT_NEAR(cycles_per_round({wide}, cpu), 34, 1) << cpu;
+    EXPECT_NEAR(cycles_per_round({narrow}, cpu), 24, 1) << cpu;
+  }
+}
+
 TEST(CoreModel, DispatchesNoMoreThanItsWidth) {
   EXPECT_NEAR(cycles_per_round(std::vector(12, x86::kNop)), 2, 0.05);
   EXPECT_NEAR(cycles_per_round(std::vector(12, x86::kNop), "skylake"), 3, 0.05);
