@@ -33,6 +33,14 @@ PROPERTY(Histogram, SurvivesEncoding, ()) {
   RC_ASSERT(decoded.buckets() == histogram.buckets());
 }
 
+TEST(Histogram, CrossedExtremesInOneBucketAreOrdered) {
+  Histogram histogram;
+  histogram.add(100'001);
+  const Histogram decoded = Histogram::decode(histogram.encode_buckets(), 100'002, 100'001);
+  EXPECT_EQ(decoded.min(), 100'001U);
+  EXPECT_EQ(decoded.max(), 100'002U);
+}
+
 PROPERTY(Histogram, RandomBytesDecodeOrFail, (const Bytes& bytes)) {
   const std::string error =
       error_from([&] { RC_ASSERT(Histogram::decode(bytes, 0, 0).buckets().size() <= 1U); });

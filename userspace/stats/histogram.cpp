@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "base/error.h"
 
@@ -52,6 +53,8 @@ void Histogram::add_to_bucket(uint32_t bucket, uint64_t count) {
 void Histogram::set_extremes(uint64_t min, uint64_t max) {
   min_ = min;
   max_ = max;
+  // Extremes that were read while BPF updated them can cross within one bucket.
+  if (count_ > 0 && min_ > max_) std::swap(min_, max_);
 }
 
 double Histogram::value_of(uint32_t bucket) const {
