@@ -87,5 +87,11 @@ PROPERTY(Signature, AnyThatDecodesCanBePrinted, ()) {
   error_from([&] { read_arguments({.signature = decode_signature(damaged)}, call); });
 }
 
+TEST(Signature, RefusesANumberThatIsNotAnInteger) {
+  const std::string error = error_from(
+      [] { decode_signature(R"({"types":[{"kind":"signed","name":"int","size":1e100}]})"); });
+  EXPECT_EQ(error, "a signature holds a number that is not a 64-bit integer");
+}
+
 }  // namespace
 }  // namespace microflow

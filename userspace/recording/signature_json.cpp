@@ -107,8 +107,9 @@ std::string encode_signature(const Signature& signature) {
 Signature decode_signature(const std::string& text) {
   if (text.size() > kMaxTextSize) fail("a signature is too long");
   try {
-    const Json json = Json::parse(text, [](int depth, Json::parse_event_t, const Json&) {
+    const Json json = Json::parse(text, [](int depth, Json::parse_event_t, const Json& value) {
       if (depth > kMaxNesting) fail("a signature is nested too deeply");
+      if (value.is_number_float()) fail("a signature holds a number that is not a 64-bit integer");
       return true;
     });
     Signature signature;
