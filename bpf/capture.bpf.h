@@ -76,6 +76,10 @@ static __always_inline void note_entry(struct mf_entry_event* event, const struc
 static __always_inline void note_thread(struct mf_entry_event* event) {
   const struct task_struct* task = current_task();
   event->tls_base = BPF_CORE_READ(task, thread.fsbase);
+  const struct mm_struct* memory = BPF_CORE_READ(task, mm);
+  BPF_CORE_READ_INTO(&event->code_start, memory, start_code);
+  BPF_CORE_READ_INTO(&event->code_end, memory, end_code);
+  BPF_CORE_READ_INTO(&event->stack_start, memory, start_stack);
   event->thread = visible_thread_id(task);
   event->thread_count = BPF_CORE_READ(task, signal, nr_threads);
   bpf_get_current_comm(event->thread_name, sizeof event->thread_name);

@@ -246,6 +246,9 @@ struct mf_entry_event {
   __u64 registers[16];
   __u64 entry;
   __u64 tls_base;
+  __u64 code_start; /* these three tell apart the programs that one process runs */
+  __u64 code_end;
+  __u64 stack_start;
   __u64 time_ns;
   __u32 process;
   __u32 thread;

@@ -14,6 +14,12 @@ struct signal_struct {
   int nr_threads;
 };
 
+struct mm_struct {
+  unsigned long start_code;
+  unsigned long end_code;
+  unsigned long start_stack;
+};
+
 struct upid {
   int nr;
   struct pid_namespace* ns;
@@ -57,6 +63,7 @@ struct task_struct {
   unsigned long nivcsw;
   struct sched_entity se;
   _Bool throttled; /* since Linux 6.18 */
+  struct mm_struct* mm;
   struct task_struct* group_leader;
   struct pid* thread_pid;
   struct signal_struct* signal;

@@ -20,6 +20,16 @@ check_report '.completed == 200 and .finished and .captured == 200'
 check_calls 'all(.status == "verified"
   or (.status == "not-captured" and (.detail | test("ended"))))'
 
+# The recorder first looks when another program is there, with or without the same addresses.
+for addresses in env 'setarch -R'; do
+  read -ra launcher <<<"$addresses"
+  start_target "${launcher[@]}" ./endings exec
+  start_recorder -p "$target" -e step --budget off
+  work_while_recorder_is_stopped
+  check_report '.completed == 200 and .captured == 200'
+  check_calls 'all(.status == "not-captured" and (.detail | test("ended")))'
+done
+
 start_target ./endings spin
 start_recorder -p "$target" -e step --budget off
 begin_work

@@ -174,7 +174,7 @@ CapturedCall Capture::capture(Sample sample, bool is_behind) {
     call.verdict = {Status::kNotCaptured, is_behind ? "the recorder fell behind" : kProgramEnded};
     call.pages.clear();
   } else {
-    const auto run = [&] { runner->run(plan.function, call); };
+    const auto run = [&] { runner->run(plan.function, sample); };
     // A hold must find this thread ready, and at the end there is no time to wait.
     holder_ || deadline_ns_ != 0 ? run() : spare_time_.run(run);
   }

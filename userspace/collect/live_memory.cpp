@@ -117,8 +117,7 @@ bool LiveMemory::is_heap(Address address) const {
 }
 
 Verdict LiveMemory::explain_missing(Address address) {
-  if (!image_.is_current())
-    return {Status::kNotCaptured, "the program ended before its memory was read"};
+  if (!image_.is_current()) return {Status::kNotCaptured, kProgramEnded};
   return {Status::kFault,
           fmt::format("touched {}, which was not readable a moment after the call", address.hex())};
 }

@@ -12,6 +12,8 @@
 
 namespace microflow {
 
+inline constexpr const char* kProgramEnded = "the program ended before its memory was read";
+
 struct UsedMapping {
   Mapping mapping;
   std::shared_ptr<const ElfFile> code;  // null for data

@@ -87,6 +87,19 @@ std::string Process::environment_variable(std::string_view name) const {
   return "";
 }
 
+ProgramLayout Process::layout() const {
+  // The main thread's file, because the process's makes the kernel visit every thread.
+  const std::string stat = try_read_text(proc_path(fmt::format("task/{}/stat", pid_))).value_or("");
+  // Field 2 is the name, which may hold spaces and parentheses.
+  const size_t name_end = stat.rfind(')');
+  if (name_end == std::string::npos || has_exited()) return {};
+  const std::vector<std::string_view> fields = split(std::string_view(stat).substr(name_end), ' ');
+  const auto field = [&](size_t number) {
+    return number - 2 < fields.size() ? parse_unsigned(fields[number - 2]).value_or(0) : 0;
+  };
+  return {.code_start = field(26), .code_end = field(27), .stack_start = field(28)};
+}
+
 MemoryMap Process::memory_map() const {
   const std::string text = try_read_text(proc_path("maps")).value_or("");
   // Once it has exited, the number may be another process's.

@@ -13,6 +13,16 @@
 
 namespace microflow {
 
+// Where the kernel put a program. It changes at an exec, unless addresses are not randomised and
+// the new program and its arguments have the old ones' sizes.
+struct ProgramLayout {
+  uint64_t code_start = 0;
+  uint64_t code_end = 0;
+  uint64_t stack_start = 0;
+
+  bool operator==(const ProgramLayout&) const = default;
+};
+
 // A process that we look at from outside. Nothing here stops it or writes to it.
 class Process {
  public:
@@ -33,7 +43,8 @@ class Process {
   std::string status_field(std::string_view key) const;
   std::string environment_variable(std::string_view name) const;
 
-  // Empty once it has exited.
+  // Both are empty once it has exited.
+  ProgramLayout layout() const;
   MemoryMap memory_map() const;
   bool read(Address address, std::span<uint8_t> into) const;
   // Returns how many it read before the first that it could not.

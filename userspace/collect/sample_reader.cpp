@@ -65,6 +65,7 @@ void SampleReader::on_entry(const mf_entry_event& event) {
   Sample& sample = in_flight_[event.header.sample];
   sample.function = event.header.function;
   sample.process = event.process;
+  sample.layout = {event.code_start, event.code_end, event.stack_start};
   sample.id = event.header.sample;
   sample.entered_ns = static_cast<int64_t>(event.time_ns);
   Call& call = sample.call;

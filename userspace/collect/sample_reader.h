@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "collect/bpf_collector.h"
+#include "collect/process.h"
 #include "collect/ring_reader.h"
 #include "collect/widening.h"
 #include "recording/model.h"
@@ -32,6 +33,7 @@ struct Sample {
   uint64_t id = 0;
   uint32_t function = 0;
   uint32_t process = 0;
+  ProgramLayout layout;  // of the program that made the call
   uint32_t key = 0;
   int64_t entered_ns = 0;
   Call call;                         // its start_ns is still on the monotonic clock

@@ -53,6 +53,7 @@ ShadowRunner::ShadowRunner(std::shared_ptr<const Process> process, Widening wide
 
 void ShadowRunner::start_new_space() {
   space_ = {next_space_number(), process_->pid(), process_->executable()};
+  layout_ = process_->layout();
   memory_ = std::make_unique<LiveMemory>(process_);
   widener_ = std::make_unique<Widener>(*memory_, *process_, widening_);
   rest();
@@ -67,7 +68,8 @@ void ShadowRunner::rest() {
 bool ShadowRunner::begin_call() {
   if (memory_->begin_call()) return true;
   if (process_->has_exited() || !ProgramImage(*process_).is_current()) return false;
-  if (!memory_->is_same_program()) program_began_ns_ = monotonic_ns();
+  if (!memory_->is_same_program() && process_->layout() == layout_)
+    program_began_ns_ = monotonic_ns();
   start_new_space();
   return memory_->begin_call();
 }
@@ -77,7 +79,7 @@ void ShadowRunner::fetch_constants(Sample& sample) {
     const Address end = buffer.address + sample.wishes.at(buffer.slot).size;
     for (Address next = buffer.range().end; next < end; next = buffer.range().end) {
       Bytes bytes(std::min(end - next, kPageSize - next.page_offset()));
-      if (!memory_->is_constant(next) || !process_->read(next, bytes)) break;
+      if (!memory_->is_constant(next) || !process_->read(next, bytes) || !still_runs(sample)) break;
       buffer.at_entry.insert(buffer.at_entry.end(), bytes.begin(), bytes.end());
     }
   }
@@ -101,9 +103,11 @@ void ShadowRunner::fetch_pages(Sample& sample, int64_t limit_ns) {
   widener_->read_while_held(call.pages, sample.entered_ns + limit_ns / 2);
 }
 
-void ShadowRunner::run(const Function& function, Call& call) {
+void ShadowRunner::run(const Function& function, Sample& sample) {
+  Call& call = sample.call;
+  const bool is_readable = still_runs(sample) && begin_call() && call.start_ns >= program_began_ns_;
   // A held call has its pages already.
-  if ((!begin_call() || call.start_ns < program_began_ns_) && call.pages.empty()) {
+  if (!is_readable && call.pages.empty()) {
     call.verdict = {Status::kNotCaptured, kProgramEnded};
     return;
   }
@@ -113,6 +117,10 @@ void ShadowRunner::run(const Function& function, Call& call) {
   HeldMemory memory(*memory_, held_pages_);
   const CheckedCall checked = check_call(*sandbox_, memory, function, call);
   call.verdict = checked.verdict;
+  // An exec or an exit during the run leaves it with another program's pages, or with none.
+  const bool may_have_misread = call.verdict.status == Status::kFault ||
+                                (call.verdict.status != Status::kVerified && held_pages_.empty());
+  if (may_have_misread && !still_runs(sample)) call.verdict = {Status::kNotCaptured, kProgramEnded};
 
   for (const NeededPage& page : checked.pages) call.pages.push_back(page.fetched);
   if (call.origin == Origin::kHeld) finder_->learn(call.pages);

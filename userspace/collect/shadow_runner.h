@@ -34,7 +34,7 @@ class ShadowRunner {
   void fetch_pages(Sample& sample, int64_t limit_ns);
 
   // Gives the call its verdict and its pages.
-  void run(const Function& function, Call& call);
+  void run(const Function& function, Sample& sample);
   // Adds the extra pages to the call that was run last.
   void widen(Sample& sample);
   std::vector<UsedMapping> take_used_mappings() { return memory_->take_used_mappings(); }
@@ -45,18 +45,18 @@ class ShadowRunner {
  private:
   void start_new_space();
   bool begin_call();
+  bool still_runs(const Sample& sample) const { return process_->layout() == sample.layout; }
 
   std::shared_ptr<const Process> process_;
   Widening widening_;
   SpaceIdentity space_;
-  int64_t program_began_ns_ = 0;
+  ProgramLayout layout_;
+  int64_t program_began_ns_ = 0;  // of the last one that had the layout of the one before
   std::unique_ptr<LiveMemory> memory_;
   std::unique_ptr<Widener> widener_;
   std::vector<Page> held_pages_;  // of the call that was run last, in order
   std::unique_ptr<Sandbox> sandbox_;
   std::unique_ptr<PageFinder> finder_;
 };
-
-inline constexpr const char* kProgramEnded = "the program ended before its memory was read";
 
 }  // namespace microflow
