@@ -30,6 +30,23 @@ for addresses in env 'setarch -R'; do
   check_calls 'all(.status == "not-captured" and (.detail | test("ended")))'
 done
 
+# Nor do the next program's symbols name a slow call's callers, though they have the addresses.
+mkdir next
+echo 'void padding(void) { __asm__(".skip 64"); }' >padding.c
+gcc -O2 -o next/cat "$TESTS/fixtures/endings.c" padding.c
+objcopy --redefine-sym main=impostor next/cat
+PATH=$PWD/next:$PATH start_target setarch -R ./endings exec
+start_recorder -p "$target" -e step --budget off --tail 1ns
+kill -STOP "$recorder"
+wait_until is_stopped "$recorder"
+begin_work
+wait_until grep -qx cat "/proc/$target/comm"
+kill -CONT "$recorder"
+stop_recorder
+stop_target
+microflow report --tails --json >tails.json
+check tails.json '.tails | length > 0 and all(.callers[0].name | test("^0x"))'
+
 start_target ./endings spin
 start_recorder -p "$target" -e step --budget off
 begin_work

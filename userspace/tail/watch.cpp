@@ -76,8 +76,10 @@ class Watcher : public TailWatcher {
         call.start_ns + (offset != offsets_.end() ? offset->second : clocks_.measure().ns);
     break_down(slow.event, {call.start_ns, static_cast<int64_t>(slow.event.end_ns), latency_ns},
                tail);
+    const auto process = session_.processes.find(sample.process);
+    const bool is_same_program = process && process->layout() == sample.layout;
     tail.callers =
-        callers_.find(slow, session_.processes.find(sample.process).get(), captured.space.number);
+        callers_.find(slow, is_same_program ? process.get() : nullptr, captured.space.number);
     call.latency_ns = static_cast<double>(latency_ns);
     tail.call = session_.store.write(sample, run_began_ns);
     store_tail(session_.writer.database(), tail);
