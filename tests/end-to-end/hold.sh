@@ -49,6 +49,18 @@ start_target ./mutating slow
 begin_work
 hold_calls 3 -p "$target" -e touches_much --max-pause 1ms
 check_calls 'all(.status == "not-captured" and (.detail | test("let go at --max-pause 1.00 ms")))'
+
+# A tracer that wakes late finds the release waiting, though not all pages were copied by then.
+start_recorder -p "$target" -e touches_much --capture hold --budget off --max-pause 2ms
+for _ in {1..100}; do
+  pkill -STOP --parent "$recorder" microflow-hold
+  sleep 0.02
+  pkill -CONT --parent "$recorder" microflow-hold
+  sleep "0.0$((RANDOM % 3))$((RANDOM % 10))"
+done
+wait_until reports '.captured >= 3'
+stop_recorder
+check_calls 'all(.status == "not-captured")'
 end_target
 
 start_target ./mutating deaf

@@ -140,7 +140,8 @@ void Capture::hold(const std::vector<mf_ticket_event>& tickets, const std::stop_
     if (!is_exact) return;
     sample->call.vector_registers = vector_registers_of(stopped);
     if (plan.is_held_late) sample->call.entry = Address(stopped.general.rip);
-    runner->fetch_pages(*sample, hold_.max_pause_ns);
+    // The tracer's word is not enough: if it wakes late, it takes our giving up for being done.
+    is_exact = runner->fetch_pages(*sample, hold_.max_pause_ns);
   };
   const auto give_up = [&] { return stop.stop_requested() || deadline_ns_ != 0; };
   const Holder::Result result = holder_->hold(ticket, runner->process(), give_up, while_held);

@@ -93,14 +93,16 @@ void ShadowRunner::prepare(Address entry) {
   finder_->prepare(*memory_, code);
 }
 
-void ShadowRunner::fetch_pages(Sample& sample, int64_t limit_ns) {
+bool ShadowRunner::fetch_pages(Sample& sample, int64_t limit_ns) {
   Call& call = sample.call;
   memory_->allow_new_mappings();
-  if (!finder_->sandbox().is_running()) return;
+  if (!finder_->sandbox().is_running()) return true;
   const SharedCpu cpu(finder_->sandbox());
-  call.pages = finder_->find(*memory_, call, limit_ns);
+  PageFinder::Found found = finder_->find(*memory_, call, limit_ns);
+  call.pages = std::move(found.pages);
   // Well short of the limit, since a call that is let go at it is usually lost.
   widener_->read_while_held(call.pages, sample.entered_ns + limit_ns / 2);
+  return !found.is_out_of_time;
 }
 
 void ShadowRunner::run(const Function& function, Sample& sample) {

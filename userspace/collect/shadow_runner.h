@@ -30,8 +30,8 @@ class ShadowRunner {
 
   // Does ahead of a hold whatever need not be done during it.
   void prepare(Address entry);
-  // For a call whose thread is held at its entry.
-  void fetch_pages(Sample& sample, int64_t limit_ns);
+  // For a call whose thread is held at its entry. False if the time ran out first.
+  bool fetch_pages(Sample& sample, int64_t limit_ns);
 
   // Gives the call its verdict and its pages.
   void run(const Function& function, Sample& sample);

@@ -71,7 +71,7 @@ std::vector<Address> PageFinder::guess_next_pages(const MemorySource& memory, co
   return {guesses.begin(), guesses.end()};
 }
 
-std::vector<Page> PageFinder::find(MemorySource& memory, const Call& call, int64_t limit_ns) {
+PageFinder::Found PageFinder::find(MemorySource& memory, const Call& call, int64_t limit_ns) {
   RunnerProcess& runner = sandbox_.runner();
   const auto put = [&](const Page& page) {
     open(page.address);
@@ -84,8 +84,10 @@ std::vector<Page> PageFinder::find(MemorySource& memory, const Call& call, int64
 
   const int64_t deadline_ns = monotonic_ns() + limit_ns;
   for (RunnerProcess::Slot slot = runner.call(input_of(call));; slot = runner.resume()) {
-    if (runner.submit(limit_ns).ending != RunnerProcess::Ending::kTrapped) break;
-    if (pages.size() >= kMaxPagesPerCall || monotonic_ns() > deadline_ns) break;
+    const RunnerProcess::Ending ending = runner.submit(limit_ns).ending;
+    if (ending == RunnerProcess::Ending::kTimedOut) return {std::move(pages), true};
+    if (ending != RunnerProcess::Ending::kTrapped || pages.size() >= kMaxPagesPerCall) break;
+    if (monotonic_ns() > deadline_ns) return {std::move(pages), true};
     const runner::Trap trap = runner.frame(slot).trap;
     const Address address(trap.address);
     if (trap.is_page_fault == 0 || mapped_.contains(address.page()) ||
@@ -101,7 +103,7 @@ std::vector<Page> PageFinder::find(MemorySource& memory, const Call& call, int64
       break;
     }
   }
-  return pages;
+  return {std::move(pages), false};
 }
 
 }  // namespace microflow

@@ -14,10 +14,15 @@ namespace microflow {
 
 class PageFinder {
  public:
+  struct Found {
+    std::vector<Page> pages;
+    bool is_out_of_time = false;  // so the call may touch others
+  };
+
   // Does whatever can be done ahead of a hold. `code` has addresses that calls have run.
   void prepare(MemorySource& memory, const std::set<Address>& code);
   // All that the call touches before it returns or fails, and perhaps more.
-  std::vector<Page> find(MemorySource& memory, const Call& call, int64_t limit_ns);
+  Found find(MemorySource& memory, const Call& call, int64_t limit_ns);
   // Tells which pages a call has turned out to need.
   void learn(const std::vector<Page>& pages);
 
