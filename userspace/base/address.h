@@ -1,3 +1,4 @@
+// Types for addresses, and ranges of addresses, in the recorded process.
 #pragma once
 
 #include <fmt/core.h>
@@ -11,7 +12,8 @@
 
 namespace microflow {
 
-// An address in the recorded process. It is never a pointer in ours.
+// An address in the recorded process. It has its own type so that it cannot be mistaken for a
+// pointer into this process.
 class Address {
  public:
   constexpr Address() = default;
@@ -47,5 +49,15 @@ struct AddressRange {
 };
 
 constexpr AddressRange page_range(Address page) { return {page, page + kPageSize}; }
+
+// Bit N stands for line N of a page.
+using LineMask = uint64_t;
+
+// For a range within one page.
+constexpr LineMask lines_of(AddressRange range) {
+  if (range.empty()) return 0;
+  return ~LineMask{0} >> (63 - (range.end - 1).page_offset() / kLineSize) &
+         ~LineMask{0} << range.start.page_offset() / kLineSize;
+}
 
 }  // namespace microflow

@@ -1,3 +1,4 @@
+// Types for raw bytes, common sizes, and a bounds-checked way to read a value from bytes.
 #pragma once
 
 #include <array>
@@ -15,6 +16,7 @@ using Bytes = std::vector<uint8_t>;
 using ByteView = std::span<const uint8_t>;
 
 inline constexpr uint64_t kPageSize = 4096;
+inline constexpr uint64_t kLineSize = 64;  // the size of a cache line
 inline constexpr uint64_t kWord = 8;
 using PageBytes = std::array<uint8_t, kPageSize>;
 

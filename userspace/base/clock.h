@@ -1,3 +1,4 @@
+// Reading clocks and sleeping. All times are in nanoseconds.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +16,7 @@ inline int64_t clock_ns(clockid_t clock) {
   return now.tv_sec * kSecond + now.tv_nsec;
 }
 
-// The clock that BPF programs read.
+// Reads CLOCK_MONOTONIC, which is also the clock that the BPF programs read.
 inline int64_t monotonic_ns() { return clock_ns(CLOCK_MONOTONIC); }
 
 inline timespec to_timespec(int64_t ns) {

@@ -27,6 +27,13 @@ MemoryMapping::~MemoryMapping() {
   if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
 }
 
+Pipe::Pipe() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) fail_errno("cannot create a pipe");
+  read_end = UniqueFd(ends[0]);
+  write_end = UniqueFd(ends[1]);
+}
+
 UniqueFd open_file(const std::string& path, int flags) {
   // Without O_NONBLOCK, naming a FIFO by mistake would hang.
   UniqueFd fd(::open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK));
@@ -34,7 +41,7 @@ UniqueFd open_file(const std::string& path, int flags) {
   return fd;
 }
 
-// Looks before it opens, since opening a device can have effects.
+// The file is first inspected through O_PATH, because opening a device can have side effects.
 UniqueFd open_if_regular(const std::string& path, std::optional<uint64_t> inode) {
   const UniqueFd handle(::open(path.c_str(), O_PATH | O_CLOEXEC));
   struct stat status {};

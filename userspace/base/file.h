@@ -1,3 +1,4 @@
+// Scope guards for file descriptors and memory mappings, and helpers for reading files.
 #pragma once
 
 #include <fcntl.h>
@@ -29,6 +30,13 @@ class UniqueFd {
   int fd_ = -1;
 };
 
+struct Pipe {
+  Pipe();
+
+  UniqueFd read_end;
+  UniqueFd write_end;
+};
+
 class MemoryMapping {
  public:
   MemoryMapping() = default;
@@ -51,18 +59,20 @@ class MemoryMapping {
 };
 
 UniqueFd open_file(const std::string& path, int flags = O_RDONLY);
-// For paths that a target chooses. Not open unless it is a regular file, with that inode if given.
+// Opens a path that the target process controls, and which therefore cannot be trusted. Returns a
+// closed descriptor unless the path is a regular file and, if `inode` is given, has that inode.
 UniqueFd open_if_regular(const std::string& path, std::optional<uint64_t> inode = std::nullopt);
 uint64_t file_size(int fd);
 
 // Reads until `into` is full or the file ends, and returns the count.
 size_t read_at(int fd, uint64_t offset, std::span<uint8_t> into);
 
-// For the small files of /proc and /sys, whose absence is ordinary.
+// These read the small files and links of /proc and /sys, which are often absent. They return
+// nullopt on any error.
 std::optional<std::string> try_read_text(const std::string& path);
 std::optional<std::string> try_read_link(const std::string& path);
 
-// Waits for input, a hang-up or an error on `fd`. False if the time ran out first.
+// Waits for input, a hang-up or an error on `fd`. Returns false on a time-out.
 bool wait_readable(int fd, int64_t timeout_ns);
 
 }  // namespace microflow

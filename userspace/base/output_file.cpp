@@ -1,4 +1,4 @@
-#include "recording/output_file.h"
+#include "base/output_file.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -21,7 +21,7 @@ void give_to_sudo_user(int fd) {
   const auto user = number_from_environment("SUDO_UID");
   const auto group = number_from_environment("SUDO_GID");
   if (::geteuid() != 0 || !user || !group) return;
-  // On a file system without owners the file stays root's, which is safe.
+  // If the file system does not support owners, the file stays root's, which is safe.
   [[maybe_unused]] const int result = ::fchown(fd, *user, *group);
 }
 
@@ -33,34 +33,56 @@ void move_if_present(const std::string& from, const std::string& to) {
 
 }  // namespace
 
-OutputFile::OutputFile(std::string path)
-    : path_(std::move(path)), temporary_path_(path_ + ".XXXXXX") {
+OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   struct stat existing {};
   if (path_.empty()) fail("the output file's name is empty");
   if (::stat(path_.c_str(), &existing) == 0 && !S_ISREG(existing.st_mode)) {
     fail("cannot write {}: it exists and is not a regular file", path_);
   }
-  fd_ = UniqueFd(::mkostemp(temporary_path_.data(), O_CLOEXEC));
+  // Check the longest name that publish() uses, so that a name that is too long fails now and not
+  // after all the work has been done.
+  if (::access((path_ + ".old-journal").c_str(), F_OK) != 0 && errno == ENAMETOOLONG)
+    fail_errno("cannot create {}", path_);
+  const std::string directory = path_.substr(0, path_.rfind('/') + 1) + ".";
+  fd_ = UniqueFd(::open(directory.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+  if (!fd_ && errno == EOPNOTSUPP) {
+    fd_ = UniqueFd(::open(temporary_name_.emplace(path_).c_str(),
+                          O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600));
+  }
   if (!fd_) fail_errno("cannot create {}", path_);
   give_to_sudo_user(fd_.get());
 }
 
-OutputFile::~OutputFile() {
-  if (published_) return;
-  ::unlink(temporary_path_.c_str());
-  ::unlink((temporary_path_ + "-journal").c_str());
+// linkat() cannot replace an existing file. So the file is linked under a temporary name first, and
+// then renamed.
+void OutputFile::give_temporary_name() {
+  if (temporary_name_) return;
+  const std::string open_path = fmt::format("/proc/self/fd/{}", fd_.get());
+  if (::linkat(AT_FDCWD, open_path.c_str(), AT_FDCWD, temporary_name_.emplace(path_).c_str(),
+               AT_SYMLINK_FOLLOW) != 0) {
+    fail_errno("cannot create {}", path_);
+  }
 }
 
 void OutputFile::publish() {
-  // A journal left by a killed recorder belongs with its file, and would wreck any other.
+  // This can fail on a full disk, so it comes before the earlier file is moved.
+  give_temporary_name();
+  // A killed recorder can leave an SQLite journal. The journal must move with its database, because
+  // SQLite would corrupt any other database by applying it.
   if (::access(path_.c_str(), F_OK) == 0) {
     move_if_present(path_, path_ + ".old");
     ::unlink((path_ + ".old-journal").c_str());
     move_if_present(path_ + "-journal", path_ + ".old-journal");
   }
   ::unlink((path_ + "-journal").c_str());
-  if (std::rename(temporary_path_.c_str(), path_.c_str()) != 0)
+  replace();
+}
+
+void OutputFile::replace() {
+  give_temporary_name();
+  if (std::rename(temporary_name_->c_str(), path_.c_str()) != 0)
     fail_errno("cannot create {}", path_);
+  temporary_name_.reset();
   published_ = true;
 }
 
@@ -76,7 +98,7 @@ void OutputFile::write(std::string_view text) {
 void OutputFile::share() {
   const mode_t mask = ::umask(0077);
   ::umask(mask);
-  // On a file system without modes there is nothing to do.
+  // A failure is ignored: some file systems do not support modes.
   ::fchmod(fd_.get(), 0666 & ~mask);
 }
 

@@ -1,36 +1,44 @@
+// Writing an output file atomically.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "base/file.h"
+#include "base/temporary_name.h"
 
 namespace microflow {
 
-// A file that is prepared under a temporary name, so that a failure leaves an earlier one as it
-// was. It has mode 0600, and under sudo it belongs to the invoking user.
+// An output file that has no name until it is published. A failure therefore leaves any earlier
+// file untouched, and no partial file remains however the process dies. On a file system without
+// O_TMPFILE the file has a temporary name instead, which SIGKILL or a crash can leave behind.
+//
+// The file has mode 0600, and under sudo it belongs to the invoking user.
 class OutputFile {
  public:
   explicit OutputFile(std::string path);
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
-  ~OutputFile();
 
   const std::string& path() const { return path_; }
-  const std::string& current_path() const { return published_ ? path_ : temporary_path_; }
+  int fd() const { return fd_.get(); }
+  bool is_published() const { return published_; }
 
   // Moves an earlier file to PATH.old, and this one into its place.
   void publish();
+  // Like publish(), but an earlier file is lost, and PATH.old is left alone.
+  void replace();
 
   void write(std::string_view text);
-  // For contents that are no secret: gives it the mode that the umask allows.
+  // Widens the file's mode to what the umask allows. Use it only if the contents hold no secrets.
   void share();
 
   // Forces the contents to disk, and returns their size.
   uint64_t sync() const;
 
  private:
+  void give_temporary_name();
+
   std::string path_;
-  std::string temporary_path_;
+  std::optional<TemporaryName> temporary_name_;
   UniqueFd fd_;
   bool published_ = false;
 };

@@ -1,3 +1,4 @@
+// The interface through which long-running work reports progress and warnings.
 #pragma once
 
 #include <algorithm>
@@ -5,16 +6,17 @@
 
 namespace microflow {
 
-// How a library tells the user what it is doing, without knowing about terminals.
+// Lets a library tell the user what it is doing without knowing about terminals. Implementations
+// need not be thread-safe, so only one thread may use an instance at a time.
 class Progress {
  public:
   virtual ~Progress() = default;
 
-  // Replaces the previous status.
+  // Shows a transient status line, which replaces the previous one.
   virtual void status(const std::string& text) = 0;
-  // A line that stays.
+  // Prints a permanent line.
   virtual void note(const std::string& text) = 0;
-  // A status with a bar that is filled to `fraction`.
+  // Shows a status line with a progress bar that is filled to `fraction`.
   void bar(const std::string& text, double fraction) {
     constexpr size_t kWidth = 24;
     const auto filled = static_cast<size_t>(std::clamp(fraction, 0.0, 1.0) * kWidth);

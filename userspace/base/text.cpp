@@ -12,7 +12,8 @@ namespace {
 
 bool is_continuation(char byte) { return (static_cast<uint8_t>(byte) & 0xc0) == 0x80; }
 
-// The length of the harmless character that `text` starts with, or 0.
+// Returns the length in bytes of the first UTF-8 character of `text`, or 0 if that character is
+// invalid or unsafe to print.
 size_t harmless_length(std::string_view text) {
   const auto lead = static_cast<uint8_t>(text[0]);
   if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
@@ -80,6 +81,10 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
     joined += parts[i];
   }
   return joined;
+}
+
+bool path_ends_with(std::string_view path, std::string_view tail) {
+  return path == tail || (path.ends_with(tail) && path[path.size() - tail.size() - 1] == '/');
 }
 
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }

@@ -35,7 +35,8 @@ std::string three_digits(double value) {
   return fmt::format("{:.{}f}", value, decimals);
 }
 
-// `units` ascend, and the first has size 1 and is printed whole.
+// `units` must be in ascending order and start with a unit of size 1. Values in that first unit are
+// printed without decimals.
 template <size_t N>
 std::string format_in_units(double value, const std::array<Unit, N>& units) {
   size_t index = 0;

@@ -1,3 +1,4 @@
+// Parsing and formatting of durations, sizes, percentages and counts.
 #pragma once
 
 #include <cstdint>
@@ -6,13 +7,14 @@
 
 namespace microflow {
 
-// "500us", "1.5s", "2m". A bare number is in seconds, as for sleep(1). Must be above zero.
+// Parses a duration such as "500us", "1.5s" or "2m". A bare number is in seconds, as for sleep(1).
+// Fails unless it is between a nanosecond and a year.
 int64_t parse_duration_ns(std::string_view text);
 
-// "1%" gives 0.01. Must be above 0% and at most 100%.
+// Parses a percentage, so that "1%" gives 0.01. Fails unless it is above 0% and at most 100%.
 double parse_percentage(std::string_view text);
 
-// Three significant digits, in the unit that suits the value.
+// These format a value with three significant digits, in the unit that suits it.
 std::string format_duration(double ns);
 std::string format_bytes(uint64_t bytes);
 std::string format_percentage(double fraction);

@@ -1,3 +1,4 @@
+// The program's version number.
 #pragma once
 
 namespace microflow {

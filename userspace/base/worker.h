@@ -1,3 +1,4 @@
+// A background thread that passes its exceptions on to its owner.
 #pragma once
 
 #include <atomic>
@@ -8,7 +9,9 @@
 
 namespace microflow {
 
-// A thread whose failure reaches its owner as an ordinary exception.
+// Runs `body` on a new thread. An exception that escapes from it is stored, and is rethrown by
+// rethrow_failure() or stop(). Any thread may call rethrow_failure(), but only the owner may call
+// stop().
 class Worker {
  public:
   explicit Worker(std::function<void(const std::stop_token&)> body)

@@ -30,7 +30,7 @@ void BpftraceMaps::finish(const ImportOptions& options, Imported& into) const {
   into.format = "bpftrace";
   for (const auto& [name, prints] : maps_) {
     const std::string map = name.substr(0, name.find('['));
-    // "@s" is a short name, more often than it is seconds.
+    // A map named "@s" is more often just a short name than a count of seconds.
     const auto named = options.unit || map == "@s" ? std::nullopt : unit_in_title(map);
     into.add_note(named ? fmt::format("{} is taken to count {}, by its name; --unit changes that.",
                                       map, named->name)

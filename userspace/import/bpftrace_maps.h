@@ -1,3 +1,4 @@
+// Shared by the readers of bpftrace's text and JSON output.
 #pragma once
 
 #include <map>
@@ -8,8 +9,8 @@
 
 namespace microflow {
 
-// The histograms that a bpftrace script printed. One that is printed again may have been cleared
-// in between or not, which shows in whether any count ever falls.
+// Collects the histograms that a bpftrace script printed. A map that is printed repeatedly may or
+// may not have been cleared in between. If no count ever falls, the prints are taken as cumulative.
 class BpftraceMaps {
  public:
   // `name` is as in "@usecs[read]".

@@ -1,5 +1,5 @@
-// What hist() and lhist() print: a map's name, then a line such as "[4K, 8K)  12 |@@@  |" for each
-// bucket. Whatever else the script printed is passed over.
+// Reads what bpftrace's hist() and lhist() print: a map's name, then a line such as
+// "[4K, 8K)  12 |@@@  |" for each bucket. Any other output of the script is ignored.
 #include <algorithm>
 #include <charconv>
 #include <cmath>

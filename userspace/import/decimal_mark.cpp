@@ -5,7 +5,8 @@
 namespace microflow {
 namespace {
 
-// With as many that have three digits after the mark, and none with one or two, it is no accident.
+// If this many cells have exactly three digits after the mark, and none has one or two, the mark
+// may well group thousands.
 constexpr size_t kLeastGroupedCells = 10;
 
 }  // namespace
@@ -26,7 +27,7 @@ std::optional<char> find_decimal_mark(const LineReader& lines, const std::vector
     }
   }
   if (doubtful == nullptr) return std::nullopt;
-  // As in 987 beside 1,034: a decimal mark would not come and go like that.
+  // A mark that only some cells have, as in 987 beside 1,034, is unlikely to be a decimal mark.
   const bool looks_grouped = unmarked_count > 0 && doubtful_count >= kLeastGroupedCells;
   const bool has_comma = doubtful->text.find(',') != std::string::npos;
   // Spreadsheets use semicolons where the comma is decimal.

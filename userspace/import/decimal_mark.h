@@ -1,3 +1,4 @@
+// Detects how a table writes its numbers.
 #pragma once
 
 #include <optional>
@@ -7,8 +8,8 @@
 
 namespace microflow {
 
-// A point or a comma, from the cells of one column. Nothing if none has either. Fails where it
-// cannot tell 1,234 from 1.234.
+// Decides from the cells of one column whether the decimal mark is a point or a comma. Returns
+// nullopt if no cell has either. Fails if it cannot tell whether a mark groups thousands.
 std::optional<char> find_decimal_mark(const LineReader& lines, const std::vector<TableLine>& cells,
                                       char separator);
 

@@ -1,3 +1,4 @@
+// Reads the file that --fit-to names.
 #pragma once
 
 #include <string>
@@ -7,7 +8,8 @@
 
 namespace microflow {
 
-// The one series of FILE or FILE:NAME, if it shows enough of a distribution to fit a replay to.
+// Imports the single series of FILE or FILE:NAME as the target of a replay's fit. Fails if it shows
+// too little of a distribution.
 Distribution read_fit_target(const std::string& input, const ImportOptions& options,
                              Progress& progress);
 

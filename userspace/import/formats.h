@@ -13,7 +13,7 @@ namespace microflow {
 inline constexpr double kLongestImportedNs = 1e15;
 inline constexpr size_t kMostImportedSeries = 10'000;
 
-// True if `part` named a column.
+// Returns true if `part` was used to choose a column.
 bool read_table(LineReader& lines, const std::string& part, const ImportOptions& options,
                 Imported& into);
 
@@ -23,7 +23,7 @@ void read_hdr_log(LineReader& lines, const ImportOptions& options, Imported& int
 bool looks_like_bpftrace_text(std::string_view start);
 void read_bpftrace_text(LineReader& lines, const ImportOptions& options, Imported& into);
 
-// Google Benchmark's, hyperfine's or bpftrace's.
+// Reads JSON from Google Benchmark, hyperfine or bpftrace.
 void read_json_documents(LineReader& lines, const ImportOptions& options, Imported& into);
 
 }  // namespace microflow

@@ -17,7 +17,8 @@
 namespace microflow {
 namespace {
 
-// Cookies, without the four bits that give the size of a count.
+// A cookie identifies the encoding. The version cookies omit the four bits that give the size of a
+// count.
 constexpr uint64_t kWordSizeBits = 0xf0;
 constexpr uint64_t kHdrVersion0 = 0x1c849308;
 constexpr uint64_t kHdrVersion1 = 0x1c849301;
@@ -42,7 +43,8 @@ class HdrCursor {
     for (const uint8_t byte : take(size)) value = value << 8 | byte;
     return value;
   }
-  // LEB128, whose ninth byte is whole, with the sign in the lowest bit.
+  // Reads a ZigZag LEB128 number: the sign is in the lowest bit, and a ninth byte has eight data
+  // bits.
   int64_t zigzag() {
     uint64_t value = 0;
     for (int shift = 0; shift <= 56; shift += 7) {
@@ -57,7 +59,8 @@ class HdrCursor {
   ByteView bytes_;
 };
 
-// The buckets of the first doubling are one unit wide, and each later one has half as many.
+// Maps HdrHistogram's bucket indexes to values. The first group of buckets is one unit wide. Each
+// later group doubles the width, and has half as many buckets as the first.
 class HdrScale {
  public:
   HdrScale(uint64_t digits, uint64_t lowest, double factor) : factor_(factor) {

@@ -8,7 +8,7 @@
 namespace microflow {
 namespace {
 
-// Enough that the blocks made of them are of nearly equal length.
+// Enough merged intervals that the time blocks made from them have nearly equal lengths.
 constexpr size_t kMostStretches = 8 * Latencies::kTimeBlocks;
 constexpr double kMostCounted = 1e15;
 
@@ -50,7 +50,7 @@ ImportedSeries HistogramSeries::finish(std::string name, const TimeUnit& unit) c
     }
   }
   ImportedSeries series{std::move(name), Latencies::of_histograms(intervals)};
-  // The tools count whole units.
+  // The tools record whole units, so each value is uncertain by half a unit.
   if (unit.ns > 1) series.latencies.set_uncertainty(unit.ns / 2);
   if (const auto count = static_cast<uint64_t>(negative); count > 0) {
     series.omissions.push_back({count, count_of(count, "negative value") + ", counted as zero"});

@@ -1,3 +1,4 @@
+// Accumulates the histograms that the HdrHistogram and bpftrace readers find.
 #pragma once
 
 #include <cstdint>
@@ -9,11 +10,11 @@
 
 namespace microflow {
 
-// Histograms in the order of time. Neighbours are merged as they come, so a log of any length
-// takes little memory.
+// A series of histograms in time order. Neighbours are merged as they are added, so a log of any
+// length takes little memory.
 class HistogramSeries {
  public:
-  // In the file's own unit. Fails on a bucket that cannot be one of latencies.
+  // The buckets are in the file's own unit. Fails if a bucket's edges or count are impossible.
   void add(const std::vector<Bucket>& interval);
 
   uint64_t intervals() const { return intervals_; }

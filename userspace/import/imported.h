@@ -1,4 +1,4 @@
-// Latencies from other tools' files, which are told apart by their content.
+// Imports latencies from other tools' files. The format is detected from the content.
 #pragma once
 
 #include <optional>
@@ -21,12 +21,12 @@ struct TimeUnit {
 TimeUnit parse_time_unit(std::string_view text);
 
 struct ImportOptions {
-  std::optional<TimeUnit> unit;  // of numbers that have none
+  std::optional<TimeUnit> unit;  // the unit of numbers that are written without one
   std::optional<char> decimal_mark;
-  std::string column;  // a table's, by title or number; or Google Benchmark's cpu_time
+  std::string column;  // a table column's title or number, or Google Benchmark's cpu_time
 };
 
-// Calls that the latencies lack, or that are not what they should be.
+// Calls that are missing from the latencies, or whose values are suspect.
 struct Omission {
   uint64_t count = 0;
   std::string text;  // "3 rows without a latency"
@@ -61,10 +61,10 @@ struct InputName {
   std::string part;
 };
 
-// A file whose own name has a colon comes first.
+// Splits FILE:PART. If a file exists whose name includes the colon, that name takes precedence.
 InputName split_input_name(const std::string& text);
 
-// The result has at least one series. `part` chooses one, by its name or its place.
+// The result has at least one series. `part` chooses one, by its name or by its position from 1.
 Imported import_file(const InputName& input, const ImportOptions& options);
 Imported import_lines(LineReader& lines, const std::string& part, const ImportOptions& options);
 

@@ -19,7 +19,7 @@ using Document = nlohmann::json;
 constexpr uint64_t kLargestJsonFile = 64'000'000;
 constexpr int kDeepestJson = 64;
 
-// Google Benchmark writes NaN and Infinity, which JSON does not have.
+// Replaces NaN and Infinity with null. Google Benchmark writes them, but JSON does not allow them.
 std::string made_standard(std::string_view text) {
   std::string standard;
   bool is_in_string = false;
@@ -42,7 +42,7 @@ std::string made_standard(std::string_view text) {
   return standard;
 }
 
-// Null if it is missing.
+// Returns a JSON null if the key is missing.
 const Document& member(const Document& object, const std::string& key) {
   static const Document kMissing;
   const auto found = object.find(key);

@@ -23,7 +23,7 @@ LineReader::LineReader(const std::string& path) : name_(path), fd_(open_file(pat
   size_ = is_regular ? status.st_size : 0;
   if (size_ > kLargestTextFile)
     fail("{} is over the limit of {}", path, format_bytes(kLargestTextFile));
-  // It was opened without waiting for a pipe's writer, but is read at the writer's pace.
+  // The file was opened non-blocking, so as not to wait for a pipe's writer. Reads should block.
   ::fcntl(fd_.get(), F_SETFL, O_RDONLY);
   while (buffer_.size() < kReadSize && read_more()) {
   }
@@ -108,7 +108,7 @@ void LineReader::fail_at(uint64_t line, std::string_view problem) const {
 
 std::string quoted_excerpt(std::string_view text) {
   constexpr size_t kMostShown = 40;
-  // A NUL would end the message.
+  // Escape control characters, since a NUL would end the message.
   return fmt::format("'{}{}'", printable(text.substr(0, kMostShown)),
                      text.size() > kMostShown ? "..." : "");
 }

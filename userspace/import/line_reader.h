@@ -1,3 +1,4 @@
+// Text input for the importers, with errors that name the file and the line.
 #pragma once
 
 #include <cstdint>
@@ -17,14 +18,15 @@ class LineReader {
   LineReader(std::string name, std::string_view text);
 
   const std::string& name() const { return name_; }
-  // Of the whole file, or 0 if that is unknown.
+  // The size of the whole file in bytes, or 0 if that is unknown.
   uint64_t size() const { return size_; }
   uint64_t line_number() const { return line_number_; }
 
-  // Up to 64 KiB of what comes next. Like a line, it is valid until the next call of anything.
+  // Returns up to 64 KiB of unread text. This view and those from next() are valid only until the
+  // next read.
   std::string_view peek() const;
   std::optional<std::string_view> next();
-  // Fails if there is more than `limit`.
+  // Returns all the unread text. Fails if there are more than `limit` bytes.
   std::string rest(uint64_t limit);
 
   [[noreturn]] void fail_at(uint64_t line, std::string_view problem) const;
@@ -35,7 +37,7 @@ class LineReader {
   void examine_start();
 
   std::string name_;
-  UniqueFd fd_;  // closed at the end
+  UniqueFd fd_;  // closed once the end of the file is reached
   uint64_t size_ = 0;
   uint64_t bytes_read_ = 0;
   std::string buffer_;
@@ -44,7 +46,7 @@ class LineReader {
   char terminator_ = '\n';
 };
 
-// In quotes, and cut short if it is long.
+// Quotes text for an error message, and truncates it if it is long.
 std::string quoted_excerpt(std::string_view text);
 
 }  // namespace microflow

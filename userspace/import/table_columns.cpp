@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kMostColumnsShown = 12;
 
-// Each list is of words between spaces.
+// In these lists every word has a space on both sides, so that a search matches whole words.
 constexpr std::string_view kLatencyWords =
     " latency latencies lat duration dur elapsed rtt delay took runtime response ";
 constexpr std::string_view kOtherWords =
@@ -119,7 +119,7 @@ void choose_columns(const std::string& path, const std::vector<TableColumn>& col
   if (!layout.run_column) layout.run_column = column_titled(columns, "run_id");
   layout.weight_column = column_titled(columns, "weight");
 
-  // Where rows have names, FILE:PART is one of those.
+  // If the rows have names, FILE:PART selects rows. Otherwise it selects a column.
   layout.is_named_by_part = !part.empty() && layout.name_columns.empty();
   const std::string& name = layout.is_named_by_part ? part : options.column;
   const auto named = column_called(columns, name);

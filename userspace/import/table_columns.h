@@ -1,4 +1,4 @@
-// Which of a table's columns is the latency, and what the others say about it.
+// Decides which column of a table holds the latency, and which hold names, runs and weights.
 #pragma once
 
 #include <string>
@@ -12,7 +12,7 @@ struct TableColumn {
   void observe(std::string_view cell);
   bool is_numeric() const { return is_known_numeric || 2 * numbers > filled; }
   bool is_always_filled() const { return filled == cells; }
-  // As row numbers and timestamps do.
+  // True for columns such as row numbers and timestamps.
   bool always_rises() const { return numbers > 4 && rises + 1 == numbers; }
 
   std::string title;

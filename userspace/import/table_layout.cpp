@@ -24,7 +24,7 @@ Cells cells_of(std::string_view line, char separator) {
   return cells;
 }
 
-// The later rows, which are values even if there are many titles.
+// The later rows of `head`, which should hold values even if the table has many title rows.
 std::vector<const TableLine*> body_of(const std::vector<TableLine>& head) {
   std::vector<const TableLine*> rows;
   for (const TableLine& line : head) {
@@ -44,7 +44,8 @@ bool starts_with_row_numbers(const std::vector<const TableLine*>& body, char sep
   return body.size() > 2;
 }
 
-// For rows such as 12,5 or 1 234, which are also one number each.
+// Decides whether `separator` divides columns in rows such as "12,5" or "1 234", which could also
+// be one number each. Fails if that is ambiguous.
 bool splits_numbers(const LineReader& lines, const std::vector<TableLine>& head,
                     const std::vector<const TableLine*>& body, char separator,
                     const ImportOptions& options) {
@@ -87,7 +88,7 @@ char find_separator(const LineReader& lines, const std::vector<TableLine>& head,
       continue;
     if (!is_one_column) return separator;
     if (separator == '\t') {
-      // The other columns are empty, if the first row has any.
+      // If the first row has tabs, this is a table whose other columns are empty.
       if (trim(head.front().text).find('\t') != std::string_view::npos) return separator;
       continue;
     }
@@ -112,7 +113,8 @@ std::vector<TableColumn> survey_columns(const std::vector<const TableLine*>& bod
   return columns;
 }
 
-// What stands for a value that is missing, or is one mistyped. It must not pass for a title.
+// Whether the cell is a placeholder for a missing value, or a mistyped number. Such a cell must not
+// be mistaken for a title.
 bool is_spoilt_value(std::string_view cell) {
   constexpr std::string_view kStandIns =
       " nan na n a inf infinity null none nil error err timeout failed missing ";
@@ -142,7 +144,8 @@ bool is_bad_first_row(const Cells& above, const Cells& row,
   return false;
 }
 
-// Titles may hold numbers too, but not in every column that has them later.
+// Whether every filled cell in a numeric column looks like a value. Titles may be numbers too, but
+// not in all of those columns.
 bool is_row_of_values(const Cells& cells, const std::vector<TableColumn>& columns) {
   bool has_number = false;
   for (size_t index = 0; index < columns.size(); ++index) {
@@ -159,7 +162,8 @@ std::string_view without_hash(std::string_view line) {
   return trim(line.substr(std::min(line.find_first_not_of("# "), line.size())));
 }
 
-// The row above the values, with the one above it if it holds only units.
+// Takes the titles from the row above the values. If that holds only units, the row above it is
+// used too.
 void read_titles(const std::vector<TableLine>& head, TableLayout& layout,
                  std::vector<TableColumn>& columns) {
   for (size_t row = layout.first_row; row-- > 0;) {
@@ -182,7 +186,8 @@ void read_titles(const std::vector<TableLine>& head, TableLayout& layout,
   }
 }
 
-// A title line's "(ms)" or "in microseconds", but not its "US East" or "60 seconds".
+// Finds a unit in the lines above the values. It accepts "(ms)" or "in microseconds", but not "US
+// East" or "60 seconds".
 std::optional<TimeUnit> unit_in_preamble(const std::vector<TableLine>& head, size_t first_row) {
   for (size_t row = first_row; row-- > 0;) {
     const std::string& line = head[row].text;
@@ -232,7 +237,7 @@ bool is_blank_row(std::string_view line) {
   return line.find_first_not_of(" \t\r,;|\"\x1a") == std::string_view::npos;
 }
 
-// Not every line with a hash is a comment: spreadsheets write their errors so.
+// Not every line that starts with # is a comment: spreadsheets write errors such as #DIV/0!.
 bool is_comment_row(std::string_view line) {
   return line == "#" || line.starts_with("# ") || line.starts_with("```");
 }
@@ -243,7 +248,7 @@ TableLayout find_table_layout(const LineReader& lines, const std::vector<TableLi
   if (body.empty()) fail("{} has 0 values", lines.name());
   TableLayout layout{.separator = find_separator(lines, head, body, options)};
   std::vector<TableColumn> columns = survey_columns(body, layout.separator);
-  // Then it is the reading of each row that finds fault, by its line.
+  // Treat a lone column as numeric, so that a bad value is reported later, with its line number.
   if (columns.size() == 1) columns.front().is_known_numeric = true;
   auto first = std::ranges::find_if(head, [&](const TableLine& line) {
     return !is_comment_row(line.text) &&

@@ -18,11 +18,11 @@ struct TableLine {
 };
 
 struct TableLayout {
-  // Stands for a table of one column. A space stands for any run of blanks.
+  // The separator of a table with one column. A space as the separator matches any run of blanks.
   static constexpr char kNoSeparator = '\n';
 
   char separator = kNoSeparator;
-  size_t first_row = 0;  // of values, among the lines that were looked at
+  size_t first_row = 0;  // the index of the first row of values in `head`
   size_t width = 1;
   std::string header;
   std::string title;  // of the latency column
@@ -30,18 +30,20 @@ struct TableLayout {
   bool is_named_by_part = false;
   std::optional<TimeUnit> unit;
   std::optional<char> decimal_mark;  // nothing if no row has shown it
-  std::vector<size_t> name_columns;  // function, scenario
+  // The columns that name a row's series, such as function and scenario.
+  std::vector<size_t> name_columns;
   std::optional<size_t> run_column;
   std::optional<size_t> weight_column;
-  std::optional<size_t> raw_column;  // `export`'s, which has a value for every call that was timed
+  // raw_latency_ns from `export`, which has a value for every timed call.
+  std::optional<size_t> raw_column;
 };
 
-// Trimmed, and without their quotes.
+// Splits a line into cells, with their padding and quotes removed.
 void split_cells(std::string_view line, char separator, std::vector<std::string_view>& cells);
 bool is_blank_row(std::string_view line);
 bool is_comment_row(std::string_view line);
 
-// `head` has no blank rows. `part` may name a column.
+// `head` holds the table's first rows, without the blank ones. `part` may name a column.
 TableLayout find_table_layout(const LineReader& lines, const std::vector<TableLine>& head,
                               const std::string& part, const ImportOptions& options);
 

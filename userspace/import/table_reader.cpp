@@ -24,14 +24,14 @@ constexpr size_t kLongestQuotedCell = 1 << 16;
 struct TableSeries {
   std::string name;
   std::vector<double> ns;
-  std::vector<double> weights;  // these two are empty without their columns
+  std::vector<double> weights;  // this and `runs` are empty if the table lacks their columns
   std::vector<uint16_t> runs;
   std::map<std::string, uint16_t, std::less<>> run_numbers;
   uint64_t empty_cells = 0;
 };
 
-// Fifteen digits and a power of ten are both exact, so their quotient is rounded as from_chars
-// would round it, in half the time.
+// Has a fast path for up to fifteen digits. The digits and the power of ten are both exact as
+// doubles, so their quotient is rounded as from_chars would round it, in half the time.
 std::optional<double> parse_plain_number(std::string_view cell) {
   constexpr size_t kMostExactDigits = 15;
   static constexpr std::array<double, kMostExactDigits + 1> kPowers = {
@@ -161,7 +161,8 @@ class TableReader {
     lines_.fail_at(open_row_number_, "a quotation mark is never closed");
   }
 
-  // Nearly every cell of a large file is one, so it is tried before anything else.
+  // Adds the cell if it is a plain number. Nearly every cell of a large file is, so this is tried
+  // first.
   bool add_plain(std::string_view cell, TableSeries& series) {
     const auto number = parse_plain_number(cell);
     if (!number || !has_plain_numbers_) return false;
@@ -173,7 +174,7 @@ class TableReader {
   void add(std::string_view cell, double number, const TimeUnit& unit, TableSeries& series) {
     double ns = number * unit.ns;
     if (!(ns >= 0 && ns < kLongestImportedNs)) fail_on_cell(cell);
-    // So that 1.1 µs and 1100 ns are the same number.
+    // Round, so that 1.1 µs and 1100 ns become the same number.
     if (unit.ns != 1) ns = std::rint(ns * 1e4) / 1e4;
     if (++values_ > kMostTableValues)
       fail("{} is over the limit of {} values", lines_.name(), format_count(kMostTableValues));
@@ -239,7 +240,8 @@ class TableReader {
         ++series.empty_cells;
         return;
       }
-      // Without the shortest calls, every quantile would be too high.
+      // The call was too short to time. Count it as zero, since dropping it would raise every
+      // quantile.
       ++too_short_rows_;
       add(text, 0, unit_, series);
     } else if (!add_plain(text, series)) {
@@ -272,7 +274,7 @@ class TableReader {
 
   uint64_t number_ = 0;  // of the line being read
   std::vector<std::string_view> cells_;
-  std::string open_row_;  // which has a line break in quotes
+  std::string open_row_;  // an unfinished row, which has a line break inside quotes
   uint64_t open_row_number_ = 0;
 
   std::vector<TableSeries> series_;
@@ -301,7 +303,7 @@ bool read_table(LineReader& lines, const std::string& part, const ImportOptions&
   }
   const TableLayout layout = find_table_layout(lines, head, part, options);
   TableReader reader(lines, layout, options);
-  // Room that is not used costs nothing, and growing would copy everything.
+  // Reserve generously: untouched memory costs nothing, and growing would copy everything.
   reader.expect_rows(lines.size() / head_bytes * head.size() * 3 / 2);
   for (size_t row = layout.first_row; row < head.size(); ++row)
     reader.read_line(head[row].number, head[row].text);

@@ -16,7 +16,7 @@ struct UnitSpellings {
   std::string_view spellings;
 };
 
-// The micro sign comes as itself, as the Greek letter, and in Windows-1252.
+// The "µ" may be the micro sign, the Greek letter mu, or the Windows-1252 byte.
 constexpr std::array<UnitSpellings, 5> kUnitSpellings = {{
     {{"nanoseconds", 1}, " ns nsec nsecs nano nanos nanosecond nanoseconds "},
     {{"microseconds", 1e3},
@@ -86,7 +86,7 @@ std::vector<std::string> words_of_title(std::string_view title) {
 
 std::optional<TimeUnit> unit_in_title(std::string_view title) {
   const std::vector<std::string> words = words_of_title(title);
-  // The last, since "us_east_latency_ms" is in milliseconds.
+  // Search from the end, since "us_east_latency_ms" is in milliseconds.
   for (size_t index = words.size(); index-- > 0;) {
     const auto unit = find_time_unit(words[index]);
     const bool is_last = index + 1 == words.size();

@@ -1,16 +1,19 @@
-#include "recording/model.h"
+#include "model/model.h"
 
 #include "base/error.h"
 #include "base/text.h"
-#include "recording/tail.h"
+#include "model/tail.h"
 
 namespace microflow {
 namespace {
 
-constexpr std::array kStatusNames = {"verified", "unchecked", "diverged", "needs-hold",
-                                     "fault",    "timeout",   "syscall",  "not-captured"};
-constexpr std::array kOriginNames = {"sampled", "tail", "held", "solved", "edited"};
-constexpr std::array kCaptureNames = {"none", "args", "live", "hold"};
+constexpr std::array kStatusNames = {"verified", "unchecked",  "raced",
+                                     "diverged", "needs-hold", "fault",
+                                     "timeout",  "syscall",    "not-captured"};
+constexpr std::array kOriginNames = {"sampled", "tail", "solved", "edited"};
+constexpr std::array kStripNames = {"", "memory", "memory,args"};
+constexpr std::array kProbeMethodNames = {"kernel", "patch"};
+constexpr std::array kCaptureNames = {"none", "args", "live", "hold", "auto"};
 constexpr std::array<const char*, kCauseCount> kCauseNames = {
     "on-cpu", "blocked", "preempted", "throttled", "page-fault", "syscall", "interrupt"};
 constexpr std::array kPathSourceNames = {"pt", "replayed"};
@@ -32,7 +35,31 @@ CallCounts& CallCounts::operator+=(const CallCounts& more) {
   unpaired += more.unpaired;
   lost += more.lost;
   outlasted += more.outlasted;
+  untimed += more.untimed;
   return *this;
+}
+
+std::map<std::string, std::string> Run::shown_labels() const {
+  std::map<std::string, std::string> shown = labels;
+  if (stripped != Strip::kNothing) shown["stripped"] = name_of(stripped);
+  if (cpu) shown["cpu"] = std::to_string(*cpu);
+  if (clock.ns_per_cycle) shown["ns_per_cycle"] = fmt::format("{:.4g}", *clock.ns_per_cycle);
+  if (clock.uncertainty_ns)
+    shown["timer_uncertainty_ns"] = fmt::format("{:.4g}", *clock.uncertainty_ns);
+  if (clock.shared_core_share)
+    shown["shared_core_share"] = fmt::format("{:.2f}", *clock.shared_core_share);
+  return shown;
+}
+
+const char* Call::shown_origin() const {
+  return origin == Origin::kSampled && !is_live() ? "held" : name_of(origin);
+}
+
+size_t call_frame_of(const CallPath& path) {
+  for (size_t index = path.frames.size(); index-- > 0;) {
+    if (path.frames[index].depth == 0) return index;
+  }
+  return 0;
 }
 
 int64_t Tail::latency_ns() const {
@@ -41,13 +68,21 @@ int64_t Tail::latency_ns() const {
   return total;
 }
 
+const char* name_of(ProbeMethod method) {
+  return kProbeMethodNames.at(static_cast<size_t>(method));
+}
 const char* name_of(Status status) { return kStatusNames.at(static_cast<size_t>(status)); }
 const char* name_of(Origin origin) { return kOriginNames.at(static_cast<size_t>(origin)); }
 const char* name_of(CaptureMode mode) { return kCaptureNames.at(static_cast<size_t>(mode)); }
+const char* name_of(Strip level) { return kStripNames.at(static_cast<size_t>(level)); }
 const char* name_of(Cause cause) { return kCauseNames.at(static_cast<size_t>(cause)); }
 const char* name_of(PathSource source) { return kPathSourceNames.at(static_cast<size_t>(source)); }
 
 Status parse_status(std::string_view name) { return parse<Status>(kStatusNames, name, "status"); }
+
+ProbeMethod parse_probe_method(std::string_view name) {
+  return parse<ProbeMethod>(kProbeMethodNames, name, "kind of probe");
+}
 
 Origin parse_origin(std::string_view name) {
   return parse<Origin>(kOriginNames, name, "call's origin");
@@ -61,6 +96,18 @@ PathSource parse_path_source(std::string_view name) {
 
 CaptureMode parse_capture_mode(std::string_view name) {
   return parse<CaptureMode>(kCaptureNames, name, "capture mode");
+}
+
+void Page::complete_from(const Page& other) {
+  const LineMask gained = absent & ~other.absent;
+  if (gained == 0) return;
+  const auto both = std::make_shared<PageBytes>(*bytes);
+  for (LineMask rest = gained; rest != 0; rest &= rest - 1) {
+    const uint64_t offset = std::countr_zero(rest) * kLineSize;
+    std::memcpy(&both->at(offset), &other.bytes->at(offset), kLineSize);
+  }
+  bytes = both;
+  absent &= ~gained;
 }
 
 }  // namespace microflow

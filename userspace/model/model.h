@@ -1,4 +1,4 @@
-// What a recording holds, as plain values. schema.sql says how they are stored.
+// What a recording holds, as plain values. recording/schema/ says how they are stored.
 #pragma once
 
 #include <array>
@@ -6,14 +6,17 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/address.h"
-#include "base/host.h"
-#include "base/registers.h"
-#include "base/signature.h"
+#include "model/region.h"
+#include "model/registers.h"
+#include "model/signature.h"
+#include "model/tape.h"
+#include "os/host.h"
 #include "stats/histogram.h"
 
 namespace microflow {
@@ -23,6 +26,7 @@ using RowId = int64_t;
 enum class Status : uint8_t {
   kVerified,
   kUnchecked,
+  kRaced,  // exact at its entry, but another thread or process then changed what it read
   kDiverged,
   kNeedsHold,
   kFault,
@@ -31,20 +35,49 @@ enum class Status : uint8_t {
   kNotCaptured,
 };
 
-enum class Origin : uint8_t { kSampled, kTail, kHeld, kSolved, kEdited };
-enum class CaptureMode : uint8_t { kNone, kArgs, kLive, kHold };
+// Why a call is in the recording.
+enum class Origin : uint8_t {
+  kSampled,  // it was chosen at random
+  kTail,     // it was slow
+  kSolved,   // `explore` made it
+  kEdited,   // `replay --set` changed its arguments
+};
 
+// How well a call's pages match the memory that it began with.
+enum class Exactness : uint8_t {
+  kReadAfter,  // they were read after it had returned, while the program ran on
+  kAtEntry,    // its thread was held at the entry, or we made the call up
+};
+
+// What `merge --strip` takes out. Each level takes out all that the one before it does. The
+// arguments are in the memory too, so they cannot go without it.
+enum class Strip : uint8_t { kNothing, kMemory, kArguments };
+
+enum class CaptureMode : uint8_t { kNone, kArgs, kLive, kHold, kAuto };
+
+enum class ProbeMethod : uint8_t { kKernel, kPatch };
+
+const char* name_of(ProbeMethod method);
 const char* name_of(Status status);
 const char* name_of(Origin origin);
 const char* name_of(CaptureMode mode);
+const char* name_of(Strip level);
+ProbeMethod parse_probe_method(std::string_view name);
 Status parse_status(std::string_view name);
 Origin parse_origin(std::string_view name);
 CaptureMode parse_capture_mode(std::string_view name);
 
-constexpr bool can_be_timed(Status status) { return status <= Status::kUnchecked; }
-constexpr bool stands_for_production(Origin origin) {
-  return origin == Origin::kSampled || origin == Origin::kHeld;
-}
+constexpr bool can_be_timed(Status status) { return status <= Status::kRaced; }
+constexpr bool stands_for_production(Origin origin) { return origin == Origin::kSampled; }
+
+// The state of the clock when calls were timed in the sandbox. It is stored because the runs of one
+// replay are too close together to show that the CPU's speed has changed since another replay.
+struct ReplayClock {
+  std::optional<double> ns_per_cycle;
+  std::optional<double> uncertainty_ns;  // of the timer
+  // The share of timings in which the core's other thread was busy.
+  std::optional<double> shared_core_share;
+};
 
 struct Run {
   RowId id = 0;
@@ -55,11 +88,14 @@ struct Run {
   std::string command;  // the program that was recorded
   CaptureMode capture = CaptureMode::kNone;
   std::optional<double> budget;
-  std::map<std::string, std::string> labels;
-};
+  std::map<std::string, std::string> labels;  // the user's
+  Strip stripped = Strip::kNothing;
+  std::optional<int> cpu;  // that a replay ran on
+  ReplayClock clock;
 
-// rax and rdx.
-using ReturnRegisters = std::array<uint64_t, 2>;
+  // The user's labels, and the three fields above as further labels. This is what output shows.
+  std::map<std::string, std::string> shown_labels() const;
+};
 
 struct Function {
   RowId id = 0;
@@ -75,6 +111,12 @@ struct Function {
   std::optional<ReturnRegisters> return_mask;
   std::optional<Signature> signature;
   std::vector<std::string> notes;
+  ProbeMethod probes = ProbeMethod::kKernel;
+  std::optional<double> overhead_ns;  // what the probes add to a call, as measured on an empty one
+  // Set for a region or an inlined copy. Its "calls" are passes through it, from `address` on.
+  std::shared_ptr<const Region> region;
+  // If the compiler has made several copies of a function or a region, they all have its name here.
+  std::string copy_of;
 };
 
 struct ProbeSite {
@@ -97,7 +139,8 @@ struct CallCounts {
   uint64_t abandoned = 0;
   uint64_t unpaired = 0;
   uint64_t lost = 0;
-  uint64_t outlasted = 0;  // of the unpaired
+  uint64_t outlasted = 0;  // unpaired calls that were still running when the probes came out
+  uint64_t untimed = 0;    // calls of a patched function that were sampled, which slows them
 
   CallCounts& operator+=(const CallCounts& more);
   bool operator==(const CallCounts&) const = default;
@@ -116,11 +159,21 @@ struct CpuHistogram {
 struct Interval {
   int64_t start_ns = 0;  // since the run began
   int64_t duration_ns = 0;
-  int64_t probed_ns = 0;    // probes were attached
-  int64_t admitted_ns = 0;  // and calls that began were timed
+  int64_t probed_ns = 0;    // how long probes were attached
+  int64_t admitted_ns = 0;  // how long new calls were being timed
   int64_t overhead_ns = 0;
   std::map<RowId, CallCounts> counts;
   std::vector<CpuHistogram> histograms;
+  // Of latencies less the time in system calls. Only functions whose calls are held have these.
+  std::vector<CpuHistogram> user_histograms;
+  std::vector<CpuHistogram> kernel_histograms;  // and that time; they have no floor
+};
+
+struct RunTimes {
+  double duration_ns = 0;
+  double probed_ns = 0;
+  double overhead_ns = 0;
+  double admitted_ns = 0;  // how long new calls were being timed
 };
 
 struct Mapping {
@@ -149,6 +202,11 @@ struct Page {
   Address address;
   int protection = 0;
   std::shared_ptr<const PageBytes> bytes;
+  bool is_extra = false;  // `record --widen` kept it, although the call did not touch it
+  LineMask absent = 0;    // lines that the recording does not have; it gives zeroes for them
+
+  // Takes those of its absent lines that the other copy has.
+  void complete_from(const Page& other);
 };
 
 // How one execution of a call compares with production's.
@@ -172,6 +230,7 @@ struct Call {
   RowId space = 0;
   Thread thread;
   Origin origin = Origin::kSampled;
+  Exactness exactness = Exactness::kReadAfter;
   double weight = 1;     // how many calls it stands for
   int64_t start_ns = 0;  // since the run began
   int cpu = 0;
@@ -185,9 +244,20 @@ struct Call {
   Registers registers;
   std::optional<VectorRegisters> vector_registers;
   ReturnRegisters returned{};
+  std::shared_ptr<const RegionPass> pass;  // for a region
   std::vector<Buffer> buffers;
   std::vector<Page> pages;
+  std::shared_ptr<const Tape> tape;  // only a held call has one
+  // In its shadow run, as far as that was traced. It ranks held calls, which have no latency.
+  std::optional<uint64_t> instruction_count;
   Verdict verdict;  // of the shadow run
+
+  std::span<const SystemCall> system_calls() const {
+    return tape ? tape->system_calls : std::span<const SystemCall>();
+  }
+  bool is_live() const { return exactness == Exactness::kReadAfter; }
+  // Its origin as output shows it, where a sampled call that was held is "held".
+  const char* shown_origin() const;
 };
 
 // One timing of one call.
@@ -198,6 +268,7 @@ struct Execution {
   Status status = Status::kVerified;
   std::string detail;
   std::optional<double> latency_ns;
+  bool is_disturbed = false;  // by an interrupt or a fault
 };
 
 }  // namespace microflow

@@ -1,3 +1,4 @@
+// The x86-64 registers that a captured call holds.
 #pragma once
 
 #include <array>
@@ -33,12 +34,24 @@ using RegisterMask = uint16_t;
 constexpr RegisterMask mask_of(Register reg) { return static_cast<RegisterMask>(1U << reg); }
 
 inline constexpr std::array kArgumentRegisters = {kRdi, kRsi, kRdx, kRcx, kR8, kR9};
+inline constexpr RegisterMask kCalleeSavedRegisters =
+    mask_of(kRbx) | mask_of(kRbp) | mask_of(kR12) | mask_of(kR13) | mask_of(kR14) | mask_of(kR15);
+
+inline constexpr std::array<const char*, kRegisterCount> kRegisterNames = {
+    "rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi",
+    "r8",  "r9",  "r10", "r11", "r12", "r13", "r14", "r15"};
+
+// The bytes below rsp that a function may use without moving rsp.
+inline constexpr uint64_t kRedZoneSize = 128;
 
 struct Registers {
   std::array<uint64_t, kRegisterCount> general{};
 
   Address stack_pointer() const { return Address(general[kRsp]); }
 };
+
+// rax and rdx.
+using ReturnRegisters = std::array<uint64_t, 2>;
 
 using VectorRegister = std::array<uint64_t, 2>;
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "base/registers.h"
+#include "model/registers.h"
 
 namespace microflow {
 

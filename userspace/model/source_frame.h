@@ -1,3 +1,4 @@
+// A position in source code.
 #pragma once
 
 #include <fmt/core.h>

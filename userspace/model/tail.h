@@ -1,4 +1,4 @@
-// What a recording holds about its slowest calls. schema_2.sql says how it is stored.
+// What a recording holds about its slowest calls. recording/schema/ says how it is stored.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "recording/model.h"
+#include "model/model.h"
 
 namespace microflow {
 
@@ -33,14 +33,15 @@ struct TailWatch {
   std::string trigger;                  // as given
   std::optional<int64_t> threshold_ns;  // the latest
   uint64_t triggered = 0;               // calls over it, kept or not
-  uint64_t lost = 0;                    // of those, dropped unseen
+  // How many of those were dropped by the rate limit or for lack of room.
+  uint64_t lost = 0;
 };
 
 struct CauseShare {
   Cause cause = Cause::kOnCpu;
-  std::string detail;  // of its longest stretch
+  std::string detail;  // of this cause's longest span
   int64_t duration_ns = 0;
-  uint64_t count = 0;  // of stretches
+  uint64_t count = 0;  // how many spans had this cause
 };
 
 struct TailSpan {
@@ -67,12 +68,17 @@ struct PathFrame {
   bool operator==(const PathFrame&) const = default;
 };
 
+// The way that a slow call went. The call is the last frame of depth 0; any before it are the
+// history of its thread.
 struct CallPath {
   PathSource source = PathSource::kReplayed;
   double coverage = 0;            // the share of the call that it shows
-  std::string parting;            // where it leaves a typical call's path, in words
+  std::string divergence;         // where it leaves a typical call's path, in words
   std::vector<PathFrame> frames;  // parents first, in order of time
 };
+
+// Returns the index of the call's own frame. Earlier frames are the thread's history.
+size_t call_frame_of(const CallPath& path);
 
 struct Tail {
   RowId call = 0;

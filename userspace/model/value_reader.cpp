@@ -1,8 +1,10 @@
-#include "view/value_reader.h"
+#include "model/value_reader.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+
+#include "model/argument_places.h"
 
 namespace microflow {
 namespace {
@@ -127,7 +129,8 @@ class Reader {
     if (type.kind == TypeKind::kChar) value.kind = Kind::kChar;
     if (type.kind == TypeKind::kBool && value.number <= 1) value.kind = Kind::kBool;
     for (const auto& [name, constant] : type.enumerators) {
-      // A constant has its type's width, or is extended from it either way.
+      // Compare only the type's width, since a constant may have been sign-extended or
+      // zero-extended from it.
       const uint64_t size = std::clamp<uint64_t>(type.size, 1, kWord);
       const auto stored = static_cast<uint64_t>(
           value.number < 0 ? static_cast<Uint128>(static_cast<__int128>(top) >> (128 - width))
@@ -202,7 +205,7 @@ class Reader {
     return read({nullptr, address}, target, depth + 1, 1);
   }
 
-  // `distance` is 0 in an argument itself, whose pointers BPF always tries to follow.
+  // `distance` is 0 for a pointer in an argument itself, which BPF always tries to follow.
   Value read_pointer(const Site& site, const Type& type, int depth, int distance) {
     const auto raw = bits(site, kWord);
     if (!raw) return missing(why_);
@@ -262,7 +265,7 @@ class Reader {
   const Signature& signature_;
   const Call& call_;
   bool at_exit_;
-  const char* why_ = kNotCaptured;  // the last byte asked for is missing
+  const char* why_ = kNotCaptured;  // why the last byte that was asked for is missing
   size_t values_read_ = 0;
 };
 
@@ -288,11 +291,11 @@ std::vector<Value> read_arguments(const Function& function, const Call& call) {
     }
     return values;
   }
-  for (size_t index = 0; index < kArgumentRegisters.size(); ++index) {
-    const Register reg = kArgumentRegisters.at(index);
+  for (const Parameter& parameter : parameters_of(function)) {
+    const auto reg = static_cast<Register>(parameter.pieces.front().where);
     if ((function.unseen_registers & mask_of(reg)) != 0) continue;
     values.push_back(untyped_value(call.registers.general[reg], call));
-    values.back().name = fmt::format("arg{}", index);
+    values.back().name = parameter.name;
   }
   return values;
 }
@@ -302,7 +305,8 @@ std::optional<Value> read_result(const Function& function, const Call& call) {
     if (function.signature->result.type == Signature::kVoid) return std::nullopt;
     return Reader(function, call, true).read(function.signature->result);
   }
-  if (can_be_timed(call.verdict.status) && !call.verdict.compared_return) return std::nullopt;
+  if (function.region || (can_be_timed(call.verdict.status) && !call.verdict.compared_return))
+    return std::nullopt;
   return untyped_value(call.returned[0], call);
 }
 

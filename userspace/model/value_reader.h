@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "recording/model.h"
+#include "model/model.h"
 
 namespace microflow {
 
@@ -35,9 +35,9 @@ struct Value {
   bool is_whole = true;
 };
 
-// Without a signature, these are the argument registers, named arg0 and so on.
+// One for each of parameters_of(function), unless its register was not seen.
 std::vector<Value> read_arguments(const Function& function, const Call& call);
-// Nothing if it has none that we know of.
+// Nothing if the call has no result that we know of.
 std::optional<Value> read_result(const Function& function, const Call& call);
 
 }  // namespace microflow

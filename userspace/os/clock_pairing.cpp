@@ -1,16 +1,15 @@
-#include "tail/clock_pairing.h"
+#include "os/clock_pairing.h"
 
 #include <linux/perf_event.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <atomic>
 
 #include "base/bytes.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "os/counter.h"
 
 namespace microflow {
 
@@ -24,14 +23,15 @@ ClockPairing::ClockPairing() {
   attributes.sample_type = PERF_SAMPLE_TIME;
   attributes.sample_id_all = attributes.comm = 1;
   attributes.exclude_kernel = attributes.exclude_hv = 1;
-  event_ = UniqueFd(static_cast<int>(
-      ::syscall(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC)));
+  event_ = open_perf_event(attributes, 0, -1);
+  if (!event_ && (errno == EACCES || errno == EPERM))
+    fail("cannot read perf's clock: {}", why_perf_events_are_refused());
   if (!event_) fail_errno("cannot read perf's clock");
-  // Without write access, the kernel overwrites what is old instead of waiting for a reader.
+  // With a read-only mapping, the kernel overwrites old records instead of waiting for a reader.
   ring_ = MemoryMapping(event_.get(), 2 * kPageSize, PROT_READ);
 }
 
-// Each record ends with its time.
+// Returns the timestamp of the newest record, which is in its last eight bytes.
 int64_t ClockPairing::last_stamp() {
   const uint64_t head =
       std::atomic_ref(ring_.as<perf_event_mmap_page>()->data_head).load(std::memory_order_acquire);

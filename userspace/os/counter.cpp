@@ -1,5 +1,6 @@
-#include "base/counter.h"
+#include "os/counter.h"
 
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -10,6 +11,8 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "os/capability.h"
+#include "os/cpu_set.h"
 
 namespace microflow {
 namespace {
@@ -117,14 +120,54 @@ std::optional<CounterEvent> find_pmu_event(const std::string& pmu, const std::st
   return event;
 }
 
+std::string pmu_of(int cpu, const std::string& devices) {
+  for (const char* kind : {"cpu_core", "cpu_atom", "cpu_lowpower"}) {
+    const std::string cpus = pmu_file(devices + kind, "cpus");
+    if (!cpus.empty() && parse_cpu_list(cpus).contains(cpu)) return devices + kind;
+  }
+  return devices + "cpu";
+}
+
+perf_event_attr addressed_to(int cpu, perf_event_attr attributes, const std::string& devices) {
+  const bool is_generic =
+      attributes.type == PERF_TYPE_HARDWARE || attributes.type == PERF_TYPE_HW_CACHE;
+  if (!is_generic && attributes.type != PERF_TYPE_RAW) return attributes;
+  const std::string pmu = pmu_of(cpu, devices);
+  const auto type = parse_unsigned(pmu_file(pmu, "type"));
+  if (!type || pmu == devices + "cpu") return attributes;
+  if (is_generic) {
+    attributes.config |= *type << PERF_PMU_TYPE_SHIFT;
+  } else {
+    attributes.type = static_cast<uint32_t>(*type);
+  }
+  return attributes;
+}
+
 UniqueFd open_perf_event(const perf_event_attr& attributes, pid_t pid, int cpu, int group_fd) {
+  const perf_event_attr addressed = addressed_to(cpu >= 0 ? cpu : ::sched_getcpu(), attributes);
   return UniqueFd(static_cast<int>(
-      ::syscall(SYS_perf_event_open, &attributes, pid, cpu, group_fd, PERF_FLAG_FD_CLOEXEC)));
+      ::syscall(SYS_perf_event_open, &addressed, pid, cpu, group_fd, PERF_FLAG_FD_CLOEXEC)));
+}
+
+std::string why_perf_events_are_refused() {
+  const std::string level = pmu_file("/proc/sys/kernel", "perf_event_paranoid");
+  const bool is_admin = has_capability(Capability::kSysAdmin);
+  // Debian and Ubuntu add levels above 2, at which CAP_PERFMON is not enough.
+  if (!is_admin && parse_unsigned(level).value_or(0) > 2) {
+    return fmt::format(
+        "kernel.perf_event_paranoid is {}, at which perf events need CAP_SYS_ADMIN; grant that, or "
+        "lower the setting to 2",
+        level);
+  }
+  if (!is_admin && !has_capability(Capability::kPerfmon)) {
+    return fmt::format("kernel.perf_event_paranoid is {}; lower it, or grant CAP_PERFMON", level);
+  }
+  return "a user namespace, a seccomp profile or a security module forbids perf events";
 }
 
 std::string why_not_countable(const CounterEvent& event, int error) {
   if (error == EACCES || error == EPERM)
-    return "counting is not permitted; lower kernel.perf_event_paranoid, or grant CAP_PERFMON";
+    return "counting is not permitted: " + why_perf_events_are_refused();
   if (error == EBUSY) return "another program has the counters to itself";
   if (event.is_hardware() &&
       !open_perf_event(parse_counter_event("instructions").attributes(), 0, -1))

@@ -1,4 +1,4 @@
-#include "base/cpu_set.h"
+#include "os/cpu_set.h"
 
 #include <sched.h>
 #include <sys/resource.h>
@@ -62,6 +62,8 @@ bool try_run_at_real_time_priority() {
 }
 
 ScopedUrgency::ScopedUrgency() : before_(::getpriority(PRIO_PROCESS, 0)) {
+  const sched_param no_priority{};
+  ::sched_setscheduler(0, SCHED_OTHER, &no_priority);
   ::setpriority(PRIO_PROCESS, 0, PRIO_MIN);
 }
 

@@ -1,3 +1,4 @@
+// CPU affinity and scheduling priority.
 #pragma once
 
 #include <sys/types.h>
@@ -9,19 +10,21 @@ namespace microflow {
 
 using CpuSet = std::set<int>;
 
-// "0,2-3", as taskset and perf write it.
+// Parses a list such as "0,2-3", in the format of taskset and perf.
 CpuSet parse_cpu_list(std::string_view text);
 
-// Where the calling thread may run.
+// Returns the CPUs on which the calling thread may run.
 CpuSet allowed_cpus();
 
-// Thread 0 is the caller. False if none of the CPUs is available to it.
+// A `thread` of 0 means the calling thread. Returns false if none of the CPUs is available to it.
 bool try_set_affinity(pid_t thread, const CpuSet& cpus);
 
-// For a thread that does little and must do it on time. It takes CAP_SYS_NICE.
+// Gives the calling thread real-time priority, which needs CAP_SYS_NICE. It is meant for threads
+// that do little work but must not be late.
 bool try_run_at_real_time_priority();
 
-// Puts the calling thread, and any process that it starts meanwhile, ahead of others for a scope.
+// Gives the calling thread the highest nice priority for a scope, if that is permitted. Processes
+// that the thread starts meanwhile inherit the priority.
 class ScopedUrgency {
  public:
   ScopedUrgency();

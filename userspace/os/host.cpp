@@ -1,4 +1,4 @@
-#include "base/host.h"
+#include "os/host.h"
 
 #include <fmt/core.h>
 #include <sys/utsname.h>
@@ -12,7 +12,8 @@
 namespace microflow {
 namespace {
 
-// Most flags describe virtualisation or mitigations, which a replay does not care about.
+// Most flags in /proc/cpuinfo describe virtualisation or mitigations, which do not matter to a
+// replay.
 bool is_instruction_set(std::string_view flag) {
   static constexpr std::array kPrefixes = {
       "sse", "ssse",   "avx",   "amx",    "apx",     "bmi",  "fma", "f16c", "aes", "vaes", "sha",

@@ -1,3 +1,4 @@
+// Describes the machine that this process runs on.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-#include "collect/launch.h"
+#include "os/launch.h"
 
 #include <elf.h>
 #include <sys/prctl.h>
@@ -8,77 +8,54 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <tuple>
 
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "os/spawn.h"
 
 namespace microflow {
 namespace {
 
 constexpr int kSignalledBase = 128;
 
-struct ChildFailure {
-  int error = 0;
-  int in_ptrace = 0;
-};
-
 int shell_status(int status) {
   return WIFEXITED(status) ? WEXITSTATUS(status) : kSignalledBase + WTERMSIG(status);
 }
 
-uint64_t entry_point(pid_t pid) {
+}  // namespace
+
+std::optional<uint64_t> entry_point_in(pid_t pid) {
   const std::string text = try_read_text(fmt::format("/proc/{}/auxv", pid)).value_or("");
   const ByteView vector(reinterpret_cast<const uint8_t*>(text.data()), text.size());
   for (size_t offset = 0; const auto pair = load<Elf64_auxv_t>(vector, offset);
        offset += sizeof *pair) {
     if (pair->a_type == AT_ENTRY) return pair->a_un.a_val;
   }
-  fail("the command is not an x86-64 program");
+  return std::nullopt;
 }
-
-[[noreturn]] void become_command(char* const* arguments, int report_fd) {
-  ChildFailure failure;
-  // In case we die while it is stopped at its exit.
-  ::prctl(PR_SET_PDEATHSIG, SIGCONT);
-  failure.in_ptrace = ::ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) != 0 ? 1 : 0;
-  if (failure.in_ptrace == 0) ::execvp(arguments[0], arguments);
-  failure.error = errno;
-  [[maybe_unused]] const ssize_t written = ::write(report_fd, &failure, sizeof failure);
-  ::_exit(1);
-}
-
-}  // namespace
 
 LaunchedCommand::LaunchedCommand(const std::vector<std::string>& command,
                                  const std::function<void()>& prepare)
     : name_(command.front()) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
-  arguments.push_back(nullptr);
-
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) fail_errno("cannot create a pipe");
-  const UniqueFd report(ends[0]);
-  UniqueFd child_end(ends[1]);
-  pid_ = ::fork();
-  if (pid_ < 0) fail_errno("cannot start {}", command.front());
-  if (pid_ == 0 && prepare) prepare();
-  if (pid_ == 0) become_command(arguments.data(), child_end.get());
-  child_end.reset();
+  const SpawnResult child = spawn(command, [&] {
+    if (prepare) prepare();
+    // The recorder may stop the command as it exits. If the recorder then dies, this resumes it.
+    ::prctl(PR_SET_PDEATHSIG, SIGCONT);
+    return ::ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) == 0;
+  });
+  if (child.has_preparation_failed) fail_errno("cannot hold {} with ptrace; use -p", name_);
+  if (!child.pid) fail_errno("cannot run {}", name_);
+  pid_ = *child.pid;
   held_ = true;
   try {
-    ChildFailure failure;
-    if (::read(report.get(), &failure, sizeof failure) > 0) {
-      errno = failure.error;
-      if (failure.in_ptrace != 0) fail_errno("cannot hold {} with ptrace; use -p", command.front());
-      fail_errno("cannot run {}", command.front());
-    }
     wait_for_trap();
-    // If we die now, the command must not be left to meet our breakpoint.
+    // If we die while our breakpoint is in place, the command must be killed and not run into it.
     check(::ptrace(PTRACE_SETOPTIONS, pid_, nullptr, PTRACE_O_EXITKILL));
-    run_to(entry_point(pid_));
+    const auto entry_point = entry_point_in(pid_);
+    if (!entry_point) fail("the command is not an x86-64 program");
+    run_to(*entry_point);
   } catch (...) {
     kill_if_held();
     throw;
@@ -135,12 +112,28 @@ uint64_t LaunchedCommand::call(uint64_t function, uint64_t argument) {
   user_regs_struct entry = before;
   entry.rip = function;
   entry.rdi = argument;
-  // Beyond the red zone, and as a call would leave it.
+  // Skip the red zone, and align rsp as it would be just after a call instruction.
   entry.rsp = (before.rsp / kStackAlignment - 1) * kStackAlignment - sizeof before.rip;
   check(::ptrace(PTRACE_POKEDATA, pid_, entry.rsp, before.rip));
   check(::ptrace(PTRACE_SETREGS, pid_, nullptr, &entry));
   run_to(before.rip);
   const uint64_t result = registers().rax;
+  check(::ptrace(PTRACE_SETREGS, pid_, nullptr, &before));
+  return result;
+}
+
+int64_t LaunchedCommand::system_call(uint64_t instruction, int number,
+                                     const std::array<uint64_t, 6>& arguments) {
+  constexpr uint64_t kInstructionSize = 2;
+  const user_regs_struct before = registers();
+  user_regs_struct entry = before;
+  entry.rip = instruction;
+  entry.rax = number;
+  std::tie(entry.rdi, entry.rsi, entry.rdx, entry.r10, entry.r8, entry.r9) =
+      std::tuple_cat(arguments);
+  check(::ptrace(PTRACE_SETREGS, pid_, nullptr, &entry));
+  run_to(instruction + kInstructionSize);
+  const auto result = static_cast<int64_t>(registers().rax);
   check(::ptrace(PTRACE_SETREGS, pid_, nullptr, &before));
   return result;
 }

@@ -1,8 +1,10 @@
+// Starts a command under ptrace, so that it can be probed before it runs.
 #pragma once
 
 #include <sys/types.h>
 #include <sys/user.h>
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -11,11 +13,16 @@
 
 namespace microflow {
 
-// A command that is held at its entry point, with its libraries loaded, until the probes are in.
-// If it is never released, it is killed.
+// Returns the process's entry point (AT_ENTRY in its auxiliary vector), or nullopt if it has
+// exited.
+std::optional<uint64_t> entry_point_in(pid_t pid);
+
+// A command that is stopped at its entry point, with its libraries loaded, until the probes are
+// attached. If it is never released, it is killed. ptrace ties it to the thread that created it, so
+// only that thread may use it.
 class LaunchedCommand {
  public:
-  // `prepare` runs in the new process, before the command replaces it.
+  // `prepare` runs in the child process, before exec.
   explicit LaunchedCommand(const std::vector<std::string>& command,
                            const std::function<void()>& prepare = {});
   LaunchedCommand(const LaunchedCommand&) = delete;
@@ -24,13 +31,15 @@ class LaunchedCommand {
 
   pid_t pid() const { return pid_; }
   void release();
-  // While it is held:
+  // The next four functions may be used only before release().
   user_regs_struct registers() const;
   void run_to(uint64_t address);
-  // Returns its result, and leaves the registers as they were.
+  // Calls a function in the command and returns its result. The registers are restored afterwards.
   uint64_t call(uint64_t function, uint64_t argument);
+  // Likewise for the `syscall` instruction at that address.
+  int64_t system_call(uint64_t instruction, int number, const std::array<uint64_t, 6>& arguments);
 
-  // As a shell would report it; nothing if it is still running.
+  // Returns the exit status as a shell would report it, or nullopt if the command is still running.
   std::optional<int> exit_status();
 
  private:

@@ -1,4 +1,4 @@
-#include "base/memory_map.h"
+#include "os/memory_map.h"
 
 #include <sys/mman.h>
 #include <sys/sysmacros.h>

@@ -1,3 +1,4 @@
+// Parses the memory map of a process.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,6 @@
-#include "tail/perf_process.h"
+#include "os/perf_process.h"
 
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -11,16 +12,21 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "os/spawn.h"
 
 namespace microflow {
 namespace {
 
-[[noreturn]] void become_perf(char* const* arguments, const PerfProcess::Descriptors& descriptors,
-                              int errors, pid_t parent, int report) {
+bool prepare_for_perf(const PerfProcess::Descriptors& descriptors, int errors, pid_t parent) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != parent) ::_exit(1);
-  // Ctrl-C is for us: we still need perf to finish its file.
+  // Leave the process group, so that Ctrl-C reaches only the recorder, which still needs perf to
+  // finish its file.
   ::setpgid(0, 0);
+  // The thread that restarts perf has real-time priority. If perf inherited that, it could starve
+  // the target.
+  const sched_param ordinary{};
+  ::sched_setscheduler(0, SCHED_OTHER, &ordinary);
   sigset_t none;
   sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -29,47 +35,27 @@ namespace {
   ::dup2(descriptors.output >= 0 ? descriptors.output : nothing, STDOUT_FILENO);
   ::dup2(errors, STDERR_FILENO);
   for (const int fd : descriptors.inherited) ::fcntl(fd, F_SETFD, 0);
-  ::execvp(arguments[0], arguments);
-  const int error = errno;
-  [[maybe_unused]] const ssize_t written = ::write(report, &error, sizeof error);
-  ::_exit(1);
+  return true;
 }
 
 }  // namespace
-
-Pipe::Pipe() {
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) fail_errno("cannot create a pipe");
-  read_end = UniqueFd(ends[0]);
-  write_end = UniqueFd(ends[1]);
-}
 
 std::string own_path_of(int fd) { return fmt::format("/proc/self/fd/{}", fd); }
 
 PerfProcess::PerfProcess(std::vector<std::string> arguments, const Descriptors& descriptors)
     : errors_(memory_file("perf-errors")) {
   arguments.insert(arguments.begin(), "perf");
-  std::vector<char*> words;
-  words.reserve(arguments.size() + 1);
-  for (std::string& word : arguments) words.push_back(word.data());
-  words.push_back(nullptr);
-
-  Pipe report;
   const pid_t parent = ::getpid();
-  pid_ = ::fork();
-  if (pid_ < 0) fail_errno("cannot start perf");
-  if (pid_ == 0) {
-    become_perf(words.data(), descriptors, errors_.get(), parent, report.write_end.get());
-  }
-  report.write_end.reset();
-  handle_ = UniqueFd(static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0)));
-  int error = errno;
-  if (!handle_ || ::read(report.read_end.get(), &error, sizeof error) > 0) {
-    ::kill(pid_, SIGKILL);
-    ::waitpid(pid_, nullptr, 0);
-    errno = error;
+  const SpawnResult child = spawn(
+      std::move(arguments), [&] { return prepare_for_perf(descriptors, errors_.get(), parent); });
+  if (!child.pid)
     fail_errno("cannot run perf, which Intel PT needs (Debian's package is linux-perf)");
-  }
+  pid_ = *child.pid;
+  handle_ = UniqueFd(static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0)));
+  if (handle_) return;
+  ::kill(pid_, SIGKILL);
+  ::waitpid(pid_, nullptr, 0);
+  fail("cannot open a descriptor for perf's process");
 }
 
 PerfProcess::~PerfProcess() {
@@ -87,7 +73,7 @@ bool PerfProcess::wait(int64_t timeout_ns) {
   return true;
 }
 
-std::string PerfProcess::complaint() const {
+std::string PerfProcess::error_text() const {
   constexpr uint64_t kLongest = 600;
   const uint64_t size = file_size(errors_.get());
   Bytes last(std::min(size, kLongest));

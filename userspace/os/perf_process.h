@@ -1,3 +1,4 @@
+// Runs `perf` as a child process.
 #pragma once
 
 #include <sys/types.h>
@@ -11,17 +12,11 @@
 
 namespace microflow {
 
-struct Pipe {
-  Pipe();
-
-  UniqueFd read_end;
-  UniqueFd write_end;
-};
-
 // The name under which a process opens a descriptor that it has.
 std::string own_path_of(int fd);
 
-// A child `perf`. It is killed when this is destroyed, or when the thread that made this ends.
+// A child `perf` process. It is killed when this object is destroyed, or when the thread that
+// created the object ends. Only one thread may use the object at a time.
 class PerfProcess {
  public:
   struct Descriptors {
@@ -35,11 +30,11 @@ class PerfProcess {
   PerfProcess& operator=(const PerfProcess&) = delete;
   ~PerfProcess();
 
-  // False if it is still running after that long.
+  // Waits for perf to exit. Returns false on a time-out.
   bool wait(int64_t timeout_ns);
   bool has_succeeded() const { return status_ == 0; }
-  // How it ended, and the last of what it said, on one line.
-  std::string complaint() const;
+  // Returns one line for an error message: the end of perf's stderr, and any signal that killed it.
+  std::string error_text() const;
 
  private:
   UniqueFd errors_;

@@ -1,4 +1,4 @@
-#include "collect/process.h"
+#include "os/process.h"
 
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -11,12 +11,14 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "collect/privilege.h"
+#include "os/page_reader.h"
+#include "os/privilege.h"
 
 namespace microflow {
 namespace {
 
-// PAGEMAP_SCAN, from Linux 6.7. The alternative, smaps, locks the target while it walks every page.
+// The argument of the PAGEMAP_SCAN ioctl, new in Linux 6.7. The alternative, /proc/PID/smaps, holds
+// the target's mmap lock while it walks every page.
 struct PagemapScan {
   uint64_t size = sizeof(PagemapScan);
   uint64_t flags = 0;
@@ -27,7 +29,7 @@ struct PagemapScan {
   uint64_t region_count = 1;
   uint64_t max_pages = 0;
   uint64_t inverted_categories = 0;
-  uint64_t required_categories = 1 << 6;  // huge
+  uint64_t required_categories = 1 << 6;  // PAGE_IS_HUGE
   uint64_t any_categories = 0;
   uint64_t returned_categories = 1 << 6;
 };
@@ -87,32 +89,50 @@ std::string Process::environment_variable(std::string_view name) const {
   return "";
 }
 
-ProgramLayout Process::layout() const {
-  // The main thread's file, because the process's makes the kernel visit every thread.
+std::vector<uint64_t> Process::stat_fields() const {
+  constexpr size_t kFieldCount = 53;
+  // Read the main thread's stat file, because reading the process's makes the kernel visit every
+  // thread.
   const std::string stat = try_read_text(proc_path(fmt::format("task/{}/stat", pid_))).value_or("");
   // Field 2 is the name, which may hold spaces and parentheses.
   const size_t name_end = stat.rfind(')');
-  if (name_end == std::string::npos || has_exited()) return {};
-  const std::vector<std::string_view> fields = split(std::string_view(stat).substr(name_end), ' ');
-  const auto field = [&](size_t number) {
-    return number - 2 < fields.size() ? parse_unsigned(fields[number - 2]).value_or(0) : 0;
-  };
-  return {.code_start = field(26), .code_end = field(27), .stack_start = field(28)};
+  std::vector<uint64_t> numbers(2);
+  if (name_end != std::string::npos && !has_exited()) {
+    for (const std::string_view field : split(std::string_view(stat).substr(name_end), ' '))
+      numbers.push_back(parse_unsigned(field).value_or(0));
+  }
+  numbers.resize(kFieldCount);
+  return numbers;
 }
+
+ProgramLayout Process::layout() const {
+  const std::vector<uint64_t> fields = stat_fields();
+  return {.code_start = fields[26], .code_end = fields[27], .stack_start = fields[28]};
+}
+
+Address Process::heap_start() const { return Address(stat_fields()[47]); }
 
 MemoryMap Process::memory_map() const {
   const std::string text = try_read_text(proc_path("maps")).value_or("");
-  // Once it has exited, the number may be another process's.
+  // Once the process has exited, its PID may have been reused, and the text may be another's.
   return has_exited() ? MemoryMap() : parse_memory_map(text);
 }
 
-// Unlike /proc/PID/mem, this never reads device memory, where a read can have effects.
 bool Process::read(Address address, std::span<uint8_t> into) const {
-  const iovec local{into.data(), into.size()};
-  const iovec remote{reinterpret_cast<void*>(address.value()), into.size()};
-  return ::process_vm_readv(pid_, &local, 1, &remote, 1, 0) == std::ssize(into);
+  std::vector<PageReader::Request> requests;
+  for (Address page = address.page(); page < address + into.size(); page = page + kPageSize)
+    requests.push_back({page});
+  for (const auto& page : PageReader(*this).read(requests)) {
+    if (!page) return false;
+    const size_t size = std::min<size_t>(into.size(), kPageSize - address.page_offset());
+    std::memcpy(into.data(), page->data() + address.page_offset(), size);
+    into = into.subspan(size);
+    address = address + size;
+  }
+  return true;
 }
 
+// Unlike /proc/PID/mem, this never reads device memory, where a read can have effects.
 size_t Process::read_pages(const std::vector<Address>& pages, std::span<PageBytes> into) const {
   std::vector<iovec> remote;
   remote.reserve(pages.size());
@@ -152,7 +172,8 @@ UniqueFd Process::open_mapped_file(const MapEntry& entry) const {
   const std::string name =
       fmt::format("map_files/{:x}-{:x}", entry.range.start.value(), entry.range.end.value());
   if (UniqueFd fd = open_if_regular(proc_path(name), std::nullopt)) return fd;
-  // That takes CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE. These need the inode to confirm them.
+  // map_files needs CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE. The paths below do not, but they may
+  // lead to another file, so the inode is checked.
   if (UniqueFd fd = open_if_regular(proc_path("exe"), entry.inode)) return fd;
   return open_if_regular(proc_path("root") + entry.path, entry.inode);
 }

@@ -1,3 +1,4 @@
+// Inspects other processes through /proc and process_vm_readv().
 #pragma once
 
 #include <sys/types.h>
@@ -9,12 +10,12 @@
 #include <vector>
 
 #include "base/file.h"
-#include "base/memory_map.h"
+#include "os/memory_map.h"
 
 namespace microflow {
 
-// Where the kernel put a program. It changes at an exec, unless addresses are not randomised and
-// the new program and its arguments have the old ones' sizes.
+// Where the kernel placed a program's code and stack. An exec changes this, unless address
+// randomisation is off and the new program and its arguments have the same sizes as the old ones.
 struct ProgramLayout {
   uint64_t code_start = 0;
   uint64_t code_end = 0;
@@ -23,16 +24,17 @@ struct ProgramLayout {
   bool operator==(const ProgramLayout&) const = default;
 };
 
-// A process that we look at from outside. Nothing here stops it or writes to it.
+// A process that we inspect from outside. No method stops it or writes to it. The object does not
+// change after construction, so any thread may use it.
 class Process {
  public:
   // Fails, naming the cause, if it does not exist or we may not read it.
   explicit Process(pid_t pid);
-  // Null instead of failing.
+  // Like the constructor, but returns null instead of failing.
   static std::shared_ptr<const Process> try_open(pid_t pid);
 
   pid_t pid() const { return pid_; }
-  // Becomes readable when the process ends.
+  // Returns a descriptor that becomes readable when the process exits.
   int exit_fd() const { return pidfd_.get(); }
   bool has_exited() const { return wait_readable(pidfd_.get(), 0); }
 
@@ -43,30 +45,40 @@ class Process {
   std::string status_field(std::string_view key) const;
   std::string environment_variable(std::string_view name) const;
 
-  // Both are empty once it has exited.
+  // Both return an empty result once the process has exited.
   ProgramLayout layout() const;
   MemoryMap memory_map() const;
+  // Where brk() begins.
+  Address heap_start() const;
+  // Reads the process's memory without paging anything in. Returns false unless the whole range is
+  // resident.
   bool read(Address address, std::span<uint8_t> into) const;
-  // Returns how many it read before the first that it could not.
+  // Reads pages that PageReader has found to be resident. Returns the number read before the first
+  // failure.
   size_t read_pages(const std::vector<Address>& pages, std::span<PageBytes> into) const;
   std::optional<uint64_t> read_word(Address address) const;
-  // Whether that page is in memory and in its page tables.
+  // Returns whether the page is present in the process's page tables.
   bool is_resident(Address page) const;
   std::optional<uint64_t> page_size_at(Address address) const;
 
-  // The very file that is mapped, even if its path now leads elsewhere. Not open on failure.
+  // Opens the file that is mapped, even if its path now names another file. Returns a closed
+  // descriptor on failure.
   UniqueFd open_mapped_file(const MapEntry& entry) const;
 
  private:
+  // The numbers in /proc/PID/stat, by their place as proc(5) counts it. All are 0 once it has
+  // exited.
+  std::vector<uint64_t> stat_fields() const;
+
   pid_t pid_;
   UniqueFd pidfd_;
 };
 
-// Every process that we can see, but ourselves.
+// Returns every visible process except this one.
 std::vector<pid_t> all_pids();
 std::vector<pid_t> descendants_of(pid_t ancestor);
 
-// Tells whether a process still runs the program that it ran when this was made.
+// Detects whether a process has called exec, or exited, since this object was created.
 class ProgramImage {
  public:
   explicit ProgramImage(const Process& process);

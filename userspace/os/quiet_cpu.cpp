@@ -1,12 +1,12 @@
-#include "replay/quiet_cpu.h"
+#include "os/quiet_cpu.h"
 
 #include <fmt/core.h>
 #include <sched.h>
 
-#include "base/cpu_set.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "os/cpu_set.h"
 
 namespace microflow {
 namespace {
@@ -22,7 +22,7 @@ CpuSet listed_in(const std::string& name) {
 }  // namespace
 
 int choose_quiet_cpu() {
-  // Isolated CPUs are outside the default mask, so only trying tells.
+  // Isolated CPUs are not in the default affinity mask, so the only test is to try pinning to one.
   for (const int cpu : listed_in("isolated")) {
     if (ScopedPin(cpu).pinned()) return cpu;
   }

@@ -1,3 +1,4 @@
+// Chooses a CPU for timing, and checks that its sibling hardware threads stay idle.
 #pragma once
 
 #include <map>
@@ -7,10 +8,10 @@
 
 namespace microflow {
 
-// An isolated CPU if we may use one, or else the one that we are on.
+// Returns an isolated CPU if this thread may run on one, or else the current CPU.
 int choose_quiet_cpu();
 
-// Notices other work on the threads that share a core with a CPU, from its construction on.
+// Measures how busy the sibling hardware threads of a CPU have been since construction.
 class SiblingWatch {
  public:
   explicit SiblingWatch(int cpu);

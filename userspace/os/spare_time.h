@@ -1,7 +1,10 @@
-// Lets the recorder's heavy work run only when a CPU has nothing else to do.
+// Runs the recorder's heavy work only when a CPU has nothing else to do.
 //
-// A thread at idle priority can starve, perhaps holding a lock that the target needs. So a watchdog
-// gives it back its normal priority if it makes no progress, and it keeps that for a while.
+// A thread at idle priority can starve, perhaps while it holds a lock that the target needs. So a
+// watchdog restores its normal priority if it makes no progress, and idle priority is then not used
+// again for a while.
+//
+// Several threads may call run() at once.
 #pragma once
 
 #include <sys/types.h>
@@ -17,14 +20,17 @@ namespace microflow {
 
 class SpareTime {
  public:
-  // Unless it `is_wanted`, work only avoids preempting others.
+  // If `is_wanted` is false, work keeps its normal priority, and only avoids preempting other
+  // threads.
   explicit SpareTime(bool is_wanted);
 
-  // On the calling thread.
-  void run(const std::function<void()>& work);
+  // Runs `work` on the calling thread, at the lowered priority. `partner` is a process that does
+  // part of the work, or 0.
+  void run(const std::function<void()>& work, pid_t partner = 0);
 
  private:
-  struct Yielding {
+  struct IdleThread {
+    pid_t partner = 0;
     clockid_t clock = 0;
     int64_t used_ns = 0;
     int64_t since_ns = 0;
@@ -35,7 +41,7 @@ class SpareTime {
   bool may_yield_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::map<pid_t, Yielding> yielding_;
+  std::map<pid_t, IdleThread> idle_threads_;
   int64_t starved_ns_ = 0;
   Worker watchdog_;
 };

@@ -1,4 +1,4 @@
-#include "collect/stop_signals.h"
+#include "os/stop_signals.h"
 
 #include <poll.h>
 #include <sys/prctl.h>
@@ -14,8 +14,8 @@
 namespace microflow {
 namespace {
 
-// perf runs us as a child and forwards no signals, so its death has to stand for SIGTERM. Any other
-// parent may exit freely, as a shell does after `nohup`.
+// perf runs us as a child and forwards no signals, so we treat its death as SIGTERM. Any other
+// parent may exit without stopping us, as a shell does after `nohup`.
 void stop_when_perf_dies() {
   const pid_t parent = ::getppid();
   const std::string program = try_read_link(fmt::format("/proc/{}/exe", parent)).value_or("");
@@ -39,7 +39,7 @@ StopSignals::StopSignals() {
   if (hang_up.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);
   fd_ = UniqueFd(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!fd_) fail_errno("cannot receive signals");
-  // These two become failed writes.
+  // With these two blocked, the write that would raise them fails with an error instead.
   sigaddset(&signals, SIGPIPE);
   sigaddset(&signals, SIGXFSZ);
   // And writing to the terminal from the background must not stop us.
@@ -50,7 +50,8 @@ StopSignals::StopSignals() {
 
 StopSignals::~StopSignals() {
   ::prctl(PR_SET_PDEATHSIG, 0);
-  // Signals that came while we were finishing have had their effect.
+  // Discard signals that arrived while the recording was being finished. They asked for a stop that
+  // has already happened.
   sigset_t pending;
   const timespec no_wait{};
   ::sigpending(&pending);

@@ -1,3 +1,4 @@
+// Signal handling for `record`.
 #pragma once
 
 #include <csignal>
@@ -8,8 +9,9 @@
 
 namespace microflow {
 
-// Turns the signals that end a recording into events, so that the file can be finished. Make it
-// before any thread, since threads inherit the mask.
+// Turns the signals that end a recording into events, so that the file can be finished. Create it
+// before starting any thread, because threads inherit the signal mask. Only the thread that created
+// it may use it.
 class StopSignals {
  public:
   enum class Event : uint8_t { kNone, kStop, kSuspend, kOtherFd };

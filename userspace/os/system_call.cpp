@@ -1,4 +1,4 @@
-#include "base/system_call.h"
+#include "os/system_call.h"
 
 #include <fmt/core.h>
 

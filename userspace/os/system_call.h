@@ -1,10 +1,11 @@
+// The names of system calls, for messages.
 #pragma once
 
 #include <string>
 
 namespace microflow {
 
-// "futex", or "number 999".
+// Returns a name such as "futex", or "number 999" if the call is unknown.
 std::string system_call_name(int number);
 
 }  // namespace microflow

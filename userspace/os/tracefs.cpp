@@ -1,4 +1,4 @@
-#include "tail/tracefs.h"
+#include "os/tracefs.h"
 
 #include <sys/mount.h>
 #include <traceevent/event-parse.h>

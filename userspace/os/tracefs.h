@@ -1,3 +1,4 @@
+// Reads the IDs and field offsets of kernel tracepoints from tracefs.
 #pragma once
 
 #include <cstdint>
@@ -14,11 +15,12 @@ struct TracepointLayout {
   std::vector<uint16_t> offsets;  // of the fields that were asked for
 };
 
-// From the text of a tracepoint's `format` file. Each field must be four bytes long.
+// Parses the text of a tracepoint's `format` file. Each of `fields` must be four bytes long.
 TracepointLayout parse_tracepoint(const std::string& format,
                                   const std::vector<std::string>& fields);
 
-// The kernel's list of tracepoints. If it is not mounted, this has a mount that nobody else sees.
+// Gives access to tracefs. If that is not mounted, this creates a private mount that no other
+// process sees.
 class Tracefs {
  public:
   Tracefs();

@@ -57,7 +57,8 @@ Change judge_quantile(const QuantileComparison& result, double ratio, double a_n
   if (result.joint_interval->low > 1 && ratio >= least) return Change::kSlower;
   if (result.joint_interval->high < 1 && ratio <= least_fall) return Change::kFaster;
   const auto [low, high] = *result.interval;
-  // The printed interval shows a change, though not surely enough among so many.
+  // The printed interval shows a change, but the joint interval, which corrects for multiple
+  // comparisons, does not.
   if (low >= least || high <= least_fall) return Change::kInconclusive;
   const double allowed = 1 + std::max(result.tolerance, options.min_effect);
   return high <= std::max(allowed, floor) && low >= std::min(1 / allowed, 2 - floor)
@@ -90,17 +91,19 @@ QuantileComparison compare_quantile(const LatencyPair& pair, const Quantile& qua
     result.needed = "a finer measurement";
     return result;
   }
-  result.interval = estimate.interval(kUsualAlpha);
+  result.interval = estimate.interval(options.alpha);
   result.joint_interval = estimate.interval(joint_alpha);
   double ratio = estimate.ratio();
   if (pair.a->is_coarse() || pair.b->is_coarse()) {
-    // Values in neighbouring buckets may be all but equal, so only the least change counts.
+    // Values in neighbouring buckets may be almost equal, so use the smallest change in the
+    // interval.
     ratio = std::clamp(1.0, result.interval->low, result.interval->high);
     if (result.obstacle.empty()) result.obstacle = "the values are the tops of wide buckets";
   }
   result.change = judge_quantile(result, ratio, a_ns, options);
   if (result.change == Change::kInconclusive) {
-    // Either to show the change that it seems to have, or to rule out one past the tolerance.
+    // Ask for an interval narrow enough either to confirm the apparent change, or to rule out one
+    // beyond the tolerance.
     const double seen = std::abs(std::log(estimate.ratio()));
     result.needed =
         estimate.needed_for(std::max(seen * 2 / 3, std::log1p(result.tolerance) - seen));
@@ -177,7 +180,7 @@ std::string format_ratio(double ratio) {
 }
 
 std::string format_interval(const Bounds& ratios) {
-  // Few runs can give an end that is finite, and yet says nothing.
+  // With few runs, the upper end can be finite but so large that it means nothing.
   const bool is_open = ratios.high > 1e6 * std::max(1.0, ratios.low);
   if (is_open) return ratios.low < 0.001 ? "unbounded" : "at least " + format_ratio(ratios.low);
   if (ratios.low == 0) return "at most " + format_ratio(ratios.high);
@@ -196,7 +199,7 @@ std::vector<Comparison> compare(const std::vector<LatencyPair>& pairs,
     Comparison& comparison = comparisons.emplace_back(Comparison{pair.name});
     for (const Quantile& quantile : options.quantiles) {
       comparison.quantiles.push_back(
-          compare_quantile(pair, quantile, kUsualAlpha / std::max(1.0, tests), options));
+          compare_quantile(pair, quantile, options.alpha / std::max(1.0, tests), options));
     }
     if (options.tests_shapes) comparison.tests = test_shapes(*pair.a, *pair.b);
     comparison.spans_processes = pair.a->processes() > 1 && pair.b->processes() > 1;
@@ -205,9 +208,39 @@ std::vector<Comparison> compare(const std::vector<LatencyPair>& pairs,
   return comparisons;
 }
 
+Comparison covering(const std::vector<Comparison>& comparisons, double scale,
+                    const ComparisonOptions& options) {
+  Comparison all{comparisons.front().name, comparisons.front().quantiles};
+  all.spans_processes = comparisons.front().spans_processes;
+  const auto widen = [](std::optional<Bounds>& bounds, const std::optional<Bounds>& other) {
+    bounds = {std::min(bounds->low, other->low), std::max(bounds->high, other->high)};
+  };
+  for (size_t index = 0; index < all.quantiles.size(); ++index) {
+    QuantileComparison& result = all.quantiles[index];
+    for (const Comparison& comparison : comparisons) {
+      const QuantileComparison& other = comparison.quantiles.at(index);
+      if (!result.interval || !other.interval) continue;
+      widen(result.interval, other.interval);
+      widen(result.joint_interval, other.joint_interval);
+      if (result.needed.empty()) result.needed = other.needed;
+    }
+    for (std::optional<Bounds>* bounds : {&result.interval, &result.joint_interval}) {
+      const auto scaled = [&](double ratio) { return std::max(0.0, 1 + scale * (ratio - 1)); };
+      if (*bounds) widen(*bounds, Bounds{scaled((*bounds)->low), scaled((*bounds)->high)});
+    }
+    if (!result.interval || result.change == Change::kInconclusive) continue;
+    result.change = judge_quantile(result, result.ratio.value_or(result.interval->low),
+                                   std::max(result.a_ns.value_or(1), 1.0), options);
+    if (result.change == Change::kInconclusive && result.needed.empty())
+      result.needed = "evidence of which state applies";
+  }
+  conclude(all);
+  return all;
+}
+
 std::vector<CurvePoint> quantile_curve(const Latencies& latencies) {
   constexpr int kPointsEachWay = 112;
-  constexpr double kLogitStep = 0.125;  // which reaches to one in a million
+  constexpr double kLogitStep = 0.125;  // 112 such steps reach about one in a million
   std::vector<CurvePoint> curve;
   for (int point = -kPointsEachWay; point <= kPointsEachWay; ++point) {
     const double fraction = 1 / (1 + std::exp(-point * kLogitStep));
@@ -223,7 +256,7 @@ std::optional<Bounds> quantile_bounds(const Latencies& latencies, double fractio
   const QuantileEstimate estimate(latencies, fraction, false);
   if (!estimate.has_error()) return std::nullopt;
   const Bounds sampling = estimate.sampling_bounds(critical_t(kUsualAlpha, estimate.freedom()));
-  const Bounds systematic = estimate.systematic_reach();
+  const Bounds systematic = estimate.systematic_error();
   const double centre = estimate.centre();
   const double ns = *latencies.quantile(fraction);
   return Bounds{

@@ -1,4 +1,4 @@
-// Whether latency moved from A to B, quantile by quantile.
+// Decides, quantile by quantile, whether latency changed from A to B.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@ namespace microflow {
 
 class Latencies;
 
-// Of B against A.
+// How B compares with A.
 enum class Change : uint8_t { kSlower, kFaster, kMixed, kSame, kInconclusive };
 
 const char* name_of(Change change);
@@ -28,13 +28,13 @@ struct QuantileComparison {
   std::optional<double> a_ns;  // nothing where the data cannot support it
   std::optional<double> b_ns;
   std::optional<double> ratio;     // B over A
-  std::optional<Bounds> interval;  // 95%, of the ratio
-  // Wider, so that those of all the quantiles and pairs hold together 95% of the time.
+  std::optional<Bounds> interval;  // the 95% confidence interval of the ratio
+  // A wider interval, such that those of all quantiles and pairs hold together with 95% confidence.
   std::optional<Bounds> joint_interval;
-  double tolerance = 0;  // `same` takes an interval within this share of A
+  double tolerance = 0;  // the verdict `same` needs an interval within this share of A
   Change change = Change::kInconclusive;
-  bool is_out_of_reach = false;  // the data is too little, or of the wrong kind, to try it
-  std::string needed;            // what would settle an inconclusive one
+  bool is_out_of_reach = false;  // there is too little data, or the wrong kind, for this quantile
+  std::string needed;            // what would settle an inconclusive result, in words
   std::string obstacle;          // why something is missing, in words
 };
 
@@ -43,11 +43,11 @@ struct TestResult {
   std::optional<double> p_value;  // allows for dependence between calls
 };
 
-// Of the whole distributions. They describe a change; the verdict rests on the quantiles.
+// Tests on the whole distributions. They only describe a change: the verdict uses the quantiles.
 struct ShapeTests {
   TestResult kolmogorov_smirnov;
-  std::optional<TestResult> anderson_darling;  // which weights the tails
-  // Only where each value is a run of its own. Its p-value takes the runs to be independent.
+  std::optional<TestResult> anderson_darling;  // gives more weight to the tails
+  // Set only if each value is a separate run. Its p-value assumes that the runs are independent.
   std::optional<TestResult> mann_whitney;
   double wasserstein_ns = 0;
 };
@@ -58,8 +58,9 @@ struct Comparison {
   std::optional<ShapeTests> tests;
   Change verdict = Change::kInconclusive;
   std::string summary;  // the verdict's grounds, as a sentence
-  std::string needed;   // what would settle an inconclusive one
-  // With one process on a side, the verdict is about those runs, and not about their builds.
+  std::string needed;   // what would settle an inconclusive verdict, in words
+  // False if a side has only one process. The verdict is then about those particular runs, and not
+  // about their builds.
   bool spans_processes = false;
 };
 
@@ -67,29 +68,37 @@ struct LatencyPair {
   std::string name;
   const Latencies* a = nullptr;
   const Latencies* b = nullptr;
-  // Both sides timed the same calls, so the luck of drawing those calls cancels.
+  // Both sides timed the same calls, so the error from sampling those calls cancels out.
   bool has_same_inputs = false;
-  // Run N of A and run N of B shared a process, so that process's luck cancels.
+  // Run N of A and run N of B shared a process, so the variation between processes cancels out.
   bool has_paired_runs = false;
-  // A ratio that the machine is known to be able to explain, in whole or in part.
+  // A ratio of B to A that a known change in the machine, such as clock speed, could explain in
+  // whole or in part. Intervals are widened by it.
   double machine_ratio = 1;
-  // The share within which it drifts from one side to the other, unseen, 95% of the time.
+  // A 95% bound on the unobserved relative drift of the machine between the two sides.
   double drift = 0;
 };
 
 struct ComparisonOptions {
   std::vector<Quantile> quantiles = default_quantiles();
   double min_effect = 0.02;  // a smaller change is never `slower` or `faster`
-  double min_delta_ns = 0;   // nor is one of less than this
-  double tolerance = 0.10;   // for `same` at the median; it doubles with each nine
+  double min_delta_ns = 0;   // nor is a change of fewer nanoseconds than this
+  double tolerance = 0.10;   // for `same` at the median; it doubles at p90, again at p99, and so on
   bool tests_shapes = true;
+  // The chance that an interval misses. It is lower where the same question is asked again.
+  double alpha = 0.05;
 };
 
 // Pairs that are compared together share one 5% chance of a false alarm.
 std::vector<Comparison> compare(const std::vector<LatencyPair>& pairs,
                                 const ComparisonOptions& options);
 
-// "+3.1%" or "12.5x", and "+1.0% to +5.2%".
+// The first comparison, with its intervals widened to cover those of the others. They must all have
+// been made with these options. The intervals also cover each change multiplied by `scale`.
+Comparison covering(const std::vector<Comparison>& comparisons, double scale,
+                    const ComparisonOptions& options);
+
+// A ratio is written as "+3.1%" or "12.5x", and an interval as "+1.0% to +5.2%".
 std::string format_ratio(double ratio);
 std::string format_interval(const Bounds& ratios);
 
@@ -100,10 +109,10 @@ struct CurvePoint {
   std::optional<Bounds> band;
 };
 
-// 95%, in nanoseconds. Nothing where the quantile or its error is unknown.
+// The quantile's 95% interval in nanoseconds, or nullopt if the quantile or its error is unknown.
 std::optional<Bounds> quantile_bounds(const Latencies& latencies, double fraction);
 
-// In rising order, dense in both tails, and only as far as the data can support.
+// Points in ascending order. They are dense in both tails, and go only as far as the data supports.
 std::vector<CurvePoint> quantile_curve(const Latencies& latencies);
 
 }  // namespace microflow

@@ -15,7 +15,7 @@ constexpr double kLeastShare = 0.1;
 constexpr double kFalseAlarmRate = 0.001;
 
 struct Ranked : Observation {
-  double rank = 0;  // less the mean rank
+  double rank = 0;  // centred, so that the mean rank is 0
 };
 
 std::vector<Ranked> rank_effects(std::vector<Observation> observations) {
@@ -33,7 +33,8 @@ std::vector<Ranked> rank_effects(std::vector<Observation> observations) {
   return ranked;
 }
 
-// Of about equal size. Equal causes stay together, and a common one gets a group to itself.
+// Splits into groups of about equal size. Equal causes stay together, and a common value gets a
+// group to itself.
 std::vector<std::span<const Ranked>> group_by_cause(std::span<const Ranked> rest) {
   const size_t wanted = std::max(kSmallestGroup, rest.size() / kMostGroups);
   std::vector<std::span<const Ranked>> groups;

@@ -1,4 +1,5 @@
-// Whether one quantity goes with another, in any shape: the Kruskal-Wallis test on groups of it.
+// Tests whether one quantity depends on another, not necessarily monotonically. Observations are
+// grouped by the cause, and the Kruskal-Wallis test compares the effect across the groups.
 #pragma once
 
 #include <optional>
@@ -18,13 +19,13 @@ struct Dependence {
     double median_effect = 0;
   };
 
-  double share = 0;  // of the variance of the effect's ranks, less what chance would give
-  Group lowest;      // in effect
+  double share = 0;  // the share of the rank variance that the groups explain, corrected for chance
+  Group lowest;      // the group with the lowest median effect
   Group highest;
 };
 
-// Nothing unless it is strong, and chance would show one in `candidates` tries less than once in
-// a thousand times.
+// Returns nullopt unless the dependence is strong, and significant at 0.001 after correcting for
+// the number of `candidates` that the caller tries.
 std::optional<Dependence> find_dependence(std::vector<Observation> observations, size_t candidates);
 
 }  // namespace microflow

@@ -50,7 +50,7 @@ std::optional<std::pair<double, double>> interval_of_mean(const std::vector<doub
   const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
   double squares = 0;
   for (const double value : values) squares += (value - mean) * (value - mean);
-  // Beyond the table, this is a little too wide.
+  // Beyond the table, approximate Student's t. The interval comes out slightly too wide.
   const double critical = values.size() - 2 < kCritical.size() ? kCritical.at(values.size() - 2)
                                                                : 1.96 + 2.7 / (count - 1);
   const double reach = critical * std::sqrt(squares / (count - 1) / count);
@@ -83,12 +83,22 @@ void Distribution::add(const Histogram& histogram, double offset, double weight)
   extend(static_cast<double>(histogram.min()) - offset,
          static_cast<double>(histogram.max()) - offset, histogram.count());
   for (const auto& [bucket, count] : histogram.buckets()) {
-    // Whole nanoseconds, so that days of histograms with different offsets still share entries.
+    // Round to whole nanoseconds, so that many histograms with different offsets still share map
+    // entries.
     weights_[std::round(histogram.value_of(bucket) - offset)] +=
         weight * static_cast<double>(count);
   }
   total_weight_ += weight * static_cast<double>(histogram.count());
   squared_weights_ += weight * weight * static_cast<double>(histogram.count());
+}
+
+void Distribution::add(const Distribution& other) {
+  if (other.count_ == 0) return;
+  extend(other.min_, other.max_, other.count_);
+  for (const auto& [value, weight] : other.weights_) weights_[value] += weight;
+  total_weight_ += other.total_weight_;
+  squared_weights_ += other.squared_weights_;
+  resolution_ = std::max(resolution_, other.resolution_);
 }
 
 double Distribution::effective_count() const {

@@ -1,3 +1,4 @@
+// Quantiles, weighted latency distributions, and basic summary statistics.
 #pragma once
 
 #include <cstdint>
@@ -20,8 +21,8 @@ struct Quantile {
 std::vector<Quantile> parse_quantiles(std::string_view text);
 std::vector<Quantile> default_quantiles();
 
-// How many samples a quantile takes: with fewer, there is over a 5% chance that the true quantile
-// lies outside all of them, so no 95% bound on it exists.
+// The number of samples needed to estimate a quantile. With fewer, there is over a 5% chance that
+// the true quantile lies outside all of them, so no 95% bound on it exists.
 uint64_t samples_needed(double fraction);
 
 // The middle value, or the mean of the middle two. `values` must not be empty.
@@ -30,19 +31,22 @@ double median(std::vector<double> values);
 // Student's 95% interval for the mean. Nothing from fewer than two values.
 std::optional<std::pair<double, double>> interval_of_mean(const std::vector<double>& values);
 
-// Weighted latencies in nanoseconds, together with the least latency that can be told from zero.
-// It answers with nothing where the data cannot support an answer.
+// Weighted latencies in nanoseconds, with a resolution: the smallest latency that can be told from
+// zero. Queries return nullopt where the data cannot support an answer.
 class Distribution {
  public:
   Distribution() = default;
-  // From the weight at each value, of `count` calls that are worth `effective_count`.
+  // `weights` gives the total weight at each value. It comes from `count` calls, with an effective
+  // sample size of `effective_count`.
   Distribution(std::map<double, double> weights, uint64_t count, double effective_count);
 
   void add(double value, double weight = 1);
   // Adds a histogram with `offset` taken off every value.
   void add(const Histogram& histogram, double offset, double weight = 1);
+  // The resolution becomes the coarser of the two.
+  void add(const Distribution& other);
   void set_resolution(double resolution) { resolution_ = resolution; }
-  // Each input has been timed that many times, which does not make more inputs.
+  // Says that each input was timed this many times. Repetitions do not add to the effective count.
   void set_repetitions(int repetitions) { repetitions_ = repetitions; }
 
   uint64_t count() const { return count_; }
@@ -50,7 +54,7 @@ class Distribution {
   const std::map<double, double>& weights() const { return weights_; }
   double total_weight() const { return total_weight_; }
 
-  // Unequal weights make a sample worth less than its count (Kish's formula).
+  // The effective sample size, which unequal weights make smaller than the count (Kish's formula).
   double effective_count() const;
   bool has_samples_for(double fraction) const;
 
@@ -58,7 +62,8 @@ class Distribution {
   std::optional<double> min() const { return resolved(min_); }
   std::optional<double> max() const { return resolved(max_); }
 
-  // The nearest-rank quantile, supported or not. The distribution must not be empty.
+  // The nearest-rank quantile, even if there are too few samples. The distribution must not be
+  // empty.
   double unchecked_quantile(double fraction) const;
   double share_up_to(double value) const;
 

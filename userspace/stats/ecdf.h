@@ -1,3 +1,4 @@
+// The empirical cumulative distribution function that the comparisons are built on.
 #pragma once
 
 #include <span>
@@ -19,7 +20,7 @@ class Ecdf {
 
   bool empty() const { return values_.empty(); }
   std::span<const double> values() const { return values_; }
-  // Of the first `count` values.
+  // The total weight of the `count` smallest values.
   double weight_of_first(size_t count) const {
     return running_weights_.empty() ? static_cast<double>(count) : running_weights_[count];
   }
@@ -27,12 +28,13 @@ class Ecdf {
   double weight_up_to(double value) const;
   double weight_below(double value) const;
 
-  // By nearest rank. It must not be empty. A fraction outside 0 to 1 gives an extreme.
+  // The nearest-rank quantile. The Ecdf must not be empty. `fraction` is clamped to between 0 and
+  // 1.
   double quantile(double fraction) const;
 
  private:
   std::vector<double> values_;
-  std::vector<double> running_weights_;  // from 0; empty if every weight is 1
+  std::vector<double> running_weights_;  // prefix sums that start at 0; empty if every weight is 1
 };
 
 }  // namespace microflow

@@ -52,7 +52,7 @@ JudgedQuantile judge_against(const Comparison& comparison, const QuantileCompari
   return judged;
 }
 
-// A limit of its own comes before the general one.
+// A limit for the specific quantile takes precedence over the general one.
 const GateLimit* limit_for(const Gate& gate, const QuantileComparison& quantile) {
   const GateLimit* general = nullptr;
   for (const GateLimit& limit : gate.limits) {
@@ -113,7 +113,7 @@ GateResult judge_gate(const Gate& gate, const std::vector<Comparison>& compariso
     for (const QuantileComparison& quantile : comparison.quantiles) {
       const GateLimit* limit = limit_for(gate, quantile);
       if (limit == nullptr) continue;
-      // A tail that A shows and B does not may be where the rise is.
+      // Do not skip a quantile that A has enough data for and B does not: the rise may be there.
       const bool may_skip = !limit->quantile && !gate.needs_every_quantile && !quantile.a_ns;
       if (may_skip && quantile.is_out_of_reach) {
         if (std::ranges::count(ungated, quantile.quantile.name) == 0)

@@ -1,4 +1,5 @@
-// A pass or a fail for CI. There is no pass without evidence.
+// Turns comparisons into a pass or a fail for CI. A pass needs confidence intervals within the
+// limits, so too little data gives "undecided".
 #pragma once
 
 #include <optional>
@@ -15,8 +16,9 @@ enum class GateOutcome : uint8_t { kPass, kFail, kUndecided };
 const char* name_of(GateOutcome outcome);
 
 struct GateLimit {
-  std::optional<Quantile> quantile;  // nothing for each one that is compared and within reach
-  double rise = 0;                   // 0.05 for 5%
+  // Unset for the general limit, which applies to all other quantiles.
+  std::optional<Quantile> quantile;
+  double rise = 0;  // 0.05 for 5%
 };
 
 // "5%", or "p50=3%,p99.9=10%"
@@ -24,13 +26,14 @@ std::vector<GateLimit> parse_gate_limits(std::string_view text);
 
 struct Gate {
   std::vector<GateLimit> limits;
-  double min_delta_ns = 0;  // a rise of less is within any limit
-  // Whether the general limit also waits for the quantiles that the data does not reach.
+  double min_delta_ns = 0;  // a smaller rise than this is within any limit
+  // If set, a quantile with too little data makes the general limit undecided. Otherwise it is
+  // skipped.
   bool needs_every_quantile = false;
   GateOutcome if_undecided = GateOutcome::kUndecided;  // for the exit status
 };
 
-// Adds those that have a limit of their own.
+// Returns `quantiles`, together with any others that have a limit of their own in `gate`.
 std::vector<Quantile> with_gated_quantiles(std::vector<Quantile> quantiles, const Gate& gate);
 
 struct GateCheck {

@@ -53,7 +53,7 @@ void Histogram::add_to_bucket(uint32_t bucket, uint64_t count) {
 void Histogram::set_extremes(uint64_t min, uint64_t max) {
   min_ = min;
   max_ = max;
-  // Extremes that were read while BPF updated them can cross within one bucket.
+  // If the extremes were read while BPF was updating them, they can be swapped within one bucket.
   if (count_ > 0 && min_ > max_) std::swap(min_, max_);
 }
 

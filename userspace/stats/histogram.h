@@ -29,7 +29,7 @@ class Histogram {
   uint64_t max() const { return max_; }
   const std::map<uint32_t, uint64_t>& buckets() const { return buckets_; }
 
-  // The value that stands for a bucket: its middle, kept within the exact extremes.
+  // The bucket's representative value: its midpoint, kept within the exact minimum and maximum.
   double value_of(uint32_t bucket) const;
 
   // Pairs of LEB128 numbers: the step from the previous bucket, then the count.

@@ -13,7 +13,8 @@
 namespace microflow {
 namespace {
 
-// Beyond this, sorting the blocks as well as the whole would double the time and the memory.
+// A longer series has its blocks rounded to cells, since sorting them as well as the whole would
+// double the time and the memory.
 constexpr size_t kLongestExactSeries = 1 << 19;
 constexpr int kBlockCellBits = 16;
 constexpr double kWidestFineBucket = 0.02;
@@ -32,7 +33,7 @@ Ecdf rounded_to_cells(std::span<const double> values, const CellScale& scale) {
 // Also turns -0 into 0, as sorting needs.
 double at_least_zero(double ns) { return ns > 0 ? ns : 0; }
 
-// An open-ended bucket is stood for by its lower edge.
+// A bucket is represented by its upper edge, or by its lower edge if it is open-ended.
 double stand_in_for(const Bucket& bucket) {
   return at_least_zero(std::isinf(bucket.high) ? bucket.low : bucket.high);
 }
@@ -59,7 +60,7 @@ void Batch::add(const Distribution& calls) {
 }
 
 void Latencies::pool(std::vector<Batch> batches) {
-  // Kish's formula.
+  // Kish's effective sample size.
   const auto worth = [](const Ecdf& values, double squared_weights) {
     return values.total_weight() * values.total_weight() / squared_weights;
   };
@@ -216,7 +217,7 @@ Distribution Latencies::distribution() const {
   const std::span<const double> values = pooled_.values();
   std::map<double, double> weights;
   for (size_t start = 0, end = 0; start < values.size(); start = end) {
-    // The steps shorten towards both ends, which stay exact.
+    // Merge fewer values towards both ends, so that the tails stay exact.
     const size_t from_end = std::min(start, values.size() - start - 1);
     end = start + 1 + (values.size() > kMostValues ? from_end / 1000 : 0);
     const double weight = pooled_.weight_of_first(end) - pooled_.weight_of_first(start);

@@ -1,5 +1,8 @@
-// One side of a comparison. Calls that are close in time, or in one process, share their luck, so
-// the values are kept in blocks, and how much the blocks disagree is what sets every interval.
+// The latencies of one side of a comparison.
+//
+// Calls that are close in time, or in the same process, are correlated. So the values are kept in
+// blocks, one for each period of time or each process, and the variation between the blocks
+// determines every confidence interval.
 #pragma once
 
 #include <cstdint>
@@ -43,18 +46,19 @@ class Latencies {
   enum class Blocks : uint8_t { kTime, kRuns, kOneValueEach };
 
   struct Block {
-    Ecdf values;  // of a long series, rounded down a little
+    Ecdf values;  // rounded down slightly if the series is long
     double effective_count = 0;
   };
 
-  // Long enough to hold most dependence, and enough of them to judge their spread.
+  // The number of blocks in a time series: few enough that most correlation stays within a block,
+  // and enough to estimate their variance.
   static constexpr size_t kTimeBlocks = 20;
 
-  // Each of these takes its values in the order of time, from one process.
+  // These three take values from one process, in time order.
   static Latencies of_series(std::vector<double> ns);
   static Latencies of_intervals(std::vector<Batch> intervals);
   static Latencies of_histograms(const std::vector<std::vector<Bucket>>& intervals);
-  // Where the order is lost, dependence cannot be seen, and the values count as independent.
+  // For values whose order is lost. Correlation cannot be measured, so they count as independent.
   static Latencies of_unordered(std::vector<double> ns);
   // Each run is a process. With `repeats_inputs`, each timed the same calls as the others.
   static Latencies of_runs(std::vector<Batch> runs, bool repeats_inputs);
@@ -63,7 +67,8 @@ class Latencies {
   // Each value is the mean of many calls, which hides their spread.
   static Latencies of_means(std::vector<double> ns);
 
-  // What no number of calls averages out: the error of the probe floor or the timer, and a share.
+  // Sets the systematic error, which more calls do not average out. `ns` is the absolute error of
+  // the probe overhead or the timer, and `share` is a relative error.
   void set_uncertainty(double ns, double share = 0);
 
   ValueKind kind() const { return kind_; }
@@ -75,25 +80,26 @@ class Latencies {
   bool repeats_inputs() const { return repeats_inputs_; }
   // Whether each value is a run or a repetition of its own, as benchmark tools give them.
   bool has_a_value_per_run() const { return has_a_value_per_run_; }
-  // What they are worth, given their weights and without repetitions.
+  // The effective sample size, which allows for the weights and does not count repetitions.
   double effective_count() const { return effective_count_; }
   double uncertainty_ns() const { return uncertainty_ns_; }
   double uncertainty_share() const { return uncertainty_share_; }
 
-  // Whether there are values enough, and of a kind, to show that quantile.
+  // Whether there are enough values, of a suitable kind, to estimate that quantile.
   bool reaches(double fraction) const;
-  // Nothing if out of reach, too short to measure, or in an open-ended bucket. For buckets, it is
-  // the highest value in the bucket.
+  // Returns nullopt if reaches() is false, or if the quantile is too short to measure or in an
+  // open-ended bucket. For buckets, the result is the bucket's upper edge.
   std::optional<double> quantile(double fraction) const;
-  // Whether or not it can be stood behind.
+  // Like quantile(), but without its checks.
   double unchecked_quantile(double fraction) const;
-  // Where a value of pooled() really lies: its bucket, or just itself.
+  // The range that a value of pooled() stands for: its bucket, or just the value itself.
   Bounds extent_of(double value) const;
   // Whether the buckets are too wide to show a shape.
   bool is_coarse() const;
-  // Thinned if it is long, and with each bucket's calls spread evenly over it.
+  // Converts to a Distribution. A long series is thinned, and each bucket's calls are spread evenly
+  // over the bucket.
   Distribution distribution() const;
-  // "2,000 calls in each of 3 runs"
+  // Describes the data, as in "2,000 calls in each of 3 runs".
   std::string basis() const;
 
  private:

@@ -9,9 +9,9 @@
 namespace microflow {
 namespace {
 
-// Keeps zero off the logarithmic scale.
+// Zero has no logarithm, so smaller values are raised to this.
 constexpr double kLeastPositiveNs = 1e-6;
-// A burst's share at least doubles with each step.
+// Limits the iteration in end_by_shares(). A burst's share at least doubles with each step.
 constexpr int kMostSteps = 30;
 constexpr double kTypicalCritical = 2;
 
@@ -75,8 +75,8 @@ void QuantileEstimate::estimate_from_runs(bool has_same_inputs) {
       (log_of(pooled.quantile(fraction_ + reach)) - log_of(pooled.quantile(fraction_ - reach))) /
       (2 * kTypicalCritical);
   if (latencies_.repeats_inputs()) {
-    // Runs of the same calls cannot show what other calls would have given.
-    freedom_ = combined_freedom(standard_error_, freedom_, from_inputs, kAmpleFreedom);
+    // Runs that repeat the same calls do not show the error from sampling those calls, so add it.
+    freedom_ = combined_freedom(standard_error_, freedom_, from_inputs, kInfiniteFreedom);
     standard_error_ = std::hypot(standard_error_, from_inputs);
   } else {
     standard_error_ = std::max(standard_error_, from_inputs);
@@ -91,7 +91,7 @@ double QuantileEstimate::independent_deviation() const {
   return std::sqrt(fraction_ * (1 - fraction_) / latencies_.effective_count());
 }
 
-// The upper end in nanoseconds, or the lower one for a negative `critical`.
+// The upper end of Woodruff's interval in nanoseconds, or the lower end if `critical` is negative.
 double QuantileEstimate::end_by_shares(double critical) const {
   const Ties ties = critical > 0 ? Ties::kIncluded : Ties::kExcluded;
   const double half_a_call = std::copysign(0.5 / latencies_.effective_count(), critical);
@@ -106,14 +106,15 @@ double QuantileEstimate::end_by_shares(double critical) const {
   return end;
 }
 
-// Such an interval stops at the slowest call only for lack of slower ones.
+// Whether the interval ends at the slowest call only because the sample has no slower one. The true
+// upper end is then unbounded.
 bool QuantileEstimate::is_past_slowest(double end) const {
   const Ecdf& pooled = latencies_.pooled();
   if (end < pooled.quantile(1) || end == pooled.quantile(0)) return false;
   const double deviation =
       std::max(independent_deviation(),
                share_error(latencies_, pooled.quantile(fraction_), Ties::kIncluded).deviation());
-  // The chance that so many independent calls have none above the quantile.
+  // Test the chance that the equivalent number of independent calls has none above the quantile.
   constexpr double kOneSidedAlpha = 0.025;
   return std::pow(fraction_, fraction_ * (1 - fraction_) / (deviation * deviation)) >
          kOneSidedAlpha;
@@ -128,7 +129,7 @@ Bounds QuantileEstimate::sampling_bounds(double critical) const {
   return {std::min(centre_, low > 0 ? log_of(low) : -INFINITY), std::max(centre_, log_of(high))};
 }
 
-Bounds QuantileEstimate::systematic_reach() const {
+Bounds QuantileEstimate::systematic_error() const {
   const double share =
       latencies_.uncertainty_ns() / std::exp(value_) + latencies_.uncertainty_share();
   const bool is_unmeasured =

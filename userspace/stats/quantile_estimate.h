@@ -1,9 +1,10 @@
-// The sampling error of one quantile of one side, on a logarithmic scale.
+// Estimates the sampling error of one quantile of one side, on a logarithmic scale.
 //
-// Where each run shows the quantile by itself, the runs' own quantiles are the sample, as in a t
-// test. Otherwise the error of the share of calls up to a latency is turned into one of the latency
-// (Woodruff's interval). That error is judged afresh at each candidate end, so a tail that comes
-// from a single burst does not count as evidence.
+// If every run has enough calls for the quantile, the runs' own quantiles are treated as a sample,
+// as in a t test. Otherwise it uses Woodruff's interval, which finds the error of the share of
+// calls up to a latency, and maps that back to latencies. The error is estimated again at each
+// candidate end of the interval, so a tail that comes from a single burst does not count as
+// evidence.
 #pragma once
 
 #include <vector>
@@ -14,11 +15,12 @@ namespace microflow {
 
 class QuantileEstimate {
  public:
-  // `latencies` must reach the quantile, and outlive this. See LatencyPair::has_same_inputs.
+  // `latencies` must have enough data for the quantile (Latencies::reaches), and must outlive this
+  // object. See LatencyPair::has_same_inputs for the last parameter.
   QuantileEstimate(const Latencies& latencies, double fraction, bool has_same_inputs);
 
   const Latencies& latencies() const { return latencies_; }
-  // False for a single value.
+  // False if there is only one value, whose error cannot be estimated.
   bool has_error() const { return latencies_.count() > 1; }
   // These are natural logarithms of nanoseconds, or differences of them.
   double value() const { return value_; }
@@ -27,10 +29,11 @@ class QuantileEstimate {
   const std::vector<double>& run_values() const { return run_values_; }  // may be empty
   double freedom() const { return freedom_; }
 
-  // Around centre(), at `critical` standard errors, out to the edges of any buckets.
+  // The interval of `critical` standard errors around centre(), widened to the edges of any
+  // buckets.
   Bounds sampling_bounds(double critical) const;
-  // How far below and above the true value may be, whatever the number of calls.
-  Bounds systematic_reach() const;
+  // How far below and above the estimate the true value may be, however many calls there are.
+  Bounds systematic_error() const;
 
  private:
   double log_of(double ns) const;
@@ -53,7 +56,7 @@ struct MeanEstimate {
   double standard_error = 0;
 };
 
-// From at least two values.
+// Needs at least two values.
 MeanEstimate estimate_mean(const std::vector<double>& values);
 
 // The degrees of freedom of the sum of two errors (Welch and Satterthwaite).

@@ -12,7 +12,7 @@
 namespace microflow {
 namespace {
 
-// Advice from a noisy error is good for no more than its leading digit.
+// Rounds up to one significant digit, since advice based on a noisy error is no more exact.
 uint64_t rounded_up_roughly(double number) {
   number = std::min(number, 1e15);
   const double unit = std::pow(10, std::floor(std::log10(number)));
@@ -46,17 +46,17 @@ Bounds RatioEstimate::sampling_bounds(double alpha) const {
                                                              b_.standard_error(), b_.freedom()));
   const Bounds a = a_.sampling_bounds(critical);
   const Bounds b = b_.sampling_bounds(critical);
-  // Where a value lies in a wide bucket is not a matter of chance, so the worst case is taken.
+  // A value's position in a wide bucket is not a random error, so take the worst case.
   if (pair_.a->is_coarse() || pair_.b->is_coarse()) return {b.low - a.high, b.high - a.low};
   return {centre - std::hypot(b_.centre() - b.low, a.high - a_.centre()),
           centre + std::hypot(b.high - b_.centre(), a_.centre() - a.low)};
 }
 
-Bounds RatioEstimate::systematic_reach(double alpha) const {
+Bounds RatioEstimate::systematic_error(double alpha) const {
   const double drift =
-      pair_.drift * critical_t(alpha, kAmpleFreedom) / critical_t(kUsualAlpha, kAmpleFreedom);
-  const Bounds a = a_.systematic_reach();
-  const Bounds b = b_.systematic_reach();
+      pair_.drift * critical_t(alpha, kInfiniteFreedom) / critical_t(kUsualAlpha, kInfiniteFreedom);
+  const Bounds a = a_.systematic_error();
+  const Bounds b = b_.systematic_error();
   return {std::hypot(std::hypot(b.low, a.high), drift),
           std::hypot(std::hypot(b.high, a.low), drift)};
 }
@@ -65,7 +65,7 @@ Bounds RatioEstimate::interval(double alpha) const {
   const double centre = b_.centre() - a_.centre();
   const double value = b_.value() - a_.value();
   const Bounds sampling = sampling_bounds(alpha);
-  const Bounds systematic = systematic_reach(alpha);
+  const Bounds systematic = systematic_error(alpha);
   const double low = std::min(value, centre - std::hypot(centre - sampling.low, systematic.low));
   const double high = std::max(value, centre + std::hypot(sampling.high - centre, systematic.high));
   return {std::exp(low) / std::max(1.0, pair_.machine_ratio),
@@ -78,7 +78,7 @@ std::string RatioEstimate::needed_for(double reach) const {
   if (a.is_coarse() || b.is_coarse()) return "finer buckets, or each call's latency";
   const double clock = std::abs(std::log(pair_.machine_ratio));
   if (clock > reach / 2) return "replays at one CPU clock speed: fix it, or make them again";
-  const Bounds systematic = systematic_reach(kUsualAlpha);
+  const Bounds systematic = systematic_error(kUsualAlpha);
   const double fixed = std::max(systematic.low, systematic.high);
   if (fixed >= reach - clock) {
     const double uncertainty = std::max(a.uncertainty_ns(), b.uncertainty_ns());
@@ -89,7 +89,7 @@ std::string RatioEstimate::needed_for(double reach) const {
                        format_duration(std::max(1.0, uncertainty)));
   }
   const double room = std::sqrt((reach - clock) * (reach - clock) - fixed * fixed);
-  // With more runs, t falls towards this.
+  // The critical value of t to expect once there are more runs.
   constexpr double kLaterCritical = 2.3;
   const double shortfall =
       kLaterCritical * std::hypot(a_.standard_error(), b_.standard_error()) / room;

@@ -31,9 +31,9 @@ class ValueCursor {
         scale_(static_cast<double>(side.count()) / ecdf_.total_weight()) {}
 
   double next_value() const { return passed_ < values_.size() ? values_[passed_] : INFINITY; }
-  // Returns the count up to and including it.
+  // Advances past `value`, and returns the count of values up to and including it.
   double pass(double value) {
-    // Without a branch, which would be a coin toss.
+    // Take the first step without a branch, which would be unpredictable.
     passed_ += next_value() <= value ? 1 : 0;
     while (next_value() <= value) ++passed_;
     return scale_ * ecdf_.weight_of_first(passed_);
@@ -97,7 +97,8 @@ double standardized_anderson_darling(double weighted_squares, double a_count, do
   return (weighted_squares * inverses * (n - 1) / (n * n) - 1) / std::sqrt(variance);
 }
 
-// The orderings with each U are counted by the coefficients of a Gaussian binomial.
+// The exact distribution of Mann-Whitney's U. The coefficients of a Gaussian binomial count the
+// orderings that give each U.
 double exact_chance_of_u_up_to(size_t u, size_t fewer, size_t more) {
   std::vector<double> chances(u + 1);
   chances[0] = 1;
@@ -125,7 +126,8 @@ TestResult mann_whitney(const MergedSums& sums, size_t a_count, size_t b_count) 
   return {sums.pairs_won_by_a, distance > 0 ? std::erfc(distance / std::sqrt(2 * variance)) : 1};
 }
 
-// Both statistics, on a grid of latencies that is dense in the tails.
+// Bootstraps the Kolmogorov-Smirnov and Anderson-Darling statistics, on a grid of latencies that is
+// dense in the tails.
 class BlockBootstrap {
  public:
   BlockBootstrap(const Latencies& a, const Latencies& b) {

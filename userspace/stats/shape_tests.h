@@ -9,7 +9,8 @@
 
 namespace microflow {
 
-// Nothing where the sides' shapes cannot be compared: wide buckets, or means against calls.
+// Returns nullopt if the shapes cannot be compared: if a side has wide buckets, or if one has batch
+// means and the other single calls.
 std::optional<ShapeTests> test_shapes(const Latencies& a, const Latencies& b);
 
 }  // namespace microflow

@@ -7,7 +7,8 @@
 namespace microflow {
 namespace {
 
-// A plain trend over twenty blocks gives about this much.
+// The cap on the correlation between neighbouring blocks. A linear trend over twenty blocks gives
+// about this much.
 constexpr double kMostCorrelation = 0.85;
 
 double correlation_of_neighbours(const std::vector<double>& residuals) {
@@ -38,7 +39,8 @@ ShareError share_error(const Latencies& latencies, double ns, Ties ties) {
   for (size_t index = 0; index < blocks.size(); ++index)
     residuals[index] = (residuals[index] - share * blocks[index].values.total_weight()) / total;
 
-  // Dependence that outlasts a block shows between neighbours, and is taken to decay as in AR(1).
+  // Dependence that lasts longer than a block shows as correlation between neighbouring blocks.
+  // Assume that it decays as in an AR(1) process.
   const double correlation =
       latencies.block_kind() == Latencies::Blocks::kTime ? correlation_of_neighbours(residuals) : 0;
   const auto count = static_cast<double>(blocks.size());

@@ -1,4 +1,5 @@
-// How well the share of calls up to some latency is known, from how much the blocks disagree on it.
+// Estimates the error of the share of calls up to some latency, from how much that share varies
+// between blocks.
 #pragma once
 
 #include <vector>
@@ -7,13 +8,13 @@
 
 namespace microflow {
 
-// Stands for infinity, as the degrees of freedom of an error that is known and not estimated.
-inline constexpr double kAmpleFreedom = 1e4;
+// The degrees of freedom of an error that is known rather than estimated. It stands for infinity.
+inline constexpr double kInfiniteFreedom = 1e4;
 
 struct ShareError {
   // One for each block. Their squares add up to the share's variance. Empty for a single block.
   std::vector<double> residuals;
-  double freedom = kAmpleFreedom;
+  double freedom = kInfiniteFreedom;
 
   double deviation() const;
 };

@@ -9,7 +9,8 @@ namespace microflow {
 namespace {
 
 constexpr size_t kLongestInsertionSort = 32;
-// Up to this many values fit in the cache with a cell for each. More are first dealt into a few.
+// Up to this many values fit in the cache with about one cell each. Larger inputs are first split
+// into about 2^kDealingBits cells.
 constexpr size_t kMostCachedValues = 1 << 15;
 constexpr int kDealingBits = 10;
 
@@ -22,7 +23,8 @@ void insertion_sort(std::span<double> values) {
   }
 }
 
-// Leaves `from` as scratch. Each level of recursion narrows the range by at least five bits.
+// A recursive bucket sort, which overwrites `from`. Each level narrows the range by at least five
+// bits.
 void sort_into(std::span<double> from, std::span<double> into) {
   const bool is_cached = from.size() <= kMostCachedValues;
   const CellScale scale(from, is_cached ? std::bit_width(from.size()) + 1 : kDealingBits);
@@ -39,7 +41,7 @@ void sort_into(std::span<double> from, std::span<double> into) {
   for (const size_t end : next) {
     const std::span<double> cell = into.subspan(start, end - start);
     if (cell.size() > kLongestInsertionSort) {
-      // The same scratch each time, so that it stays in the cache.
+      // Reuse the start of `from` as scratch space for every cell, so that it stays in the cache.
       std::ranges::copy(cell, from.begin());
       sort_into(from.first(cell.size()), cell);
     } else if (!is_cached) {
@@ -56,7 +58,7 @@ CellScale::CellScale(std::span<const double> values, int bits) {
   uint64_t below_least = UINT64_MAX;
   uint64_t most = 0;
   for (const double value : values) {
-    // Zero wraps round, and so is passed over.
+    // Subtracting 1 wraps zero round to the largest number, so the minimum ignores it.
     below_least = std::min(below_least, std::bit_cast<uint64_t>(value) - 1);
     most = std::max(most, std::bit_cast<uint64_t>(value));
   }

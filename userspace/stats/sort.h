@@ -1,3 +1,4 @@
+// A fast sort for large sets of latencies.
 #pragma once
 
 #include <bit>
@@ -7,8 +8,8 @@
 
 namespace microflow {
 
-// Cuts the range of some non-negative values into cells of about equal relative width. It relies
-// on such doubles being ordered as their bits are.
+// Divides the range of some non-negative values into cells of about equal relative width, for a
+// bucket sort. It relies on such doubles having the same order as their bit patterns.
 class CellScale {
  public:
   // About 2^bits cells at most. `values` must not be empty.
@@ -25,16 +26,18 @@ class CellScale {
   }
 
  private:
-  uint64_t least_ = 0;  // above zero, which has cell 0 to itself
+  uint64_t least_ = 0;  // the bits of the smallest positive value; zero has cell 0 to itself
   int shift_ = 0;
   size_t size_ = 0;
   bool has_one_value_ = false;
 };
 
-// For values from +0 up. On millions it is several times as fast as std::sort.
+// Sorts values that are +0 or greater. On millions of values it is several times as fast as
+// std::sort.
 std::vector<double> sorted_latencies(std::vector<double> values);
 
-// Like reserve(). Faulting in millions of values a small page at a time costs as much as sorting.
+// Like reserve(), but asks for huge pages. Faulting in millions of values through small pages costs
+// as much as sorting them.
 void reserve_in_huge_pages(std::vector<double>& values, size_t count);
 
 }  // namespace microflow

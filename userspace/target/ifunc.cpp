@@ -1,16 +1,17 @@
-#include "collect/ifunc.h"
+#include "target/ifunc.h"
 
 #include <sys/mman.h>
 
 #include "base/error.h"
-#include "collect/live_memory.h"
-#include "collect/object_cache.h"
-#include "replay/sandbox.h"
+#include "sandbox/sandbox.h"
+#include "target/live_memory.h"
+#include "target/process_code.h"
 
 namespace microflow {
 namespace {
 
-// Where no process has anything: a stack, with a page for thread-local data above it.
+// A range that no process uses. It holds the selector's stack, with a page of thread-local data
+// above it.
 constexpr AddressRange kScratch{Address(runner::kBase - (2 << 20)),
                                 Address(runner::kBase - (1 << 20))};
 
@@ -23,16 +24,6 @@ class MemoryWithScratch : public LiveMemory {
     return Page{page, PROT_READ | PROT_WRITE, std::make_shared<PageBytes>()};
   }
 };
-
-// What is added to the object's own addresses in that process.
-std::optional<uint64_t> load_bias(const ElfFile& file, const Process& process) {
-  for (const MapEntry& entry : process.memory_map()) {
-    const UniqueFd fd = is_code_from_file(entry) ? process.open_mapped_file(entry) : UniqueFd();
-    if (fd && file_id(fd.get()) == file_id(file.fd()))
-      return file.load_bias(entry.range, entry.file_offset);
-  }
-  return std::nullopt;
-}
 
 }  // namespace
 
@@ -48,9 +39,9 @@ void resolve_ifunc(FoundFunction& function, const std::shared_ptr<const Process>
   memory.begin_call();
   Sandbox sandbox;
   const Call call;
-  runner::CallInput input{.mxcsr = VectorRegisters::kDefaultControl,
-                          .entry = *bias + function.symbol.address,
-                          .tls_base = (kScratch.end - kPageSize).value()};
+  CallStart input{{.mxcsr = VectorRegisters::kDefaultControl,
+                   .entry = *bias + function.symbol.address,
+                   .tls_base = (kScratch.end - kPageSize).value()}};
   input.registers[kRsp] = (kScratch.end - 2 * kPageSize - sizeof(uint64_t)).value();
   const Outcome outcome = Trial(sandbox, memory, call).run(input, kSecond);
   if (outcome.failure)

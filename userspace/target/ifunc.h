@@ -1,7 +1,8 @@
+// Finds the implementation behind an IFUNC symbol.
 #pragma once
 
-#include "binary/function_search.h"
-#include "collect/process.h"
+#include "binary/functions/function_search.h"
+#include "os/process.h"
 
 namespace microflow {
 

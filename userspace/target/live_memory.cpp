@@ -1,16 +1,16 @@
-#include "collect/live_memory.h"
+#include "target/live_memory.h"
 
 #include <sys/mman.h>
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "collect/object_cache.h"
-#include "replay/vdso.h"
+#include "sandbox/process/vdso.h"
+#include "target/object_cache.h"
 
 namespace microflow {
 
 LiveMemory::LiveMemory(std::shared_ptr<const Process> process)
-    : process_(std::move(process)), image_(*process_) {}
+    : process_(std::move(process)), image_(*process_), reader_(*process_) {}
 
 void LiveMemory::read_map() {
   map_ = process_->memory_map();
@@ -19,7 +19,7 @@ void LiveMemory::read_map() {
     const MapEntry* now = find_entry(map_, each.first);
     if (now != nullptr && *now == each.second.entry) return false;
     code_replaced_ |= each.second.code != nullptr;
-    // Code stays, because a call in progress may still be reading it.
+    // Entries for code are kept, because a call in progress may still be reading their files.
     return each.second.code == nullptr;
   });
 }
@@ -30,11 +30,16 @@ bool LiveMemory::begin_call() {
   return !code_replaced_ && image_.is_current();
 }
 
-bool LiveMemory::is_constant(Address address) {
+std::shared_ptr<const PageBytes> LiveMemory::constant_page(Address page) {
   if (monotonic_ns() - map_read_ns_ > kSecond) read_map();
-  const MapEntry* entry = find_entry(map_, address);
+  if (!is_constant(page) || !image_.is_current()) return nullptr;
+  return reader_.read({{page, find_entry(map_, page)}}).front();
+}
+
+bool LiveMemory::is_constant(Address page) const {
+  const MapEntry* entry = find_entry(map_, page);
   return entry != nullptr && entry->is_file() && !entry->shared &&
-         (entry->protection & (PROT_READ | PROT_WRITE)) == PROT_READ && image_.is_current();
+         (entry->protection & (PROT_READ | PROT_WRITE)) == PROT_READ;
 }
 
 bool LiveMemory::is_data(Address address) const {
@@ -88,36 +93,60 @@ std::optional<CodeImage> LiveMemory::code_at(Address address) {
                    known->entry.path == kVdsoPath};
 }
 
+std::optional<LoadedFile> LiveMemory::object_at(Address code) {
+  const Known* known = find(code);
+  if (known == nullptr || !known->code) return std::nullopt;
+  const auto bias = known->code->load_bias(known->entry.range, known->entry.file_offset);
+  return bias ? std::optional(LoadedFile{known->code.get(), nullptr, *bias}) : std::nullopt;
+}
+
 std::optional<Page> LiveMemory::page_at(Address page) {
-  const Known* known = find(page);
-  auto bytes = std::make_shared<PageBytes>();
-  if (known == nullptr || !process_->read(page, *bytes)) return std::nullopt;
-  return Page{page, known->entry.protection, std::move(bytes)};
+  std::vector<Page> pages = pages_at({page});
+  return pages.empty() ? std::nullopt : std::optional(std::move(pages.front()));
+}
+
+std::vector<PageReader::Request> LiveMemory::requests_for(const std::vector<Address>& addresses) {
+  std::vector<PageReader::Request> requests;
+  // Finding an address may read the map again, which would leave earlier requests dangling.
+  for (int64_t began_with_ns = -1; began_with_ns != map_read_ns_;) {
+    began_with_ns = map_read_ns_;
+    requests.clear();
+    for (const Address address : addresses) {
+      if (const Known* known = find(address)) requests.push_back({address, &known->entry});
+    }
+  }
+  return requests;
 }
 
 std::vector<Page> LiveMemory::pages_at(const std::vector<Address>& addresses) {
-  if (addresses.empty()) return {};
-  // One block and one system call, since a thread may be waiting.
-  const auto block = std::make_shared_for_overwrite<PageBytes[]>(addresses.size());
-  const size_t count = process_->read_pages(addresses, {block.get(), addresses.size()});
-  std::vector<Page> pages =
-      MemorySource::pages_at({addresses.begin() + static_cast<ptrdiff_t>(count), addresses.end()});
-  for (size_t index = 0; index < count; ++index) {
-    if (const Known* known = find(addresses[index])) {
-      pages.push_back({addresses[index], known->entry.protection, {block, block.get() + index}});
+  const std::vector<PageReader::Request> requests = requests_for(addresses);
+  std::vector<std::shared_ptr<const PageBytes>> contents = reader_.read(requests);
+  std::vector<Page> pages;
+  for (size_t index = 0; index < requests.size(); ++index) {
+    if (contents[index]) {
+      pages.push_back(
+          {requests[index].page, requests[index].mapping->protection, std::move(contents[index])});
     }
   }
   return pages;
 }
 
-bool LiveMemory::is_heap(Address address) const {
+std::optional<int> LiveMemory::protection_of(Address page) {
+  const Known* known = find(page);
+  return known != nullptr ? std::optional(known->entry.protection) : std::nullopt;
+}
+
+bool LiveMemory::is_shared(Address address) const {
   const MapEntry* entry = find_entry(map_, address);
-  return entry != nullptr && !entry->is_file() && entry->protection == (PROT_READ | PROT_WRITE) &&
-         known_.contains(entry->range.start);
+  return entry != nullptr && entry->shared;
 }
 
 Verdict LiveMemory::explain_missing(Address address) {
   if (!image_.is_current()) return {Status::kNotCaptured, kProgramEnded};
+  if (is_data(address)) {
+    return {Status::kNotCaptured,
+            "touched a page that was no longer in memory, and reading it would have paged it in"};
+  }
   return {Status::kFault,
           fmt::format("touched {}, which was not readable a moment after the call", address.hex())};
 }

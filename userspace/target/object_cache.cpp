@@ -1,4 +1,4 @@
-#include "collect/object_cache.h"
+#include "target/object_cache.h"
 
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -8,8 +8,11 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "binary/elf/program_headers.h"
+#include "os/launch.h"
 
 namespace microflow {
 namespace {
@@ -46,6 +49,18 @@ std::shared_ptr<const ElfFile> find_in(const std::string& directories, const std
   return nullptr;
 }
 
+std::vector<std::string> preloaded_names() {
+  std::string list =
+      own_variable("LD_PRELOAD") + ":" + try_read_text("/etc/ld.so.preload").value_or("");
+  std::ranges::replace_if(
+      list, [](char each) { return each == ' ' || each == '\t' || each == '\n'; }, ':');
+  std::vector<std::string> names;
+  for (const std::string_view name : split(list, ':')) {
+    if (!name.empty()) names.emplace_back(name);
+  }
+  return names;
+}
+
 std::string absolute_path(const std::string& path) {
   std::error_code error;
   const fs::path resolved = fs::weakly_canonical(fs::absolute(path, error), error);
@@ -68,6 +83,27 @@ FileId file_id(int fd) {
   return {status.st_dev, status.st_ino};
 }
 
+FileVersion file_version(int fd) {
+  struct statx status {};
+  if (::statx(fd, "", AT_EMPTY_PATH, STATX_SIZE | STATX_BTIME | STATX_MTIME, &status) != 0)
+    fail_errno("cannot identify a file");
+  // Unsigned, since a file's times can be set to anything.
+  const auto in_ns = [](const statx_timestamp& time) {
+    return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * kSecond + time.tv_nsec);
+  };
+  return {file_id(fd), status.stx_size,
+          (status.stx_mask & STATX_BTIME) != 0 ? in_ns(status.stx_btime) : 0,
+          in_ns(status.stx_mtime)};
+}
+
+Objects objects_of(const std::vector<LoadedObject>& loaded) {
+  Objects objects;
+  for (const LoadedObject& each : loaded) {
+    if (std::ranges::find(objects, each.object) == objects.end()) objects.push_back(each.object);
+  }
+  return objects;
+}
+
 bool is_code_from_file(const MapEntry& entry) {
   return entry.is_file() && !entry.shared &&
          (entry.protection & (PROT_EXEC | PROT_WRITE)) == PROT_EXEC;
@@ -81,7 +117,7 @@ std::shared_ptr<const ElfFile> open_mapped_elf(const Process& process, const Map
 
 std::shared_ptr<const Object> ObjectCache::add(std::shared_ptr<const ElfFile> file,
                                                const Process* process) {
-  const FileId id = file_id(file->fd());
+  const FileVersion id = file_version(file->fd());
   if (const auto known = objects_.find(id); known != objects_.end()) return known->second;
   DebugFiles debug = find_debug_files(
       *file, {process != nullptr ? process->proc_path("root") : "", debug_directories_});
@@ -90,7 +126,7 @@ std::shared_ptr<const Object> ObjectCache::add(std::shared_ptr<const ElfFile> fi
 
 std::shared_ptr<const Object> ObjectCache::with_downloads(
     const std::shared_ptr<const Object>& object) {
-  auto& known = objects_.at(file_id(object->file().fd()));
+  auto& known = objects_.try_emplace(file_version(object->file().fd()), object).first->second;
   if (known->dwarf_file().has_dwarf() || own_variable("DEBUGINFOD_URLS").empty()) return known;
   DebugFiles debug = find_debug_files(known->file(), {"", debug_directories_, true});
   if (debug.separate) known = std::make_shared<Object>(known->shared_file(), std::move(debug));
@@ -99,20 +135,60 @@ std::shared_ptr<const Object> ObjectCache::with_downloads(
 
 std::shared_ptr<const Object> ObjectCache::mapped_at(const Process& process,
                                                      const MapEntry& entry) {
-  auto file = is_code_from_file(entry) ? open_mapped_elf(process, entry) : nullptr;
-  return file ? add(std::move(file), &process) : nullptr;
+  return is_code_from_file(entry) ? behind(process, entry) : nullptr;
 }
 
-Objects ObjectCache::mapped_in(const Process& process) {
-  const std::string executable = process.executable();
-  Objects objects;
-  for (const MapEntry& entry : process.memory_map()) {
-    auto object = mapped_at(process, entry);
-    if (!object || std::ranges::find(objects, object) != objects.end()) continue;
-    objects.insert(entry.path == executable ? objects.begin() : objects.end(), std::move(object));
+std::optional<CodeLocation> ObjectCache::code_at(const Process& process, Address address) {
+  const MemoryMap map = process.memory_map();
+  const MapEntry* entry = find_entry(map, address);
+  const auto object = entry != nullptr ? mapped_at(process, *entry) : nullptr;
+  if (!object) return std::nullopt;
+  const auto own = object->file().code_address(address - entry->range.start + entry->file_offset);
+  if (!own) return std::nullopt;
+  return CodeLocation{object, *own, *entry};
+}
+
+std::shared_ptr<const Object> ObjectCache::behind(const Process& process, const MapEntry& entry) {
+  if (!entry.is_file()) return nullptr;
+  return add_if_elf(process.open_mapped_file(entry), entry.path, process);
+}
+
+std::shared_ptr<const Object> ObjectCache::add_if_elf(UniqueFd fd, const std::string& path,
+                                                      const Process& process) {
+  if (!fd) return nullptr;
+  if (const auto known = objects_.find(file_version(fd.get())); known != objects_.end())
+    return known->second;
+  if (!ElfFile::is_elf(fd.get())) return nullptr;
+  return add(std::make_shared<ElfFile>(std::move(fd), path), &process);
+}
+
+std::vector<LoadedObject> ObjectCache::loaded_in(const Process& process, const MemoryMap& map) {
+  std::vector<LoadedObject> loaded;
+  const auto place_of = [&](const std::shared_ptr<const Object>& object, uint64_t bias) {
+    const auto known = std::ranges::find_if(loaded, [&](const LoadedObject& each) {
+      return each.object == object && each.bias == bias;
+    });
+    return known != loaded.end() ? known : loaded.insert(loaded.end(), {object, bias, {}});
+  };
+  // The executable is looked up separately, because its code may no longer be mapped from its file.
+  const auto executable =
+      add_if_elf(open_if_regular(process.proc_path("exe")), process.executable(), process);
+  if (const auto entry_point = executable ? entry_point_in(process.pid()) : std::nullopt)
+    place_of(executable, *entry_point - entry_point_of(executable->file()));
+  for (const MapEntry& entry : map) {
+    const auto object = mapped_at(process, entry);
+    const auto bias =
+        object ? object->file().load_bias(entry.range, entry.file_offset) : std::nullopt;
+    if (bias) place_of(object, *bias)->code_mappings.push_back(entry.range);
   }
-  if (objects.empty()) fail("cannot open any of the files that process {} runs", process.pid());
-  return objects;
+  if (loaded.empty()) fail("cannot open any of the files that process {} runs", process.pid());
+  // After `ld.so PROGRAM`, the kernel takes the dynamic linker for the executable.
+  if (linker_notifier_of(*loaded.front().object)) {
+    std::stable_partition(loaded.begin(), loaded.end(), [](const LoadedObject& each) {
+      return debug_pointer_of(each.object->file()).has_value();
+    });
+  }
+  return loaded;
 }
 
 std::shared_ptr<const Object> ObjectCache::mapped_as(const Process& process,
@@ -120,7 +196,7 @@ std::shared_ptr<const Object> ObjectCache::mapped_as(const Process& process,
   const std::string path = absolute_path(name);
   for (const MapEntry& entry : process.memory_map()) {
     if (!goes_by(entry.path, name) && !goes_by(entry.path, path)) continue;
-    if (auto object = mapped_at(process, entry)) return object;
+    if (auto object = behind(process, entry)) return object;
   }
   return nullptr;
 }
@@ -154,8 +230,16 @@ Objects ObjectCache::linked_by(const std::string& program) {
   Objects objects = {named(nullptr, program)};
   for (size_t next = 0; next < objects.size(); ++next) {
     const ElfFile& needer = objects[next]->file();
-    for (const std::string& name : library_needs_of(needer).names) {
-      auto file = find_in(library_path(needer, own_variable("LD_LIBRARY_PATH")), "", name);
+    std::vector<std::string> names = library_needs_of(needer).names;
+    if (next == 0 && !names.empty()) {
+      const std::vector<std::string> preloaded = preloaded_names();
+      names.insert(names.begin(), preloaded.begin(), preloaded.end());
+    }
+    for (const std::string& name : names) {
+      const fs::path path = absolute_path(name);
+      auto file = name.find('/') != std::string::npos
+                      ? find_in(path.parent_path(), "", path.filename())
+                      : find_in(library_path(needer, own_variable("LD_LIBRARY_PATH")), "", name);
       auto object = file ? add(std::move(file), nullptr) : nullptr;
       if (object && std::ranges::find(objects, object) == objects.end())
         objects.push_back(std::move(object));

@@ -1,24 +1,25 @@
-#include "binary/build_check.h"
+#include "binary/compare/build_check.h"
 
 #include <elf.h>
 
 #include <set>
 
 #include "base/error.h"
-#include "binary/function_name.h"
-#include "binary/layout_check.h"
+#include "binary/compare/layout_check.h"
+#include "binary/elf/function_name.h"
 
 namespace microflow {
 namespace {
 
-// Those that are the recorded build's, and those that cannot be.
+// Returns the variables that `functions` of the other build refer to, each with its destination.
+// The result includes variables that have no usable counterpart in the recorded build.
 std::map<const LinkSymbol*, Destination> variables_used(
     const BuildMatch& match, const std::vector<const MappedFunction*>& functions) {
   std::map<const LinkSymbol*, Destination> variables;
   for (const MappedFunction* function : functions) {
     if (!function->references) continue;
     for (const CodeReference& reference : function->references->relative) {
-      // A library reaches its exported variables through its table of addresses.
+      // A shared library reaches its exported variables through the GOT.
       const Relocation* slot = match.other().relocation_at(reference.target);
       const bool is_slot = slot != nullptr && slot->type == R_X86_64_GLOB_DAT && slot->defined_at;
       const uint64_t target = is_slot ? *slot->defined_at : reference.target;
@@ -47,7 +48,8 @@ void check_linking(const BuildMatch& match) {
 }  // namespace
 
 BuildCheck check_build(const BuildMatch& match, uint64_t recorded_entry) {
-  // Through the function that sets up a file's variables, to those that set up each.
+  // A depth of two reaches the function that initialises a source file's variables, and the
+  // functions that it calls to construct each one.
   constexpr size_t kInitialiserDepth = 2;
   const LinkMap& other = match.other();
   check_linking(match);
@@ -65,7 +67,7 @@ BuildCheck check_build(const BuildMatch& match, uint64_t recorded_entry) {
   const auto variables = variables_used(match, other.reachable_from({entry->second}, SIZE_MAX));
   std::vector<AddressPair> pairs;
   for (const auto& [symbol, destination] : variables) {
-    // The compiler's guards of static variables have no type.
+    // Skip the guard variables of local statics (_ZGV...), which have no DWARF type.
     if (destination.kind != Destination::Kind::kFresh && !symbol->name.starts_with("_ZGV"))
       pairs.push_back({destination.address, symbol->address});
   }

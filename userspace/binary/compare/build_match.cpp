@@ -1,16 +1,18 @@
-#include "binary/build_match.h"
+#include "binary/compare/build_match.h"
 
 #include <elf.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "binary/function_name.h"
+#include "binary/elf/function_name.h"
 
 namespace microflow {
 namespace {
 
-// Empty for a clone of a function, which has a calling convention of its own.
+// Returns the name by which a symbol is matched, without the suffixes that differ between builds. A
+// compiler's clone of a function gets an empty name and is never matched, because it has its own
+// calling convention.
 std::string matching_name(const LinkSymbol& symbol) {
   std::string name =
       symbol.name.substr(0, std::min(symbol.name.find(".lto_priv."), symbol.name.find(".llvm.")));
@@ -34,7 +36,9 @@ std::string_view text_at(const LinkMap& map, uint64_t address) {
   return text.substr(0, text.find('\0'));
 }
 
-// Each word, with addresses by what they name. Nothing if one is of a label in a function.
+// Describes each 8-byte word of a constant so that two builds can be compared: a pointer is
+// described by what it points to. Returns nullopt if that is impossible, as for a pointer to a
+// label inside a function.
 std::optional<std::vector<std::string>> describe_words(const LinkMap& map,
                                                        const LinkSymbol& symbol) {
   std::vector<std::string> words;
@@ -53,7 +57,8 @@ std::optional<std::vector<std::string>> describe_words(const LinkMap& map,
       if (named->address != target) return std::nullopt;
       words.push_back(named->name);
     } else {
-      // What it points to would be the recorded build's too, so that must be no other.
+      // Using the recorded constant also means using the recorded data that it points to, so that
+      // data must be part of the comparison.
       const bool is_plain = !map.is_variable(target) && !map.is_relocated_constant(target);
       if (map.is_relocated_constant(target)) return std::nullopt;
       words.push_back(fmt::format(
@@ -116,7 +121,8 @@ std::vector<const LinkSymbol*> BuildMatch::counterparts(const LinkSymbol& symbol
   std::erase_if(found, is_elsewhere);
   std::erase_if(namesakes, is_elsewhere);
   if (found.size() == 1 && namesakes.size() == 1) return found;
-  // Namesakes in one file are static variables of different functions.
+  // Symbols with the same name in one source file are static variables of different functions.
+  // Choose the one that the recorded version of `from` uses.
   std::vector<const LinkSymbol*> used = found;
   std::erase_if(used, [&](const LinkSymbol* each) {
     return from == nullptr || from->name.empty() ||
@@ -148,7 +154,8 @@ Destination BuildMatch::of_variable(const LinkSymbol& symbol, uint64_t target,
   return result;
 }
 
-// Recorded memory holds the recorded constant's address, and code may compare with that.
+// Prefers the recorded copy of a constant if the two are equivalent. Recorded memory holds pointers
+// to that copy (vtable pointers, for example), and code may compare addresses with them.
 Destination BuildMatch::of_constant(const LinkSymbol& symbol, uint64_t target) const {
   const std::vector<const LinkSymbol*> found =
       is_same_file_ ? std::vector{&symbol} : counterparts(symbol, nullptr);
@@ -172,8 +179,9 @@ Destination BuildMatch::of_symbol(const LinkSymbol& symbol, uint64_t target,
                                                       : of_variable(symbol, target, from);
 }
 
-// An address where one thing ends and the next starts is taken to mean what the recorded code
-// meant.
+// An address can be both the start of one object and one past the end of the previous one, and the
+// two need not be adjacent in the recorded build. This chooses the meaning that the recorded code
+// used.
 Destination BuildMatch::start_or_end(Destination start, Destination end,
                                      const MappedFunction& from) const {
   if (end.kind != Destination::Kind::kRecorded ||
@@ -195,7 +203,8 @@ Destination BuildMatch::start_or_end(Destination start, Destination end,
 
 Destination BuildMatch::destination(uint64_t target, bool takes_address,
                                     const MappedFunction* from) const {
-  // So that it equals the pointers in recorded memory.
+  // A function pointer must have the recorded value, to compare equal with the pointers in recorded
+  // memory.
   if (const auto function = recorded_function_of_.find(target);
       function != recorded_function_of_.end() && takes_address)
     return {Destination::Kind::kRecorded, function->second};
@@ -215,7 +224,8 @@ Destination BuildMatch::destination(uint64_t target, bool takes_address,
                                              target, other_.path()))
                        : Destination{Destination::Kind::kOwn, target};
   Destination start = of_symbol(*holder, target, from);
-  // Code that has the end of something also has its start.
+  // The address can be an end pointer only if the function also takes an address inside the object
+  // that ends there.
   const auto is_in_ended = [&](const CodeReference& each) {
     return each.takes_address && each.target - ended->address < ended->size;
   };
@@ -249,21 +259,20 @@ bool BuildMatch::has_same_thread_locals() const {
   });
 }
 
-bool BuildMatch::is_same_constant(uint64_t in_recorded, uint64_t in_other) const {
-  if (recorded_.bytes_from(in_recorded).empty() || other_.bytes_from(in_other).empty())
-    return false;
-  const LinkSymbol* before = recorded_.symbol_holding(in_recorded);
-  const LinkSymbol* after = other_.symbol_holding(in_other);
+bool are_same_constant(const LinkMap& first, uint64_t in_first, const LinkMap& second,
+                       uint64_t in_second) {
+  if (first.bytes_from(in_first).empty() || second.bytes_from(in_second).empty()) return false;
+  const LinkSymbol* before = first.symbol_holding(in_first);
+  const LinkSymbol* after = second.symbol_holding(in_second);
   if (before != nullptr && after != nullptr && matching_name(*before) == matching_name(*after)) {
-    const uint64_t offset = in_recorded - before->address;
-    if (offset != in_other - after->address) return false;
-    if (other_.is_relocated_constant(in_other) || after->kind != LinkSymbol::Kind::kData)
+    const uint64_t offset = in_first - before->address;
+    if (offset != in_second - after->address) return false;
+    if (second.is_relocated_constant(in_second) || after->kind != LinkSymbol::Kind::kData)
       return true;
-    return as_text(recorded_.bytes_from(before->address)).substr(0, before->size) ==
-           as_text(other_.bytes_from(after->address)).substr(0, after->size);
+    return as_text(first.bytes_from(before->address)).substr(0, before->size) ==
+           as_text(second.bytes_from(after->address)).substr(0, after->size);
   }
-  return !recorded_.is_variable(in_recorded) &&
-         text_at(recorded_, in_recorded) == text_at(other_, in_other);
+  return !first.is_variable(in_first) && text_at(first, in_first) == text_at(second, in_second);
 }
 
 }  // namespace microflow

@@ -1,4 +1,10 @@
-// Which things in another build of an object are which in the recorded one.
+// Matches the functions and variables of another build of an object with those of the recorded
+// build.
+//
+// The other build's code runs on memory that was captured from the recorded build, so its
+// references to data must be redirected to the recorded addresses. Symbols are matched by name,
+// then by source file, and then by the function that uses them. A variable that remains ambiguous,
+// or whose size has changed, is refused.
 #pragma once
 
 #include <map>
@@ -6,23 +12,23 @@
 #include <unordered_map>
 #include <vector>
 
-#include "binary/link_map.h"
+#include "binary/compare/link_map.h"
 
 namespace microflow {
 
-// What an address in the other build's code or data should lead to.
+// Where a reference from the other build's code or data should point during a replay.
 struct Destination {
   enum class Kind : uint8_t {
-    kOwn,       // itself
-    kRecorded,  // the recorded process's
-    kFresh,     // a variable that the recorded build lacks
+    kOwn,       // to the other build's own copy
+    kRecorded,  // to the counterpart in the recorded process
+    kFresh,     // to a new variable, which the recorded build lacks
     kRefused,
   };
 
   Kind kind = Kind::kOwn;
-  uint64_t address = 0;  // for kRecorded, in the recorded file
+  uint64_t address = 0;  // for kRecorded, an address in the recorded file
   const LinkSymbol* symbol = nullptr;
-  std::string reason;  // for kRefused: what a call does that gets there
+  std::string reason;  // for kRefused, a phrase such as "uses `x`, whose size ..."
 };
 
 class BuildMatch {
@@ -32,20 +38,21 @@ class BuildMatch {
   const LinkMap& recorded() const { return recorded_; }
   const LinkMap& other() const { return other_; }
 
-  // By their address in the recorded build.
+  // Maps each matched function's address in the recorded build to its address in the other build.
   const std::map<uint64_t, uint64_t>& functions() const { return functions_; }
-  // `from` is null for an address in data.
+  // Decides where a reference to `target`, an address in the other build, should point. `from` is
+  // the function that makes the reference, or null if the reference is stored in data.
   Destination destination(uint64_t target, bool takes_address, const MappedFunction* from) const;
-  // An offset from the thread pointer in an executable, or within the block in a library.
+  // Translates the offset of a thread-local variable from the other build to the recorded one. In
+  // an executable, offsets are from the thread pointer; in a library, from the start of its TLS
+  // block.
   std::optional<int64_t> thread_local_offset(int64_t offset) const;
   bool has_same_thread_locals() const;
-  // Whether two addresses, one in each build, are of constants that are alike.
-  bool is_same_constant(uint64_t in_recorded, uint64_t in_other) const;
 
  private:
   using Index = std::unordered_map<std::string, std::vector<const LinkSymbol*>>;
 
-  // More than one if it is ambiguous.
+  // Returns the recorded symbols that could be `symbol`. Several mean that the match is ambiguous.
   std::vector<const LinkSymbol*> counterparts(const LinkSymbol& symbol,
                                               const MappedFunction* from) const;
   Destination of_variable(const LinkSymbol& symbol, uint64_t target,
@@ -63,7 +70,12 @@ class BuildMatch {
   Index other_index_;
   std::map<uint64_t, uint64_t> functions_;
   std::map<uint64_t, uint64_t> recorded_function_of_;
-  std::multimap<uint64_t, const MappedFunction*> recorded_users_;  // of each address of data
+  // Maps each address that recorded code refers to, to the functions that refer to it.
+  std::multimap<uint64_t, const MappedFunction*> recorded_users_;
 };
+
+// Returns whether two addresses, one in each build, refer to equivalent constants.
+bool are_same_constant(const LinkMap& first, uint64_t in_first, const LinkMap& second,
+                       uint64_t in_second);
 
 }  // namespace microflow

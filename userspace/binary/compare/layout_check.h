@@ -1,11 +1,11 @@
-// Whether memory that one build laid out is valid for another, as far as their DWARF tells.
+// Uses DWARF to check whether data that one build laid out in memory is valid for another build.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "binary/object.h"
+#include "binary/elf/object.h"
 
 namespace microflow {
 
@@ -20,7 +20,7 @@ struct LayoutCheck {
   std::vector<std::string> warnings;    // what could not be compared
 };
 
-// Compares the signature of `entry`, the types of `variables`, and the types that those reach.
+// Compares the signature of `entry`, the types of `variables`, and all types reachable from them.
 LayoutCheck check_layouts(const Object& recorded, const Object& other, AddressPair entry,
                           const std::vector<AddressPair>& variables);
 

@@ -1,8 +1,9 @@
-// Types are paired by where they are used, not by name, since compilers spell names differently
-// and a renamed type is harmless. What a type holds by value is compared at once, so that a
-// conflict names the innermost cause; what it points to waits in a queue, so that the nearest
-// conflict is found first. Memory that is reached only through a cast is not seen.
-#include "binary/layout_comparison.h"
+// Types are paired by where they are used and not by name, because compilers spell names
+// differently and renaming a type is harmless. Members that are held by value are compared at once,
+// so that a conflict names the innermost cause. Types behind pointers wait in a queue, so that the
+// conflict nearest to the function is found first. Memory that is reached only through a cast is
+// not checked.
+#include "binary/compare/layout_comparison.h"
 
 #include <fmt/core.h>
 
@@ -16,7 +17,8 @@ constexpr size_t kMaxComparisonSteps = 2'000'000;
 constexpr size_t kMaxLayoutWarnings = 8;
 constexpr size_t kMaxTitleLength = 160;
 
-// For each of `recorded`, its partner in `other` or null. Each test pairs what earlier ones left.
+// Returns, for each element of `recorded`, its partner in `other` or null. The tests are applied in
+// order, each to the elements that are still unpaired.
 template <typename Part, typename... Tests>
 std::vector<const Part*> pair_up(const std::vector<Part>& recorded, const std::vector<Part>& other,
                                  const Tests&... tests) {
@@ -24,7 +26,7 @@ std::vector<const Part*> pair_up(const std::vector<Part>& recorded, const std::v
   std::vector<bool> is_taken(other.size());
   const auto pass = [&](const auto& test) {
     for (size_t index = 0; index < recorded.size(); ++index) {
-      // From the same position, which is where it nearly always is.
+      // Start searching at the same index, where the partner nearly always is.
       for (size_t step = 0; step < other.size() && partners[index] == nullptr; ++step) {
         const size_t candidate = (index + step) % other.size();
         if (is_taken[candidate] || !test(recorded[index], other[candidate])) continue;
@@ -58,7 +60,8 @@ bool is_only_declared(const Die& type) { return type.has_own(DW_AT_declaration);
 
 uint64_t byte_size_of(const Die& type) { return type.number(DW_AT_byte_size).value_or(0); }
 
-// Compilers differ in whether they extend the sign.
+// Returns an enumerator's value truncated to `size` bytes, because compilers differ in whether they
+// sign-extend it.
 uint64_t enumerator_bits(const Die& enumerator, uint64_t size) {
   const uint64_t value = enumerator.number(DW_AT_const_value).value_or(0);
   return size >= 8 ? value : value & ((uint64_t{1} << (8 * size)) - 1);
@@ -72,7 +75,8 @@ std::string enumerator_text(const Die& enumerator) {
              : std::to_string(value);
 }
 
-// libstdc++ chooses by compiler whether a variant holds a T, or storage for one.
+// Depending on the compiler, libstdc++'s variant holds either a T or raw storage for a T. If only
+// `type` is such storage, this returns the T.
 Die without_raw_storage(const LayoutIndex& index, const Die& type, const Die& counterpart) {
   const auto is_storage = [](const Die& die) {
     return die.name().starts_with("__aligned_membuf<");
@@ -110,7 +114,8 @@ std::string LayoutComparison::title_of(const Die& type, const std::string& subje
 }
 
 void LayoutComparison::compare(const Die& recorded, const Die& other, const std::string& subject) {
-  // Behind a pointer, void stands for anything. Here it is the lack of a value.
+  // Behind a pointer, void is compatible with any type. Here it means that there is no value, so it
+  // matches only void.
   if (static_cast<bool>(recorded.peeled()) != static_cast<bool>(other.peeled()) ||
       !have_same_shape({recorded, other, subject}, Reach::kByValue, 0)) {
     refuse(fmt::format("{} changed from {} to {}", subject, layout_text(recorded),
@@ -132,7 +137,8 @@ void LayoutComparison::compare_other_by_name(const Die& type) {
   }
 }
 
-// False if the difference is for the caller to name. Classes and enums name their own.
+// Returns false for a difference that the caller must report. Differences inside classes and enums
+// are reported here or later, through refuse().
 bool LayoutComparison::have_same_shape(const Pair& types, Reach reach, int depth) {
   if (result_.conflict || ++steps_ > kMaxComparisonSteps) return true;
   if (depth > kMaxComparisonDepth) {
@@ -195,7 +201,8 @@ void LayoutComparison::compare_definitions(const Pair& types, int depth) {
       warn(fmt::format("{} was not compared: the {} build only declares it", title,
                        lacks_recorded ? "recorded" : "new"));
     }
-    // What neither build defines belongs to a library, and they share the recorded one.
+    // A type that neither build defines belongs to a library, and both builds run with the recorded
+    // copy of that library.
     return;
   }
   if (types.recorded.is_class()) {
@@ -242,7 +249,8 @@ void LayoutComparison::compare_fields(const Pair& types, const std::string& titl
   const auto unchanged = [&](const Field& one, const Field& two) {
     return same_name(one, two) && same_place(one, two);
   };
-  // An empty base shares its offset with the next one.
+  // The offset alone does not identify a renamed field, because an empty base class shares its
+  // offset with the next field.
   const auto renamed = [&](const Field& one, const Field& two) {
     return same_place(one, two) && is_only_declared(one.type) == is_only_declared(two.type) &&
            holds_no_data(recorded_, one.type) == holds_no_data(other_, two.type);
@@ -255,7 +263,7 @@ void LayoutComparison::compare_fields(const Pair& types, const std::string& titl
     if (partners[index] != nullptr) compare_field(recorded[index], *partners[index], title, depth);
   }
   for (const Field* field : unpaired(other, partners)) {
-    // Recorded memory holds one of a union's old members.
+    // A new member of a union is harmless, because recorded memory holds one of the old members.
     if (field->is_in_union && types.recorded.tag() == DW_TAG_union_type) continue;
     if (holds_no_data(other_, field->type)) continue;
     refuse(
@@ -315,11 +323,13 @@ void LayoutComparison::compare_slots(const Pair& types, const std::string& title
   }
 }
 
-// A node-based container keeps its elements in raw storage, so no member leads to their type.
+// A node-based container keeps its elements in raw storage, so only its template arguments lead to
+// the element type.
 void LayoutComparison::follow_template_arguments(const Pair& types, const std::string& title) {
   const std::vector<Die> recorded = template_type_arguments(types.recorded);
   const std::vector<Die> other = template_type_arguments(types.other);
-  // GCC leaves out some, and then positions mean nothing.
+  // GCC omits some template arguments, so unnamed ones can be paired by position only if both lists
+  // have the same length.
   const auto partners = pair_up(recorded, other, [&](const Die& one, const Die& two) {
     return one.name() == two.name() && (recorded.size() == other.size() || !one.name().empty());
   });

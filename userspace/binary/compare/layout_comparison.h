@@ -1,30 +1,32 @@
+// Compares the layouts of types between two builds.
 #pragma once
 
 #include <deque>
 #include <set>
 #include <string>
 
-#include "binary/layout_check.h"
-#include "binary/layout_parts.h"
+#include "binary/compare/layout_check.h"
+#include "binary/compare/layout_parts.h"
 
 namespace microflow {
 
-// Walks two builds' types side by side, until the first conflict.
+// Walks the types of two builds side by side, and stops at the first conflict.
 class LayoutComparison {
  public:
   LayoutComparison(const LayoutIndex& recorded, const LayoutIndex& other)
       : recorded_(recorded), other_(other) {}
 
-  // `subject` is what has those types, such as "variable `book`".
+  // Compares two types. `subject` names their user in messages, for example "variable `book`".
   void compare(const Die& recorded, const Die& other, const std::string& subject);
-  // For a type of one build that no member or variable pairs with one of the other.
+  // These take a type from one build and look for its counterpart by name. They are for types that
+  // no member or variable pairs up, such as derived classes.
   void compare_recorded_by_name(const Die& type);
   void compare_other_by_name(const Die& type);
 
   void refuse(std::string conflict);
   void warn(std::string warning);
 
-  // Follows the pointers that have been met.
+  // Compares the types behind the pointers seen so far, and returns the result.
   LayoutCheck finish();
 
  private:
@@ -34,7 +36,7 @@ class LayoutComparison {
     std::string subject;
   };
 
-  // Through a pointer, an object may be of a derived class.
+  // How a type was reached. An object behind a pointer may be of a derived class.
   enum class Reach : uint8_t { kByValue, kByPointer };
 
   bool have_same_shape(const Pair& types, Reach reach, int depth);

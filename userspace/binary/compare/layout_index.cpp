@@ -1,4 +1,4 @@
-#include "binary/layout_index.h"
+#include "binary/compare/layout_index.h"
 
 #include <algorithm>
 #include <cctype>
@@ -18,7 +18,7 @@ uint64_t extend_hash(uint64_t hash, std::string_view text) {
 
 bool is_user_type(const Die& die) { return die.is_class() || die.tag() == DW_TAG_enumeration_type; }
 
-// Enough to tell apart two types that one build has under one name.
+// Summarises a type's size and members, well enough to tell apart two types of the same name.
 std::string outline_of(const Die& type) {
   std::string outline = std::to_string(type.number(DW_AT_byte_size).value_or(0));
   for (const Die& child : type.children()) {
@@ -45,7 +45,7 @@ std::optional<uint64_t> fixed_address_of(const Die& variable) {
                           dwarf_formaddr(&indexed, &address) == 0;
     return is_known ? std::optional(address) : std::nullopt;
   }
-  // The linker points at address 0 for data that it has dropped.
+  // The linker gives address 0 to data that it has discarded.
   const bool is_direct = steps->atom == DW_OP_addr && steps->number != 0;
   return is_direct || is_thread_local ? std::optional(steps->number) : std::nullopt;
 }
@@ -55,7 +55,7 @@ std::optional<uint64_t> fixed_address_of(const Die& variable) {
 std::string portable_spelling(std::string_view name) {
   const auto is_in_word = [](unsigned char each) { return std::isalnum(each) != 0 || each == '_'; };
   std::string spelling;
-  std::string sign;  // GCC has it last in "long unsigned int", and clang first
+  std::string sign;  // GCC writes "long unsigned int", and clang "unsigned long"
   std::string_view previous;
   while (!name.empty()) {
     const size_t length = std::ranges::find_if_not(name, is_in_word) - name.begin();
@@ -117,7 +117,8 @@ void LayoutIndex::scan(const Die& scope, const Name& scope_name, int depth) {
     } else if (tag == DW_TAG_namespace) {
       scan(child, nested_name(scope_name, child.name()), depth + 1);
     } else if (tag == DW_TAG_subprogram && dwarf_haschildren(child.raw()) > 0) {
-      // Without the function's scopes, since compilers put its definition in different ones.
+      // Local types are named without the function's enclosing scopes, because compilers differ in
+      // which scope they put the function's definition.
       if (child.has_own(DW_AT_declaration)) continue;
       scan(child, nested_name(nested_name({}, ""), child.name()), depth + 1);
     } else if (tag == DW_TAG_typedef) {
@@ -154,7 +155,7 @@ void LayoutIndex::link_derived_classes() {
     const Name* name = find_name(type);
     const Name* base_name = find_name(base);
     if (name == nullptr || base_name == nullptr) continue;
-    // Every unit that uses a class has a copy of it.
+    // Every unit that uses a class has its own copy of the definition. Keep only one.
     if (linked.emplace(name->exact, base_name->exact).second || name->is_private) {
       derived_[base_name->exact].push_back(type);
     }
@@ -171,7 +172,8 @@ std::string_view LayoutIndex::name_of(const Die& type) const {
   return name != nullptr ? name->own : type.name();
 }
 
-// Directories differ between builds, and the entry's file may have been renamed.
+// Returns a name for the compilation unit that is stable between builds. Directories are dropped,
+// and the unit of the entry function gets a fixed label in case its file has been renamed.
 std::string_view LayoutIndex::unit_label(const Die& die) const {
   return die.unit().identity() == entry_unit_.identity() ? "/" : base_name(die.unit().name());
 }

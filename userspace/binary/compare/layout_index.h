@@ -1,29 +1,31 @@
-// One build's types and variables, arranged for finding their counterparts in another build.
+// Indexes one build's types and variables, so that their counterparts in another build can be
+// found.
 #pragma once
 
 #include <string>
 #include <unordered_map>
 #include <vector>
 
-#include "binary/die.h"
+#include "binary/dwarf/die.h"
 
 namespace microflow {
 
 class LayoutIndex {
  public:
-  // Reads the unit that has `entry`, and if asked all the others.
+  // Reads the compilation unit that contains `entry`, and all others if `reads_all_units` is set.
   LayoutIndex(const Die& entry, bool reads_all_units);
 
-  // Without typedefs, and defined if the build defines it in one way only.
+  // Strips typedefs, and replaces a forward declaration with the definition if that is unambiguous.
   Die complete(const Die& type) const;
   bool has_definitions(const Die& declaration) const;
-  // The definitions that name that class as a direct base.
+  // Returns the classes that have `base` as a direct base class.
   std::vector<Die> derived_from(const Die& base) const;
-  // This build's definition of a type that `other` defines; none if it could be several.
+  // Returns this build's definition of a type from `other`, or a null Die if there is no unique
+  // match.
   Die counterpart(const LayoutIndex& other, const Die& type) const;
-  // Its own name, or that of the typedef that gives it one.
+  // Returns the type's name. An anonymous type takes the name of its typedef.
   std::string_view name_of(const Die& type) const;
-  // A thread-local variable's address is its offset in the block.
+  // For a thread-local variable, `address` is its offset in the TLS block.
   std::vector<Die> variables_at(uint64_t address) const;
 
  private:
@@ -31,7 +33,7 @@ class LayoutIndex {
     std::string_view own;
     uint64_t exact = 0;       // a hash of the name with its scopes
     uint64_t portable = 0;    // the same, in a spelling that compilers share
-    bool is_private = false;  // another unit may mean another type by it
+    bool is_private = false;  // another unit may use the name for a different type
   };
 
   static Name nested_name(const Name& scope, std::string_view own);
@@ -54,10 +56,11 @@ class LayoutIndex {
   mutable std::unordered_map<uint64_t, Die> completed_;  // by exact name
 };
 
-// A type's name without what GCC and clang spell differently in template arguments.
+// Normalises a type's name, removing the differences in how GCC and clang spell template arguments.
 std::string portable_spelling(std::string_view name);
 
-// Where the source declares a function or variable that the compiler has made copies of.
+// Follows DW_AT_abstract_origin from an inlined or cloned copy to the entry that describes the
+// original function or variable.
 Die origin_of(Die die);
 
 }  // namespace microflow

@@ -1,10 +1,10 @@
-#include "binary/layout_parts.h"
+#include "binary/compare/layout_parts.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "binary/type_reader.h"
+#include "binary/dwarf/type_reader.h"
 
 namespace microflow {
 namespace {
@@ -74,7 +74,7 @@ std::pair<uint64_t, uint64_t> scalar_format(const Die& type) {
   uint64_t encoding = type.number(DW_AT_encoding).value_or(0);
   if (encoding == DW_ATE_signed_char) encoding = DW_ATE_signed;
   if (encoding == DW_ATE_unsigned_char || encoding == DW_ATE_UTF) encoding = DW_ATE_unsigned;
-  // Only its name tells __float128 from long double.
+  // Only the name distinguishes __float128 from long double.
   if (encoding == DW_ATE_float && type.name().ends_with("128")) encoding = DW_ATE_hi_user;
   return {encoding, type.number(DW_AT_byte_size).value_or(0)};
 }

@@ -1,11 +1,12 @@
-// The parts of a type, read so that every compiler and version of DWARF gives the same answer.
+// Reads the parts of a DWARF type (fields, array bounds, vtable slots) in a form that does not
+// depend on the compiler or the DWARF version.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "binary/layout_index.h"
+#include "binary/compare/layout_index.h"
 
 namespace microflow {
 
@@ -20,9 +21,9 @@ enum class LayoutKind : uint8_t {
   kFunction,
 };
 
-// These take types without typedefs.
+// These functions expect types whose typedefs have been stripped.
 LayoutKind layout_kind(const Die& type);
-// Equal for scalars whose bytes mean the same.
+// Returns a scalar's encoding and size. Two scalars with equal results interpret bytes alike.
 std::pair<uint64_t, uint64_t> scalar_format(const Die& type);
 
 struct ArrayShape {
@@ -32,7 +33,7 @@ struct ArrayShape {
 
 ArrayShape array_shape(const Die& type);
 
-// Without typedefs and qualifiers, and with the bounds of arrays.
+// Spells a type for a message, without typedefs and qualifiers but with array bounds.
 std::string layout_text(const Die& type, int depth = 0);
 
 struct LayoutField {
@@ -50,7 +51,8 @@ struct LayoutField {
   std::string offset_text() const;
 };
 
-// The members of anonymous structs and unions count as the class's own.
+// Returns the members and base classes of `type`. The members of anonymous structs and unions are
+// listed as its own.
 std::vector<LayoutField> layout_fields(const LayoutIndex& index, const Die& type);
 bool holds_no_data(const LayoutIndex& index, const Die& type, int depth = 0);
 bool is_polymorphic(const LayoutIndex& index, const Die& type, int depth = 0);
@@ -60,10 +62,10 @@ struct VirtualSlot {
   uint64_t slot = 0;
 };
 
-// Without the destructor, whose slot compilers do not give.
+// Returns the virtual functions, except the destructor, whose slot compilers do not give reliably.
 std::vector<VirtualSlot> virtual_slots(const Die& type);
 
-// With those of packs.
+// Returns the template's type arguments, including those in parameter packs.
 std::vector<Die> template_type_arguments(const Die& type);
 
 }  // namespace microflow

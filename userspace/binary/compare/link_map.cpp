@@ -1,4 +1,4 @@
-#include "binary/link_map.h"
+#include "binary/compare/link_map.h"
 
 #include <gelf.h>
 
@@ -40,7 +40,8 @@ void LinkMap::read_headers() {
   GElf_Shdr section;
   for (Elf_Scn* each = nullptr; (each = elf_nextscn(elf, each)) != nullptr;) {
     if (gelf_getshdr(each, &section) == nullptr || (section.sh_flags & SHF_ALLOC) == 0) continue;
-    // Compilers put any array on 32 bytes, which only wide vectors depend on.
+    // Compilers align ordinary arrays to 32 bytes, but only wide vector instructions depend on
+    // that, and add_function() checks for those. So data alignments up to 32 are ignored here.
     const bool is_meant = (section.sh_flags & SHF_EXECINSTR) != 0 || section.sh_addralign > 32;
     if (is_meant && (section.sh_flags & SHF_WRITE) == 0)
       alignment_ = std::max(alignment_, std::min(section.sh_addralign, kPageSize));

@@ -5,14 +5,14 @@
 #include <string>
 #include <vector>
 
-#include "binary/code_references.h"
-#include "binary/object.h"
+#include "binary/elf/object.h"
+#include "binary/x86/code_references.h"
 
 namespace microflow {
 
 struct MappedFunction {
   CodeRange range;
-  std::string name;  // without a clone's suffix; empty if it has none
+  std::string name;  // without a suffix such as ".cold"; empty if there is no symbol
   std::optional<FunctionReferences> references;
 };
 
@@ -29,16 +29,17 @@ class LinkMap {
   bool has_local_symbols() const;
   uint64_t end() const { return writable_.end; }
   CodeRange code() const { return code_; }
-  // The least that it can be moved by without undoing any alignment that it needs or asks for.
+  // The object can be moved by any multiple of this without breaking an alignment that its code
+  // needs or asks for.
   uint64_t alignment() const { return alignment_; }
-  // From the start of an executable's thread-local block to the thread pointer.
+  // The distance from the start of an executable's TLS block to the thread pointer.
   uint64_t thread_block_size() const { return thread_block_size_; }
 
-  // Whether the program can change what is there, or it ends there.
+  // Returns whether `address` is in data that the program can modify, or just past the end of it.
   bool is_variable(uint64_t address) const;
-  // Whether it is among the constants that hold addresses, such as virtual tables.
+  // Returns whether `address` is in a constant that needs relocation, such as a vtable.
   bool is_relocated_constant(uint64_t address) const;
-  // From there to the end of its segment in the file.
+  // Returns the file's bytes from `address` to the end of its segment.
   ByteView bytes_from(uint64_t address) const;
 
   const std::vector<LinkSymbol>& symbols() const { return symbols_; }
@@ -47,9 +48,10 @@ class LinkMap {
   const std::vector<Relocation>& relocations() const { return relocations_; }
   const Relocation* relocation_at(uint64_t address) const;
 
-  // By where they start.
+  // The functions, keyed by start address.
   const std::map<uint64_t, MappedFunction>& functions() const { return functions_; }
-  // Those that can be reached from `starts` by naming them in code, in at most `depth` steps.
+  // Returns the functions reachable from `starts` through at most `depth` direct calls, jumps or
+  // RIP-relative references.
   std::vector<const MappedFunction*> reachable_from(std::vector<uint64_t> starts,
                                                     size_t depth) const;
   // The functions that run before main().

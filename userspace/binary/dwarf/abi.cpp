@@ -1,4 +1,4 @@
-#include "binary/abi.h"
+#include "binary/dwarf/abi.h"
 
 #include <algorithm>
 
@@ -17,7 +17,7 @@ bool is_vector(const Die& type) {
 
 uint64_t size_of(const Die& type) {
   Dwarf_Word size = 0;
-  // What has no size of its own is some kind of pointer.
+  // A type for which DWARF gives no size is some kind of pointer.
   if (type && dwarf_aggregate_size(type.raw(), &size) == 0) return size;
   if (type.tag() == DW_TAG_array_type) return 0;
   const bool is_method = type.tag() == DW_TAG_ptr_to_member_type &&
@@ -51,12 +51,14 @@ bool ArgumentPlacer::goes_by_reference(const Die& named, int depth) {
   if (depth > kMaxDepth) return false;
   if (type.tag() == DW_TAG_array_type) return goes_by_reference(type.type(), depth + 1);
   if (!type.is_class()) return false;
-  // Compilers leave out the definition only of a class with constructors or a vtable elsewhere.
+  // Compilers omit a class's definition only if its constructors or its vtable are emitted
+  // elsewhere.
   if (type.has_own(DW_AT_declaration)) return is_undescribed_string(type);
   if (const auto convention = type.number(DW_AT_calling_convention)) {
     return convention == DW_CC_pass_by_reference;
   }
-  // GCC does not say, so this follows the rule itself.
+  // GCC does not emit DW_AT_calling_convention, so apply the ABI's rule: a class is passed by
+  // reference if it is not trivial to copy, move or destroy.
   size_t copiers = 0;
   size_t deleted = 0;
   for (const Die& child : type.children()) {
@@ -85,12 +87,14 @@ uint64_t ArgumentPlacer::alignment_of(const Die& named, int depth) {
   for (const Die& field : type.children()) {
     if (field.is_field()) alignment = std::max(alignment, alignment_of(field.type(), depth + 1));
   }
-  // A packed struct does not say so, but its size may.
+  // DWARF does not mark a packed struct, but a size that is not a multiple of the alignment reveals
+  // one.
   while (alignment > 1 && size_of(type) % alignment != 0) alignment /= 2;
   return alignment;
 }
 
-// False if the type is not known well enough.
+// Merges the classes of a value at `offset` into `classes`. Returns false if DWARF does not
+// describe the type well enough.
 bool ArgumentPlacer::merge_into(Classes& classes, const Die& named, uint64_t offset, int depth) {
   const Die type = types_.complete(named);
   if (!type || depth > kMaxDepth || (type.is_class() && type.has_own(DW_AT_declaration))) {

@@ -3,26 +3,27 @@
 
 #include <optional>
 
-#include "binary/type_reader.h"
+#include "binary/dwarf/type_reader.h"
 
 namespace microflow {
 
-// Gives the result and then each parameter its place, in order.
+// Works out where a function's result and parameters are passed. Call place_result() first, and
+// then place() for each parameter in order.
 class ArgumentPlacer {
  public:
   ArgumentPlacer(TypeReader& types, const Signature& signature)
       : types_(types), signature_(signature) {}
 
   void place_result(const Die& type, Parameter& result);
-  // After a type that cannot be classified, the places of all later ones are unknown too.
+  // Once a type cannot be classified, the locations of all later parameters are unknown too.
   void place(const Die& type, Parameter& parameter);
 
-  // Whether a C++ class of this type goes by hidden reference.
+  // Returns whether a C++ class of this type is passed by invisible reference.
   bool goes_by_reference(const Die& type, int depth = 0);
 
  private:
   enum class Class : uint8_t { kNone, kSse, kSseUp, kInteger, kX87, kMemory };
-  // For each eight bytes.
+  // The ABI's class for each eightbyte of a value.
   using Classes = std::vector<Class>;
 
   std::optional<Classes> classify(const Die& type, uint64_t size);

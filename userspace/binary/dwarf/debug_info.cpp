@@ -1,7 +1,11 @@
-#include "binary/debug_info.h"
+#include "binary/dwarf/debug_info.h"
 
 #include <cstdlib>
+#include <filesystem>
 #include <functional>
+
+#include "base/error.h"
+#include "base/text.h"
 
 namespace microflow {
 namespace {
@@ -13,12 +17,19 @@ void for_each_range(const Die& die, const std::function<void(uint64_t, uint64_t)
   Dwarf_Addr start = 0;
   Dwarf_Addr end = 0;
   for (ptrdiff_t next = 0; (next = dwarf_ranges(die.raw(), next, &base, &start, &end)) > 0;) {
-    // The linker points at address 0 for code that it has dropped.
+    // The linker gives address 0 to code that it has discarded.
     if (start != 0) visit(start, end);
   }
 }
 
 bool is_scope(const Die& die) { return die.tag() == DW_TAG_namespace || die.is_class(); }
+
+bool has_code(const Die& die) {
+  const int tag = die.tag();
+  return (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine ||
+          tag == DW_TAG_lexical_block) &&
+         !die.has_own(DW_AT_declaration);
+}
 
 Die find_variable(const Die& scope, uint64_t address, int depth) {
   for (const Die& child : depth > kMaxNesting ? std::vector<Die>() : scope.children()) {
@@ -39,12 +50,19 @@ Die find_variable(const Die& scope, uint64_t address, int depth) {
   return {};
 }
 
+// As a demangled symbol has it.
+std::string scope_name(const Die& scope) {
+  const bool is_anonymous = scope.name().empty() && scope.tag() == DW_TAG_namespace;
+  return std::string(is_anonymous ? "(anonymous namespace)" : scope.name());
+}
+
 uint64_t hash_of_name(const std::string& name) { return std::hash<std::string>()(name); }
 
 }  // namespace
 
 DebugInfo::DebugInfo(const Object& object) {
-  // libdw gets its own handles, since it decompresses sections in place.
+  // libdw opens the file itself instead of sharing our ELF handle, because it decompresses sections
+  // in place.
   if (!object.dwarf_file().has_dwarf()) return;
   dwarf_.reset(dwarf_begin(object.dwarf_file().fd(), DWARF_C_READ));
   if (!dwarf_) return;
@@ -52,7 +70,8 @@ DebugInfo::DebugInfo(const Object& object) {
     shared_.reset(dwarf_begin(shared->fd(), DWARF_C_READ));
     if (shared_) dwarf_setalt(dwarf_.get(), shared_.get());
   }
-  // libdw would take whatever file has the name, without checking that it is the right one.
+  // The dwz file was not found. libdw would load any file of that name without checking that it
+  // belongs to this build, so do without DWARF.
   if (!shared_ && object.dwarf_file().find_section(".gnu_debugaltlink") != nullptr) {
     dwarf_.reset();
     return;
@@ -95,7 +114,8 @@ Die DebugInfo::variable_at(uint64_t address) {
 }
 
 Die DebugInfo::function_at(uint64_t address, std::string_view symbol) {
-  // Each unit that has a copy of an inline function claims the one that the linker kept.
+  // Every unit that had a copy of an inline function claims the address of the copy that the linker
+  // kept, so several units may cover the address.
   auto range = unit_ranges_.upper_bound(address);
   for (int step = 0; step < 16 && range != unit_ranges_.begin(); ++step) {
     const auto [end, index] = (--range)->second;
@@ -121,7 +141,7 @@ std::vector<std::string> DebugInfo::source_files(const Die& function) {
     files.push_back(std::string(directory) + (directory.empty() ? "" : "/") + std::string(name));
   };
   add(unit.name());
-  // libdw 0.188 asserts when it is asked this of a split unit.
+  // libdw 0.188 fails an assertion if dwarf_decl_file() is called for a split unit.
   uint8_t kind = 0;
   dwarf_cu_info(unit.raw()->cu, nullptr, &kind, nullptr, nullptr, nullptr, nullptr, nullptr);
   const char* declared_in = kind == DW_UT_split_compile ? nullptr : dwarf_decl_file(function.raw());
@@ -139,47 +159,119 @@ bool DebugInfo::can_scan() const {
          dwarf_dieoffset(units_.back().die.raw()) <= kMaxScanSize;
 }
 
-void DebugInfo::scan(const Die& scope, const std::string& prefix, int depth) {
+// GCC describes a function that it has split in two as inlined into itself.
+bool DebugInfo::is_inlined_call(const Die& die, const Die& parent) {
+  return die.tag() == DW_TAG_inlined_subroutine &&
+         (die.number(DW_AT_call_line) != die.number(DW_AT_decl_line) ||
+          key_of(die) != key_of(parent));
+}
+
+void DebugInfo::scan(const Die& scope, size_t unit, const std::string& prefix, int depth) {
   if (depth > kMaxNesting) return;
   for (const Die& child : scope.children()) {
-    const int tag = child.tag();
-    // GCC describes a function that it has split in two as inlined into itself.
-    if (tag == DW_TAG_inlined_subroutine &&
-        (child.number(DW_AT_call_line) != child.number(DW_AT_decl_line) ||
-         key_of(child) != key_of(scope))) {
-      ++inlined_[key_of(child)];
+    if (is_inlined_call(child, scope)) {
+      Inlining& inlining = inlined_.try_emplace(key_of(child), Inlining{child}).first->second;
+      ++inlining.count;
+      inlining.units.insert(unit);
     }
-    if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine ||
-        tag == DW_TAG_lexical_block) {
-      if (!child.has_own(DW_AT_declaration)) scan(child, "(local)::", depth + 1);
+    if (has_code(child)) {
+      scan(child, unit, "(local)::", depth + 1);
     } else if (is_scope(child)) {
-      const std::string name = prefix + std::string(child.name());
+      const std::string name = prefix + scope_name(child);
       if (child.is_class() && !child.has_own(DW_AT_declaration) && !child.name().empty()) {
         Die& known = definitions_.try_emplace(hash_of_name(name), child).first->second;
         if (known.number(DW_AT_byte_size) != child.number(DW_AT_byte_size)) known = {};
       }
-      scan(child, name + "::", depth + 1);
+      scan(child, unit, name + "::", depth + 1);
     }
   }
 }
 
 void DebugInfo::scan_once() {
   if (std::exchange(is_scanned_, true) || !can_scan()) return;
-  for (const Unit& unit : units_) scan(unit.die, "", 0);
+  for (size_t unit = 0; unit < units_.size(); ++unit) scan(units_[unit].die, unit, "", 0);
 }
 
 size_t DebugInfo::inlined_count(const Die& function) {
   if (!function) return 0;
   scan_once();
   const auto found = inlined_.find(key_of(function));
-  return found == inlined_.end() ? 0 : found->second;
+  return found == inlined_.end() ? 0 : found->second.count;
 }
 
-std::map<std::string, size_t> DebugInfo::inlined_counts() {
+void DebugInfo::collect_calls(const Die& scope, const FunctionKey& key, int depth,
+                              std::map<uint64_t, InlinedCall>& calls) {
+  if (depth > kMaxNesting) return;
+  for (const Die& child : scope.children()) {
+    if (!is_inlined_call(child, scope) || key_of(child) != key) {
+      if (has_code(child) || is_scope(child)) collect_calls(child, key, depth + 1, calls);
+      continue;
+    }
+    InlinedCall call{child};
+    for_each_range(child, [&](uint64_t start, uint64_t end) {
+      if (start < end) call.ranges.push_back({start, end});
+    });
+    Dwarf_Addr entry = 0;
+    if (child.has_own(DW_AT_entry_pc) && dwarf_entrypc(child.raw(), &entry) == 0)
+      call.entry = entry;
+    // Each unit that had a copy of the caller may describe the one that the linker kept.
+    if (!call.ranges.empty()) calls.try_emplace(call.ranges.front().start, call);
+  }
+}
+
+std::vector<InlinedCall> DebugInfo::inlined_calls(const Die& function) {
+  if (inlined_count(function) == 0) return {};
+  std::map<uint64_t, InlinedCall> by_address;
+  for (const size_t unit : inlined_.at(key_of(function)).units)
+    collect_calls(units_[unit].die, key_of(function), 0, by_address);
+  std::vector<InlinedCall> calls;
+  calls.reserve(by_address.size());
+  for (auto& [address, call] : by_address) calls.push_back(std::move(call));
+  return calls;
+}
+
+std::vector<Die> DebugInfo::inlined_functions() {
   scan_once();
-  std::map<std::string, size_t> counts;
-  for (const auto& [key, count] : inlined_) counts[std::string(key.first)] += count;
-  return counts;
+  std::vector<Die> calls;
+  calls.reserve(inlined_.size());
+  for (const auto& [key, inlining] : inlined_) calls.push_back(inlining.any_call);
+  return calls;
+}
+
+std::map<int, std::set<uint64_t>> DebugInfo::statements(std::string_view file) const {
+  std::map<int, std::set<uint64_t>> statements;
+  std::map<int, std::set<uint64_t>> others;
+  std::set<std::string> paths;
+  for (const Unit& unit : units_) {
+    Dwarf_Lines* lines = nullptr;
+    size_t count = 0;
+    if (!unit.die || dwarf_getsrclines(unit.die.raw(), &lines, &count) != 0) continue;
+    for (size_t index = 0; index < count; ++index) {
+      Dwarf_Line* line = dwarf_onesrcline(lines, index);
+      const char* name = dwarf_linesrc(line, nullptr, nullptr);
+      if (name == nullptr || base_name(name) != base_name(file)) continue;
+      const std::string path =
+          (std::filesystem::path(unit.die.text(DW_AT_comp_dir)) / name).lexically_normal();
+      bool is_statement = false;
+      bool is_end = false;
+      Dwarf_Addr address = 0;
+      int number = 0;
+      dwarf_linebeginstatement(line, &is_statement);
+      dwarf_lineendsequence(line, &is_end);
+      dwarf_lineaddr(line, &address);
+      dwarf_lineno(line, &number);
+      if (is_end || number == 0 || dwarf_haspc(unit.die.raw(), address) <= 0 ||
+          !(path_ends_with(path, file) || path_ends_with(name, file)))
+        continue;
+      paths.insert(path);
+      (is_statement ? statements : others)[number].insert(address);
+    }
+  }
+  if (paths.size() > 1)
+    fail("{} names several files: {}", file, join({paths.begin(), paths.end()}, ", "));
+  // GCC marks no statements in some code, such as the members of templates.
+  statements.merge(others);
+  return statements;
 }
 
 Die DebugInfo::definition_of(const Die& declaration) {
@@ -195,7 +287,7 @@ std::string qualified_name(const Die& die) {
   const int count = dwarf_getscopes_die(die.raw(), &scopes);
   const std::unique_ptr<Dwarf_Die, decltype(&std::free)> owner(scopes, &std::free);
   for (int index = 1; index < count && is_scope(Die(scopes[index])); ++index) {
-    name.insert(0, std::string(Die(scopes[index]).name()) + "::");
+    name.insert(0, scope_name(Die(scopes[index])) + "::");
   }
   return name;
 }

@@ -1,11 +1,11 @@
-#include "binary/die.h"
+#include "binary/dwarf/die.h"
 
 #include <fmt/core.h>
 
 namespace microflow {
 namespace {
 
-// Damaged DWARF can lead in circles.
+// Limits how many references are followed, because damaged DWARF can contain cycles.
 constexpr int kMaxChain = 32;
 
 }  // namespace
@@ -44,6 +44,17 @@ Die Die::reference(unsigned attribute) const {
   auto found = this->attribute(attribute);
   Dwarf_Die target;
   return found && dwarf_formref_die(&*found, &target) != nullptr ? Die(target) : Die();
+}
+
+Die Die::declaration() const {
+  constexpr int kLongestChain = 8;
+  Die die = *this;
+  for (int step = 0; step < kLongestChain; ++step) {
+    const bool has_origin = die.has_own(DW_AT_abstract_origin);
+    if (!has_origin && !die.has_own(DW_AT_specification)) break;
+    die = die.reference(has_origin ? DW_AT_abstract_origin : DW_AT_specification);
+  }
+  return die;
 }
 
 Die Die::unit() const {

@@ -1,3 +1,4 @@
+// A small wrapper around libdw's debugging information entries (DIEs).
 #pragma once
 
 #include <dwarf.h>
@@ -11,7 +12,8 @@
 
 namespace microflow {
 
-// One DWARF entry, or none. Attributes that it inherits from a declaration count as its own.
+// One DWARF entry, or a null one. Attribute lookups follow DW_AT_specification and
+// DW_AT_abstract_origin; only has_own() does not.
 class Die {
  public:
   Die() = default;
@@ -31,21 +33,23 @@ class Die {
   bool has_own(unsigned attribute) const { return *this && dwarf_hasattr(&die_, attribute) != 0; }
   Die reference(unsigned attribute) const;
   Die unit() const;
+  // The entry that its abstract origins and specifications lead to, which may be itself.
+  Die declaration() const;
   std::vector<Die> children() const;
 
-  // None stands for void.
+  // A null result stands for void.
   Die type() const { return reference(DW_AT_type); }
   // This type without typedefs and qualifiers.
   Die peeled() const;
   bool is_class() const;
-  // A member or base class that is stored in each object.
+  // Returns whether this is a base class or a non-static data member.
   bool is_field() const;
 
   // This type as a declaration would spell it, without namespaces.
   std::string type_name(int depth = 0) const;
 
  private:
-  mutable Dwarf_Die die_{};  // libdw caches in it
+  mutable Dwarf_Die die_{};  // mutable because libdw caches data in it
 };
 
 }  // namespace microflow

@@ -1,4 +1,4 @@
-#include "binary/entry_location.h"
+#include "binary/dwarf/entry_location.h"
 
 #include <algorithm>
 #include <span>
@@ -11,7 +11,8 @@ using Expression = std::span<const Dwarf_Op>;
 constexpr uint64_t kDwarfRsp = 7;
 constexpr uint64_t kDwarfXmm0 = 17;
 
-// Only those that can carry an argument. Any other is the function's own copy.
+// Accepts only registers that can carry an argument. Any other register holds a copy that the
+// function makes later.
 std::optional<Piece> register_piece(uint64_t number, uint64_t size) {
   static constexpr std::array kInDwarfOrder = {kRax, kRdx, kRcx, kRbx, kRsi,
                                                kRdi, kRbp, kRsp, kR8,  kR9};
@@ -93,7 +94,8 @@ class LocationReader {
     return piece({ops, count}, size);
   }
 
-  // A single expression is allowed to hold only once the prologue has moved rsp.
+  // Only a location list is reliable at the entry. A single expression may assume that the prologue
+  // has already moved rsp.
   bool is_list() const {
     return attribute_.form == DW_FORM_sec_offset || attribute_.form == DW_FORM_loclistx;
   }
@@ -116,7 +118,8 @@ std::optional<EntryLocation> entry_location(const Die& function, const Die& para
   Dwarf_Addr end = 0;
   Dwarf_Op* ops = nullptr;
   size_t count = 0;
-  // The first that starts there, even if it is empty: later ones follow assignments to it.
+  // Use the first range that covers or starts at the entry, even if it is empty. Later ranges
+  // describe the parameter after assignments to it.
   for (ptrdiff_t next = 0;
        (next = dwarf_getlocations(&*attribute, next, &base, &start, &end, &ops, &count)) > 0;) {
     if (start == entry || (start < entry && entry < end)) {

@@ -1,10 +1,11 @@
+// Reads from DWARF where a parameter is at the first instruction of its function.
 #pragma once
 
 #include <optional>
 #include <vector>
 
-#include "base/signature.h"
-#include "binary/die.h"
+#include "binary/dwarf/die.h"
+#include "model/signature.h"
 
 namespace microflow {
 
@@ -13,8 +14,8 @@ struct EntryLocation {
   bool is_indirect = false;
 };
 
-// Where DWARF says a parameter of `size` bytes is as its function is entered. Nothing if it does
-// not say, or names a place that the parameter is only later copied to.
+// Returns the location of a parameter of `size` bytes at the address `entry`. Returns nullopt if
+// DWARF gives no location, or gives one that the parameter is only copied to later.
 std::optional<EntryLocation> entry_location(const Die& function, const Die& parameter,
                                             uint64_t entry, uint64_t size);
 

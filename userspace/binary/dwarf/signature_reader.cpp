@@ -1,7 +1,8 @@
-// Arguments are placed by the ABI, because unoptimised code's DWARF gives only the places that
-// the prologue copies them to. Where the compiler was free to leave the ABI (clones, clang's
-// static functions, other languages), DWARF's locations at the first instruction are used instead.
-#include "binary/signature_reader.h"
+// Arguments are normally located by the rules of the ABI, because the DWARF of unoptimised code
+// gives only the places that the prologue copies them to. Where the compiler was free to depart
+// from the ABI (clones, clang's static functions, other languages), DWARF's locations at the first
+// instruction are used instead.
+#include "binary/dwarf/signature_reader.h"
 
 #include <fmt/core.h>
 
@@ -9,9 +10,9 @@
 #include <set>
 
 #include "base/text.h"
-#include "binary/abi.h"
-#include "binary/entry_location.h"
-#include "binary/function_name.h"
+#include "binary/dwarf/abi.h"
+#include "binary/dwarf/entry_location.h"
+#include "binary/elf/function_name.h"
 
 namespace microflow {
 namespace {
@@ -79,13 +80,14 @@ bool starts_in_same_place(const Parameter& parameter, const EntryLocation& locat
          parameter.pieces[0].where == location.pieces[0].where;
 }
 
-// Returns false if that leaves nothing known.
+// Replaces the ABI's locations with DWARF's wherever the ABI may not apply. Returns false if the
+// signature is then of no use.
 bool follow_dwarf(Signature& signature, const std::vector<Die>& dies, const Die& function,
                   const FunctionSymbol& symbol) {
   const bool has_left_abi =
       !is_c_or_cpp(function) || is_changed_copy(symbol) ||
       function.number(DW_AT_calling_convention).value_or(DW_CC_normal) != DW_CC_normal;
-  // clang changes a function's arguments without renaming it, if it sees all the callers.
+  // clang can change a function's arguments without renaming it, if it sees all the callers.
   const bool is_clang = is_optimised_by_clang(function);
   const bool is_doubtful = has_left_abi || (is_clang && symbol.is_local);
   bool abi_holds = !has_left_abi;
@@ -102,7 +104,7 @@ bool follow_dwarf(Signature& signature, const std::vector<Die>& dies, const Die&
       parameter.pieces = location ? location->pieces : std::vector<Piece>();
       parameter.is_indirect = location && location->is_indirect;
     }
-    // Callers that can see that it is unused leave anything in its register.
+    // If a parameter is unused, clang's callers may leave garbage in its register.
     if (is_clang && !location && !dies[index].has_own(DW_AT_location) &&
         parameter.pieces.size() == 1 && parameter.pieces[0].place == Place::kRegister &&
         !parameter.is_indirect && signature.type(parameter.type).kind != TypeKind::kStruct) {
@@ -128,7 +130,8 @@ std::string unique_name(const Die& die, const Signature& signature) {
 
 }  // namespace
 
-// A copy of a function may list them in any order, or leave some out.
+// An inlined or cloned copy of a function may reorder or omit parameters, so the order is taken
+// from its abstract origin.
 std::vector<Die> parameters_of(const Die& function) {
   std::vector<Die> own = own_parameters(function);
   Die origin = function;
@@ -143,7 +146,7 @@ std::vector<Die> parameters_of(const Die& function) {
     if (copy == own.end() && declared.flag(DW_AT_artificial) && declared.name() != "this") continue;
     parameters.push_back(copy != own.end() ? *copy : declared);
   }
-  // It also leaves packs out of the origin.
+  // GCC also omits parameter packs from the abstract origin, and then the copy's list is better.
   return own.size() > parameters.size() ? own : parameters;
 }
 

@@ -1,23 +1,26 @@
+// Builds a function's Signature, which has its types and the locations of its arguments, from
+// DWARF.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "base/signature.h"
-#include "binary/debug_info.h"
+#include "binary/dwarf/debug_info.h"
+#include "model/signature.h"
 
 namespace microflow {
 
-// In the order of the source.
+// Returns the function's parameters in source order.
 std::vector<Die> parameters_of(const Die& function);
 bool is_variadic(const Die& function);
 
-// Nothing if the DWARF has no types, or does not tell where any argument is.
+// Returns nullopt if the DWARF has no types, or if the function is in another language than C or
+// C++ and none of its arguments can be located.
 std::optional<Signature> read_signature(DebugInfo& debug, const Die& function,
                                         const FunctionSymbol& symbol);
 
-// "(const char* key, int n) -> bool"; empty if the DWARF has no types.
+// Returns text such as "(const char* key, int n) -> bool", or "" if the DWARF has no types.
 std::string declaration_text(const Die& function);
 
 }  // namespace microflow

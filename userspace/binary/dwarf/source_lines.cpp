@@ -1,4 +1,4 @@
-#include "binary/source_lines.h"
+#include "binary/dwarf/source_lines.h"
 
 #include <elfutils/libdw.h>
 #include <fmt/core.h>

@@ -1,21 +1,22 @@
+// Maps code addresses to source lines.
 #pragma once
 
 #include <memory>
 #include <string>
 
-#include "binary/object.h"
+#include "binary/elf/object.h"
 
 struct Dwarf;
 
 namespace microflow {
 
-// An object's line table. libdw decompresses sections in place, so nothing else may read the DWARF
-// of that Object.
+// An object's DWARF line table. libdw decompresses sections in place in the Object's ELF handle, so
+// nothing else may read DWARF through that handle.
 class SourceLines {
  public:
   explicit SourceLines(const Object& object);
 
-  // "file.c:12", or nothing.
+  // Returns text such as "file.c:12", or an empty string if the line is unknown.
   std::string at_file_offset(uint64_t offset) const;
 
  private:

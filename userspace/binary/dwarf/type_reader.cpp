@@ -1,11 +1,12 @@
-#include "binary/type_reader.h"
+#include "binary/dwarf/type_reader.h"
 
 #include <algorithm>
 
 namespace microflow {
 namespace {
 
-// One pointer can lead to most of a program's types. Past these, the rest are opaque.
+// One pointer can lead to most of a program's types. Whatever exceeds these limits is cut off or
+// treated as opaque.
 constexpr size_t kMaxTypes = 2048;
 constexpr size_t kMaxMembers = 256;
 constexpr size_t kMaxEnumerators = 1024;
@@ -18,7 +19,7 @@ TypeKind base_kind(const Die& die, uint64_t size) {
     case DW_ATE_float: return TypeKind::kFloat;
     case DW_ATE_signed: return TypeKind::kSigned;
     case DW_ATE_unsigned: return TypeKind::kUnsigned;
-    // The other two character types are mostly int8_t and uint8_t.
+    // `signed char` and `unsigned char` are usually int8_t and uint8_t, so they count as integers.
     case DW_ATE_signed_char: return die.name() == "char" ? TypeKind::kChar : TypeKind::kSigned;
     case DW_ATE_unsigned_char: return die.name() == "char" ? TypeKind::kChar : TypeKind::kUnsigned;
     case DW_ATE_UTF: return size == 1 ? TypeKind::kChar : TypeKind::kUnsigned;
@@ -45,10 +46,11 @@ std::optional<uint64_t> bit_offset_of(const Die& field) {
   if (const auto bits = field.number(DW_AT_data_bit_offset)) return bits;
   const auto bytes = field.has_own(DW_AT_data_member_location)
                          ? field.number(DW_AT_data_member_location)
-                         : 0;  // in a union
+                         : 0;  // union members have no location
   auto from_top = field.attribute(DW_AT_bit_offset);
   if (!bytes || !from_top) return bytes ? std::optional(*bytes * 8) : std::nullopt;
-  // Before DWARF 5, bits are counted from the top of a storage unit.
+  // DW_AT_bit_offset, used before DWARF 5, counts from the most significant bit of the storage
+  // unit.
   const uint64_t unit_size =
       field.number(DW_AT_byte_size)
           .value_or(field.type().peeled().number(DW_AT_byte_size).value_or(0));
@@ -96,7 +98,7 @@ std::optional<std::pair<Die, uint64_t>> TypeReader::find_field(const Die& type,
 std::optional<Type> TypeReader::read_sequence(const Die& die, int indirections, int depth) {
   Type type{.kind = TypeKind::kSequence};
   if (is_undescribed_string(die)) {
-    // Its layout is part of the library's ABI.
+    // DWARF lacks the layout of std::string, but libstdc++'s ABI fixes it.
     type.size = 32;
     type.sequence.count_offset = 8;
     type.target = add({.kind = TypeKind::kChar, .name = "char", .size = 1});
@@ -114,7 +116,7 @@ std::optional<Type> TypeReader::read_sequence(const Die& die, int indirections, 
   const auto* shape = std::ranges::find_if(
       kShapes, [&](const Shape& each) { return die.name().starts_with(each.name); });
   const auto data = shape != kShapes.end() ? find_field(die, shape->data) : std::nullopt;
-  // vector<bool> has no pointer there.
+  // In vector<bool> the member of that name is not a pointer.
   if (!data || data->first.tag() != DW_TAG_pointer_type) return std::nullopt;
   type.sequence.data_offset = data->second;
   if (const auto extent = find_field(die, shape->extent)) {

@@ -1,23 +1,25 @@
+// Converts DWARF types into the simpler types that a Signature stores.
 #pragma once
 
 #include <map>
 
-#include "base/signature.h"
-#include "binary/debug_info.h"
+#include "binary/dwarf/debug_info.h"
+#include "model/signature.h"
 
 namespace microflow {
 
-// Turns DWARF types into a Signature's.
+// Adds each type that it reads, and the types that it refers to, to one Signature.
 class TypeReader {
  public:
-  // How many pointers are followed from an argument. The elements of a sequence count as one.
+  // The most pointers that are followed from an argument. Going from a string, vector or span to
+  // its elements counts as one.
   static constexpr int kMaxIndirections = 3;
 
   TypeReader(DebugInfo& debug, Signature& signature) : debug_(debug), signature_(signature) {}
 
   TypeId read(const Die& type) { return read(type, kMaxIndirections, 0); }
 
-  // The type itself, without typedefs, and defined if the program defines it anywhere.
+  // Strips typedefs, and replaces a forward declaration with the definition if the program has one.
   Die complete(const Die& type);
 
  private:
@@ -36,10 +38,11 @@ class TypeReader {
   std::map<const void*, Die> definitions_;
 };
 
-// Where a member or base class begins, in bits. Nothing for a virtual base.
+// Returns the offset of a member or base class in bits, or nullopt for a virtual base.
 std::optional<uint64_t> bit_offset_of(const Die& field);
 
-// Whether this only names libstdc++'s std::string, as clang's DWARF does.
+// Returns whether `type` is a declaration of libstdc++'s std::string without a definition, which is
+// what clang emits.
 bool is_undescribed_string(const Die& type);
 
 }  // namespace microflow

@@ -1,4 +1,4 @@
-#include "binary/debug_file.h"
+#include "binary/elf/debug_file.h"
 
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
@@ -19,19 +19,19 @@ namespace fs = std::filesystem;
 
 constexpr const char* kSystemDirectory = "/usr/lib/debug";
 
-// What a file says about the one that completes it.
+// A reference from an ELF file to its debug file.
 struct Link {
   std::string build_id;
   std::string name;
   std::optional<uint32_t> checksum;
-  fs::path directory;  // that a relative name starts from
+  fs::path directory;  // the base for a relative `name`
 };
 
 std::shared_ptr<const ElfFile> open_debug_file(UniqueFd fd, const std::string& path) {
   try {
     if (fd) return std::make_shared<ElfFile>(std::move(fd), path, ElfFile::Contents::kDebugOnly);
   } catch (const Error&) {
-    // Something else has its name.
+    // The file at this path is not a usable ELF file.
   }
   return nullptr;
 }
@@ -61,7 +61,7 @@ std::vector<std::string> candidate_paths(const Link& link, const DebugSearch& se
   return paths;
 }
 
-// The client brings an HTTP library with it, so it is loaded only for users who have set it up.
+// libdebuginfod depends on an HTTP library, so it is loaded only if the user has configured it.
 std::shared_ptr<const ElfFile> download(const std::string& build_id) {
   const char* servers = std::getenv("DEBUGINFOD_URLS");
   if (servers == nullptr || *servers == '\0' || build_id.empty()) return nullptr;

@@ -5,14 +5,15 @@
 #include <string>
 #include <vector>
 
-#include "binary/elf_file.h"
+#include "binary/elf/elf_file.h"
 
 namespace microflow {
 
 struct DebugSearch {
-  // The target's root directory as we reach it, if it has its own.
+  // The path to the target's root directory, if it has its own (as in a container).
   std::string root;
-  // The user's. Each holds debug files, or is laid out like /usr/lib/debug.
+  // Directories that the user named. Each holds debug files directly, or is laid out like
+  // /usr/lib/debug.
   std::vector<std::string> directories;
   // Ask the servers in DEBUGINFOD_URLS, if there are any.
   bool may_download = false;
@@ -20,8 +21,8 @@ struct DebugSearch {
 
 struct DebugFiles {
   std::shared_ptr<const ElfFile> separate;  // null if the object has its own DWARF, or none
-  std::shared_ptr<const ElfFile> shared;    // what dwz has moved out of it
-  std::vector<std::string> refusals;        // of files that belong to another build
+  std::shared_ptr<const ElfFile> shared;    // the DWARF that dwz moved to a common file
+  std::vector<std::string> refusals;        // messages about files from another build
 };
 
 DebugFiles find_debug_files(const ElfFile& file, const DebugSearch& search);

@@ -1,4 +1,4 @@
-#include "binary/elf_file.h"
+#include "binary/elf/elf_file.h"
 
 #include <elfutils/libdwelf.h>
 #include <gelf.h>
@@ -21,7 +21,8 @@ void ElfFile::ElfCloser::operator()(Elf* elf) const { elf_end(elf); }
 ElfFile::ElfFile(UniqueFd fd, std::string path, Contents contents)
     : path_(std::move(path)), fd_(std::move(fd)) {
   elf_version(EV_CURRENT);
-  // Writable, or system-wide uprobes would put their breakpoints into our view of the file too.
+  // The mapping is private and writable. Otherwise system-wide uprobes would insert their
+  // breakpoints into our view of the file too.
   elf_.reset(elf_begin(fd_.get(), ELF_C_READ_MMAP_PRIVATE, nullptr));
   read_headers(contents);
 }

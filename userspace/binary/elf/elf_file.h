@@ -34,7 +34,7 @@ class ElfFile {
  public:
   enum class Contents : uint8_t { kProgram, kDebugOnly };
 
-  // `path` is what messages call the file.
+  // `path` is used to name the file in messages.
   ElfFile(UniqueFd fd, std::string path, Contents contents = Contents::kProgram);
   ElfFile(Bytes image, std::string path, Contents contents = Contents::kProgram);
 
@@ -47,18 +47,20 @@ class ElfFile {
   const std::vector<Segment>& segments() const { return segments_; }
   const std::vector<Section>& sections() const { return sections_; }
 
-  // In hexadecimal; empty if there is none.
+  // Returns the build ID in hexadecimal, or an empty string if there is none.
   std::string build_id() const;
   const Section* find_section(std::string_view name) const;
   bool has_dwarf() const {
     return find_section(".debug_info") != nullptr || find_section(".zdebug_info") != nullptr;
   }
 
-  // From `address` to the end of its executable segment; empty if it is not code.
+  // Returns the bytes from `address` to the end of its executable segment, or none if it is not
+  // code.
   ByteView code_from(uint64_t address) const;
   uint64_t code_offset(uint64_t address) const;
   std::optional<uint64_t> code_address(uint64_t file_offset) const;
-  // What is added to its addresses in a process that has this mapping of its code.
+  // Given a mapping of the file's code in a process, returns the difference between the addresses
+  // in that process and those in the file.
   std::optional<uint64_t> load_bias(AddressRange mapping, uint64_t file_offset) const;
 
  private:

@@ -1,4 +1,4 @@
-#include "binary/elf_symbols.h"
+#include "binary/elf/elf_symbols.h"
 
 #include <gelf.h>
 
@@ -7,7 +7,7 @@
 #include <map>
 #include <tuple>
 
-#include "binary/function_name.h"
+#include "binary/elf/function_name.h"
 
 namespace microflow {
 namespace {
@@ -26,7 +26,7 @@ struct Table {
   }
 };
 
-// Without data if the file has none.
+// Returns the first section of that type. Its `data` is null if the file has none.
 Table find_table(const ElfFile& file, GElf_Word type) {
   Table table{file.handle()};
   for (Elf_Scn* section = nullptr; (section = elf_nextscn(table.elf, section)) != nullptr;) {
@@ -112,7 +112,8 @@ std::vector<FunctionSymbol> function_symbols(const std::vector<const ElfFile*>& 
     }
   };
   for (const ElfFile* file : files) {
-    // First, because of two equal symbols the first is kept, and only these have all versions.
+    // Read .dynsym first. Of two equal symbols the first is kept, and only .dynsym has complete
+    // version information.
     for_each_symbol(*file, SHT_DYNSYM, add);
     for_each_symbol(*file, SHT_SYMTAB, add);
   }
@@ -163,7 +164,8 @@ std::vector<LinkSymbol> link_symbols(const std::vector<const ElfFile*>& files) {
       for_each_symbol(*file, table, [&](const GElf_Sym& raw, FunctionSymbol symbol) {
         const auto kind = kKinds.find(GELF_ST_TYPE(raw.st_info));
         if (raw.st_shndx == SHN_UNDEF || raw.st_shndx == SHN_ABS || kind == kKinds.end()) return;
-        // A variable that is copied from a library has that library's version.
+        // Data is kept because a copy-relocated variable carries the version of its library, which
+        // may look like a non-default one.
         if (symbol.is_old_version && kind->second != Kind::kData) return;
         symbols.push_back({std::move(symbol.name), std::move(symbol.source_file), symbol.address,
                            symbol.size, kind->second, table == SHT_DYNSYM});
@@ -186,7 +188,7 @@ std::vector<LinkSymbol> only_data(std::vector<LinkSymbol> symbols) {
 
 const LinkSymbol* symbol_holding(const std::vector<LinkSymbol>& symbols, uint64_t address) {
   auto symbol = std::ranges::upper_bound(symbols, address, {}, &LinkSymbol::address);
-  // Markers without a size can lie anywhere.
+  // Skip symbols without a size. They are only markers, and can lie inside other symbols.
   while (symbol != symbols.begin() && std::prev(symbol)->size == 0) --symbol;
   if (symbol == symbols.begin()) return nullptr;
   --symbol;

@@ -1,8 +1,8 @@
-#include "binary/function_name.h"
+#include "binary/elf/function_name.h"
 
 #include <cxxabi.h>
 
-// Or the header declares its own, which is not glibc's.
+// Without this, libiberty's header declares a basename() that conflicts with glibc's.
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
 
@@ -24,7 +24,8 @@ std::string demangle(const std::string& symbol) {
   return text ? text.get() : symbol;
 }
 
-// Rust's older symbols have dots of their own.
+// Rust symbols are parsed separately, because in the legacy mangling a dot does not start a clone
+// suffix.
 std::optional<FunctionName> parse_rust_symbol(const std::string& symbol) {
   if (!symbol.starts_with("_R") && !symbol.starts_with("_ZN")) return std::nullopt;
   const MallocedText text(::rust_demangle(symbol.c_str(), 0), &std::free);
@@ -37,7 +38,23 @@ std::optional<FunctionName> parse_rust_symbol(const std::string& symbol) {
   return name;
 }
 
-// The position of the bracket that opens the one at `close`.
+// GCC names the parts of a coroutine after its frame type, whose name contains the coroutine's own
+// symbol preceded by a length. For example, _Z1fPZ1flE11_Z1fl.Frame.actor is a part of _Z1fl, and
+// for it this returns _Z1fl.actor.
+std::optional<std::string> as_coroutine_part(const std::string& symbol) {
+  constexpr std::string_view kFrame = ".Frame";
+  const size_t frame = std::min(symbol.find(".Frame."), symbol.find(".frame."));
+  for (size_t start = frame == kNone ? 0 : frame; start-- > 0;) {
+    const std::string length = std::to_string(frame + kFrame.size() - start);
+    if (std::string_view(symbol).substr(0, start).ends_with(length) &&
+        symbol.compare(start, 2, "_Z") == 0) {
+      return symbol.substr(start, frame - start) + symbol.substr(frame + kFrame.size());
+    }
+  }
+  return std::nullopt;
+}
+
+// Returns the position of the opening bracket that matches the closing one at `close`.
 size_t opening_bracket(std::string_view text, size_t close, char open) {
   int depth = 0;
   for (size_t i = close + 1; i-- > 0;) {
@@ -47,7 +64,8 @@ size_t opening_bracket(std::string_view text, size_t close, char open) {
   return kNone;
 }
 
-// Only templates are demangled with a return type, set off by a space outside all brackets.
+// Only function templates are demangled with a return type. It ends at the last space that is
+// outside all brackets.
 std::string_view without_return_type(std::string_view name) {
   if (!name.ends_with('>')) return name;
   size_t start = 0;
@@ -63,7 +81,9 @@ std::string_view without_return_type(std::string_view name) {
 
 std::string plain_name(std::string_view full) {
   const size_t close = full.rfind(')');
-  const size_t open = close == kNone ? kNone : opening_bracket(full, close, '(');
+  // A name from DWARF has no parameters, but may have "(anonymous namespace)::".
+  const bool has_parameters = close != kNone && !full.substr(close).starts_with(")::");
+  const size_t open = has_parameters ? opening_bracket(full, close, '(') : kNone;
   std::string plain(without_return_type(full.substr(0, open)));
   for (size_t tag = plain.find("[abi:"); tag != kNone; tag = plain.find("[abi:")) {
     const size_t end = plain.find(']', tag);
@@ -76,11 +96,12 @@ std::string plain_name(std::string_view full) {
 
 FunctionName parse_symbol(const std::string& symbol) {
   if (auto name = parse_rust_symbol(symbol)) return std::move(*name);
-  const size_t dot = symbol.find('.', 1);
+  const std::string spelled = as_coroutine_part(symbol).value_or(symbol);
+  const size_t dot = spelled.find('.', 1);
   FunctionName name;
-  name.full = demangle(symbol.substr(0, dot));
+  name.full = demangle(spelled.substr(0, dot));
   name.plain = plain_name(name.full);
-  if (dot != kNone) name.clone = symbol.substr(dot);
+  if (dot != kNone) name.clone = spelled.substr(dot);
   return name;
 }
 

@@ -1,3 +1,4 @@
+// Demangles symbols into the forms in which a user may name a function, and matches such names.
 #pragma once
 
 #include <string>
@@ -16,7 +17,8 @@ struct FunctionName {
 
 FunctionName parse_symbol(const std::string& symbol);
 
-// Whether `name` is `wanted`, or `wanted` inside more namespaces. Spaces do not count.
+// Returns whether `name` equals `wanted`, ignoring spaces. With `allow_outer_scopes`, `name` may
+// have further namespaces or classes in front.
 bool names_match(std::string_view name, std::string_view wanted, bool allow_outer_scopes);
 
 // "sum<int>" gives "sum".

@@ -1,4 +1,4 @@
-#include "binary/object.h"
+#include "binary/elf/object.h"
 
 #include <algorithm>
 

@@ -1,12 +1,13 @@
+// An executable or shared library, together with its debug files, symbols and unwind table.
 #pragma once
 
 #include <optional>
 #include <vector>
 
-#include "binary/debug_file.h"
-#include "binary/elf_symbols.h"
-#include "binary/instruction.h"
-#include "binary/unwind_table.h"
+#include "binary/elf/debug_file.h"
+#include "binary/elf/elf_symbols.h"
+#include "binary/elf/unwind_table.h"
+#include "binary/x86/instruction.h"
 
 namespace microflow {
 
@@ -18,20 +19,21 @@ class Object {
   const ElfFile& file() const { return *file_; }
   const std::shared_ptr<const ElfFile>& shared_file() const { return file_; }
   const DebugFiles& debug_files() const { return debug_files_; }
-  // The file itself, unless there is a separate one. It need not have any DWARF.
+  // Returns the separate debug file if there is one, or else the object's own file, which may have
+  // no DWARF.
   const ElfFile& dwarf_file() const {
     return debug_files_.separate ? *debug_files_.separate : *file_;
   }
   const UnwindTable& unwind_table() const { return unwind_table_; }
 
-  // In order of address.
+  // The function symbols, sorted by address.
   const std::vector<FunctionSymbol>& symbols() const { return symbols_; }
   std::span<const FunctionSymbol> symbols_at(uint64_t address) const;
 
-  // The function, or the part of one, that holds `address`.
+  // Returns the extent of the function, or of the cold part of one, that contains `address`.
   std::optional<CodeRange> range_holding(uint64_t address) const;
 
-  // Every instruction of a range, or nothing unless they fill it exactly.
+  // Decodes every instruction in `range`. Returns nullopt unless they fill it exactly.
   std::optional<std::vector<Instruction>> decode_range(CodeRange range) const;
 
  private:

@@ -1,4 +1,4 @@
-#include "binary/unwind_table.h"
+#include "binary/elf/unwind_table.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
@@ -13,8 +13,8 @@ namespace {
 
 constexpr uint8_t kRelativeInt32 = DW_EH_PE_pcrel | DW_EH_PE_sdata4;
 
-// Whether the frames of a CIE give their range as two 32-bit numbers, as all x86-64 compilers do
-// outside the large code model.
+// Returns whether the FDEs that use this CIE give their range as two 32-bit numbers, as all x86-64
+// compilers do outside the large code model.
 bool has_usual_encoding(const Dwarf_CIE& cie) {
   const ByteView data(cie.augmentation_data, cie.augmentation_data_size);
   uint64_t offset = 0;

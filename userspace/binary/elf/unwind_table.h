@@ -1,5 +1,5 @@
-// What .eh_frame tells about code. It survives stripping, so it delimits functions and their cold
-// parts where there are no symbols.
+// Reads .eh_frame. That section survives stripping, so it gives the extents of functions and their
+// cold parts even where there are no symbols.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "binary/elf_file.h"
+#include "binary/elf/elf_file.h"
 
 struct Dwarf_CFI_s;
 
@@ -20,9 +20,10 @@ struct CodeRange {
   bool contains(uint64_t address) const { return start <= address && address < end; }
 };
 
-// How to get from a frame to its caller's, whose stack pointer is just above the return address.
+// How to unwind from a frame to its caller's. The caller's stack pointer (the CFA) points just
+// above the return address.
 struct FrameRule {
-  bool is_from_rbp = false;  // otherwise from rsp
+  bool is_from_rbp = false;  // whether the CFA is relative to rbp instead of rsp
   int64_t caller_stack_offset = 0;
   std::optional<int64_t> saved_rbp_offset;  // from the caller's stack pointer
   bool has_caller = true;
@@ -32,12 +33,12 @@ class UnwindTable {
  public:
   explicit UnwindTable(const ElfFile& file);
 
-  // One per frame description, in order of address.
+  // The range of each frame description entry (FDE), sorted by address.
   const std::vector<CodeRange>& ranges() const { return ranges_; }
 
-  // Nothing if the table has none, or one of an unusual form.
+  // Returns nullopt if the table has no rule for `address`, or one that FrameRule cannot express.
   std::optional<FrameRule> frame_rule(uint64_t address) const;
-  // Whether the return address is on top of the stack at `address`, if the table says.
+  // Returns whether the return address is on top of the stack at `address`, or nullopt if unknown.
   std::optional<bool> frame_is_empty(uint64_t address) const;
 
  private:

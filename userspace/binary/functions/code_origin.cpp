@@ -1,14 +1,14 @@
-#include "binary/code_origin.h"
+#include "binary/functions/code_origin.h"
 
 #include <algorithm>
 
-#include "binary/function_exits.h"
-#include "binary/function_name.h"
+#include "binary/elf/function_name.h"
+#include "binary/functions/function_exits.h"
 
 namespace microflow {
 namespace {
 
-// Damaged DWARF can lead in circles.
+// Limits the nesting that is followed, because damaged DWARF can contain cycles.
 constexpr size_t kDeepestScope = 128;
 
 std::string path_in_unit(const Die& unit, const char* name) {
@@ -43,14 +43,14 @@ bool is_in_register(const Die& variable, uint64_t address, Register reg) {
          count == 1 && steps->atom == DW_OP_reg0 + kDwarfNumbers.at(reg);
 }
 
-// "next" or "header.size"; nothing if no member lies there.
+// Names the member at `offset`, as in "next" or "header.size". Returns "" if there is none.
 std::string member_at(const Die& type, uint64_t offset, size_t depth) {
   for (const Die& field : depth < kDeepestScope ? type.children() : std::vector<Die>()) {
     const uint64_t start = field.number(DW_AT_data_member_location).value_or(0);
     const Die own = field.type().peeled();
     Dwarf_Word size = 0;
     if (!field.is_field() || !own || offset < start) continue;
-    // An array at the end may have no size.
+    // A flexible array member has no size.
     const bool is_open = dwarf_aggregate_size(own.raw(), &size) != 0 || size == 0;
     if (is_open ? own.tag() != DW_TAG_array_type : offset - start >= size) continue;
     std::string name(field.name());
@@ -79,10 +79,11 @@ std::string spell_access(const Die& variable, const MemoryOperand& operand) {
 
 }  // namespace
 
-// An entry of a linkage table has no symbol, but it jumps through a slot whose relocation has.
-std::optional<CodeOrigins::Holder> CodeOrigins::linkage_entry_at(uint64_t address) {
+// A PLT entry has no symbol of its own. It takes its name from the relocation of the GOT slot that
+// it jumps through.
+std::optional<CodeOrigins::EnclosingFunction> CodeOrigins::linkage_entry_at(uint64_t address) {
   if (!is_linkage_stub(object_, address)) return std::nullopt;
-  // The entries of every kind of table start at multiples of eight, with at most an endbr64.
+  // Every kind of PLT entry starts at a multiple of eight, with at most an endbr64 before the jump.
   const uint64_t start = address & ~uint64_t{7};
   const auto first = decode(object_.file().code_from(start), start);
   const uint64_t jump = first && first->flow == Flow::kNext ? first->next() : start;
@@ -92,40 +93,40 @@ std::optional<CodeOrigins::Holder> CodeOrigins::linkage_entry_at(uint64_t addres
   const auto slot =
       std::ranges::find(*relocations_, slots.front().displacement, &Relocation::address);
   if (slot == relocations_->end() || slot->symbol.empty()) return std::nullopt;
-  return Holder{start, slot->symbol, parse_symbol(slot->symbol).plain + "@plt"};
+  return EnclosingFunction{start, slot->symbol, parse_symbol(slot->symbol).plain + "@plt"};
 }
 
-CodeOrigins::Holder CodeOrigins::holder_of(uint64_t address) {
+CodeOrigins::EnclosingFunction CodeOrigins::enclosing_function(uint64_t address) {
   if (auto entry = linkage_entry_at(address)) return *std::move(entry);
   const auto range = object_.range_holding(address);
-  Holder holder{range ? range->start : address};
-  // Of aliases, the shortest is mostly the public one.
-  for (const FunctionSymbol& symbol : object_.symbols_at(holder.start)) {
-    if (holder.symbol.empty() || symbol.name.size() < holder.symbol.size())
-      holder.symbol = symbol.name;
+  EnclosingFunction function{range ? range->start : address};
+  // Among aliases, the shortest name is usually the public one.
+  for (const FunctionSymbol& symbol : object_.symbols_at(function.start)) {
+    if (function.symbol.empty() || symbol.name.size() < function.symbol.size())
+      function.symbol = symbol.name;
   }
-  holder.name = holder.symbol.empty()
-                    ? fmt::format("{}+{:#x}", base_name(object_.file().path()), holder.start)
-                    : parse_symbol(holder.symbol).plain;
-  return holder;
+  function.name = function.symbol.empty()
+                      ? fmt::format("{}+{:#x}", base_name(object_.file().path()), function.start)
+                      : parse_symbol(function.symbol).plain;
+  return function;
 }
 
 std::string CodeOrigins::label_at(uint64_t address) {
-  const Holder holder = holder_of(address);
-  if (holder.symbol.empty())
+  const EnclosingFunction function = enclosing_function(address);
+  if (function.symbol.empty())
     return fmt::format("{}+{:#x}", base_name(object_.file().path()), address);
-  return fmt::format("{}{}+{:#x}", holder.name, parse_symbol(holder.symbol).clone,
-                     address - holder.start);
+  return fmt::format("{}{}+{:#x}", function.name, parse_symbol(function.symbol).clone,
+                     address - function.start);
 }
 
 std::vector<Die> CodeOrigins::scopes_at(uint64_t address) {
-  const Holder holder = holder_of(address);
+  const EnclosingFunction function = enclosing_function(address);
   const auto covers = [&](const Die& die) {
     return (die.tag() == DW_TAG_inlined_subroutine || die.tag() == DW_TAG_lexical_block) &&
            dwarf_haspc(die.raw(), address) > 0;
   };
   std::vector<Die> scopes;
-  Die scope = debug_info_.function_at(holder.start, holder.symbol);
+  Die scope = debug_info_.function_at(function.start, function.symbol);
   while (scope && scopes.size() < kDeepestScope) {
     const std::vector<Die> children = scopes.emplace_back(scope).children();
     const auto inner = std::ranges::find_if(children, covers);
@@ -135,7 +136,7 @@ std::vector<Die> CodeOrigins::scopes_at(uint64_t address) {
 }
 
 std::vector<SourceFrame> CodeOrigins::frames_at(uint64_t address) {
-  std::vector<SourceFrame> frames = {{holder_of(address).name}};
+  std::vector<SourceFrame> frames = {{enclosing_function(address).name}};
   const std::vector<Die> scopes = scopes_at(address);
   const Die unit = scopes.empty() ? Die() : scopes.front().unit();
   if (!unit) return frames;
@@ -147,6 +148,12 @@ std::vector<SourceFrame> CodeOrigins::frames_at(uint64_t address) {
   }
   place_at_address(unit, address, frames.back());
   return frames;
+}
+
+SourceFrame CodeOrigins::place_of_call(const Die& inlined) {
+  SourceFrame frame;
+  place_at_call(inlined.unit(), inlined, frame);
+  return frame;
 }
 
 std::string CodeOrigins::variable_behind(uint64_t address, const MemoryOperand& operand) {

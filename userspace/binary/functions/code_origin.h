@@ -1,4 +1,4 @@
-// What the source says of one instruction: its line, the inlined calls that lead to it, and the
+// Maps an instruction back to the source: its line, the inlined calls that lead to it, and the
 // variable that it reads or writes.
 #pragma once
 
@@ -6,37 +6,41 @@
 #include <string>
 #include <vector>
 
-#include "base/source_frame.h"
-#include "binary/debug_info.h"
-#include "binary/memory_operands.h"
+#include "binary/dwarf/debug_info.h"
+#include "binary/x86/memory_operands.h"
+#include "model/source_frame.h"
 
 namespace microflow {
 
-// Addresses are the object's own.
+// All addresses are those in the object's file, before loading.
 class CodeOrigins {
  public:
   explicit CodeOrigins(const Object& object) : object_(object), debug_info_(object) {}
 
-  // The function that holds it, then each one inlined there. The last has the instruction's own
-  // line, and the others the line of the call. Never empty.
+  // Returns the function that contains `address`, followed by each function inlined there. The last
+  // frame has the instruction's own line, and each other frame has the line of its inlined call.
+  // The result is never empty.
   std::vector<SourceFrame> frames_at(uint64_t address);
+  // The file and line of an inlined call.
+  static SourceFrame place_of_call(const Die& inlined);
   // "find+0x1c", or "libc.so.6+0x9a2f0" without a symbol.
   std::string label_at(uint64_t address);
 
-  // "node->next", "keys[]" or "*out", if a variable is in the operand's base register there.
+  // Names the data that `operand` accesses, as in "node->next", "keys[]" or "*out". Returns an
+  // empty string unless DWARF places a pointer or reference in the operand's base register.
   std::string variable_behind(uint64_t address, const MemoryOperand& operand);
-  // The global variable that covers it, if any.
+  // Returns the name of the global variable that covers `address`, or an empty string.
   std::string global_at(uint64_t address);
 
  private:
-  struct Holder {
+  struct EnclosingFunction {
     uint64_t start = 0;
     std::string symbol;
     std::string name;
   };
 
-  std::optional<Holder> linkage_entry_at(uint64_t address);
-  Holder holder_of(uint64_t address);
+  std::optional<EnclosingFunction> linkage_entry_at(uint64_t address);
+  EnclosingFunction enclosing_function(uint64_t address);
   // The function and the blocks within it that cover the address, outermost first.
   std::vector<Die> scopes_at(uint64_t address);
 

@@ -1,6 +1,7 @@
-#include "binary/entry_block.h"
+#include "binary/functions/entry_block.h"
 
 #include "base/error.h"
+#include "binary/x86/probe_rules.h"
 
 namespace microflow {
 namespace {
@@ -17,35 +18,41 @@ bool can_go_untimed(const Instruction& instruction, int64_t stack_growth) {
 
 }  // namespace
 
+void EntryPoint::pass(int64_t growth) {
+  inputs |= instruction.reads & ~overwritten;
+  overwritten |= instruction.writes & ~mask_of(kRsp);
+  lost_inputs = inputs & overwritten;
+  vector_inputs |= instruction.vector_reads & ~overwritten_vectors;
+  overwritten_vectors |= instruction.vector_writes;
+  lost_vector_inputs = vector_inputs & overwritten_vectors;
+  stack_growth += growth;
+  ++instructions_before;
+}
+
 std::vector<EntryPoint> find_entry_points(const Object& object, uint64_t entry,
                                           const FunctionExits& exits) {
   std::vector<EntryPoint> points;
   EntryPoint point;
-  RegisterMask inputs = 0;
-  VectorMask vector_inputs = 0;
   for (uint64_t address = entry; point.instructions_before <= kMaxUntimedInstructions;) {
     const auto instruction = decode(object.file().code_from(address), address);
     if (!instruction || (address != entry && exits.branch_targets.contains(address))) break;
     const ProbeKind kind = instruction->probe_kind;
-    // A jump table may hide a loop head in here, though hardly ahead of the prologue's pushes.
+    // An indirect jump could target this instruction and so run it more than once per call. That is
+    // very unlikely for the pushes of the prologue.
     const bool may_repeat = exits.has_indirect_jump && !points.empty() && kind != ProbeKind::kPush;
     point.instruction = *instruction;
     if (kind != ProbeKind::kUnprobeable && !may_repeat) points.push_back(point);
     if (is_emulated(kind) || !can_go_untimed(*instruction, point.stack_growth)) break;
-
-    inputs |= instruction->reads & ~point.overwritten;
-    point.overwritten |= instruction->writes & ~mask_of(kRsp);
-    point.lost_inputs = inputs & point.overwritten;
-    vector_inputs |= instruction->vector_reads & ~point.overwritten_vectors;
-    point.overwritten_vectors |= instruction->vector_writes;
-    point.lost_vector_inputs = vector_inputs & point.overwritten_vectors;
-    point.stack_growth += instruction->stack_growth.value_or(0);
-    ++point.instructions_before;
+    point.pass(instruction->stack_growth.value_or(0));
     address = instruction->next();
   }
   if (points.empty()) {
-    fail("it starts with `{}`, which the kernel cannot probe safely",
-         disassemble(object.file().code_from(entry), entry));
+    fail(
+        "it starts with `{}`, which the kernel cannot probe safely{}",
+        disassemble(object.file().code_from(entry), entry),
+        point.instruction.is_call() && host_offers_shadow_stacks()
+            ? ": on this host a process may have a shadow stack, and a probed call can then kill it"
+            : "");
   }
   return points;
 }

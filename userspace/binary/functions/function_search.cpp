@@ -1,4 +1,4 @@
-#include "binary/function_search.h"
+#include "binary/functions/function_search.h"
 
 #include <fnmatch.h>
 
@@ -8,8 +8,9 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "binary/function_name.h"
-#include "binary/signature_reader.h"
+#include "binary/dwarf/signature_reader.h"
+#include "binary/elf/function_name.h"
+#include "binary/functions/coroutine.h"
 
 namespace microflow {
 namespace {
@@ -18,7 +19,8 @@ constexpr size_t kMaxSuggestions = 5;
 constexpr size_t kMaxChoices = 20;
 constexpr size_t kMaxNameLength = 8192;
 
-// Best first. A library's private functions come after all of these.
+// How well a symbol matches, best first. kMatchKinds is added for a library function that no other
+// object can bind to, so that it ranks below all others.
 enum Match : int { kWholeName, kInnerName, kTemplate, kMatchKinds, kNoMatch = 2 * kMatchKinds };
 
 bool glob_matches(const std::string& glob, const std::string& text) {
@@ -58,10 +60,6 @@ void drop_aliases(std::vector<FoundFunction>& found) {
   });
 }
 
-bool path_ends_with(std::string_view path, std::string_view tail) {
-  return path == tail || (path.ends_with(tail) && path[path.size() - tail.size() - 1] == '/');
-}
-
 std::vector<std::string> near_names(const Objects& objects, const std::string& wanted) {
   const size_t limit = 1 + wanted.size() / 4;
   std::set<std::pair<size_t, std::string>> near;
@@ -97,11 +95,27 @@ std::vector<std::string> aliases_of(const FoundFunction& function) {
   std::set<std::string> names;
   for (const FunctionSymbol& symbol : function.object->symbols_at(function.symbol.address)) {
     const std::string name = parse_symbol(symbol.name).full;
-    // libc gives most functions private names as well, which tell nobody anything.
+    // libc gives most functions internal aliases, such as __libc_malloc, which are not worth
+    // listing.
     const bool is_private_spelling = name.starts_with("__") && name.ends_with(bare(own));
     if (name != own && !is_private_spelling && names.size() < kMaxChoices) names.insert(name);
   }
   return {names.begin(), names.end()};
+}
+
+// The other objects that export the function's symbol.
+std::vector<std::string> rival_definitions(const FoundFunction& function, const Objects& objects) {
+  std::vector<std::string> paths;
+  for (const auto& object : objects) {
+    const auto is_rival = [&](const FunctionSymbol& symbol) {
+      return !symbol.is_local && symbol.name == function.symbol.name;
+    };
+    if (&object->file() != &function.object->file() && paths.size() < kMaxSuggestions &&
+        std::ranges::any_of(object->symbols(), is_rival)) {
+      paths.push_back(object->file().path());
+    }
+  }
+  return paths;
 }
 
 }  // namespace
@@ -127,7 +141,8 @@ struct FunctionFinder::Query {
 };
 
 bool is_glob(std::string_view wanted) {
-  // A star is also part of many signatures, and of operator*.
+  // A star does not make a glob if it is in a parameter list, in template arguments or in
+  // operator*.
   const std::string_view name = wanted.substr(0, std::min(wanted.find('('), wanted.find('<')));
   return name.find_first_of("*?") != std::string::npos && !name.ends_with("operator*") &&
          !name.ends_with("operator*=");
@@ -161,7 +176,10 @@ std::vector<FoundFunction> FunctionFinder::best_matches(const Query& query) {
     for (const FunctionSymbol& symbol : object->symbols()) {
       if (!query.version.empty() && symbol.version != query.version) continue;
       int quality = match(symbol.name, query.name, as_glob);
-      if (symbol.is_local && object != objects_.front()) quality += kMatchKinds;
+      if (quality < kNoMatch && object != objects_.front() &&
+          (symbol.is_local || (!as_glob && query.version.empty() && is_passed_over(symbol)))) {
+        quality += kMatchKinds;
+      }
       if (quality >= kNoMatch || quality > best) continue;
       if (quality == best && found.back().object != object) continue;
       FoundFunction function = found_at(object, symbol);
@@ -181,10 +199,10 @@ std::vector<FoundFunction> FunctionFinder::at_address(uint64_t address) const {
   }
   const auto range = object->range_holding(address);
   if (!range) {
-    fail(
-        "{:#x} is in no function that the symbols or the unwind table of {} know\nGive the "
-        "address as objdump shows it, not as it is in the running process.",
-        address, path);
+    fail_with_hint(
+        fmt::format("{:#x} is in no function that the symbols or the unwind table of {} know",
+                    address, path),
+        "Give the address as objdump shows it, not as it is in the running process.");
   }
   if (range->start != address) {
     fail("{:#x} is inside a function of {}, which starts at {:#x}", address, path, range->start);
@@ -196,17 +214,32 @@ std::vector<FoundFunction> FunctionFinder::at_address(uint64_t address) const {
   return {{object, {name, address, range->end - address}, name}};
 }
 
-void FunctionFinder::keep_versions_in_use(std::vector<FoundFunction>& found) const {
+// Returns the versions of `symbol` that the importers ask for. An unversioned import appears as "".
+const std::set<std::string>& FunctionFinder::imported_versions(const std::string& symbol) {
+  if (!imported_versions_) {
+    imported_versions_.emplace();
+    for (const auto& object : importers_) {
+      for (const Import& import : imports_of(object->file()))
+        (*imported_versions_)[import.name].insert(import.version);
+    }
+  }
+  return (*imported_versions_)[symbol];
+}
+
+// Returns whether the dynamic linker would skip this definition, because every importer asks for
+// another version.
+bool FunctionFinder::is_passed_over(const FunctionSymbol& symbol) {
+  if (symbol.version.empty()) return false;
+  const std::set<std::string>& versions = imported_versions(symbol.name);
+  return !versions.empty() && !versions.contains("") && !versions.contains(symbol.version);
+}
+
+void FunctionFinder::keep_versions_in_use(std::vector<FoundFunction>& found) {
   const auto is_old = [](const FoundFunction& each) { return each.symbol.is_old_version; };
   if (std::ranges::none_of(found, is_old)) return;
-  std::map<std::string, std::set<std::string>> used;
-  for (const auto& object : importers_) {
-    for (const Import& import : imports_of(object->file()))
-      used[import.name].insert(import.version);
-  }
   std::vector<FoundFunction> kept;
   for (const FoundFunction& each : found) {
-    const std::set<std::string>& versions = used[each.symbol.name];
+    const std::set<std::string>& versions = imported_versions(each.symbol.name);
     const bool is_default_used = versions.empty() || versions.contains("");
     if (versions.contains(each.symbol.version) || (!is_old(each) && is_default_used))
       kept.push_back(each);
@@ -214,7 +247,7 @@ void FunctionFinder::keep_versions_in_use(std::vector<FoundFunction>& found) con
   if (!kept.empty()) found = std::move(kept);
 }
 
-// Equal for a function's clones and versions.
+// Returns a key that is the same for all clones and versions of one source function.
 std::string FunctionFinder::identity(const FoundFunction& function,
                                      const std::vector<FoundFunction>& among) {
   const FunctionName name = parse_symbol(function.symbol.name);
@@ -224,13 +257,15 @@ std::string FunctionFinder::identity(const FoundFunction& function,
       is_cpp ? name.full
              : function.symbol.name.substr(0, function.symbol.name.size() - name.clone.size());
   if (among.size() == 1) return base;
-  // A global function's local clones have a file, where it may have none.
+  // The clones of a global function are local symbols. They have a source file while the function
+  // itself may not, so the file must stay out of their key.
   const auto same_symbol = std::ranges::count_if(among, [&](const FoundFunction& other) {
     return other.symbol.name == function.symbol.name &&
            other.symbol.version == function.symbol.version;
   });
   const bool has_global = std::ranges::any_of(among, [&](const FoundFunction& other) {
-    return !other.symbol.is_local && other.symbol.name + name.clone == function.symbol.name;
+    return !other.symbol.is_local &&
+           (is_cpp ? parse_symbol(other.symbol.name).full == base : other.symbol.name == base);
   });
   if (!function.symbol.is_local || (has_global && !name.clone.empty())) return base;
   const std::vector<std::string> files = source_files(function);
@@ -238,7 +273,7 @@ std::string FunctionFinder::identity(const FoundFunction& function,
   return files.front() + ":" + base;
 }
 
-// What to type after -e to get only this one.
+// Returns what the user can give to -e to select only this function.
 std::string FunctionFinder::unambiguous_name(const FoundFunction& function,
                                              const std::vector<FoundFunction>& among) {
   const std::string own = identity(function, among);
@@ -263,26 +298,67 @@ std::string FunctionFinder::unambiguous_name(const FoundFunction& function,
 void FunctionFinder::fail_unknown(const Query& query, const std::string& wanted) {
   const std::string where =
       objects_.front()->file().path() + (objects_.size() > 1 ? " or its libraries" : "");
-  size_t inlined = 0;
-  for (const auto& [symbol, count] : debug_info(objects_.front()).inlined_counts()) {
-    const bool matches = match(symbol, query.name, false) != kNoMatch ||
-                         (!symbol.starts_with("_Z") && names_match(query.name, symbol, true));
-    inlined += matches ? count : 0;
-  }
-  if (inlined > 0 && query.file.empty()) {
-    fail(
-        "'{}' is inlined everywhere, at {}, and has no code of its own\nRecord one of its callers, "
-        "or rebuild it with __attribute__((noinline)).",
-        wanted, count_of(inlined, "call site"));
+  if (find_inlined(wanted)) {
+    fail_with_hint(fmt::format("'{}' is inlined everywhere, and has no code of its own", wanted),
+                   "Only `record -e` can take its inlined copies.");
   }
   std::string advice =
-      "It may be inlined, stripped, or in an object that is not loaded yet: name that with -x.";
+      "It may be inlined or stripped. If it is in a library that is loaded later, or in a program "
+      "that this one starts, name that file with -x.";
   if (const auto names = near_names(objects_, query.name); !names.empty()) {
-    advice = fmt::format("Did you mean: {}?", join(names, ", "));
+    advice = fmt::format("Did you mean: {}?\n{}", join(names, ", "), advice);
   }
   for (const std::string& refusal : objects_.front()->debug_files().refusals)
     advice += "\n" + refusal;
-  fail("no function '{}' in {}\n{}", wanted, where, advice);
+  fail_with_hint(fmt::format("no function '{}' in {}", wanted, where), advice);
+}
+
+std::optional<InlinedFunction> FunctionFinder::find_inlined(const std::string& wanted) {
+  const Query query(wanted);
+  if (is_glob(query.name)) return std::nullopt;
+  DebugInfo& debug = debug_info(objects_.front());
+  Match best = kNoMatch;
+  std::multimap<std::string, Die> found;
+  for (const Die& call : debug.inlined_functions()) {
+    const std::string symbol(call.linkage_name());
+    // GCC gives no symbol to a function that has internal linkage.
+    if (symbol.empty() && !names_match(query.name, without_template_arguments(call.name()), true) &&
+        !names_match(query.name, call.name(), true))
+      continue;
+    const std::string name = symbol.empty() ? qualified_name(call.declaration()) : symbol;
+    const Match quality = match(name, query.name, false);
+    const auto is_wanted = [&](const std::string& path) {
+      return path_ends_with(path, query.file);
+    };
+    if (quality == kNoMatch || quality > best ||
+        (!query.file.empty() && std::ranges::none_of(DebugInfo::source_files(call), is_wanted)))
+      continue;
+    if (std::exchange(best, quality) != quality) found.clear();
+    found.emplace(name, call);
+  }
+  if (found.empty()) return std::nullopt;
+  const auto& [symbol, call] = *found.begin();
+  if (found.size() == 1)
+    return InlinedFunction{objects_.front(), parse_symbol(symbol).plain, debug.inlined_calls(call)};
+  std::vector<std::string> choices;
+  for (const auto& [name, each] : found) {
+    const std::vector<std::string> files = DebugInfo::source_files(each);
+    const bool needs_file = found.count(name) > 1 && !files.empty();
+    if (choices.size() == kMaxChoices) break;
+    choices.push_back(fmt::format("  -e '{}{}{}'", needs_file ? base_name(files.back()) : "",
+                                  needs_file ? ":" : "", parse_symbol(name).full));
+  }
+  fail("'{}' names {} inlined functions; choose with\n{}", wanted, found.size(),
+       join(choices, "\n"));
+}
+
+size_t FunctionFinder::inlined_count(const FoundFunction& function) {
+  return debug_info(function.object).inlined_count(die_of(function));
+}
+
+InlinedFunction FunctionFinder::inlined_copies_of(const FoundFunction& function) {
+  return {function.object, parse_symbol(function.symbol.name).plain,
+          debug_info(function.object).inlined_calls(die_of(function))};
 }
 
 bool FunctionFinder::has(const std::string& wanted) { return !best_matches(Query(wanted)).empty(); }
@@ -333,20 +409,24 @@ std::vector<FoundFunction> FunctionFinder::list(const std::string& pattern) {
 }
 
 std::string FunctionFinder::declaration(const FoundFunction& function) {
-  return function.symbol.is_ifunc ? "" : declaration_text(die_of(function));
+  return function.symbol.is_ifunc || function.extent || is_coroutine_part(function.symbol)
+             ? ""
+             : declaration_text(die_of(function));
 }
 
 void FunctionFinder::describe(FoundFunction& function) {
   DebugInfo& debug = debug_info(function.object);
   const Die die = die_of(function);
   std::vector<std::string>& notes = function.notes;
-  function.signature = read_signature(debug, die, function.symbol);
+  // A part of a coroutine takes only the frame pointer, although clang's DWARF gives it the
+  // coroutine's parameters.
+  if (!is_coroutine_part(function.symbol))
+    function.signature = read_signature(debug, die, function.symbol);
+  if (auto note = coroutine_note(*function.object, function.symbol))
+    notes.push_back(std::move(*note));
   for (const std::string& refusal : function.object->debug_files().refusals)
     notes.push_back(refusal);
-  if (const size_t count = debug.inlined_count(die); count > 0) {
-    notes.push_back(fmt::format("It is also inlined at {}, which probes do not cover.",
-                                count_of(count, "call site")));
-  } else if (die && !debug.can_scan()) {
+  if (die && !debug.can_scan()) {
     notes.push_back(fmt::format("Its DWARF is over {}, so inlined copies were not looked for.",
                                 format_bytes(DebugInfo::kMaxScanSize)));
   }
@@ -365,6 +445,12 @@ void FunctionFinder::describe(FoundFunction& function) {
   if (const std::vector<std::string> aliases = aliases_of(function); !aliases.empty()) {
     notes.push_back(fmt::format("The same code is also {}; calls by any name are counted.",
                                 join(aliases, ", ")));
+  }
+  if (const auto paths = rival_definitions(function, importers_); !paths.empty()) {
+    notes.push_back(fmt::format(
+        "There is another function of this name in {}. Its calls are not counted here; -x chooses "
+        "the file.",
+        join(paths, " and in ")));
   }
 }
 

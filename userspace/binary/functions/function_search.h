@@ -6,40 +6,58 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "base/signature.h"
-#include "binary/debug_info.h"
+#include "binary/dwarf/debug_info.h"
+#include "binary/functions/region_extent.h"
+#include "model/signature.h"
 
 namespace microflow {
 
 struct FoundFunction {
   std::shared_ptr<const Object> object;
   FunctionSymbol symbol;
-  std::string name;  // for people
+  std::string name;  // as shown to the user
   std::optional<Signature> signature;
   std::vector<std::string> notes;
+  // Set for a region or an inlined copy, whose symbol is made up and has the address of its start.
+  std::optional<RegionExtent> extent;
+  std::string copy_of;  // as in Function
+};
+
+struct InlinedFunction {
+  std::shared_ptr<const Object> object;
+  std::string name;
+  std::vector<InlinedCall> calls;
 };
 
 bool is_glob(std::string_view wanted);
 
 class FunctionFinder {
  public:
-  // Like the dynamic linker, it prefers earlier objects. Of several versions of a symbol, it takes
-  // those that `importers` ask for.
+  // Like the dynamic linker, the finder prefers earlier objects. If a symbol has several versions,
+  // it takes those that `importers` ask for.
   FunctionFinder(Objects objects, Objects importers)
       : objects_(std::move(objects)), importers_(std::move(importers)) {}
 
-  // One function with its clones and the versions in use, or all that a glob matches. An unknown
-  // name fails with near ones, and an ambiguous one with the choices.
+  // Returns one function with its clones and the versions in use, or every function that a glob
+  // matches. For an unknown name it fails with suggestions, and for an ambiguous one with the
+  // choices.
   std::vector<FoundFunction> find(const std::string& wanted);
-  // Whether find() would have anything to return or to choose from.
+  // Returns whether any symbol matches `wanted`, even ambiguously.
   bool has(const std::string& wanted);
   // Every function whose name holds `pattern`, or matches it if it is a glob.
   std::vector<FoundFunction> list(const std::string& pattern);
 
-  // Adds the signature and the notes, which may take reading all of the DWARF.
+  // Looks for a function in the first object's inlined calls. Fails if the name is ambiguous.
+  std::optional<InlinedFunction> find_inlined(const std::string& wanted);
+  InlinedFunction inlined_copies_of(const FoundFunction& function);
+  size_t inlined_count(const FoundFunction& function);
+  const Objects& objects() const { return objects_; }
+
+  // Fills in the signature and the notes. This may have to read all of the object's DWARF.
   void describe(FoundFunction& function);
   std::string declaration(const FoundFunction& function);
 
@@ -50,7 +68,9 @@ class FunctionFinder {
   std::vector<FoundFunction> at_address(uint64_t address) const;
   bool is_from_file(const FoundFunction& function, std::string_view file);
   std::vector<std::string> source_files(const FoundFunction& function);
-  void keep_versions_in_use(std::vector<FoundFunction>& found) const;
+  const std::set<std::string>& imported_versions(const std::string& symbol);
+  bool is_passed_over(const FunctionSymbol& symbol);
+  void keep_versions_in_use(std::vector<FoundFunction>& found);
   std::string identity(const FoundFunction& function, const std::vector<FoundFunction>& among);
   std::string unambiguous_name(const FoundFunction& function,
                                const std::vector<FoundFunction>& among);
@@ -60,6 +80,7 @@ class FunctionFinder {
 
   Objects objects_;
   Objects importers_;
+  std::optional<std::map<std::string, std::set<std::string>>> imported_versions_;
   std::map<std::shared_ptr<const Object>, DebugInfo> debug_infos_;
 };
 

@@ -1,4 +1,4 @@
-#include "binary/leaf.h"
+#include "binary/functions/leaf.h"
 
 #include <map>
 
@@ -7,7 +7,8 @@ namespace {
 
 constexpr auto kSlot = static_cast<int64_t>(kWord);
 
-// How far rsp, and rbp while it is a frame pointer, are below the return address.
+// The distances of rsp and rbp below the return address. `frame` is set only while rbp is a frame
+// pointer.
 struct Depths {
   int64_t stack = 0;
   std::optional<int64_t> frame;
@@ -23,7 +24,8 @@ bool touches_return_address(const Instruction& instruction, const Depths& depths
   return depth && offset < *depth + kSlot && offset + size > *depth;
 }
 
-// Nothing if rsp can no longer be followed, or has passed the return address.
+// Returns the depths after `instruction`, or nullopt if rsp can no longer be tracked or has moved
+// above the return address.
 std::optional<Depths> after(const Instruction& instruction, Depths depths) {
   const StackUse use = instruction.stack_use;
   if (use == StackUse::kPush || use == StackUse::kPop) {

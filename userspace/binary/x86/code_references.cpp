@@ -1,8 +1,8 @@
-#include "binary/code_references.h"
+#include "binary/x86/code_references.h"
 
 #include <span>
 
-#include "binary/zydis.h"
+#include "binary/x86/zydis.h"
 
 namespace microflow {
 namespace {
@@ -17,7 +17,8 @@ class ReferenceScanner {
     for (const ZydisDecodedOperand& operand : operands) {
       found_.has_wide_vectors |= operand.size > 128;
       if (operand.type == ZYDIS_OPERAND_TYPE_MEMORY && add_memory(decoded, operand, address)) {
-        // mov or add REGISTER, fs:[0]. After an add, the offset is elsewhere.
+        // This is `mov REG, fs:[0]` or `add REG, fs:[0]`. With `add`, the offset was already in the
+        // register, and we do not know where it came from.
         loaded = mask_in(operands.front());
         found_.hides_thread_local_offsets |= mnemonic != ZYDIS_MNEMONIC_MOV;
       }
@@ -50,7 +51,8 @@ class ReferenceScanner {
     return operand.type == ZYDIS_OPERAND_TYPE_REGISTER ? mask_in(operand.reg.value) : 0;
   }
 
-  // add THREAD_POINTER, offset
+  // Records the offset in `add REG, OFFSET` if REG holds the thread pointer. Returns whether it
+  // did.
   bool add_immediate_offset(const zydis::Decoded& decoded, uint64_t address) {
     const auto& immediate = decoded.info.raw.imm[0];
     if (decoded.info.mnemonic != ZYDIS_MNEMONIC_ADD || immediate.size != 32 ||
@@ -61,7 +63,8 @@ class ReferenceScanner {
     return true;
   }
 
-  // Returns whether it reads the thread pointer itself.
+  // Records any reference in a memory operand. Returns whether the operand is fs:[0], which holds
+  // the thread pointer.
   bool add_memory(const zydis::Decoded& decoded, const ZydisDecodedOperand& operand,
                   uint64_t address) {
     const auto& memory = operand.mem;
@@ -83,7 +86,8 @@ class ReferenceScanner {
   }
 
   FunctionReferences found_;
-  RegisterMask thread_pointers_ = 0;  // in the order of the code, whatever its jumps
+  // The registers that hold the thread pointer. They are tracked in address order, ignoring jumps.
+  RegisterMask thread_pointers_ = 0;
 };
 
 }  // namespace

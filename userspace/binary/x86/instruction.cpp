@@ -1,9 +1,10 @@
-#include "binary/instruction.h"
+#include "binary/x86/instruction.h"
 
 #include <algorithm>
 #include <array>
 
-#include "binary/zydis.h"
+#include "binary/x86/probe_rules.h"
+#include "binary/x86/zydis.h"
 
 namespace microflow {
 namespace {
@@ -48,33 +49,6 @@ bool enters_kernel(const ZydisDecodedInstruction& info) {
   const ZydisInstructionCategory category = info.meta.category;
   return category == ZYDIS_CATEGORY_SYSCALL || category == ZYDIS_CATEGORY_INTERRUPT ||
          category == ZYDIS_CATEGORY_SYSTEM || category == ZYDIS_CATEGORY_IO;
-}
-
-// Kernels refuse lock and legacy segment prefixes. They accept VEX and EVEX, but some look only at
-// the opcode byte and then emulate a vector instruction as if it were a jump or a push.
-bool is_probeable(const ZydisDecodedInstruction& info, Flow flow) {
-  const auto refused = [](const auto& prefix) {
-    return prefix.value == 0xf0 || prefix.value == 0x26 || prefix.value == 0x2e ||
-           prefix.value == 0x36 || prefix.value == 0x3e;
-  };
-  return info.encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY && flow != Flow::kStop &&
-         !enters_kernel(info) &&
-         std::none_of(info.raw.prefixes, info.raw.prefixes + info.raw.prefix_count, refused) &&
-         // Newer kernels turn a probe on a five-byte nop into a call to a page they add.
-         !(info.mnemonic == ZYDIS_MNEMONIC_NOP && info.length > 1);
-}
-
-ProbeKind probe_kind_of(const ZydisDecodedInstruction& info, const Instruction& instruction) {
-  if (!is_probeable(info, instruction.flow)) return ProbeKind::kUnprobeable;
-  if (instruction.condition) return ProbeKind::kBranch;
-  if (instruction.flow == Flow::kJump) return ProbeKind::kJump;
-  if (instruction.flow == Flow::kCall) return ProbeKind::kCall;
-  if (info.mnemonic == ZYDIS_MNEMONIC_NOP) return ProbeKind::kNop;
-  const bool plain = info.length == 1 || (info.length == 2 && info.raw.prefixes[0].value == 0x41);
-  if (info.mnemonic == ZYDIS_MNEMONIC_PUSH && (info.opcode & 0xf8) == 0x50 && plain) {
-    return ProbeKind::kPush;
-  }
-  return ProbeKind::kStepped;
 }
 
 bool is_slow(const ZydisDecodedInstruction& info) {
@@ -152,7 +126,8 @@ void note_effects(const Decoded& decoded, Instruction& instruction) {
       operands[last].type == ZYDIS_OPERAND_TYPE_REGISTER &&
       operands[last - 1].type == ZYDIS_OPERAND_TYPE_REGISTER &&
       operands[last].reg.value == operands[last - 1].reg.value) {
-    instruction.reads = instruction.vector_reads = 0;  // the idiom for zero
+    // Xor of a register with itself reads nothing.
+    instruction.reads = instruction.vector_reads = 0;
   }
   if ((instruction.writes & mask_of(kRsp)) == 0) return;
   const bool by_constant =
@@ -163,6 +138,20 @@ void note_effects(const Decoded& decoded, Instruction& instruction) {
     instruction.stack_growth = -operands[1].imm.value.s;
   } else {
     instruction.stack_growth = std::nullopt;
+  }
+}
+
+MachineRead machine_read_of(const ZydisDecodedInstruction& info) {
+  switch (info.mnemonic) {
+    case ZYDIS_MNEMONIC_RDTSC: return MachineRead::kRdtsc;
+    case ZYDIS_MNEMONIC_RDTSCP: return MachineRead::kRdtscp;
+    case ZYDIS_MNEMONIC_CPUID: return MachineRead::kCpuid;
+    case ZYDIS_MNEMONIC_RDRAND:
+    case ZYDIS_MNEMONIC_RDSEED:
+      return info.operand_width == 64   ? MachineRead::kRdrand64
+             : info.operand_width == 32 ? MachineRead::kRdrand32
+                                        : MachineRead::kNone;
+    default: return MachineRead::kNone;
   }
 }
 
@@ -181,6 +170,8 @@ std::optional<Instruction> decode(ByteView code, uint64_t address) {
   instruction.address = address;
   instruction.length = info.length;
   instruction.flow = flow_of(*decoded);
+  instruction.is_system_call = decoded->info.mnemonic == ZYDIS_MNEMONIC_SYSCALL;
+  instruction.machine_read = machine_read_of(info);
   if (instruction.has_target()) {
     instruction.target = instruction.next() + decoded->operands[0].imm.value.u;
   }
@@ -188,10 +179,10 @@ std::optional<Instruction> decode(ByteView code, uint64_t address) {
   if (info.mnemonic == ZYDIS_MNEMONIC_LEA && decoded->operands[1].mem.base == ZYDIS_REGISTER_RIP) {
     instruction.loads_address = instruction.next() + decoded->operands[1].mem.disp.value;
   }
-  instruction.probe_kind = probe_kind_of(info, instruction);
   instruction.is_padding = info.mnemonic == ZYDIS_MNEMONIC_NOP;
   instruction.is_slow = is_slow(info);
   instruction.enters_kernel = enters_kernel(info);
+  instruction.probe_kind = probe_kind_of(*decoded, instruction);
   note_effects(*decoded, instruction);
   return instruction;
 }

@@ -1,3 +1,4 @@
+// Decodes an x86-64 instruction into what probe placement and control-flow analysis need to know.
 #pragma once
 
 #include <cstdint>
@@ -5,7 +6,7 @@
 #include <string>
 
 #include "base/bytes.h"
-#include "base/registers.h"
+#include "model/registers.h"
 
 namespace microflow {
 
@@ -41,6 +42,9 @@ struct FrameOperand {
 // Bit N stands for xmmN, up to xmm7.
 using VectorMask = uint8_t;
 
+// What an instruction reads from the machine. rdseed counts as rdrand.
+enum class MachineRead : uint8_t { kNone, kRdtsc, kRdtscp, kCpuid, kRdrand32, kRdrand64 };
+
 struct Instruction {
   uint64_t address = 0;
   uint8_t length = 0;
@@ -51,14 +55,18 @@ struct Instruction {
   std::optional<uint8_t> condition;       // of a jcc, as in its opcode
   RegisterMask reads = 0;
   RegisterMask writes = 0;
-  std::optional<int64_t> stack_growth = 0;  // nothing if not a constant
-  std::optional<int64_t> stack_store;       // a store at this offset from rsp
+  // Bytes subtracted from rsp, or nullopt if rsp changes other than by adding or subtracting a
+  // constant.
+  std::optional<int64_t> stack_growth = 0;
+  std::optional<int64_t> stack_store;  // a store at this offset from rsp
   bool stores_elsewhere = false;
   StackUse stack_use = StackUse::kNone;
   std::optional<FrameOperand> frame_operand;
   VectorMask vector_reads = 0;
   VectorMask vector_writes = 0;
   bool enters_kernel = false;
+  bool is_system_call = false;
+  MachineRead machine_read = MachineRead::kNone;
   bool is_padding = false;
   bool is_slow = false;  // may take far more than a few cycles, even on cached data
 
@@ -75,7 +83,7 @@ struct Instruction {
 // Decodes the instruction that `code` starts with.
 std::optional<Instruction> decode(ByteView code, uint64_t address);
 
-// Intel syntax.
+// Disassembles the first instruction of `code` in Intel syntax.
 std::string disassemble(ByteView code, uint64_t address);
 
 // The extension that an instruction belongs to, such as "AVX512F_512"; empty for the base set.

@@ -1,8 +1,8 @@
-#include "binary/memory_operands.h"
+#include "binary/x86/memory_operands.h"
 
 #include <algorithm>
 
-#include "binary/zydis.h"
+#include "binary/x86/zydis.h"
 
 namespace microflow {
 namespace {
@@ -26,7 +26,8 @@ std::optional<WideRegister> mask_register(const Decoded& decoded, uint32_t eleme
       reg > ZYDIS_REGISTER_K7) {
     return std::nullopt;
   }
-  // Wider masks came with AVX512BW, and so did the instruction that stores them.
+  // Masks of more than 16 bits need AVX512BW, as does the instruction that stores them. So the
+  // wider size is used only where the CPU must have that extension.
   return WideRegister{static_cast<uint8_t>(reg - ZYDIS_REGISTER_K0),
                       static_cast<uint8_t>(element_count > 16 ? 8 : 2)};
 }
@@ -51,7 +52,8 @@ void note_mask(const Decoded& decoded, const ZydisDecodedOperand& source, Memory
     element_size = is_one_of(decoded, ZYDIS_MNEMONIC_VMASKMOVPS, ZYDIS_MNEMONIC_VPMASKMOVD) ? 4 : 8;
     mask = wide(decoded.operands[1].reg.value);
   } else if (element_size > 0 && decoded.info.avx.broadcast.mode == ZYDIS_BROADCAST_MODE_INVALID) {
-    // The others, such as permutations, read the whole operand whatever the mask.
+    // Only these exception classes suppress accesses to masked-off elements. Other instructions,
+    // such as permutations, read the whole operand whatever the mask is.
     const ZydisExceptionClass kind = decoded.info.meta.exception_class;
     const bool suppresses = kind == ZYDIS_EXCEPTION_CLASS_E1 || kind == ZYDIS_EXCEPTION_CLASS_E2 ||
                             kind == ZYDIS_EXCEPTION_CLASS_E3 || kind == ZYDIS_EXCEPTION_CLASS_E4 ||

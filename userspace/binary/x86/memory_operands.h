@@ -1,4 +1,5 @@
-// How an instruction works out the addresses that it reads and writes, hidden operands included.
+// Describes how an instruction computes the addresses that it reads and writes, including those of
+// implicit operands.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +7,7 @@
 #include <vector>
 
 #include "base/bytes.h"
-#include "base/registers.h"
+#include "model/registers.h"
 
 namespace microflow {
 
@@ -21,9 +22,9 @@ struct WideRegister {
 struct MemoryOperand {
   enum class Kind : uint8_t {
     kPlain,
-    kRepeated,   // by a `rep` prefix, for as far as `base` moves
-    kTable,      // xlat: `index` counts as one byte
-    kBitString,  // bt: `bit_number` leads away from the address
+    kRepeated,   // has a `rep` prefix, and covers the range over which `base` moves
+    kTable,      // xlat: only the low byte of `index` is used
+    kBitString,  // bt and similar: `bit_number` adds a bit offset to the address
     kGathered,   // each element has its own index, in `indexes`
   };
 
@@ -39,7 +40,8 @@ struct MemoryOperand {
   bool writes = false;
   uint32_t size = 0;  // of one element, if it is masked or gathered
 
-  // Only the elements that it selects are accessed: by bit, or by a vector element's sign.
+  // If present, only the elements that the mask selects are accessed. A mask register selects them
+  // by its bits, and a vector register by the sign bits of its elements.
   std::optional<WideRegister> mask;
   uint8_t element_count = 1;
   WideRegister indexes;

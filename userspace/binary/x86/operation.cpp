@@ -1,6 +1,6 @@
-#include "binary/operation.h"
+#include "binary/x86/operation.h"
 
-#include "binary/zydis.h"
+#include "binary/x86/zydis.h"
 
 namespace microflow {
 namespace {
@@ -69,7 +69,7 @@ std::optional<Operation> decode_operation(ByteView code, uint64_t address) {
                                               info.encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX);
   for (size_t index = 0; index < info.operand_count; ++index) {
     const ZydisDecodedOperand& each = decoded->operands.at(index);
-    // As a mask, k0 means none.
+    // k0 in the mask field means that the instruction is not masked.
     if (each.encoding == ZYDIS_OPERAND_ENCODING_MASK && each.reg.value == ZYDIS_REGISTER_K0)
       continue;
     operation.operands.push_back(describe_operand(each, address + info.length, operation));

@@ -1,4 +1,4 @@
-// An instruction with all of its operands, for code that works out what it does.
+// Decodes an instruction with all of its operands, for code that models its semantics.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/bytes.h"
-#include "base/registers.h"
+#include "model/registers.h"
 
 namespace microflow {
 
@@ -20,7 +20,8 @@ struct Operand {
   bool is_high_byte = false;
   bool reads = false;
   bool writes = false;
-  // An immediate, extended to 64 bits; or a displacement, with rip added if it is relative to that.
+  // For an immediate, its value extended to 64 bits. For a memory operand, the displacement, or the
+  // absolute address if it is RIP-relative.
   uint64_t value = 0;
   std::optional<Register> base;
   std::optional<Register> index;
@@ -35,14 +36,17 @@ struct Operation {
   enum class Repeat : uint8_t { kOnce, kAlways, kWhileEqual, kWhileUnequal };
 
   std::string_view mnemonic;      // as in Intel's manual; conditions as in "jnz" and "setnbe"
-  std::vector<Operand> operands;  // those that are written out come first
+  std::vector<Operand> operands;  // explicit operands come before implicit ones
   uint8_t visible_count = 0;
   uint8_t size = 0;                  // of its operands, in bytes
   std::optional<uint8_t> condition;  // of jcc, setcc and cmovcc, as in the opcode
   Repeat repeat = Repeat::kOnce;
   bool is_string = false;
-  bool is_vex = false;  // or EVEX: it has a v in front, and clears the rest of its destination
-  // With a mask, a broadcast, vector indexes, 32-bit addresses, GS or MMX registers.
+  // Set for a vector instruction with a VEX or EVEX encoding. Its mnemonic starts with 'v', and it
+  // zeroes the upper part of its destination register.
+  bool is_vex = false;
+  // Set if it uses a mask, a broadcast, vector indexes, 32-bit addresses, GS, or an MMX or segment
+  // register. The fields above do not fully describe such an instruction.
   bool is_unusual = false;
   // Bits of RFLAGS.
   uint32_t flags_read = 0;

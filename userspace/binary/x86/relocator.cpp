@@ -1,10 +1,11 @@
-#include "binary/relocator.h"
+#include "binary/x86/relocator.h"
 
 #include <algorithm>
 
 #include "base/error.h"
-#include "binary/instruction.h"
-#include "binary/zydis.h"
+#include "binary/x86/assembler.h"
+#include "binary/x86/instruction.h"
+#include "binary/x86/zydis.h"
 
 namespace microflow {
 namespace {
@@ -39,7 +40,8 @@ void shift_field(std::span<uint8_t> field, int64_t by, uint64_t address) {
 
 }  // namespace
 
-Bytes move_function(ByteView code, uint64_t from, uint64_t to) {
+Bytes move_function(ByteView code, uint64_t from, uint64_t to,
+                    const std::function<uint64_t(uint64_t)>& new_address) {
   Bytes moved(code.begin(), code.end());
   const auto by = static_cast<int64_t>(from - to);
   for (size_t offset = 0; offset < code.size();) {
@@ -55,7 +57,9 @@ Bytes move_function(ByteView code, uint64_t from, uint64_t to) {
     if (is_rip_relative(decoded)) shift_field(bytes.subspan(raw.disp.offset), by, address);
     if (instruction.has_target() && instruction.target - from >= code.size()) {
       if (raw.imm[0].size != 32) fail("the short jump at {:#x} leaves the function", address);
-      shift_field(bytes.subspan(raw.imm[0].offset), by, address);
+      const auto further =
+          static_cast<int64_t>(new_address(instruction.target) - instruction.target);
+      shift_field(bytes.subspan(raw.imm[0].offset), by + further, address);
     }
     offset += instruction.length;
   }
@@ -88,51 +92,24 @@ PortableInstruction load_destination(ByteView code, uint64_t address) {
   const ZydisDecodedInstruction& info = decoded.info;
   if (info.meta.branch_type != ZYDIS_BRANCH_TYPE_NEAR)
     fail("the branch at {:#x} is a far one", address);
+  const ZydisDecodedOperand& source = decoded.operands.front();
+  if (source.type == ZYDIS_OPERAND_TYPE_REGISTER)
+    return {Assembler()
+                .emit(Mnemonic::kMov, {kRax, general_register(source.reg.value).value()})
+                .code()};
   if (is_rip_relative(decoded)) {
-    return {
-        {0x48, 0x8b, 0x00}, kRax, address + info.length + info.raw.disp.value};  // mov rax, [rax]
+    return {Assembler().emit(Mnemonic::kMov, {kRax, MemoryAt{kRax}}).code(), kRax,
+            address + info.length + info.raw.disp.value};
   }
-  Bytes load;
-  if ((info.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_FS) != 0) load.push_back(0x64);
-  if (info.address_width == 32) load.push_back(0x67);
-  load.push_back(0x48 | info.raw.rex.X << 1 | info.raw.rex.B);
-  load.push_back(0x8b);
-  load.push_back(code[info.raw.modrm.offset] & 0xc7);
-  for (size_t offset = info.raw.modrm.offset + 1; offset < info.length; ++offset)
-    load.push_back(code[offset]);
-  return {load};
-}
-
-Bytes encode_store(Register base, int32_t offset, WideRegister source) {
-  const bool needs_evex = !source.is_mask() && (source.size == 64 || source.number >= 16);
-  ZydisEncoderRequest request{};
-  request.machine_mode = kMode;
-  request.mnemonic = source.is_mask()
-                         ? (source.size == 8 ? ZYDIS_MNEMONIC_KMOVQ : ZYDIS_MNEMONIC_KMOVW)
-                     : needs_evex ? ZYDIS_MNEMONIC_VMOVDQU64
-                                  : ZYDIS_MNEMONIC_VMOVDQU;
-  ZydisEncoderOperand& memory = request.operands[request.operand_count++];
-  memory.type = ZYDIS_OPERAND_TYPE_MEMORY;
-  memory.mem.base = ZydisRegisterEncode(ZYDIS_REGCLASS_GPR64, base);
-  memory.mem.displacement = offset;
-  memory.mem.size = source.size;
-  const auto add_register = [&](ZydisRegisterClass kind, uint8_t number) {
-    ZydisEncoderOperand& operand = request.operands[request.operand_count++];
-    operand.type = ZYDIS_OPERAND_TYPE_REGISTER;
-    operand.reg.value = ZydisRegisterEncode(kind, number);
-  };
-  if (needs_evex) add_register(ZYDIS_REGCLASS_MASK, 0);
-  add_register(source.is_mask()    ? ZYDIS_REGCLASS_MASK
-               : source.size == 64 ? ZYDIS_REGCLASS_ZMM
-               : source.size == 32 ? ZYDIS_REGCLASS_YMM
-                                   : ZYDIS_REGCLASS_XMM,
-               source.number);
-  Bytes code(ZYDIS_MAX_INSTRUCTION_LENGTH);
-  ZyanUSize size = code.size();
-  if (!ZYAN_SUCCESS(ZydisEncoderEncodeInstruction(&request, code.data(), &size)))
-    fail("cannot encode the store of a register");
-  code.resize(size);
-  return code;
+  // The same memory operand, whatever its form.
+  ZydisEncoderRequest request{.mnemonic = ZYDIS_MNEMONIC_MOV,
+                              .prefixes = info.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_FS,
+                              .operand_count = 2};
+  request.operands[0] = {.type = ZYDIS_OPERAND_TYPE_REGISTER, .reg = {ZYDIS_REGISTER_RAX}};
+  request.operands[1] = {.type = ZYDIS_OPERAND_TYPE_MEMORY,
+                         .mem = {source.mem.base, source.mem.index, source.mem.scale,
+                                 source.mem.disp.value, sizeof(uint64_t)}};
+  return {encode(request)};
 }
 
 }  // namespace microflow

@@ -2,15 +2,18 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 
 #include "base/bytes.h"
-#include "binary/memory_operands.h"
+#include "binary/x86/memory_operands.h"
 
 namespace microflow {
 
-// A whole function, moved by less than 2 GB. Fails, with the reason, if it cannot be.
-Bytes move_function(ByteView code, uint64_t from, uint64_t to);
+// A whole function, moved by less than 2 GB. Fails, with the reason, if it cannot be. If other code
+// is moved too, `new_address` says where a call or a jump out of the function must now go.
+Bytes move_function(ByteView code, uint64_t from, uint64_t to,
+                    const std::function<uint64_t(uint64_t)>& new_address = std::identity());
 
 // One instruction that runs anywhere, provided that `base` holds `target`.
 struct PortableInstruction {
@@ -23,8 +26,5 @@ struct PortableInstruction {
 PortableInstruction make_portable(ByteView code, uint64_t address);
 // For an indirect jump or call: an instruction that loads its destination into rax.
 PortableInstruction load_destination(ByteView code, uint64_t address);
-
-// `mov [base + offset], REGISTER`, for a vector or mask register.
-Bytes encode_store(Register base, int32_t offset, WideRegister source);
 
 }  // namespace microflow

@@ -1,9 +1,9 @@
-#include "binary/used_arguments.h"
+#include "binary/x86/used_arguments.h"
 
 #include <map>
 #include <vector>
 
-#include "binary/instruction.h"
+#include "binary/x86/instruction.h"
 
 namespace microflow {
 
@@ -14,7 +14,7 @@ RegisterMask used_argument_registers(const std::function<ByteView(uint64_t)>& co
   for (const Register reg : kArgumentRegisters) all |= mask_of(reg);
   RegisterMask used = 0;
   std::map<uint64_t, RegisterMask> followed;
-  // Each place, with the registers that still hold an argument there.
+  // The addresses still to visit, each with the registers that still hold an argument there.
   std::vector<std::pair<uint64_t, RegisterMask>> pending = {{entry, all}};
   while (!pending.empty()) {
     auto [address, intact] = pending.back();
@@ -30,7 +30,8 @@ RegisterMask used_argument_registers(const std::function<ByteView(uint64_t)>& co
     }
     used |= intact & instruction->reads;
     intact &= ~instruction->writes;
-    // Also past a call: a compiler that knows the callee may keep an argument in its register.
+    // Continue past calls too: a compiler that knows the callee may keep an argument in its
+    // register across the call.
     if (instruction->falls_through()) pending.emplace_back(instruction->next(), intact);
     if (instruction->has_target()) pending.emplace_back(instruction->target, intact);
   }

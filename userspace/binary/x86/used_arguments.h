@@ -1,15 +1,17 @@
+// Finds from machine code alone which argument registers a function uses.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 
 #include "base/bytes.h"
-#include "base/registers.h"
+#include "model/registers.h"
 
 namespace microflow {
 
-// The argument registers whose values at `entry` a function or its callees may read. Where the code
-// cannot be followed, that is all which have not been overwritten on the way.
+// Returns the argument registers whose values at `entry` the function or its callees may read.
+// Where control flow cannot be followed, every register that still holds its argument counts as
+// read.
 RegisterMask used_argument_registers(const std::function<ByteView(uint64_t)>& code_from,
                                      uint64_t entry);
 

@@ -1,4 +1,5 @@
-// What this library's files share of the decoder. Nothing outside it sees Zydis.
+// Helpers for the Zydis decoder and encoder. This header is private to the binary library, so that
+// no other code depends on Zydis.
 #pragma once
 
 #include <Zydis/Zydis.h>
@@ -7,7 +8,8 @@
 #include <optional>
 
 #include "base/bytes.h"
-#include "base/registers.h"
+#include "base/error.h"
+#include "model/registers.h"
 
 namespace microflow::zydis {
 
@@ -30,7 +32,18 @@ inline std::optional<Decoded> decode_full(ByteView code) {
   return decoded;
 }
 
-// The whole register that it is part of.
+// Jump targets and rip-relative operands in the request are absolute addresses.
+inline Bytes encode(ZydisEncoderRequest request, uint64_t address = 0) {
+  request.machine_mode = kMode;
+  Bytes code(ZYDIS_MAX_INSTRUCTION_LENGTH);
+  ZyanUSize size = code.size();
+  if (!ZYAN_SUCCESS(ZydisEncoderEncodeInstructionAbsolute(&request, code.data(), &size, address)))
+    fail("cannot encode a {} at {:#x}", ZydisMnemonicGetString(request.mnemonic), address);
+  code.resize(size);
+  return code;
+}
+
+// Returns the 64-bit general register that contains `reg`, if there is one.
 inline std::optional<Register> general_register(ZydisRegister reg) {
   const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(kMode, reg);
   if (whole < ZYDIS_REGISTER_RAX || whole > ZYDIS_REGISTER_R15) return std::nullopt;

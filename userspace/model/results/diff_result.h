@@ -1,19 +1,19 @@
-// What `diff` has found. Every string may hold anyone's text.
+// The result of `diff`. Its strings may hold untrusted text, which must be escaped for output.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "recording/tail.h"
+#include "model/tail.h"
 #include "stats/comparison.h"
 #include "stats/gate.h"
 
 namespace microflow {
 
-// Strings are empty where the file does not say.
+// Describes one of the two inputs. A string is empty if the file does not provide it.
 struct DiffInput {
-  std::string name;  // as given
+  std::string name;  // as given on the command line
   std::string kind;  // recording, replay, or the name of an imported format
   std::string date;
   std::string host;
@@ -30,22 +30,25 @@ struct DiffSide {
   std::vector<CurvePoint> curve;
 };
 
-// The mean time that each cause takes in the slowest calls, for the same share of calls a side.
+// Compares where the time of the slowest calls went. It takes the same fraction of calls from each
+// side, and gives the mean time per call for each cause.
 struct TailShift {
   struct CauseTimes {
     Cause cause = Cause::kOnCpu;
     double a_ns = 0;
     double b_ns = 0;
-    std::optional<Bounds> growth_ns;  // 95%, of B less A; may be negative
-    std::string detail;               // the longest in all, on the side where the cause is larger
+    std::optional<Bounds> growth_ns;  // the 95% interval of B minus A; may be negative
+    // The detail that accounts for the most time, on the side where the cause is larger.
+    std::string detail;
   };
 
   double share_of_calls = 0;
-  uint64_t a_calls = 0;  // of that share, those with a snapshot
+  uint64_t a_calls = 0;  // how many of the slowest calls have a snapshot
   uint64_t b_calls = 0;
-  double a_unexplained_ns = 0;  // the time of the others, which may belong to any cause
+  // Time in calls without a snapshot, which may belong to any cause.
+  double a_unexplained_ns = 0;
   double b_unexplained_ns = 0;
-  std::vector<CauseTimes> causes;  // the surest change first
+  std::vector<CauseTimes> causes;  // the most certain change first
   std::string summary;             // as a sentence
 };
 
@@ -55,7 +58,7 @@ struct DiffEntry {
   std::string scenario;  // empty unless both sides are the same scenario of a replay
   DiffSide a;
   DiffSide b;
-  double drift = 0;  // the share that the intervals allow between two replays
+  double drift = 0;  // the relative drift between replays that the intervals allow for
   std::optional<TailShift> tail;
   std::vector<std::string> warnings;
 };
@@ -65,7 +68,7 @@ struct DiffResult {
   DiffInput b;
   ComparisonOptions options;
   std::vector<DiffEntry> entries;
-  std::vector<std::string> warnings;  // about the inputs as wholes
+  std::vector<std::string> warnings;  // about the inputs, not about one function
   std::optional<GateResult> gate;
 };
 

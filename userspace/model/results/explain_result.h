@@ -1,5 +1,5 @@
-// What `explain` has found. Cycles and counts are modelled, and are means for one call, unless
-// their names say otherwise.
+// The result of `explain`. Unless their names say otherwise, cycles and counts come from the CPU
+// model and are means per call.
 #pragma once
 
 #include <array>
@@ -7,15 +7,15 @@
 #include <string>
 #include <vector>
 
-#include "base/source_frame.h"
-#include "recording/replay_result.h"
+#include "model/results/replay_result.h"
+#include "model/source_frame.h"
 
 namespace microflow {
 
-// Into ExplainResult::instructions.
+// An index into ExplainResult::instructions.
 using CodeIndex = uint32_t;
 
-// By the state of the core at commit.
+// Cycles, divided by what the core's commit stage was doing in them.
 struct CycleSplit {
   double computing = 0;
   double stalled = 0;
@@ -37,8 +37,8 @@ struct ExplainedInstruction {
   std::string label;  // "find+0x1c"
   std::string text;
   std::vector<SourceFrame> frames;  // its function, then each one inlined there; never empty
-  std::string variable;             // that it reads or writes, if that is known
-  uint32_t line = 0;                // into ExplainResult::lines
+  std::string variable;             // the variable that it reads or writes, if known
+  uint32_t line = 0;                // an index into ExplainResult::lines
 
   double executions = 0;
   CycleSplit cycles;
@@ -51,74 +51,79 @@ struct ExplainedInstruction {
   std::string place() const { return frames.back().file.empty() ? label : source(); }
 };
 
-// Without debug information, each instruction is a line of its own.
+// A source line. Without debug information, each instruction counts as a separate line.
 struct ExplainedLine {
   SourceFrame frame;
-  std::string place;  // as its first instruction's
-  std::string text;   // from the source file, if that is here
+  std::string place;  // the place() of its first instruction
+  std::string text;   // the line's text, if the source file is available
   CycleSplit cycles;
 };
 
 struct ExplainedFunction {
   std::string name;
-  CycleSplit cycles;  // without those of what it calls or has inlined
+  CycleSplit cycles;  // excludes its callees and the functions inlined into it
 };
 
-// The critical path's edges of one type.
+// The total cycles that the critical path spends in one type of wait.
 struct CriticalWait {
   std::string wait;
   std::string kind;
   double cycles = 0;
 };
 
-// A share of the call's time.
+// The time that a change saved on the real CPU, as a fraction of the call's time.
 struct MeasuredGain {
   double value = 0;
-  std::optional<std::pair<double, double>> interval;  // 95%, across runs
+  std::optional<std::pair<double, double>> interval;  // the 95% interval across runs
 };
 
-// An instruction that waits on the critical path for a resource.
+// An instruction on the critical path that waits for a resource held by another instruction.
 struct DelayedInstruction {
   CodeIndex instruction = 0;
-  std::optional<int64_t> iterations_later;  // than the holder, if both are in one loop
+  // How many iterations after the resource's holder it runs, if both are in the same loop.
+  std::optional<int64_t> iterations_later;
 };
 
 struct RankedCause {
   std::string kind;
-  CodeIndex instruction = 0;  // the one that has most of it
+  CodeIndex instruction = 0;  // the instruction that contributes most to this cause
   std::string what;           // "cache misses on node->next at list.c:12"
-  std::string remedy;         // what the counterfactual makes so: "those loads hit"
+  std::string remedy;         // the hypothetical fix, such as "those loads hit"
   double predicted_gain = 0;
   std::optional<MeasuredGain> measured_gain;
-  std::string experiment;                     // what was done natively, or why nothing could be
-  std::optional<DelayedInstruction> delayed;  // for a port: on another line or in a later iteration
+  std::string experiment;  // the experiment on the real CPU, or why none was possible
+  // For contention on a port: the delayed instruction, if it is on another line or in a later
+  // iteration.
+  std::optional<DelayedInstruction> delayed;
 };
 
-// A change to the state before each call, made both natively and in the model.
+// A change to the machine's state before each call, applied both on the real CPU and in the model.
 struct NativeExperiment {
   std::string change;
   double predicted_gain = 0;
   MeasuredGain measured_gain;
 };
 
-// An instruction that holds up commit, and where the walks back from it end most often.
+// An instruction that stalls commit, with its root cause. The root is the instruction most often
+// reached by following the stalled instruction's waits backwards.
 struct RootedStall {
   CodeIndex instruction = 0;
   double cycles = 0;
   CodeIndex root = 0;
   std::string wait;
   std::string kind;
-  std::string resource;  // that the root held, if any
-  double share = 0;      // of the stall's cycles that have this root
-  // In the longest of those stalls, if both are in one loop.
+  std::string resource;  // the resource that the root held, if any
+  double share = 0;      // the fraction of the stall's cycles that have this root
+  // How many iterations earlier the root ran in the longest such stall, if both instructions are in
+  // the same loop.
   std::optional<int64_t> iterations_earlier;
 };
 
 struct ExplainedCall {
   RowId id = 0;
   uint64_t instructions = 0;
-  uint64_t modelled_instructions = 0;  // fewer if it was cut
-  double weight = 0;                   // in the means; 0 if it is only compared with
+  uint64_t modelled_instructions = 0;  // fewer if only its beginning was modelled
+  double weight = 0;  // its weight in the means; 0 if it serves only for comparison
   double model_cycles = 0;
   double measured_cycles = 0;
   std::optional<double> production_ns;
@@ -126,7 +131,7 @@ struct ExplainedCall {
   bool is_cut() const { return modelled_instructions < instructions; }
 };
 
-// Slow calls, or the one that was asked for, beside typical ones.
+// A comparison of the slow calls, or of the call chosen with --call, with typical calls.
 struct CallContrast {
   struct Side {
     uint64_t calls = 0;
@@ -154,7 +159,7 @@ struct CallContrast {
   std::vector<Difference> lines;  // the largest first
 };
 
-// What a step last waited for before it reached one stage.
+// The last thing that a step waited for before it reached one pipeline stage.
 struct GraphEdge {
   const char* stage = "";
   uint32_t cycle = 0;
@@ -172,22 +177,22 @@ struct GraphEdge {
 struct GraphStep {
   uint32_t step = 0;
   CodeIndex instruction = 0;
-  std::optional<CodeIndex> loop;  // the first instruction of the innermost one
+  std::optional<CodeIndex> loop;  // the first instruction of the innermost loop
   uint32_t iteration = 0;         // from 1
   std::optional<Address> data_address;
   std::vector<const char*> events;  // such as "data-dram" and "mispredict"
   CycleSplit cycles;
-  std::optional<uint32_t> root_step;  // if it held up commit
+  std::optional<uint32_t> root_step;  // the root cause, if this step stalled commit
   const char* root_wait = "";
   std::vector<GraphEdge> edges;  // one for each stage, in order
 };
 
-// The MFIR of one call, or of a stretch of it.
+// The dependency graph (MFIR) of one call, or of a part of it.
 struct CallGraph {
   RowId call = 0;
   std::string role;  // typical, slowest or chosen
   uint32_t steps_in_call = 0;
-  uint32_t focus = 0;  // the step at which the first cause costs most
+  uint32_t focus = 0;  // the step at which the largest cause costs most
   std::vector<GraphStep> steps;
 };
 
@@ -202,10 +207,10 @@ struct ExplainResult {
   std::optional<RowId> chosen_call;
   std::string scenario;
   std::string state;  // in words
-  std::string core;   // LLVM's name for it
+  std::string core;   // LLVM's name for the CPU core
   Host host;
   int runs = 0;
-  bool was_core_shared = false;  // with its other thread, in those runs
+  bool was_core_shared = false;  // whether the sibling hardware thread was busy
   double ns_per_cycle = 0;       // an estimate
   double resolution_ns = 0;
   StatusTally checked;
@@ -213,22 +218,23 @@ struct ExplainResult {
 
   std::vector<ExplainedCall> calls;
   CycleSplit cycles;
-  std::optional<double> measured_cycles;  // nothing if too few to time
+  std::optional<double> measured_cycles;  // nullopt if the call is too short to time
   TopDown top_down;
   std::vector<CriticalWait> critical_path;         // the largest first
   std::vector<ExplainedInstruction> instructions;  // by address
   std::vector<ExplainedLine> lines;
   std::vector<ExplainedFunction> functions;  // the largest first
-  std::vector<RankedCause> causes;           // likewise
+  std::vector<RankedCause> causes;           // the largest first
   std::vector<NativeExperiment> experiments;
-  std::vector<RootedStall> stalls;  // likewise
+  std::vector<RootedStall> stalls;  // the largest first
   std::optional<CallContrast> contrast;
   std::vector<CallGraph> graphs;    // if they were asked for
-  std::vector<FoldedStack> stacks;  // likewise
+  std::vector<FoldedStack> stacks;  // if they were asked for
   std::vector<std::string> warnings;
   std::vector<std::string> notes;
 
-  // Of the model against the measurement. Nothing where the two are not of the same work.
+  // The model's relative error against the measured cycles. It is nullopt if there is no
+  // measurement, or if only part of a call was modelled.
   std::optional<double> model_error;
 };
 

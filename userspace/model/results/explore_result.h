@@ -1,11 +1,11 @@
-// What an exploration has found.
+// The result of `explore`.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "view/value_reader.h"
+#include "model/value_reader.h"
 
 namespace microflow {
 
@@ -18,22 +18,23 @@ struct MemoryUse {
 struct ExploredPath {
   std::vector<Value> arguments;
   std::vector<Value> globals;
-  std::vector<std::pair<std::string, Bytes>> buffers;  // whole, by name
+  std::vector<std::pair<std::string, Bytes>> buffers;  // the full contents, by name
   std::optional<Value> result;
   Verdict verdict;
 
   std::vector<std::string> conditions;  // any input that meets them all takes this path
   uint64_t conditions_left_out = 0;
-  std::vector<std::string> lines;  // of the function's object, in the order that they first ran
+  // The source lines that ran in the function's object, in order of first execution.
+  std::vector<std::string> lines;
   std::vector<MemoryUse> memory;
-  bool is_cut = false;  // those three cover only its beginning
+  bool is_cut = false;  // whether `conditions`, `lines` and `memory` cover only its start
 
   std::optional<uint64_t> instruction_count;
   std::optional<double> latency_ns;
   std::optional<uint64_t> production_calls;
   bool is_seed = false;
   bool is_first_on_an_edge = false;
-  std::optional<RowId> call;  // the first that takes it in the file written
+  std::optional<RowId> call;  // the first call in the output file that takes this path
 };
 
 struct MissedEdge {
@@ -49,7 +50,7 @@ struct SearchCounts {
   uint64_t paths = 0;
   uint64_t runs = 0;
   uint64_t solved = 0;
-  uint64_t left_prediction = 0;  // of the solved
+  uint64_t left_prediction = 0;  // solved inputs that did not take the predicted path
   uint64_t queries = 0;
   uint64_t cached_queries = 0;
   uint64_t z3_queries = 0;
@@ -62,14 +63,15 @@ struct ExploreResult {
   std::vector<std::string> assumptions;
   std::vector<ExploredPath> paths;  // numbered from 1
   bool is_slowest_first = false;
-  // Whatever was approximated or cut. Without any, the paths are all that there are.
+  // Describes everything that was approximated or cut short. If it is empty, the search found every
+  // path.
   std::vector<std::string> gaps;
   uint64_t approximated_instructions = 0;
 
-  uint64_t edges_reached = 0;  // of the function's own branches
+  uint64_t edges_reached = 0;  // counts only the function's own branches
   std::vector<MissedEdge> missed_edges;
 
-  std::optional<uint64_t> recorded_calls;  // whose paths are known
+  std::optional<uint64_t> recorded_calls;  // the recorded calls whose paths are known
   SearchCounts counts;
   int64_t search_ns = 0;
   std::optional<double> resolution_ns;

@@ -1,4 +1,4 @@
-// What commands find out without recording anything.
+// The results of `list`, `record --dry-run` and `doctor`, none of which records anything.
 #pragma once
 
 #include <cstdint>
@@ -20,11 +20,13 @@ struct SurveyedFunction {
   std::string name;
   std::string object;
   uint64_t address = 0;
-  std::string declaration;  // empty without debug information
-  std::string refusal;      // why it cannot be probed, if it cannot
+  std::string declaration;      // empty without debug information
+  std::string refusal;          // why it cannot be probed, if it cannot
+  std::string probes;           // the name of a ProbeMethod, unless it cannot be probed
+  std::string why_not_patched;  // for `list --probes patch`
   std::vector<SurveyedSite> sites;
-  std::string traps;              // that a plain call pays for
-  std::optional<double> cost_ns;  // of those
+  std::string traps;              // the kernel traps that an ordinary call would take
+  std::optional<double> cost_ns;  // the total cost of those traps
   std::vector<std::string> notes;
 };
 
@@ -33,7 +35,7 @@ struct Survey {
   std::string why_no_costs;  // empty if they were measured
 };
 
-// One thing that `doctor` has looked at.
+// The result of one check by `doctor`.
 struct Finding {
   enum class State : uint8_t { kOk, kLimited, kMissing };
 

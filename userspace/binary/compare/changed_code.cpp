@@ -1,0 +1,141 @@
+#include "binary/compare/changed_code.h"
+
+#include <algorithm>
+#include <set>
+
+#include "binary/elf/function_name.h"
+#include "binary/functions/code_origin.h"
+
+namespace microflow {
+namespace {
+
+// Describes what is at `target` in a way that does not depend on where the linker placed it.
+std::string describe_target(const LinkMap& map, uint64_t target, bool takes_address) {
+  if (const Relocation* slot = map.relocation_at(target); slot != nullptr && !slot->symbol.empty())
+    return slot->symbol;
+  const LinkSymbol* symbol = map.symbol_holding(target);
+  std::string text = symbol != nullptr ? symbol->name.substr(0, symbol->name.find('.')) : "";
+  if (map.is_variable(target) || map.is_relocated_constant(target) || map.code().contains(target))
+    return text;
+  const std::string_view bytes = as_text(map.bytes_from(target));
+  // A constant without a symbol is assumed to be a string if the code takes its address, and an
+  // 8-byte number otherwise.
+  const size_t size = symbol != nullptr ? symbol->address + symbol->size - target
+                      : takes_address   ? bytes.find('\0')
+                                        : sizeof(double);
+  return text.append(bytes.substr(0, size));
+}
+
+struct FingerprintedInstruction {
+  uint64_t address = 0;
+  size_t fingerprint = 0;
+};
+
+// Hashes each instruction of a function, independently of its address. Padding is left out, because
+// it changes with the alignment.
+std::vector<FingerprintedInstruction> fingerprints_of(const LinkMap& map, CodeOrigins& origins,
+                                                      const MappedFunction& function) {
+  std::vector<FingerprintedInstruction> fingerprints;
+  const auto instructions = map.object().decode_range(function.range);
+  if (!instructions || !function.references) return fingerprints;
+  auto reference = function.references->relative.begin();
+  for (const Instruction& instruction : *instructions) {
+    if (instruction.is_padding) continue;
+    std::string text(as_text(map.bytes_from(instruction.address)).substr(0, instruction.length));
+    if (instruction.has_target()) {
+      const bool is_own = !instruction.is_call() && function.range.contains(instruction.target);
+      const std::string callee = is_own ? "" : origins.label_at(instruction.target);
+      text = fmt::format("{} {} {}", static_cast<int>(instruction.flow),
+                         instruction.condition.value_or(0),
+                         callee.substr(0, callee.find_first_of(".+")));
+    }
+    for (;
+         reference != function.references->relative.end() && reference->field < instruction.next();
+         ++reference) {
+      if (reference->field < instruction.address) continue;
+      text.replace(reference->field - instruction.address, sizeof(int32_t),
+                   describe_target(map, reference->target, reference->takes_address));
+    }
+    fingerprints.push_back({instruction.address, std::hash<std::string>()(text)});
+  }
+  return fingerprints;
+}
+
+std::set<uint64_t> instructions_run(const std::vector<FingerprintedInstruction>& code,
+                                    const std::map<uint64_t, uint64_t>& run) {
+  std::set<uint64_t> addresses;
+  if (code.empty()) return addresses;
+  uint64_t run_until = 0;
+  auto block = run.lower_bound(code.front().address);
+  for (const FingerprintedInstruction& instruction : code) {
+    for (; block != run.end() && block->first <= instruction.address; ++block)
+      run_until = std::max(run_until, block->second);
+    if (instruction.address < run_until) addresses.insert(instruction.address);
+  }
+  return addresses;
+}
+
+// Removes all template arguments. With them, the name of a container's member function can fill ten
+// lines.
+std::string without_templates(std::string_view name) {
+  const size_t operator_start = std::min(name.rfind("::operator"), name.size());
+  std::string shortened;
+  int depth = 0;
+  for (const char each : name.substr(0, operator_start)) {
+    if (each == '<') ++depth;
+    if (depth == 0) shortened += each;
+    if (each == '>') --depth;
+  }
+  return shortened.append(without_template_arguments(name.substr(operator_start)));
+}
+
+}  // namespace
+
+std::vector<UnrunCode> find_unrun_changes(const LinkMap& baseline, const LinkMap& changed,
+                                          uint64_t entry, const std::map<uint64_t, uint64_t>& run) {
+  std::vector<uint64_t> starts = {entry};
+  for (const auto& [start, end] : run) starts.push_back(start);
+  std::multimap<std::string_view, const MappedFunction*> old_functions;
+  for (const auto& [start, function] : baseline.functions())
+    old_functions.emplace(function.name, &function);
+  CodeOrigins old_origins(baseline.object());
+  CodeOrigins origins(changed.object());
+
+  std::vector<UnrunCode> found;
+  std::map<std::string, std::set<std::pair<std::string, int>>> lines;  // by function
+  for (const MappedFunction* function : changed.reachable_from(starts, SIZE_MAX)) {
+    // Code without a name was generated by the linker, as the PLT is.
+    if (function->name.empty()) continue;
+    // Collect every part of the old function, including its cold part.
+    std::vector<FingerprintedInstruction> old_code;
+    for (auto [old, end] = old_functions.equal_range(function->name); old != end; ++old) {
+      std::ranges::copy(fingerprints_of(baseline, old_origins, *old->second),
+                        std::back_inserter(old_code));
+    }
+    const auto code = fingerprints_of(changed, origins, *function);
+    const std::set<uint64_t> was_run = instructions_run(code, run);
+    const auto has_run = [&](const auto& each) { return was_run.contains(each.address); };
+    const std::string name = without_templates(parse_symbol(function->name).plain);
+    for (auto last = code.begin(); last != code.end();) {
+      const auto first = std::find_if_not(last, code.end(), has_run);
+      last = std::find_if(first, code.end(), has_run);
+      const auto same = [](const auto& a, const auto& b) { return a.fingerprint == b.fingerprint; };
+      if (first == last ||
+          std::search(old_code.begin(), old_code.end(), first, last, same) != old_code.end())
+        continue;
+      if (std::ranges::count(found, name, &UnrunCode::function) == 0) found.push_back({name});
+      std::ranges::find(found, name, &UnrunCode::function)->instructions += last - first;
+      for (const FingerprintedInstruction& instruction : std::span(first, last)) {
+        const SourceFrame frame = origins.frames_at(instruction.address).front();
+        if (!frame.file.empty()) lines[name].emplace(base_name(frame.file), frame.line);
+      }
+    }
+  }
+  for (UnrunCode& unrun : found) {
+    for (const auto& [file, line] : lines[unrun.function])
+      unrun.lines.push_back(fmt::format("{}:{}", file, line));
+  }
+  return found;
+}
+
+}  // namespace microflow
