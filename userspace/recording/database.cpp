@@ -5,6 +5,8 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/memory_file.h"
+#include "recording/descriptor_vfs.h"
 
 namespace microflow {
 namespace {
@@ -96,11 +98,28 @@ void Database::Closer::operator()(sqlite3_stmt* statement) const { sqlite3_final
 
 Database::Database(const std::string& path, std::string name, Access access)
     : name_(std::move(name)) {
-  // Readers ask for write access too, and do without it: only with it can SQLite roll back the
-  // half-written commit of a recorder that was killed. The prefix keeps "file:x" a file's name.
-  const std::string plain_path = path.starts_with('/') ? path : "./" + path;
+  // The "./" keeps SQLite from taking a name such as "file:x" for a URI.
+  open(path.starts_with('/') ? path : "./" + path, nullptr, access);
+}
+
+Database::Database(int fd, std::string name) : name_(std::move(name)) {
+  open(descriptor_vfs_path(fd), descriptor_vfs(), Access::kWrite);
+  execute("PRAGMA main.journal_mode = MEMORY");
+}
+
+Database::Database(std::string name)
+    : name_(std::move(name)), memory_file_(memory_file("microflow-recording")) {
+  open(descriptor_vfs_path(memory_file_.get()), descriptor_vfs(), Access::kWrite);
+  execute("PRAGMA main.journal_mode = MEMORY; PRAGMA temp_store = MEMORY");
+}
+
+void Database::open(const std::string& path, const char* vfs, Access access) {
+  location_ = path;
+  // Readers ask for write access too, though they can do without it. SQLite needs it to roll back
+  // the half-written commit of a recorder that was killed.
   sqlite3* opened = nullptr;
-  const int result = sqlite3_open_v2(plain_path.c_str(), &opened, SQLITE_OPEN_READWRITE, nullptr);
+  const int result =
+      sqlite3_open_v2(path.c_str(), &opened, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, vfs);
   connection_.reset(opened);
   if (result != SQLITE_OK) fail_last();
   sqlite3_busy_timeout(opened, kLockWaitMs);
@@ -112,6 +131,20 @@ Database::Database(const std::string& path, std::string name, Access access)
   // Commits survive our own death without a sync, which would compete for the target's disk.
   execute(access == Access::kRead ? "PRAGMA query_only = 1; PRAGMA temp_store = MEMORY"
                                   : "PRAGMA synchronous = OFF; PRAGMA cache_size = -16000");
+}
+
+void Database::on_locked(std::function<bool()> should_retry) {
+  should_retry_ = std::make_unique<std::function<bool()>>(std::move(should_retry));
+  const auto ask = [](void* function, int /*attempts*/) {
+    return (*static_cast<std::function<bool()>*>(function))() ? 1 : 0;
+  };
+  sqlite3_busy_handler(connection_.get(), ask, should_retry_.get());
+}
+
+bool Database::try_commit() {
+  const int result = sqlite3_exec(connection_.get(), "COMMIT", nullptr, nullptr, nullptr);
+  if (result != SQLITE_OK && result != SQLITE_BUSY) fail_last();
+  return result == SQLITE_OK;
 }
 
 void Database::execute(const std::string& script) {
@@ -144,7 +177,7 @@ sqlite3_stmt* Database::prepare(const char* sql) {
 int64_t Database::last_row_id() const { return sqlite3_last_insert_rowid(connection_.get()); }
 
 void Database::fail_damaged(std::string_view problem) const {
-  fail("{} is damaged: {}", name_, problem);
+  throw Error({ErrorKind::kDamagedFile, "", fmt::format("{} is damaged: {}", name_, problem)});
 }
 
 void Database::fail_last() const {

@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -12,6 +13,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/file.h"
 
 struct sqlite3;
 struct sqlite3_stmt;
@@ -87,6 +89,17 @@ class Database {
 
   // The file must exist. `name` is what messages call it.
   Database(const std::string& path, std::string name, Access access);
+  // Writes to a file that nobody else can open yet, and makes no journal beside it.
+  Database(int fd, std::string name);
+
+  // An empty database in a memory file.
+  explicit Database(std::string name);
+
+  // While another process has the file locked, `should_retry` is asked again and again whether to
+  // go on waiting. It does the sleeping, and must not throw. Without one, we wait for ten seconds.
+  void on_locked(std::function<bool()> should_retry);
+  // False if a reader is in the way. The transaction then stays open, and nothing is lost.
+  bool try_commit();
 
   // Several statements, without parameters.
   void execute(const std::string& script);
@@ -113,6 +126,8 @@ class Database {
   void copy_to(Database& destination);
 
   const std::string& name() const { return name_; }
+  // What a database that was opened by descriptor must be given to ATTACH this one.
+  const std::string& location() const { return location_; }
   [[noreturn]] void fail_damaged(std::string_view problem) const;
   [[noreturn]] void fail_last() const;
 
@@ -122,21 +137,25 @@ class Database {
     void operator()(sqlite3_stmt* statement) const;
   };
 
+  void open(const std::string& path, const char* vfs, Access access);
   sqlite3_stmt* prepare(const char* sql);
   int64_t last_row_id() const;
 
   std::string name_;
+  std::string location_;
+  UniqueFd memory_file_;
+  std::unique_ptr<std::function<bool()>> should_retry_;  // SQLite keeps its address
   std::unique_ptr<sqlite3, Closer> connection_;
   std::map<const char*, std::unique_ptr<sqlite3_stmt, Closer>> statements_;
 };
 
-// Says which file a parser's complaint is about.
+// Runs `parse`, and reports any error from it as damage to the database's file.
 template <typename Parse>
 auto parse_in(const Database& database, Parse parse) {
   try {
     return parse();
   } catch (const Error& error) {
-    if (std::string_view(error.what()).starts_with(database.name())) throw;
+    if (error.kind() == ErrorKind::kDamagedFile) throw;
     database.fail_damaged(error.what());
   }
 }

@@ -3,15 +3,15 @@
 
 #include <span>
 
+#include "model/results/explain_result.h"
 #include "recording/database.h"
-#include "recording/explain_result.h"
 #include "recording/sql_query.h"
 
 namespace microflow {
 
 void store_explanation(Database& database, RowId run, const ExplainResult& result);
 
-// Its name and its columns are a contract: add, never rename.
+// A view's name and columns are a public interface: add to them, but never rename.
 struct StoredView {
   const char* name;
   const char* columns;  // as SqlView has them; each is INT, REAL or TEXT

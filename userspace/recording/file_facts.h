@@ -1,3 +1,4 @@
+// Small questions about a recording that need no summary of it.
 #pragma once
 
 #include <string>
@@ -6,7 +7,8 @@
 
 namespace microflow {
 
-// Whether it is for Recording to read, or to say what is wrong with. Anything else may be imported.
+// Whether the file should go to Recording, which will read it or say what is wrong with it. Any
+// other file may be in a format that can be imported.
 bool looks_like_recording(const std::string& path);
 
 // Empty if the object has none.

@@ -12,8 +12,9 @@
 #include "base/file.h"
 #include "base/units.h"
 
-MICROFLOW_EMBED(recording_schema, "userspace/recording/schema.sql")
-MICROFLOW_EMBED(recording_schema_2, "userspace/recording/schema_2.sql")
+MICROFLOW_EMBED(recording_schema_1, "userspace/recording/schema/1.sql")
+MICROFLOW_EMBED(recording_schema_2, "userspace/recording/schema/2.sql")
+MICROFLOW_EMBED(recording_schema_3, "userspace/recording/schema/3.sql")
 
 namespace microflow {
 namespace {
@@ -25,7 +26,8 @@ uint32_t header_field(ByteView header, size_t offset) {
   return __builtin_bswap32(load<uint32_t>(header, offset).value_or(0));
 }
 
-// SQLite says "malformed" or "not a database" for all of these.
+// Diagnoses common problems from the file's header. SQLite would say only "malformed" or "not a
+// database" for all of them.
 void check_header(const std::string& path) {
   const UniqueFd fd = open_file(path);
   struct stat status {};
@@ -63,39 +65,34 @@ int64_t version_of(Database& database) {
   return row.integer();
 }
 
-// Readers then need not ask for the version, and the file stays as it is.
-void add_missing_tables_in_memory(Database& database) {
-  if (version_of(database) == kFormatVersion) return;
-  constexpr std::string_view kCreate = "CREATE ";
-  std::string script(as_text(recording_schema_2()));
-  for (size_t at = 0; (at = script.find(kCreate, at)) != std::string::npos;) {
-    script.insert(at += kCreate.size(), "TEMP ");
+void migrate(Database& database) {
+  // The script at index N takes a database from version N to version N + 1.
+  const std::array<ByteView, kFormatVersion> scripts = {recording_schema_1(), recording_schema_2(),
+                                                        recording_schema_3()};
+  for (size_t version = version_of(database); version < scripts.size(); ++version) {
+    database.execute(fmt::format("BEGIN; {}; PRAGMA user_version = {}; COMMIT",
+                                 as_text(scripts.at(version)), version + 1));
   }
-  database.execute_in_memory(script);
 }
 
 }  // namespace
 
 void create_schema(Database& database) {
   // Compressed pages are a kilobyte or two, which would leave small database pages half empty.
-  database.execute(fmt::format(
-      "PRAGMA page_size = 16384; BEGIN; PRAGMA application_id = {}; PRAGMA user_version = 1;"
-      "{} COMMIT",
-      kApplicationId, as_text(recording_schema())));
-  upgrade_schema(database);
-}
-
-void upgrade_schema(Database& database) {
-  if (version_of(database) == kFormatVersion) return;
   database.execute(
-      fmt::format("BEGIN; PRAGMA user_version = 2; {} COMMIT", as_text(recording_schema_2())));
+      fmt::format("PRAGMA page_size = 16384; PRAGMA application_id = {}", kApplicationId));
+  migrate(database);
 }
 
 Database open_recording(const std::string& path) {
   check_header(path);
-  Database database(path, path, Database::Access::kRead);
-  add_missing_tables_in_memory(database);
-  return database;
+  Database file(path, path, Database::Access::kRead);
+  if (version_of(file) == kFormatVersion) return file;
+  Database copy(path);
+  file.copy_to(copy);
+  migrate(copy);
+  copy.execute("PRAGMA query_only = 1");
+  return copy;
 }
 
 Bytes compress(ByteView bytes) {

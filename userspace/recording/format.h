@@ -11,21 +11,20 @@
 namespace microflow {
 
 inline constexpr uint32_t kApplicationId = 0x4d464c57;  // "MFLW"
-inline constexpr uint32_t kFormatVersion = 2;
+inline constexpr uint32_t kFormatVersion = 3;
 
 inline constexpr uint64_t kObjectChunkSize = 1 << 20;
 inline constexpr uint64_t kMaxObjectSize = uint64_t{4} << 30;
-// A larger one is left out.
+// A debug file that is larger than this is left out.
 inline constexpr uint64_t kMaxDebugFileSize = 256 << 20;
-// Of distinct pages before compression. A replay holds them all in memory.
+// The limit on distinct pages, before compression. A replay holds them all in memory.
 inline constexpr uint64_t kMaxCapturedBytes = uint64_t{1} << 30;
 
 // Makes an empty database an empty recording.
 void create_schema(Database& database);
-// Brings a copy of an earlier recording up to this version.
-void upgrade_schema(Database& database);
 
-// Fails, naming the cause, unless `path` is a whole recording that this version can read.
+// Fails, naming the cause, unless `path` is a whole recording that this version can read. One of an
+// earlier format version is copied into memory and migrated there, so the file stays as it is.
 Database open_recording(const std::string& path);
 
 Bytes compress(ByteView bytes);

@@ -3,9 +3,10 @@
 #pragma once
 
 #include <map>
+#include <vector>
 
+#include "model/model.h"
 #include "recording/database.h"
-#include "recording/model.h"
 
 namespace microflow {
 
@@ -15,6 +16,10 @@ struct StoredPage {
 };
 
 StoredPage store_page(Database& database, RowId space, const Page& page);
+
+// These two are for a call's pages that have absent lines. The first returns how many there are.
+uint64_t store_partial_pages(Database& database, RowId call, const std::vector<Page>& pages);
+std::vector<Page> load_partial_pages(Database& database, RowId call);
 
 // Deletes the versions that no call needs, and returns how many are left.
 uint64_t delete_unused_pages(Database& database);

@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "recording/extra_pages.h"
 #include "recording/format.h"
+#include "recording/region_json.h"
 #include "recording/signature_json.h"
 
 namespace microflow {
@@ -18,6 +18,21 @@ double read_interval_weight(Rows& row) {
   return admitted_ns > 0 ? std::max(1.0, duration_ns / admitted_ns) : 1;
 }
 
+// The next column, unless it is NULL or absurd.
+std::optional<double> read_if_within(Rows& row, double least, double most) {
+  const auto value = row.optional(&Rows::real);
+  return value >= least && value <= most ? value : std::nullopt;
+}
+
+std::shared_ptr<const RegionPass> read_pass(Database& database, RowId call,
+                                            const std::shared_ptr<const Region>& region) {
+  Rows row = database.query(
+      "SELECT flags, end_registers, wide_registers FROM passes WHERE call = ?", call);
+  if (!row.next()) return nullptr;
+  return std::make_shared<const RegionPass>(RegionPass{region, row.bits(), row.packed<Registers>(),
+                                                       row.optional(&Rows::packed<WideRegisters>)});
+}
+
 }  // namespace
 
 Recording::Recording(const std::string& path) : database_(open_recording(path)) {}
@@ -25,7 +40,8 @@ Recording::Recording(const std::string& path) : database_(open_recording(path)) 
 Run Recording::run(RowId id) {
   Rows row = database_.query(
       "SELECT kind, started_unix_ns, finished, host, kernel, cpu_model, cpu_signature, "
-      "cpu_features, command, capture, budget FROM runs WHERE id = ?",
+      "cpu_features, command, capture, budget, stripped, cpu, ns_per_cycle, timer_uncertainty_ns, "
+      "shared_core_share FROM runs WHERE id = ?",
       id);
   if (!row.next()) database_.fail_damaged(fmt::format("run {} is missing", id));
   Run run;
@@ -37,6 +53,13 @@ Run Recording::run(RowId id) {
   run.command = row.text();
   run.capture = parse_in(database_, [&] { return parse_capture_mode(row.text()); });
   run.budget = row.optional(&Rows::real);
+  const std::string stripped = row.text();
+  for (const Strip level : {Strip::kMemory, Strip::kArguments}) {
+    if (stripped == name_of(level)) run.stripped = level;
+  }
+  run.cpu = row.optional(&Rows::integer);
+  run.clock = {read_if_within(row, 1e-6, 1e6), read_if_within(row, 1e-6, 1e6),
+               read_if_within(row, 0, 1)};
   for (Rows label = database_.query("SELECT key, value FROM labels WHERE run = ?", id);
        label.next();) {
     const std::string key = label.text();
@@ -56,9 +79,10 @@ RunTimes Recording::times(RowId run) {
 
 std::vector<Function> Recording::functions() {
   std::vector<Function> functions;
-  for (Rows row = database_.query(
-           "SELECT id, run, name, symbol, object, address, unseen_registers, return_mask, "
-           "signature, notes FROM functions ORDER BY id");
+  for (Rows row = database_.query("SELECT id, run, name, symbol, object, address, "
+                                  "unseen_registers, unseen_vectors, return_mask, "
+                                  "signature, notes, probes, overhead_ns, region, copy_of "
+                                  "FROM functions ORDER BY id");
        row.next();) {
     Function& function = functions.emplace_back();
     function.id = row.integer();
@@ -67,9 +91,8 @@ std::vector<Function> Recording::functions() {
     function.symbol = row.text();
     function.object = row.integer();
     function.address = row.bits();
-    const uint64_t unseen = row.bits();
-    function.unseen_registers = static_cast<RegisterMask>(unseen);
-    function.unseen_vectors = static_cast<uint8_t>(unseen >> kRegisterCount);
+    function.unseen_registers = static_cast<RegisterMask>(row.bits());
+    function.unseen_vectors = static_cast<uint8_t>(row.bits());
     function.return_mask = row.optional(&Rows::packed<ReturnRegisters>);
     if (const std::string signature = row.text(); !signature.empty()) {
       function.signature = parse_in(database_, [&] { return decode_signature(signature); });
@@ -78,28 +101,40 @@ std::vector<Function> Recording::functions() {
     for (const std::string_view note : split(notes, '\n')) {
       if (!note.empty()) function.notes.emplace_back(note);
     }
+    function.probes = parse_in(database_, [&] { return parse_probe_method(row.text()); });
+    function.overhead_ns = row.optional(&Rows::real);
+    function.region = parse_in(database_, [&] { return decode_region(row.text()); });
+    function.copy_of = row.text();
   }
   return functions;
 }
 
 CallCounts Recording::counts(RowId function) {
   CallCounts total;
-  for (Rows row = database_.query("SELECT entries, completed, abandoned, unpaired, lost, outlasted "
-                                  "FROM call_counts WHERE function = ?",
-                                  function);
+  for (Rows row =
+           database_.query("SELECT entries, completed, abandoned, unpaired, lost, outlasted, "
+                           "untimed FROM call_counts WHERE function = ?",
+                           function);
        row.next();) {
-    total += {row.count(), row.count(), row.count(), row.count(), row.count(), row.count()};
+    total +=
+        {row.count(), row.count(), row.count(), row.count(), row.count(), row.count(), row.count()};
   }
   return total;
 }
 
-void Recording::for_each_histogram(RowId function,
+void Recording::for_each_histogram(RowId function, TimePart part,
                                    const std::function<void(const CpuHistogram&)>& visit) {
-  for (Rows row = database_.query(
-           "SELECT cpu, min_ns, max_ns, buckets, nested_cost_ns, floor_ns, floor_uncertainty_ns, "
-           "floor_is_local, duration_ns, admitted_ns FROM histograms "
-           "LEFT JOIN intervals ON intervals.id = interval WHERE function = ?",
-           function);
+  const auto select_from = [](const char* table, const char* condition) {
+    return fmt::format(
+        "SELECT cpu, min_ns, max_ns, buckets, nested_cost_ns, floor_ns, floor_uncertainty_ns, "
+        "floor_is_local, duration_ns, admitted_ns FROM {} "
+        "LEFT JOIN intervals ON intervals.id = interval WHERE function = ?{}",
+        table, condition);
+  };
+  static const std::array kStatements = {select_from("histograms", ""),
+                                         select_from("split_histograms", " AND NOT is_kernel"),
+                                         select_from("split_histograms", " AND is_kernel")};
+  for (Rows row = database_.query(kStatements.at(static_cast<size_t>(part)).c_str(), function);
        row.next();) {
     CpuHistogram histogram;
     histogram.function = function;
@@ -114,10 +149,24 @@ void Recording::for_each_histogram(RowId function,
   }
 }
 
+Profile Recording::profile(RowId function) {
+  Profile profile;
+  for (Rows row = database_.query(
+           "SELECT path, file_offset, unprobed, probed FROM profile_samples WHERE function = ?",
+           function);
+       row.next();) {
+    SampleCounts& counts = profile[{row.text(), row.count()}];
+    counts = {row.count(), row.count()};
+  }
+  return profile;
+}
+
 MemoryHeld Recording::memory_held() {
   Rows row = database_.query(
       "SELECT (SELECT count(*) FROM pages), "
-      "(SELECT coalesce(sum(length(at_entry)), 0) FROM call_buffers), "
+      "(SELECT coalesce(sum(length(at_entry)), 0) FROM call_buffers) + "
+      "(SELECT coalesce(sum(size), 0) FROM call_lines) + (SELECT coalesce(sum(size), 0) FROM "
+      "tapes), "
       "(SELECT count(hash) FROM objects)");
   row.next();
   return {row.count(), row.count(), row.count()};
@@ -132,12 +181,17 @@ std::vector<Call> Recording::calls(RowId function) {
     const int64_t start_ns = row.integer();
     interval_weights[start_ns] = read_interval_weight(row);
   }
+  std::shared_ptr<const Region> region;
+  if (Rows row = database_.query("SELECT region FROM functions WHERE id = ?", function); row.next())
+    region = parse_in(database_, [&] { return decode_region(row.text()); });
   std::vector<Call> calls;
   for (Rows row = database_.query(
-           "SELECT calls.id, space, tid, threads.name, tls_base, origin, weight, least_weight, "
+           "SELECT calls.id, space, tid, threads.name, tls_base, origin, is_exact, weight, "
+           "least_weight, "
            "start_ns, cpu, raw_latency_ns, latency_ns, single_threaded, entry, registers, "
            "vector_registers, returned, status, detail, compared_return, compared_bytes, "
-           "wrote_long_lived, pause_ns FROM calls LEFT JOIN threads ON threads.id = thread "
+           "wrote_long_lived, pause_ns, instruction_count FROM calls LEFT JOIN threads ON "
+           "threads.id = thread "
            "JOIN functions ON functions.id = function WHERE function = ? ORDER BY start_ns, "
            "calls.id",
            function);
@@ -148,6 +202,7 @@ std::vector<Call> Recording::calls(RowId function) {
     call.space = row.integer();
     call.thread = {static_cast<int>(row.integer()), row.text(), row.bits()};
     call.origin = parse_in(database_, [&] { return parse_origin(row.text()); });
+    call.exactness = row.integer() != 0 ? Exactness::kAtEntry : Exactness::kReadAfter;
     call.weight = row.real();
     const double least_weight = row.real();
     if (stands_for_production(call.origin)) call.weight = std::max(call.weight, least_weight);
@@ -164,7 +219,10 @@ std::vector<Call> Recording::calls(RowId function) {
     const Status status = parse_in(database_, [&] { return parse_status(row.text()); });
     call.verdict = {status, row.text(), row.integer() != 0, row.count(), row.integer() != 0};
     call.pause_ns = row.optional(&Rows::integer);
+    call.instruction_count = row.optional(&Rows::count);
     call.buffers = buffers(call.id);
+    call.tape = tape(call.id);
+    if (region) call.pass = read_pass(database_, call.id, region);
     for (Rows counter =
              database_.query("SELECT event, count FROM call_counters WHERE call = ?", call.id);
          counter.next();) {
@@ -197,15 +255,34 @@ std::vector<Buffer> Recording::buffers(RowId call) {
   return buffers;
 }
 
+std::shared_ptr<const Tape> Recording::tape(RowId call) {
+  Rows row = database_.query("SELECT size, hash, data FROM tapes WHERE call = ?", call);
+  if (!row.next()) return nullptr;
+  Bytes bytes(std::min(row.count(), runner::kMaxTapeSize));
+  const uint64_t hash = row.bits();
+  if (!decompress(row.blob(), bytes) || hash_of(bytes) != hash)
+    database_.fail_damaged(fmt::format("the tape of call {} does not match its checksum", call));
+  return std::make_shared<const Tape>(parse_in(database_, [&] { return decode_tape(bytes); }));
+}
+
 std::vector<Page> Recording::pages(RowId call) {
-  std::vector<Page> pages;
+  std::vector<Page> pages = load_partial_pages(database_, call);
   for (Rows row = database_.query("SELECT page FROM call_pages LEFT JOIN pages ON id = page "
-                                  "WHERE call = ? AND coalesce(protection, 0) & ? = 0",
-                                  call, kExtraPage);
+                                  "WHERE call = ? AND is_extra IS NOT 1",
+                                  call);
        row.next();) {
     pages.push_back(pages_.load(database_, row.integer()));
   }
   return pages;
+}
+
+std::optional<Page> Recording::extra_page(const Call& call, Address page) {
+  Rows row = database_.query(
+      "SELECT id FROM pages CROSS JOIN call_pages ON page = id "
+      "WHERE space = ? AND address = ? AND call = ? AND is_extra",
+      call.space, page.value(), call.id);
+  if (!row.next()) return std::nullopt;
+  return pages_.load(database_, row.integer());
 }
 
 std::vector<Mapping> Recording::mappings(RowId space) {

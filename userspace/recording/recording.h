@@ -1,21 +1,16 @@
+// The reader of recordings.
 #pragma once
 
 #include <functional>
 #include <string>
 #include <vector>
 
+#include "model/model.h"
+#include "model/profile.h"
 #include "recording/database.h"
-#include "recording/model.h"
 #include "recording/page_store.h"
 
 namespace microflow {
-
-struct RunTimes {
-  double duration_ns = 0;
-  double probed_ns = 0;
-  double overhead_ns = 0;
-  double admitted_ns = 0;  // calls that began then were timed
-};
 
 struct MemoryHeld {
   uint64_t pages = 0;
@@ -34,12 +29,19 @@ class Recording {
   RunTimes times(RowId run);
   std::vector<Function> functions();
   CallCounts counts(RowId function);
-  void for_each_histogram(RowId function, const std::function<void(const CpuHistogram&)>& visit);
+  enum class TimePart : uint8_t { kWhole, kUser, kKernel };
+  // Those of whole latencies, or else those of latencies less the time in system calls.
+  void for_each_histogram(RowId function, TimePart part,
+                          const std::function<void(const CpuHistogram&)>& visit);
+  Profile profile(RowId function);
   MemoryHeld memory_held();
 
-  // In the order they were made, with their buffers but without their pages.
+  // A function's calls in the order they were made, with their buffers but without their pages.
   std::vector<Call> calls(RowId function);
+  // The pages that the call touched.
   std::vector<Page> pages(RowId call);
+  // A page that `record --widen` kept with the call, although the call did not touch it.
+  std::optional<Page> extra_page(const Call& call, Address page);
 
   std::vector<Mapping> mappings(RowId space);
   std::string object_path(RowId object);
@@ -52,6 +54,7 @@ class Recording {
 
  private:
   std::vector<Buffer> buffers(RowId call);
+  std::shared_ptr<const Tape> tape(RowId call);
 
   Database database_;
   PageLoader pages_;

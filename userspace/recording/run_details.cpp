@@ -5,7 +5,7 @@
 namespace microflow {
 namespace {
 
-// The next five columns, unless the interval has no histogram. Returns the sum of its calls'
+// Adds the histogram in the row's next five columns, if there is one. Returns the sum of its calls'
 // uncertainties.
 double add_interval_histogram(Database& database, Rows& row, double weight, Distribution& latency) {
   if (row.skip_null()) return 0;
@@ -75,14 +75,14 @@ void for_each_execution(Recording& recording, RowId function,
                         const std::function<void(RowId, const Execution&)>& visit) {
   Database& database = recording.database();
   for (Rows row = database.query(
-           "SELECT run, call, scenario, repetition, e.status, e.detail, e.latency_ns "
+           "SELECT run, call, scenario, repetition, e.status, e.detail, e.latency_ns, is_disturbed "
            "FROM executions AS e JOIN calls ON calls.id = call WHERE function = ? ORDER BY e.rowid",
            function);
        row.next();) {
     const RowId run = row.integer();
     visit(run, {row.integer(), row.text(), static_cast<int>(row.integer()),
                 parse_in(database, [&] { return parse_status(row.text()); }), row.text(),
-                row.optional(&Rows::real)});
+                row.optional(&Rows::real), row.integer() != 0});
   }
 }
 

@@ -5,7 +5,8 @@
 #include <map>
 #include <vector>
 
-#include "recording/summary.h"
+#include "model/summary.h"
+#include "recording/recording.h"
 
 namespace microflow {
 
@@ -17,7 +18,7 @@ struct IntervalLatency {
   Distribution latency;
 };
 
-// In order of time. It leaves out those in which no call could have been timed.
+// Visits the intervals in order of time, leaving out those in which no call could have been timed.
 void for_each_interval(Recording& recording, const FunctionSummary& summary,
                        const std::function<void(const IntervalLatency&)>& visit);
 

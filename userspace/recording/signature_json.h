@@ -1,8 +1,9 @@
+// The JSON form in which a recording stores a function's signature.
 #pragma once
 
 #include <string>
 
-#include "base/signature.h"
+#include "model/signature.h"
 
 namespace microflow {
 

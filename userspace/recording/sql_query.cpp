@@ -68,7 +68,8 @@ class SqlSession {
   void execute(const std::string& sql);
   SqlStatement prepare(const char* sql, const char** rest = nullptr);
   SqlStatement prepare_users(const std::string& sql);
-  // The authorizer cannot tell: it hears nothing of a table that is only joined with USING.
+  // Goes by the query's text. SQLite's authorizer is not told of a table that is only joined with
+  // USING.
   bool may_read(const SqlView& view) const {
     return ::strcasestr(sql_.c_str(), view.name.c_str()) != nullptr;
   }
@@ -92,14 +93,15 @@ SqlSession::SqlSession(const std::vector<SqlView>& views) : views_(views) {
   sqlite3_limit(opened, SQLITE_LIMIT_LENGTH, kMaxResultBytes);
   sqlite3_db_config(opened, SQLITE_DBCONFIG_ENABLE_LOAD_EXTENSION, 0, nullptr);
   sqlite3_db_config(opened, SQLITE_DBCONFIG_ENABLE_FTS3_TOKENIZER, 0, nullptr);
-  // Or a misspelt "column" would be taken for a string.
+  // Otherwise a misspelt "column" in double quotes would be taken for a string.
   sqlite3_db_config(opened, SQLITE_DBCONFIG_DQS_DML, 0, nullptr);
   sqlite3_set_authorizer(opened, &authorize, this);
   // Captured data must not spill into /tmp.
   execute("PRAGMA temp_store = MEMORY");
   for (const SqlView& view : views)
     execute(fmt::format("CREATE TABLE {} ({})", view.name, view.columns));
-  // The first use of each declares a table, which would look like a write.
+  // The first use of each of these functions declares a table, which the authorizer would refuse as
+  // a write.
   execute("SELECT * FROM json_each('[]'), json_tree('[]')");
 }
 

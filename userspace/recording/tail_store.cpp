@@ -105,7 +105,7 @@ void store_tail(Database& database, const Tail& tail) {
 void store_path(Database& database, RowId call, const CallPath& path) {
   delete_path(database, call);
   database.run("INSERT INTO paths (call, source, coverage, parting) VALUES (?, ?, ?, ?)", call,
-               name_of(path.source), path.coverage, path.parting);
+               name_of(path.source), path.coverage, path.divergence);
   for (int position = 0; const PathFrame& frame : path.frames) {
     database.run(
         "INSERT INTO path_frames (call, position, depth, name, start, end, is_gap) "

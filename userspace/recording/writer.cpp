@@ -1,5 +1,6 @@
 #include "recording/writer.h"
 
+#include <sys/mman.h>
 #include <xxhash.h>
 
 #include "base/error.h"
@@ -9,6 +10,7 @@
 #include "recording/format.h"
 #include "recording/page_store.h"
 #include "recording/recording.h"
+#include "recording/region_json.h"
 #include "recording/signature_json.h"
 #include "recording/tail_store.h"
 
@@ -24,10 +26,9 @@ std::optional<ByteView> optional_bytes(const std::optional<T>& value) {
 }  // namespace
 
 RecordingWriter::RecordingWriter(std::string path, Recording* original) : file_(std::move(path)) {
-  database_.emplace(file_.current_path(), file_.path(), Database::Access::kWrite);
+  database_.emplace(file_.fd(), file_.path());
   if (original != nullptr) {
     original->copy_to(database());
-    upgrade_schema(database());
   } else {
     create_schema(database());
   }
@@ -41,7 +42,7 @@ Database& RecordingWriter::database() {
 
 void RecordingWriter::publish() {
   database().execute("COMMIT");
-  // SQLite names its journal after the path it opened.
+  // From here on it needs locks, and a journal on disk.
   database_.reset();
   file_.publish();
   database_.emplace(file_.path(), file_.path(), Database::Access::kWrite);
@@ -49,12 +50,19 @@ void RecordingWriter::publish() {
 }
 
 void RecordingWriter::commit() {
-  // A sweep reads every call's pages, so it waits until a good share of them has gone.
+  if (!try_commit()) database().fail_last();
+}
+
+bool RecordingWriter::try_commit() {
+  // Deleting unused pages reads every call's list of pages, so wait until many calls have been
+  // removed.
   if (4 * (calls_removed_ - removed_at_last_sweep_) > calls_added_ - calls_removed_) {
     page_count_ = delete_unused_pages(database());
     removed_at_last_sweep_ = calls_removed_;
   }
-  database().execute("COMMIT; BEGIN");
+  if (!database().try_commit()) return false;
+  database().execute("BEGIN");
+  return true;
 }
 
 uint64_t RecordingWriter::finish(RowId run) {
@@ -67,29 +75,34 @@ uint64_t RecordingWriter::finish(RowId run) {
     // Compacting needs room for a second copy. Without it the file is just larger.
   }
   database_.reset();
-  return file_.sync();
+  const uint64_t size = file_.sync();
+  if (!file_.is_published()) file_.publish();
+  return size;
 }
 
 RowId RecordingWriter::add_run(const Run& run) {
   const RowId id = database().run(
       "INSERT INTO runs (kind, tool_version, started_unix_ns, finished, host, kernel, cpu_model, "
-      "cpu_signature, cpu_features, command, capture, budget) "
-      "VALUES (?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?)",
+      "cpu_signature, cpu_features, command, capture, budget, stripped, cpu, ns_per_cycle, "
+      "timer_uncertainty_ns, shared_core_share) "
+      "VALUES (?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
       run.kind, kVersion, run.started_unix_ns, run.host.name, run.host.kernel, run.host.cpu_model,
-      run.host.cpu_signature, run.host.cpu_features, run.command, name_of(run.capture), run.budget);
+      run.host.cpu_signature, run.host.cpu_features, run.command, name_of(run.capture), run.budget,
+      name_of(run.stripped), run.cpu, run.clock.ns_per_cycle, run.clock.uncertainty_ns,
+      run.clock.shared_core_share);
   for (const auto& [key, value] : run.labels) {
     database().run("INSERT INTO labels (run, key, value) VALUES (?, ?, ?)", id, key, value);
   }
   return id;
 }
 
-RowId RecordingWriter::add_object(const std::string& path, const std::string& build_id,
-                                  uint64_t size) {
-  return database().run("INSERT INTO objects (path, build_id, size) VALUES (?, ?, ?)", path,
-                        build_id, size);
+RowId RecordingWriter::add_object(const ElfFile& file) {
+  return database().run("INSERT INTO objects (path, build_id, size) VALUES (?, ?, ?)", file.path(),
+                        file.build_id(), file.bytes().size());
 }
 
-void RecordingWriter::store_object(RowId object, ByteView contents, void (*consumed)(ByteView)) {
+void RecordingWriter::store_contents(RowId object, const ElfFile& file) {
+  ByteView contents = file.bytes();
   if (contents.size() > kMaxObjectSize) {
     fail("an object of {} is past the limit of {}; record with --capture args",
          format_bytes(contents.size()), format_bytes(kMaxObjectSize));
@@ -102,31 +115,46 @@ void RecordingWriter::store_object(RowId object, ByteView contents, void (*consu
     XXH3_64bits_update(hash.get(), chunk.data(), chunk.size());
     database().run("INSERT INTO object_chunks (object, position, data) VALUES (?, ?, ?)", object,
                    position, ByteView(compress(chunk)));
-    if (consumed != nullptr) consumed(chunk);
+    // Drop the pages, so that storing a huge program does not count against our memory. The vDSO
+    // has no file to read them back from.
+    if (file.fd() >= 0) ::madvise(const_cast<uint8_t*>(chunk.data()), chunk.size(), MADV_DONTNEED);
     contents = contents.subspan(chunk.size());
   }
   database().run("UPDATE objects SET hash = ? WHERE id = ?", XXH3_64bits_digest(hash.get()),
                  object);
 }
 
-void RecordingWriter::link_debug_object(RowId object, RowId debug_object) {
-  database().run("UPDATE objects SET debug_object = ? WHERE id = ?", debug_object, object);
+void RecordingWriter::add_debug_files(RowId object, const DebugFiles& files) {
+  for (const auto& file : {files.separate, files.shared}) {
+    if (!file || file->bytes().size() > kMaxDebugFileSize) continue;
+    RowId& id = debug_files_[file.get()];
+    if (id == 0) store_contents(id = add_object(*file), *file);
+    database().run("UPDATE objects SET debug_object = ? WHERE id = ?", id,
+                   std::exchange(object, id));
+  }
 }
 
 RowId RecordingWriter::add_function(const Function& function, const std::vector<ProbeSite>& sites) {
   const RowId id = database().run(
-      "INSERT INTO functions (run, name, symbol, object, address, unseen_registers, return_mask, "
-      "signature, notes, least_weight) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 1)",
+      "INSERT INTO functions (run, name, symbol, object, address, unseen_registers, "
+      "unseen_vectors, return_mask, signature, notes, probes, overhead_ns, region, copy_of, "
+      "least_weight) "
+      "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1)",
       function.run, function.name, function.symbol, function.object, function.address,
-      function.unseen_registers | function.unseen_vectors << kRegisterCount,
-      optional_bytes(function.return_mask),
-      function.signature ? encode_signature(*function.signature) : "", join(function.notes, "\n"));
+      function.unseen_registers, function.unseen_vectors, optional_bytes(function.return_mask),
+      function.signature ? encode_signature(*function.signature) : "", join(function.notes, "\n"),
+      name_of(function.probes), function.overhead_ns, encode_region(function.region),
+      function.copy_of);
   for (const ProbeSite& site : sites) {
     database().run(
         "INSERT INTO probe_sites (function, address, role, instruction_kind) VALUES (?, ?, ?, ?)",
         id, site.address, site.role, site.instruction_kind);
   }
   return id;
+}
+
+void RecordingWriter::set_notes(RowId function, const std::vector<std::string>& notes) {
+  database().run("UPDATE functions SET notes = ? WHERE id = ?", join(notes, "\n"), function);
 }
 
 void RecordingWriter::add_interval(RowId run, const Interval& interval) {
@@ -138,17 +166,29 @@ void RecordingWriter::add_interval(RowId run, const Interval& interval) {
   for (const auto& [function, counts] : interval.counts) {
     database().run(
         "INSERT INTO call_counts (interval, function, entries, completed, abandoned, unpaired, "
-        "lost, outlasted) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        "lost, outlasted, untimed) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         id, function, counts.entries, counts.completed, counts.abandoned, counts.unpaired,
-        counts.lost, counts.outlasted);
+        counts.lost, counts.outlasted, counts.untimed);
   }
-  for (const CpuHistogram& each : interval.histograms) {
+  const auto add_histogram = [&](const char* statement, const CpuHistogram& each) {
+    database().run(statement, id, each.function, each.cpu, each.raw.min(), each.raw.max(),
+                   ByteView(each.raw.encode_buckets()), each.nested_cost_ns, each.floor.ns,
+                   each.floor.uncertainty_ns, each.floor.is_local);
+  };
+  for (const CpuHistogram& each : interval.histograms)
+    add_histogram("INSERT INTO histograms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", each);
+  for (const CpuHistogram& each : interval.user_histograms)
+    add_histogram("INSERT INTO split_histograms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)", each);
+  for (const CpuHistogram& each : interval.kernel_histograms)
+    add_histogram("INSERT INTO split_histograms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1)", each);
+}
+
+void RecordingWriter::add_to_profile(RowId function, const Profile& samples) {
+  for (const auto& [place, counts] : samples) {
     database().run(
-        "INSERT INTO histograms (interval, function, cpu, min_ns, max_ns, buckets, nested_cost_ns, "
-        "floor_ns, floor_uncertainty_ns, floor_is_local) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        id, each.function, each.cpu, each.raw.min(), each.raw.max(),
-        ByteView(each.raw.encode_buckets()), each.nested_cost_ns, each.floor.ns,
-        each.floor.uncertainty_ns, each.floor.is_local);
+        "INSERT INTO profile_samples VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
+        "unprobed = unprobed + excluded.unprobed, probed = probed + excluded.probed",
+        function, place.path, place.offset, counts.unprobed, counts.probed);
   }
 }
 
@@ -168,14 +208,14 @@ void RecordingWriter::add_mapping(RowId space, const Mapping& mapping) {
 
 void RecordingWriter::add_execution(RowId run, const Execution& execution) {
   database().run(
-      "INSERT INTO executions (run, call, scenario, repetition, status, detail, latency_ns) "
-      "VALUES (?, ?, ?, ?, ?, ?, ?)",
+      "INSERT INTO executions (run, call, scenario, repetition, status, detail, latency_ns, "
+      "is_disturbed) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
       run, execution.call, execution.scenario, execution.repetition, name_of(execution.status),
-      execution.detail, execution.latency_ns);
+      execution.detail, execution.latency_ns, execution.is_disturbed);
 }
 
 bool RecordingWriter::has_room_for(size_t pages) const {
-  return (page_count_ + pages) * kPageSize <= kMaxCapturedBytes;
+  return (page_count_ + pages) * kPageSize + blob_bytes_ <= kMaxCapturedBytes;
 }
 
 RowId RecordingWriter::thread_id(RowId space, const Thread& thread) {
@@ -190,15 +230,28 @@ RowId RecordingWriter::thread_id(RowId space, const Thread& thread) {
 RowId RecordingWriter::add_call(const Call& call) {
   const Verdict& verdict = call.verdict;
   const RowId id = database().run(
-      "INSERT INTO calls (function, thread, origin, weight, start_ns, cpu, raw_latency_ns, "
+      "INSERT INTO calls (id, function, thread, origin, is_exact, weight, start_ns, cpu, "
+      "raw_latency_ns, "
       "latency_ns, single_threaded, entry, registers, vector_registers, returned, status, detail, "
-      "compared_return, compared_bytes, wrote_long_lived, pause_ns) "
-      "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-      call.function, thread_id(call.space, call.thread), name_of(call.origin), call.weight,
-      call.start_ns, call.cpu, call.raw_latency_ns, call.latency_ns, call.single_threaded,
-      call.entry.value(), bytes_of(call.registers), optional_bytes(call.vector_registers),
-      bytes_of(call.returned), name_of(verdict.status), verdict.detail, verdict.compared_return,
-      verdict.compared_bytes, verdict.wrote_long_lived, call.pause_ns);
+      "compared_return, compared_bytes, wrote_long_lived, pause_ns, instruction_count) "
+      "VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      call.id, call.function, thread_id(call.space, call.thread), name_of(call.origin),
+      !call.is_live(), call.weight, call.start_ns, call.cpu, call.raw_latency_ns, call.latency_ns,
+      call.single_threaded, call.entry.value(), bytes_of(call.registers),
+      optional_bytes(call.vector_registers), bytes_of(call.returned), name_of(verdict.status),
+      verdict.detail, verdict.compared_return, verdict.compared_bytes, verdict.wrote_long_lived,
+      call.pause_ns, call.instruction_count);
+  if (call.pass) {
+    database().run(
+        "INSERT INTO passes (call, flags, end_registers, wide_registers) VALUES (?, ?, ?, ?)", id,
+        call.pass->flags, bytes_of(call.pass->at_end), optional_bytes(call.pass->wide));
+  }
+  if (call.tape) {
+    const Bytes tape = encode_tape(*call.tape);
+    blob_bytes_ += tape.size();
+    database().run("INSERT INTO tapes (call, size, hash, data) VALUES (?, ?, ?, ?)", id,
+                   tape.size(), hash_of(tape), ByteView(compress(tape)));
+  }
   for (const Buffer& buffer : call.buffers) {
     std::optional<ByteView> at_exit;
     if (buffer.at_exit) at_exit = *buffer.at_exit == buffer.at_entry ? ByteView() : *buffer.at_exit;
@@ -210,7 +263,9 @@ RowId RecordingWriter::add_call(const Call& call) {
     database().run("INSERT INTO call_counters (call, event, count) VALUES (?, ?, ?)", id, event,
                    count);
   }
+  blob_bytes_ += kPageSize * store_partial_pages(database(), id, call.pages);
   for (const Page& page : call.pages) {
+    if (page.absent != 0) continue;
     const StoredPage stored = store_page(database(), call.space, page);
     page_count_ += stored.is_new ? 1 : 0;
     database().run("INSERT INTO call_pages (call, page) VALUES (?, ?)", id, stored.id);
@@ -221,7 +276,14 @@ RowId RecordingWriter::add_call(const Call& call) {
 
 void RecordingWriter::remove_call(RowId call) {
   delete_tail(database(), call);
+  for (const char* statement :
+       {"DELETE FROM tapes WHERE call = ? RETURNING size",
+        "DELETE FROM call_lines WHERE call = ? RETURNING 4096 * page_count"}) {
+    if (Rows row = database().query(statement, call); row.next())
+      blob_bytes_ -= std::min(blob_bytes_, row.count());
+  }
   database().run("DELETE FROM call_counters WHERE call = ?", call);
+  database().run("DELETE FROM passes WHERE call = ?", call);
   database().run("DELETE FROM call_pages WHERE call = ?", call);
   database().run("DELETE FROM call_buffers WHERE call = ?", call);
   database().run("DELETE FROM calls WHERE id = ?", call);
@@ -230,6 +292,14 @@ void RecordingWriter::remove_call(RowId call) {
 
 void RecordingWriter::set_latency(RowId call, double latency_ns) {
   database().run("UPDATE calls SET latency_ns = ? WHERE id = ?", latency_ns, call);
+}
+
+void RecordingWriter::set_verdict(RowId call, const Verdict& verdict) {
+  database().run(
+      "UPDATE calls SET status = ?, detail = ?, compared_return = ?, compared_bytes = ?, "
+      "wrote_long_lived = ? WHERE id = ? AND status != 'not-captured'",
+      name_of(verdict.status), verdict.detail, verdict.compared_return, verdict.compared_bytes,
+      verdict.wrote_long_lived, call);
 }
 
 void RecordingWriter::set_least_weight(RowId function, double weight) {

@@ -1,34 +1,46 @@
+// The writer of recordings.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/output_file.h"
+#include "binary/elf/debug_file.h"
+#include "model/model.h"
+#include "model/profile.h"
 #include "recording/database.h"
-#include "recording/model.h"
-#include "recording/output_file.h"
 
 namespace microflow {
 
 class Recording;
 
-// Writes a recording. A killed writer leaves everything up to its last commit.
+// Writes a recording. A killed writer leaves everything up to its last commit. One thread at a time
+// may use it.
 class RecordingWriter {
  public:
-  // Starts empty, or as a copy of `original`. Nothing at `path` changes until publish().
+  // Starts empty, or as a copy of `original`. Nothing at `path` changes until publish() or
+  // finish().
   explicit RecordingWriter(std::string path, Recording* original = nullptr);
 
+  // Gives the file its name now, so that others can read it while it grows.
   void publish();
   void commit();
-  // Marks the run as finished, tidies up and returns the file's size.
+  // False if a reader is in the way; what was added then waits in memory for a later commit.
+  // Database::on_locked() says how long either of these waits.
+  bool try_commit();
+  // Marks the run as finished, tidies up, publishes the file if need be and returns its size.
   uint64_t finish(RowId run);
 
   RowId add_run(const Run& run);
-  RowId add_object(const std::string& path, const std::string& build_id, uint64_t size);
-  // Calls `consumed` with each chunk that it is done with.
-  void store_object(RowId object, ByteView contents, void (*consumed)(ByteView) = nullptr);
-  void link_debug_object(RowId object, RowId debug_object);
+  // An object is first only named. store_contents() adds its bytes.
+  RowId add_object(const ElfFile& file);
+  void store_contents(RowId object, const ElfFile& file);
+  // Adds the separate debug files of the object that has that ID, unless they are too large.
+  void add_debug_files(RowId object, const DebugFiles& files);
   RowId add_function(const Function& function, const std::vector<ProbeSite>& sites);
+  void set_notes(RowId function, const std::vector<std::string>& notes);
+  void add_to_profile(RowId function, const Profile& samples);
   void add_interval(RowId run, const Interval& interval);
   RowId add_space(RowId run, int pid, const std::string& executable);
   void add_mapping(RowId space, const Mapping& mapping);
@@ -36,9 +48,12 @@ class RecordingWriter {
 
   // Whether that many more pages fit under kMaxCapturedBytes.
   bool has_room_for(size_t pages) const;
+  // Keeps the call's ID, if it has one.
   RowId add_call(const Call& call);
   void remove_call(RowId call);
   void set_latency(RowId call, double latency_ns);
+  // A call that was stored without its memory stays `not-captured`.
+  void set_verdict(RowId call, const Verdict& verdict);
   void set_least_weight(RowId function, double weight);
 
   // For this library's other writers.
@@ -49,7 +64,9 @@ class RecordingWriter {
 
   OutputFile file_;
   std::optional<Database> database_;
+  std::map<const ElfFile*, RowId> debug_files_;
   uint64_t page_count_ = 0;
+  uint64_t blob_bytes_ = 0;  // of tapes and partial pages, once they are loaded
   uint64_t calls_added_ = 0;
   uint64_t calls_removed_ = 0;
   uint64_t removed_at_last_sweep_ = 0;

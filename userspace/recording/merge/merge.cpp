@@ -1,34 +1,38 @@
-#include "recording/merge.h"
+#include "recording/merge/merge.h"
 
 #include <algorithm>
 #include <map>
 #include <tuple>
 
 #include "base/error.h"
+#include "base/output_file.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "recording/format.h"
-#include "recording/output_file.h"
+#include "recording/merge/table_copier.h"
 #include "recording/run_details.h"
 #include "recording/signature_json.h"
-#include "recording/table_copier.h"
+#include "recording/summary.h"
 
 namespace microflow {
 namespace {
 
-// A stripped copy has only these, so that a new table is left out until it is known to be safe.
+// A stripped copy has only these tables, so that a new table is left out until it is known to be
+// safe.
 constexpr std::array kTablesWithoutMemory = {
-    "address_spaces", "call_counters", "call_counts",  "calls",  "executions",
-    "functions",      "histograms",    "intervals",    "labels", "objects",
-    "path_frames",    "paths",         "probe_sites",  "runs",   "tail_callers",
-    "tail_causes",    "tail_spans",    "tail_watches", "tails",  "threads"};
+    "address_spaces",  "call_counters", "call_counts",  "calls",  "executions",
+    "functions",       "histograms",    "intervals",    "labels", "objects",
+    "path_frames",     "paths",         "probe_sites",  "runs",   "tail_callers",
+    "tail_causes",     "tail_spans",    "tail_watches", "tails",  "threads",
+    "split_histograms"};
 
-// What strip() leaves of each row goes into these, so that no secret is written and then erased.
+// What strip() leaves of each row goes into these temporary tables, so that no secret is written to
+// the output and then erased.
 constexpr const char* kStrippedValues =
     "DROP TABLE IF EXISTS temp.stripped_runs;"
     "DROP TABLE IF EXISTS temp.stripped_functions;"
     "DROP TABLE IF EXISTS temp.stripped_calls;"
-    "CREATE TEMP TABLE stripped_runs (id INTEGER PRIMARY KEY, capture, label);"
+    "CREATE TEMP TABLE stripped_runs (id INTEGER PRIMARY KEY, capture, stripped);"
     "CREATE TEMP TABLE stripped_functions (id INTEGER PRIMARY KEY, signature, notes);"
     "CREATE TEMP TABLE stripped_calls (id INTEGER PRIMARY KEY, registers, vector_registers, "
     "returned, status, detail)";
@@ -43,8 +47,10 @@ std::string stripped_value(const std::string& table, const std::string& column) 
   }
   if (name == "runs.capture")
     return "coalesce((SELECT capture FROM temp.stripped_runs WHERE id = old.id), 'none')";
+  if (name == "runs.stripped")
+    return "coalesce((SELECT stripped FROM temp.stripped_runs WHERE id = old.id), old.stripped)";
   if (name == "objects.hash") return "NULL";
-  // It has only to tell threads apart.
+  // In a stripped copy, this column only has to tell threads apart.
   if (name == "threads.tls_base") return "old.id";
   if (name == "executions.detail")
     return "iif(old.status IN ('verified', 'unchecked'), old.detail, '')";
@@ -54,7 +60,7 @@ std::string stripped_value(const std::string& table, const std::string& column) 
 void store_stripped_values(Database& database, const FunctionSummary& summary) {
   const Function& function = summary.function;
   database.run("REPLACE INTO temp.stripped_runs VALUES (?, ?, ?)", summary.run.id,
-               name_of(summary.run.capture), summary.run.labels.at(kStrippedLabel));
+               name_of(summary.run.capture), name_of(summary.run.stripped));
   database.run("INSERT INTO temp.stripped_functions VALUES (?, ?, ?)", function.id,
                function.signature ? encode_signature(*function.signature) : "",
                join(function.notes, "\n"));
@@ -77,15 +83,11 @@ void append_stripped(Recording& recording, Database& destination, Strip level) {
     return std::ranges::count(kTablesWithoutMemory, table) > 0;
   };
   copy_tables(recording.database(), destination, {is_kept, stripped_value});
-  destination.run(
-      "REPLACE INTO labels SELECT after, ?, label FROM temp.stripped_runs "
-      "JOIN temp.new_runs ON before = id",
-      kStrippedLabel);
 }
 
 void append_whole(Recording& recording, Database& destination) {
-  // One damaged input would make the others unreadable, and a damaged object would stand for
-  // theirs.
+  // Read the input fully first, to find any damage. One damaged input would make the merged file
+  // unreadable, and a damaged object could replace another input's good copy.
   summarize(recording);
   for (Rows row = recording.database().query("SELECT id FROM objects WHERE hash NOT NULL");
        row.next();) {
@@ -96,7 +98,7 @@ void append_whole(Recording& recording, Database& destination) {
                [](const std::string&, const std::string&) { return ""; }});
 }
 
-// Before anything is copied. Returns the number of runs.
+// Checks the inputs before anything is copied. Returns the number of runs.
 uint64_t check_merge_inputs(const std::vector<std::string>& inputs, Strip level) {
   std::map<std::tuple<std::string, std::string, int64_t>, std::string> file_of_run;
   uint64_t pages = 0;
@@ -126,12 +128,13 @@ MergedFile merge_recordings(const std::vector<std::string>& inputs, const std::s
   const uint64_t runs = check_merge_inputs(inputs, level);
   OutputFile file(output);
   {
-    Database destination(file.current_path(), output, Database::Access::kWrite);
+    Database destination(file.fd(), output);
     create_schema(destination);
     destination.execute("PRAGMA temp_store = MEMORY");
     for (const std::string& input : inputs) {
       Recording recording(input);
-      // A recorder may still be writing it, and must wait until it has been both read and copied.
+      // A recorder may still be writing the input. The transaction keeps the file unchanged between
+      // reading and copying.
       recording.database().execute("BEGIN");
       level == Strip::kNothing ? append_whole(recording, destination)
                                : append_stripped(recording, destination, level);

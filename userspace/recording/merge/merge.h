@@ -1,10 +1,11 @@
+// `merge`: combines recordings into one, and can strip their data.
 #pragma once
 
 #include <string>
 #include <vector>
 
+#include "recording/merge/strip.h"
 #include "recording/recording.h"
-#include "recording/strip.h"
 
 namespace microflow {
 

@@ -1,10 +1,10 @@
-#include "recording/strip.h"
+#include "recording/merge/strip.h"
 
 #include <algorithm>
 
-#include "base/argument_places.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "model/argument_places.h"
 
 namespace microflow {
 namespace {
@@ -12,7 +12,8 @@ namespace {
 constexpr const char* kArgumentsStripped =
     "Its arguments and results were stripped from this copy.";
 
-// The rest of these registers is whatever memcpy last moved through them.
+// Keeps only the arguments in the SSE registers. The rest is whatever memcpy last moved through
+// them.
 std::optional<VectorRegisters> vector_arguments_of(const Call& call, const Function& function) {
   if (!call.vector_registers || !function.signature) return std::nullopt;
   VectorRegisters kept;
@@ -28,6 +29,7 @@ void strip_call(Call& call, const Function& function, Strip level) {
   call.verdict = {Status::kNotCaptured, "its memory was stripped from this copy"};
   call.buffers.clear();
   call.pages.clear();
+  call.tape.reset();
   call.vector_registers = vector_arguments_of(call, function);
   clear_other_registers(call, function);
   if (level != Strip::kArguments) return;
@@ -40,8 +42,12 @@ void strip_call(Call& call, const Function& function, Strip level) {
 
 void clear_other_registers(Call& call, const Function& function) {
   RegisterMask kept = mask_of(kRsp);
-  for (const Register reg : kArgumentRegisters) kept |= function.signature ? 0 : mask_of(reg);
+  for (const Parameter& parameter : parameters_of(function)) {
+    for (const Piece& piece : parameter.pieces)
+      kept |= piece.place == Place::kRegister ? mask_of(static_cast<Register>(piece.where)) : 0;
+  }
   if (function.signature) kept |= argument_registers(*function.signature);
+  call.pass.reset();
   for (uint8_t reg = 0; reg < kRegisterCount; ++reg) {
     if ((kept & mask_of(static_cast<Register>(reg))) == 0) call.registers.general.at(reg) = 0;
   }
@@ -61,11 +67,6 @@ Strip parse_strip(std::string_view text) {
   return level;
 }
 
-const char* name_of(Strip level) {
-  constexpr std::array kStripNames = {"", "memory", "memory,args"};
-  return kStripNames.at(static_cast<size_t>(level));
-}
-
 void strip(FunctionSummary& summary, Strip level) {
   if (level == Strip::kNothing) return;
   Function& function = summary.function;
@@ -82,8 +83,7 @@ void strip(FunctionSummary& summary, Strip level) {
       function.notes.emplace_back(kArgumentsStripped);
   }
   run.capture = std::min(run.capture, CaptureMode::kArgs);
-  std::string& label = run.labels[kStrippedLabel];
-  if (label != name_of(Strip::kArguments)) label = name_of(level);
+  run.stripped = std::max(run.stripped, level);
 }
 
 }  // namespace microflow

@@ -1,4 +1,4 @@
-#include "recording/table_copier.h"
+#include "recording/merge/table_copier.h"
 
 #include <algorithm>
 #include <map>
@@ -31,12 +31,8 @@ CopiedTables tables_of(Database& database) {
   return tables;
 }
 
-// Less those that its format version does not have.
 CopiedTables tables_to_copy(Database& source, Database& destination) {
   CopiedTables tables = tables_of(destination);
-  std::erase_if(tables, [&](const auto& table) {
-    return source.query("SELECT 1 FROM temp.sqlite_schema WHERE name = ?", table.first).next();
-  });
   for (const auto& [table, columns] : tables) {
     for (const CopiedColumn& column : columns) {
       if (!source.query("SELECT 1 FROM pragma_table_info(?) WHERE name = ?", table, column.name)
@@ -84,7 +80,7 @@ std::string renumbered(const std::string& numbering, const std::string& column) 
                      column);
 }
 
-// For each table with IDs, a table new_NAME of what they become.
+// SQL that makes, for each table with IDs, a table new_NAME that maps old IDs to new ones.
 std::string numbering_script(const CopiedTables& tables) {
   std::string script;
   for (const auto& [table, columns] : tables) {
@@ -133,9 +129,7 @@ void copy_tables(Database& source, Database& destination, const CopyRules& rules
   check_structure(source);
   const CopiedTables tables = tables_to_copy(source, destination);
   check_references(source, tables);
-  const std::string& path = source.name();
-  // The prefix keeps "file:x" a file's name.
-  destination.run("ATTACH ? AS source", path.starts_with('/') ? path : "./" + path);
+  destination.run("ATTACH ? AS source", source.location());
   destination.execute("BEGIN;" + numbering_script(tables) + copying_script(tables, rules) +
                       "COMMIT; DETACH source");
 }

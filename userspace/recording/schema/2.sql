@@ -1,5 +1,4 @@
--- What format version 2 adds to version 1. It only adds tables, so a file of version 1 reads as one
--- in which they are empty.
+-- From format version 1 to version 2.
 
 -- Events counted in user mode between a sampled call's probes.
 CREATE TABLE call_counters (
