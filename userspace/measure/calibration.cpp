@@ -1,4 +1,4 @@
-#include "replay/calibration.h"
+#include "measure/calibration.h"
 
 #include <sys/mman.h>
 
@@ -6,8 +6,9 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "replay/timer.h"
-#include "replay/timing.h"
+#include "binary/x86/assembler.h"
+#include "measure/timer.h"
+#include "measure/timing.h"
 #include "stats/distribution.h"
 
 namespace microflow {
@@ -15,7 +16,8 @@ namespace {
 
 constexpr Address kChaseCode(0x1000'0000);
 constexpr Address kNodes(0x2000'0000);
-// Few enough pages for the first TLB, and few enough sets for the recipe that sweeps by set.
+// The chain has few enough pages to fit in the first-level TLB, and uses few enough cache sets for
+// Recipe::kSweepSets.
 constexpr size_t kLoads = 24;
 constexpr size_t kSets = 12;
 constexpr size_t kTimings = 15;
@@ -25,13 +27,15 @@ constexpr double kLeastRatio = 1.5;
 class Chain : public MemorySource {
  public:
   Chain() {
+    Assembler code;
     for (size_t index = 0; index < kLoads; ++index)
-      code_.insert(code_.end(), {0x48, 0x8b, 0x00});  // mov rax, [rax]
-    code_.push_back(0xc3);
+      code.emit(Mnemonic::kMov, {kRax, MemoryAt{kRax}});
+    code_ = code.emit(Mnemonic::kRet).code();
     std::mt19937_64 random(1);
     std::vector<Address> nodes;
     for (size_t index = 0; index < kLoads; ++index) {
-      // Apart in both senses, so that no prefetcher can guess the next.
+      // Each node has its own page and a scattered offset, so that no prefetcher can guess the
+      // next.
       nodes.push_back(kNodes + (index * 7 + random() % 4) * kPageSize +
                       (index * 5 % kSets * 5 + 2) * kLineSize);
     }
@@ -46,7 +50,7 @@ class Chain : public MemorySource {
                                     (nodes[index].page_offset() + kPageSize / 2 + kLineSize) %
                                         kPageSize);
     }
-    call.input = {.mxcsr = VectorRegisters::kDefaultControl, .entry = kChaseCode.value()};
+    call.input = {{.mxcsr = VectorRegisters::kDefaultControl, .entry = kChaseCode.value()}};
     call.input.registers[kRax] = call.returned[0] = nodes.front().value();
     call.return_mask[0] = ~uint64_t{0};
     call.limit_ns = kSecond;
@@ -67,14 +71,17 @@ class Chain : public MemorySource {
   Bytes code_;
 };
 
-// Some CPUs and kernels keep the segment register across an interrupt.
+// Whether CallOutput::segment reveals a page fault here. Some CPUs and kernels keep the segment
+// register across an interrupt.
 bool exception_is_noticed() {
   RunnerProcess runner;
   runner.map(page_range(kChaseCode));
-  runner.write(kChaseCode, Bytes{0x8b, 0x07, 0xc3});  // mov eax, [rdi]; ret
+  runner.write(
+      kChaseCode,
+      Assembler().emit(Mnemonic::kMov, {kRax, MemoryAt{kRdi}}).emit(Mnemonic::kRet).code());
   runner.protect(page_range(kChaseCode), PROT_READ | PROT_EXEC);
   runner.map(page_range(kNodes));
-  runner::CallInput input{.mxcsr = VectorRegisters::kDefaultControl, .entry = kChaseCode.value()};
+  CallStart input{{.mxcsr = VectorRegisters::kDefaultControl, .entry = kChaseCode.value()}};
   input.registers[kRdi] = kNodes.value();
   const RunnerProcess::Slot faulting = runner.call(input);
   runner.flush();
@@ -89,13 +96,13 @@ Calibration calibrate(OwnCore& own_core) {
   TimingSession session({&chain, {kChaseCode}, {&chain.call}});
   std::mt19937_64 random(1);
   const auto ticks_with = [&](const Conditions& conditions, Recipes recipes) {
-    std::vector<Shot> shots;
+    std::vector<TimingRequest> requests;
     for (size_t index = 0; index < kTimings; ++index) {
-      shots.push_back(
+      requests.push_back(
           {&chain.call, 1, 0, plan_actions(chain.footprint, conditions, recipes, random)});
     }
     std::vector<double> ticks;
-    for (const Timing& timing : own_core.undisturbed([&] { return session.run(shots); })) {
+    for (const Timing& timing : own_core.undisturbed([&] { return session.run(requests); })) {
       if (timing.failure)
         fail("cannot calibrate the caches: a chain of loads {}", timing.failure->detail);
       ticks.push_back(timing.ticks);
@@ -110,8 +117,8 @@ Calibration calibrate(OwnCore& own_core) {
   std::array<double, kLevelNames.size()> ticks{};
   ticks.front() = ticks_in(Level::kL1, Recipe::kPrefetch);
   ticks.back() = ticks_in(Level::kDram, Recipe::kPrefetch);
-  // The slowest that stays clear of the next level; but a cheaper one, listed earlier, if it is
-  // close.
+  // Chooses the recipe that makes loads slowest while staying under `ceiling`, and so clear of the
+  // next level. A cheaper recipe, listed earlier, wins if it comes close.
   const auto choose = [&](Level level, std::initializer_list<Recipe> recipes, double ceiling,
                           Recipe& chosen) {
     double& best = ticks.at(static_cast<size_t>(level));
@@ -125,8 +132,9 @@ Calibration calibrate(OwnCore& own_core) {
       chosen = recipe;
     }
   };
-  choose(Level::kL2, {Recipe::kPrefetch, Recipe::kSweepSets, Recipe::kSweepCache},
-         6 * ticks.front(), result.recipes.l2);
+  // Not a prefetch, which Zen 5 carries out here and then drops among a real call's many lines.
+  choose(Level::kL2, {Recipe::kSweepSets, Recipe::kSweepCache}, 6 * ticks.front(),
+         result.recipes.l2);
   choose(Level::kL3, {Recipe::kDemote, Recipe::kPrefetch, Recipe::kSweepSets, Recipe::kSweepCache},
          ticks.back() / kLeastRatio, result.recipes.l3);
   const double cold_tlb_ticks = ticks_with({.cold_tlb_share = 1}, {}) - ticks.front();

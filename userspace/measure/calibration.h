@@ -5,15 +5,15 @@
 #include <optional>
 #include <string>
 
-#include "replay/conditioner.h"
-#include "replay/own_core.h"
+#include "measure/conditioner.h"
+#include "measure/own_core.h"
 
 namespace microflow {
 
 struct Calibration {
   Recipes recipes;
   std::array<double, kLevelNames.size()> load_ns{};  // for one load, by level
-  // The neighbour that a level cannot be told from.
+  // For each level, the neighbouring level that timing cannot tell it from, if any.
   std::array<std::optional<Level>, kLevelNames.size()> same_as;
   double cold_tlb_ns = 0;  // added to one load
   double timer_cost_ns = 0;
@@ -21,13 +21,14 @@ struct Calibration {
   double ns_per_cycle = 0;
   bool detects_interrupts = false;
 
-  // What is wrong with each level that `conditions` uses.
+  // A warning for each state in `conditions` that this machine cannot produce reliably.
   std::vector<std::string> doubts_about(const Conditions& conditions) const;
 };
 
 // On the calling thread's CPU.
 Calibration calibrate(OwnCore& own_core);
-// With the median of several for each latency, since memory is slower at some moments than others.
+// Calibrates several times and takes the median of each latency, since memory is slower at some
+// moments than at others.
 Calibration calibrate_closely(OwnCore& own_core);
 
 }  // namespace microflow

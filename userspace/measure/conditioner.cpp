@@ -1,12 +1,16 @@
-#include "replay/conditioner.h"
+#include "measure/conditioner.h"
 
 #include <cpuid.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <set>
+
+#include "binary/x86/assembler.h"
 
 namespace microflow {
 namespace {
@@ -22,6 +26,7 @@ constexpr Address kSweepBuffer = kScrubber + (4 << 20);
 constexpr size_t kScrubberBranches = 8192;
 // Actions must fit in one batch. A call with more lines than this outgrows any L2 anyway.
 constexpr size_t kMostLines = 65536;
+constexpr uint32_t kMostCallsOfRareLine = 8;
 
 // Replacement is not quite least-recently-used, so it takes more than the cache holds.
 uint64_t sweep_size(Level target) {
@@ -64,7 +69,8 @@ class Plan {
     if (recipe == Recipe::kDemote) return add(Action::kDemote, lines);
     LineMask offsets = 0;
     for (const Address line : lines) offsets |= LineMask{1} << line.page_offset() / kLineSize;
-    // In order, the prefetchers make a whole sweep as quick as a fraction of its sets.
+    // With many sets to evict, sweep the whole buffer: the prefetchers make a sequential sweep just
+    // as quick.
     if (recipe == Recipe::kSweepCache || std::popcount(offsets) > 16) {
       sweep(kSweepBuffer, sweep_size(level) / kLineSize, kLineSize);
       offsets = 0;
@@ -92,7 +98,8 @@ struct Placement {
   std::array<std::vector<Address>, kLevelNames.size()> lines;  // by level
   std::vector<Address> warm_code;
   std::vector<Address> evicted_code;
-  std::set<Address> shared_pages;  // with lines that other calls touch
+  std::vector<Address> rare_in_dram;
+  std::set<Address> shared_pages;  // pages with lines that other calls touch
 
   const std::vector<Address>& in(Level level) const { return lines.at(static_cast<size_t>(level)); }
 
@@ -105,30 +112,83 @@ struct Placement {
   }
 };
 
+// Gives each line a position between 0 and 1, of which the lowest are evicted first. It depends
+// only on the line and on the recorded build's lines, so that every build gets the same state.
+class EvictionOrder {
+ public:
+  EvictionOrder(const std::vector<Line>& recorded, const Conditions& conditions, uint64_t seed)
+      : follows_profile_(conditions.follows_profile), seed_(seed) {
+    if (!conditions.evicts_rare_lines) return;
+    for (const Line& line : recorded) keys_.at(line.is_code ? 1 : 0).push_back(key_of(line));
+    for (std::vector<Key>& keys : keys_) std::ranges::sort(keys);
+  }
+
+  double position_of(const Line& line) const {
+    const std::vector<Key>& keys = keys_.at(line.is_code ? 1 : 0);
+    const double chance = std::ldexp(static_cast<double>(hash_of(line, 1) >> 11), -53);
+    if (keys.empty()) return chance;
+    const auto rank =
+        std::min(std::ranges::lower_bound(keys, key_of(line)) - keys.begin(), std::ssize(keys) - 1);
+    return (static_cast<double>(rank) + chance) / static_cast<double>(keys.size());
+  }
+
+ private:
+  using Key = std::tuple<float, uint32_t, uint64_t>;
+
+  uint64_t hash_of(const Line& line, uint64_t use) const {
+    return XXH3_64bits_withSeed(&line.address, sizeof line.address, seed_ + use);
+  }
+  Key key_of(const Line& line) const {
+    return {follows_profile_ ? -line.stall : 0, line.popularity, hash_of(line, 0)};
+  }
+
+  bool follows_profile_;
+  uint64_t seed_;
+  std::array<std::vector<Key>, 2> keys_;  // of data, and of code
+};
+
+// Code and data compete for L2 and L3. So if a line has been driven out of one of those, then so
+// have the lines of either kind that far fewer calls touch.
+void share_outer_caches(const std::vector<Line>& lines, std::vector<Level>& levels) {
+  constexpr uint32_t kFarFewer = 4;
+  for (const Level level : {Level::kL3, Level::kDram}) {
+    uint32_t most_popular = 0;
+    for (size_t index = 0; index < lines.size(); ++index) {
+      if (levels[index] >= level) most_popular = std::max(most_popular, lines[index].popularity);
+    }
+    for (size_t index = 0; index < lines.size(); ++index) {
+      if (kFarFewer * lines[index].popularity < most_popular)
+        levels[index] = std::max(levels[index], level);
+    }
+  }
+}
+
 Placement place_lines(const Footprint& footprint, const Conditions& conditions,
                       std::mt19937_64& random) {
+  const EvictionOrder order(footprint.recorded_lines ? *footprint.recorded_lines : footprint.lines,
+                            conditions, random());
   std::vector<Line> lines(footprint.lines.begin(),
                           footprint.lines.begin() +
                               static_cast<ptrdiff_t>(std::min(footprint.lines.size(), kMostLines)));
-  // Also so that loading them trains no prefetcher.
+  // The random order also keeps the loads from training a prefetcher.
   std::ranges::shuffle(lines, random);
-  if (conditions.evicts_rare_lines) std::ranges::stable_sort(lines, {}, &Line::popularity);
-  const auto code_count = static_cast<size_t>(std::ranges::count(lines, true, &Line::is_code));
-  const std::array counts = {lines.size() - code_count, code_count};
-  std::array<size_t, 2> ranks{};
-  Placement placement;
+  std::vector<Level> levels;
   for (const Line& line : lines) {
-    if (line.popularity != 1) placement.shared_pages.insert(line.address.page());
-    const size_t kind = line.is_code ? 1 : 0;
-    double position = std::uniform_real_distribution()(random);
-    if (conditions.evicts_rare_lines)
-      position =
-          (position + static_cast<double>(ranks.at(kind)++)) / static_cast<double>(counts.at(kind));
+    const double position = order.position_of(line);
     const bool has_rule = line.source >= 0 && line.source < std::ssize(conditions.rules);
-    const Level level = (has_rule       ? conditions.rules[line.source].residency
-                         : line.is_code ? conditions.code
-                                        : conditions.data)
-                            .level_at(position);
+    levels.push_back((has_rule       ? conditions.rules[line.source].residency
+                      : line.is_code ? conditions.code
+                                     : conditions.data)
+                         .level_at(position));
+  }
+  if (conditions.evicts_rare_lines && !conditions.only_flushes) share_outer_caches(lines, levels);
+  Placement placement;
+  for (size_t index = 0; index < lines.size(); ++index) {
+    const Line& line = lines[index];
+    const Level level = levels[index];
+    if (line.popularity != 1) placement.shared_pages.insert(line.address.page());
+    if (level == Level::kDram && line.popularity <= kMostCallsOfRareLine)
+      placement.rare_in_dram.push_back(line.address);
     if (line.is_code && level == Level::kL1) {
       placement.warm_code.push_back(line.address);
       continue;
@@ -151,11 +211,15 @@ Preparation plan_actions(const Footprint& footprint, const Conditions& condition
   const auto happens = [&](double share) {
     return std::uniform_real_distribution()(random) < share;
   };
-  const Placement placement = place_lines(footprint, conditions, random);
+  // These are drawn first, so that they do not depend on how many lines a build has.
   const bool is_tlb_cold = happens(conditions.cold_tlb_share);
-  Plan plan;
   const bool scrubs =
       happens(conditions.branches == Branches::kCold ? 1 : conditions.cold_branch_share);
+  const bool wants_sweep = happens(conditions.cold_page_table_share);
+  const Placement placement = place_lines(footprint, conditions, random);
+  if (conditions.only_flushes)
+    return {.flushed_early = placement.rare_in_dram, .wants_sweep = wants_sweep};
+  Plan plan;
   if (scrubs) plan.add(Action::kRun, kScrubber);
   std::vector<Address> flushed_last;
   std::vector<Address> flushed_first;
@@ -177,7 +241,8 @@ Preparation plan_actions(const Footprint& footprint, const Conditions& condition
   // back no nearer than L2.
   plan.add(flush_action(), placement.evicted_code);
   plan.leave_in(Level::kL3, placement.in(Level::kL3), recipes.l3);
-  // Only running code puts it in L1; this at least undoes a sweep of L2.
+  // Only running code puts it in the L1 instruction cache. Loading it at least undoes a sweep of
+  // L2.
   plan.add(Action::kLoad, placement.warm_code);
   plan.leave_in(Level::kL2, placement.in(Level::kL2), recipes.l2);
   if (!is_tlb_cold) plan.add(Action::kLoad, footprint.tlb_lines);
@@ -215,22 +280,28 @@ void sweep_last_cache() {
 Address cycle_chain() { return kCycleChain; }
 
 void install_tools(RunnerProcess& runner) {
-  const auto install = [&](Address address, Bytes code, const Bytes& repeated, size_t count) {
-    for (size_t index = 0; index < count; ++index)
-      code.insert(code.end(), repeated.begin(), repeated.end());
-    code.push_back(0xc3);
+  const auto install = [&](Address address, Assembler start, const Assembler& repeated,
+                           size_t count) {
+    const Bytes& code = start.append(repeated.code(), count).emit(Mnemonic::kRet).code();
     const AddressRange range{address, (address + code.size()).page() + kPageSize};
     runner.map(range);
     runner.write(address, code);
     runner.protect(range, PROT_READ | PROT_EXEC);
   };
-  // rdtsc; imul rax, rax, an odd number; then many times: rol rax, 1; jc next; jmp next
-  install(kScrubber, {0x0f, 0x31, 0x48, 0x69, 0xc0, 0xb1, 0x79, 0x37, 0x9e},
-          {0x48, 0xd1, 0xc0, 0x72, 0x02, 0xeb, 0x00}, kScrubberBranches);
-  // add rax, rdx: a register, since some CPUs add constants in no time.
-  install(kCycleChain, {}, {0x48, 0x01, 0xd0}, kCycleChainLength);
+  // The scrubber takes many branches, each on one bit of a scrambled reading of the clock.
+  constexpr int64_t kOddMultiplier = -0x61c8864f;
+  constexpr uint8_t kIfCarry = 2;
+  Assembler branch;
+  const Address next =
+      branch.emit(Mnemonic::kRol, {kRax, int64_t{1}}).here() + 2 * Assembler::kShortJumpSize;
+  install(kScrubber,
+          Assembler().emit(Mnemonic::kRdtsc).emit(Mnemonic::kImul, {kRax, kRax, kOddMultiplier}),
+          branch.short_jump_if(kIfCarry, next).short_jump(next), kScrubberBranches);
+  // The chain adds a register and not a constant, since some CPUs add constants with no latency.
+  install(kCycleChain, Assembler(), Assembler().emit(Mnemonic::kAdd, {kRax, kRdx}),
+          kCycleChainLength);
 
-  // Written, or they would all be the same page of zeroes.
+  // Write to each page, or the kernel would back them all with the same page of zeroes.
   for (const AddressRange range :
        {AddressRange{kTlbLever, kTlbLever + runner::kTlbFlushSize},
         AddressRange{kSweepBuffer, (kSweepBuffer + sweep_size(Level::kL3)).page() + kPageSize}}) {

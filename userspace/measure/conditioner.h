@@ -4,8 +4,8 @@
 #include <random>
 #include <vector>
 
-#include "replay/conditions.h"
-#include "replay/footprint.h"
+#include "measure/conditions.h"
+#include "sandbox/footprint.h"
 
 namespace microflow {
 
@@ -28,11 +28,15 @@ using Actions = std::vector<uint64_t>;
 
 struct Preparation {
   Actions actions;
-  // To be flushed as long before as can be. A flush walks the page tables, which warms them.
+  // Lines to flush as long before the call as possible. A flush walks the page tables, which brings
+  // them into the caches.
   std::vector<Address> flushed_early;
   bool scrubs_branches = false;
+  // Whether the last-level cache is to be swept after those flushes, which evicts the page tables.
+  bool wants_sweep = true;
 
-  // A scrub empties only the target buffer. This makes it take the branches' histories too.
+  // An ordinary scrub empties only the branch target buffer. This makes it clear the branch
+  // histories too.
   void deepen_scrub();
 };
 
@@ -40,13 +44,14 @@ Preparation plan_actions(const Footprint& footprint, const Conditions& condition
                          std::mt19937_64& random);
 Actions flushes_of(const std::vector<Address>& lines);
 
-// Reads more than this CPU's share of the last cache. Nothing else takes page tables out of it.
+// Evicts the last-level cache by reading a large buffer. That is the only way to get page tables
+// out of it.
 void sweep_last_cache();
 
 // Sets up the memory and code that actions use.
 void install_tools(RunnerProcess& runner);
 
-// A function among those tools that takes this many cycles.
+// cycle_chain() is a function among those tools, and takes this many cycles.
 inline constexpr uint64_t kCycleChainLength = 8192;
 Address cycle_chain();
 

@@ -1,4 +1,4 @@
-#include "replay/conditions.h"
+#include "measure/conditions.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "replay/value_spec.h"
+#include "measure/value_spec.h"
 
 namespace microflow {
 namespace {
@@ -140,6 +140,7 @@ Alignments parse_alignments(std::string_view text) {
   std::optional<std::string> code;
   std::optional<std::string> stack;
   std::optional<std::string>* current = &code;
+  uint64_t callees = 0;
   for (std::string_view part : split(text, ',')) {
     part = trim(part);
     const std::string_view key = part.substr(0, part.find('='));
@@ -148,15 +149,19 @@ Alignments parse_alignments(std::string_view text) {
       *current = key != part     ? part.substr(key.size() + 1)
                  : key == "code" ? "0..56:8"
                                  : "0..3584:512";
+    } else if (key == "callees") {
+      callees = key == part ? 8 : parse_unsigned(part.substr(key.size() + 1)).value_or(0);
+      if (callees < 2 || callees > kMostOffsets)
+        fail("'{}' must ask for 2 to {} layouts", part, kMostOffsets);
     } else if (key != part) {
-      fail("'{}' is neither code nor stack", key);
+      fail("'{}' is not code, stack or callees", key);
     } else {
       *current = *current ? **current + "," + std::string(part) : std::string(part);
     }
   }
   // The ABI keeps the stack aligned to 16 bytes.
   return {code ? parse_offsets(*code, 1) : std::vector<uint64_t>(),
-          stack ? parse_offsets(*stack, 16) : std::vector<uint64_t>()};
+          stack ? parse_offsets(*stack, 16) : std::vector<uint64_t>(), callees};
 }
 
 }  // namespace microflow

@@ -1,4 +1,4 @@
-#include "replay/counter_group.h"
+#include "measure/counter_group.h"
 
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-#include "replay/own_core.h"
+#include "measure/own_core.h"
 
 #include <algorithm>
 #include <array>
@@ -21,15 +21,16 @@ void load_and_store() {
 
 }  // namespace
 
-// A busy neighbour stalls often enough to show the full width. An interrupt in the gauge's chain
-// shows too much, but not several times in a row.
+// Even a busy sibling thread stalls often enough for the full width to show. An interrupt during a
+// reading can make it too high, but not several times in a row.
 void OwnCore::learn(std::span<const double> widths) {
   constexpr size_t kInARow = 4;
   for (; widths.size() >= kInARow; widths = widths.subspan(1))
     full_width_ = std::max(full_width_, std::round(std::ranges::min(widths.first(kInARow))));
 }
 
-// A neighbour that takes 3% of the slots already costs other code a third of its speed.
+// The tolerance is tight: a sibling that takes 3% of the slots already costs other code a third of
+// its speed.
 bool OwnCore::is_full(double width) const { return std::abs(width / full_width_ - 1) < 0.02; }
 
 double OwnCore::shared_share(std::span<const double> widths) const {
@@ -48,7 +49,7 @@ bool OwnCore::is_free() {
 void OwnCore::wait() {
   const int64_t began_ns = monotonic_ns();
   while (monotonic_ns() - began_ns < patience_ns_ && !is_free()) {
-    // A host tends to wake a guest's CPU on a core that is idle.
+    // Sleep, because a hypervisor tends to wake a virtual CPU on a core that is idle.
     sleep_ns(100 * kMicrosecond);
     load_and_store();
   }

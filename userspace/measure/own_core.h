@@ -1,6 +1,6 @@
-// Tells timings that had the core to themselves from those that shared it with its other thread.
-// That halves the core's queues even while it is stalled, so most code takes up to twice as long.
-// On a busy host the core is free for only a few milliseconds at a time.
+// Tells timings that had the core to themselves from those that shared it with its other hardware
+// thread. A busy sibling halves the core's queues even while it is stalled, so most code takes up
+// to twice as long. On a busy host the core is free for only a few milliseconds at a time.
 #pragma once
 
 #include <algorithm>
@@ -14,10 +14,11 @@ namespace microflow {
 class OwnCore {
  public:
   OwnCore() = default;
-  // `patience_ns` is the most that it spends on waiting and on measurements that are thrown away.
+  // `patience_ns` is the most time to spend on waiting and on measurements that are thrown away.
   explicit OwnCore(int64_t patience_ns) : patience_ns_(patience_ns) {}
 
-  // Widths are those of runner/core_width.h, in the order in which they were gauged.
+  // Learns the core's full width from readings of runner/core_width.h, given in the order in which
+  // they were taken.
   void learn(std::span<const double> widths);
   bool is_full(double width) const;
   double shared_share(std::span<const double> widths) const;
@@ -27,7 +28,8 @@ class OwnCore {
   void add_patience(int64_t ns) { patience_ns_ = std::max<int64_t>(patience_ns_, 0) + ns; }
   bool has_patience() const { return patience_ns_ > 0; }
 
-  // For work that is done only because the core was shared. It may wait.
+  // Charges `work` to the patience. It is for work that is needed only because the core was shared,
+  // and `work` may itself call wait().
   template <typename Work>
   void spend_on(Work work) {
     const int64_t deadline_ns = monotonic_ns() + patience_ns_;
@@ -49,7 +51,8 @@ class OwnCore {
     return result;
   }
 
-  // After lighter work, Zen 3 runs loads and stores up to 60% slower for some milliseconds.
+  // Keeps the core busy for a moment. After lighter work, Zen 3 runs loads and stores up to 60%
+  // slower for some milliseconds.
   void bring_up_to_speed();
 
  private:

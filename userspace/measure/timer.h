@@ -1,32 +1,19 @@
+// Converts the runner's time-stamp counter readings to nanoseconds and cycles.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
+#include "os/tick_rate.h"
+
 namespace microflow {
-
-// Measures the time-stamp counter against the system clock, from its construction on.
-class TickRate {
- public:
-  TickRate();
-  double ns_per_tick() const;
-
- private:
-  struct Reading {
-    int64_t ns;
-    uint64_t ticks;
-  };
-  static Reading read_both();
-
-  Reading start_;
-};
 
 struct TimerCost {
   double ticks = 0;
   double uncertainty_ticks = 0;
 };
 
-// From timings of an empty function, which must not be empty.
+// The timer's own cost, from timings of an empty function. There must be at least one.
 TimerCost estimate_timer_cost(std::vector<double> ticks);
 
 // Turns timings into nanoseconds.
@@ -35,7 +22,7 @@ struct Clock {
   TimerCost timer;
   double ticks_per_cycle = 0;  // an estimate, from a chain of dependent adds
 
-  // From a session's timings of its tools.
+  // The ticks are a TimingSession's timer_ticks() and chain_ticks().
   Clock(const TickRate& rate, const std::vector<double>& timer_ticks,
         const std::vector<double>& chain_ticks);
 

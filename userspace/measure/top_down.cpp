@@ -1,4 +1,4 @@
-#include "replay/top_down.h"
+#include "measure/top_down.h"
 
 #include <algorithm>
 
@@ -32,6 +32,19 @@ std::optional<CounterEvents> listed_events(const std::string& pmu,
   return events;
 }
 
+// With Hyper-Threading, sysfs has cycles counted for the whole core, and halves their scale so that
+// the two threads' counts can be summed. We count one thread, which can use all of the core's slots
+// while its sibling is idle.
+CounterEvents for_one_thread(CounterEvents events) {
+  constexpr uint64_t kAnyThread = 1 << 21;
+  for (CounterEvent& event : events) {
+    if ((event.config & kAnyThread) == 0) continue;
+    event.config &= ~kAnyThread;
+    event.scale *= 2;
+  }
+  return events;
+}
+
 // From Ice Lake on, the CPU sorts the slots itself.
 std::optional<TopDown> from_metrics(const EventCounts& counts) {
   return shares_of({counts.at("topdown-retiring"), counts.at("topdown-bad-spec"),
@@ -56,7 +69,7 @@ std::optional<TopDown> from_dispatch(const EventCounts& counts) {
       counts.at("slots"));
 }
 
-// Zen 4 and 5 have the events, but sysfs does not list them.
+// Nothing unless the CPU is a Zen 4 or 5. Those have top-down events, but sysfs does not list them.
 std::optional<double> amd_dispatch_width(const std::string& cpu_signature) {
   const std::vector<std::string_view> parts = split(cpu_signature, '-');
   if (parts.size() < 3 || parts[0] != "AuthenticAMD") return std::nullopt;
@@ -77,7 +90,7 @@ std::optional<TopDownMethod> find_top_down(const std::string& pmu,
   if (const auto events = listed_events(
           pmu, {"topdown-total-slots", "topdown-slots-issued", "topdown-slots-retired",
                 "topdown-fetch-bubbles", "topdown-recovery-bubbles"}))
-    return TopDownMethod{*events, from_bubbles};
+    return TopDownMethod{for_one_thread(*events), from_bubbles};
   const auto width = amd_dispatch_width(cpu_signature);
   if (!width) return std::nullopt;
   return TopDownMethod{{{"slots", PERF_TYPE_RAW, 0x76, *width},

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "base/counter.h"
-#include "recording/replay_result.h"
+#include "model/results/replay_result.h"
+#include "os/counter.h"
 
 namespace microflow {
 

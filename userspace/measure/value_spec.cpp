@@ -1,4 +1,4 @@
-#include "replay/value_spec.h"
+#include "measure/value_spec.h"
 
 #include <algorithm>
 #include <array>

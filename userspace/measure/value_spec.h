@@ -22,8 +22,8 @@ class ValueSpec {
 
   // How many values it lists. Nothing for a distribution.
   std::optional<uint64_t> count() const;
-  // The value for call `index` of `calls`. A list goes round; a range with more values than there
-  // are calls is spread over them.
+  // The value for call `index` of `calls`. A list repeats. A range with more values than there are
+  // calls is spread evenly over them.
   Number at(uint64_t index, uint64_t calls, std::mt19937_64& random) const;
 
  private:

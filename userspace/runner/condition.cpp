@@ -10,8 +10,9 @@ namespace {
 
 void load(uint64_t address) { asm volatile("cmpb $0, (%0)" : : "r"(address) : "cc"); }
 
-// A predictor keeps the histories that have served it until it has been wrong very often: on Zen 4,
-// about 130,000 times. Indirect branches have a table of their own.
+// Makes the branch predictor forget what it has learnt. A predictor keeps useful histories until it
+// has been wrong very often: on Zen 4, about 130,000 times. The second loop is for indirect
+// branches, which have a table of their own.
 void branch_at_random() {
   uint64_t bits = __builtin_ia32_rdtsc();
   asm volatile(R"(
@@ -34,7 +35,7 @@ void branch_at_random() {
                : "rcx", "rdx", "rsi", "cc");
 }
 
-// The parent asks for these only where the CPU has them; cldemote is a nop on the others.
+// The parent asks for clflushopt only if the CPU has it. On a CPU without cldemote, that is a nop.
 void act(Action action, uint64_t address) {
   switch (action) {
     case Action::kLoad: load(address); break;
@@ -50,7 +51,7 @@ void act(Action action, uint64_t address) {
     case Action::kRun: reinterpret_cast<void (*)()>(address)(); break;
     case Action::kForgetHistories: branch_at_random(); break;
     case Action::kFlushTlb:
-      // Only taking a permission away needs a flush.
+      // The kernel flushes the TLB only when a permission is taken away, so grant one first.
       system_call(SYS_mprotect, address, kTlbFlushSize, PROT_READ | PROT_WRITE);
       system_call(SYS_mprotect, address, kTlbFlushSize, PROT_NONE);
       break;

@@ -1,3 +1,4 @@
+// Puts the caches, the TLB and the branch predictors in a chosen state before a call.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,5 @@
-// Shows whether the other thread of this core is running, even in a guest, which cannot see it.
+// Detects whether this core's other hardware thread is busy, by measuring how many instructions we
+// can issue in a cycle. That works even in a virtual machine, which cannot see the other thread.
 // Both the runner and its parent use it.
 #pragma once
 
@@ -15,8 +16,10 @@ inline uint64_t fenced_ticks() {
   return ticks;
 }
 
-// How many instructions the core renames in a cycle, times kWidthScale. A round of either loop has
-// 60, with its fused branch as one. They are zero idioms, since Zen 4 takes nops two at a time.
+// How many instructions the core renames in a cycle, times kWidthScale. It compares a loop of
+// independent instructions with a chain of dependent adds, which take one cycle each. A round of
+// the first has 60 instructions, counting the fused branch as one, and a round of the second takes
+// 60 cycles. The first uses zeroing idioms and not nops, since Zen 4 takes nops two at a time.
 [[gnu::noinline]] inline uint64_t width_over(uint64_t chain_rounds) {
   constexpr uint64_t kWideRoundsInOne = 6;
   uint64_t rounds = kWideRoundsInOne * chain_rounds;

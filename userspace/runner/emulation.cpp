@@ -19,8 +19,7 @@ bool in_arena(uint64_t address, uint64_t size) {
 }
 
 int64_t map_anonymous(uint64_t address, uint64_t size, uint64_t protection) {
-  return system_call(SYS_mmap, address, size, protection,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, ~0ULL);
+  return system_call(SYS_mmap, address, size, protection, kMapFlags, ~0ULL);
 }
 
 }  // namespace
@@ -52,7 +51,7 @@ bool emulate_system_call(int number, gregset_t& registers) {
       if (result == -EFAULT) return false;
       break;
     case SYS_futex:
-      // Nobody is waiting here.
+      // A wake-up succeeds and wakes nobody, since the runner has no other threads.
       if ((second & FUTEX_CMD_MASK) != FUTEX_WAKE) return false;
       break;
     default: return false;

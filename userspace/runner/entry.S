@@ -15,6 +15,14 @@
 #define OUT_START call_output + 48
 #define OUT_END call_output + 56
 #define OUT_SEGMENT call_output + 64
+#define OUT_MXCSR call_output + 72
+#define OUT_X87(n) call_output + 80 + 16 * n
+#define OUT_REGISTER(n) call_output + 112 + 8 * n
+// And into RegionInput.
+#define IN_UPPER_HALF(n) region_input + 512 + 16 * n
+#define IN_FLAGS region_input + 768
+#define IN_HAS_AVX region_input + 776
+#define IN_HAS_UPPER_HALVES region_input + 777
 
 #define FUNCTION(name) .globl name; name:
 
@@ -78,16 +86,24 @@ FUNCTION(empty_function)
 	mov [rip + OUT_START + 4], edx
 .endm
 
-// Makes the call in call_input, and fills in call_output.
-	.balign 64
-FUNCTION(enter_call)
-	// Fills the branch history, so that a call meets the predictor in the place where its warm-ups
-	// did, whatever conditioning came between.
+.macro stop_clock
+	lfence
+	rdtsc
+	lfence
+	mov [rip + OUT_END], eax
+	mov [rip + OUT_END + 4], edx
+.endm
+
+// Fills the branch history, so that a call meets the predictor in the place where its warm-ups did,
+// whatever conditioning came between.
+.macro fill_history
 	mov ecx, 320
 1:	dec ecx
 	jnz 1b
-	save_runner
-	fninit
+.endm
+
+// All but rax and rdx, which reading the clock overwrites. It changes no flags.
+.macro load_registers
 	ldmxcsr [rip + IN_MXCSR]
 	.irp n, 0, 1, 2, 3, 4, 5, 6, 7
 	movups xmm\n, [rip + IN_XMM(\n)]
@@ -95,7 +111,6 @@ FUNCTION(enter_call)
 	mov rcx, [rip + IN_REGISTER(1)]
 	mov rbx, [rip + IN_REGISTER(3)]
 	mov rsp, [rip + IN_REGISTER(4)]
-	add rsp, 8	// so that the call pushes its return address where production's was
 	mov rbp, [rip + IN_REGISTER(5)]
 	mov rsi, [rip + IN_REGISTER(6)]
 	mov rdi, [rip + IN_REGISTER(7)]
@@ -105,6 +120,16 @@ FUNCTION(enter_call)
 
 	mov eax, 1
 	mov es, eax
+.endm
+
+// Makes the call in call_input, and fills in call_output.
+	.balign 64
+FUNCTION(enter_call)
+	fill_history
+	save_runner
+	fninit
+	load_registers
+	add rsp, 8	// so that the call pushes its return address where production's was
 	cmp qword ptr [rip + IN_EXTRA_CALLS], 0
 	jne back_to_back
 
@@ -112,21 +137,21 @@ FUNCTION(enter_call)
 	mov rax, [rip + IN_REGISTER(0)]
 	mov rdx, [rip + IN_REGISTER(2)]
 	call [rip + IN_ENTRY]
-stop_clock:
+returned:
 	mov rsi, rax
 	mov rdi, rdx
-	lfence
-	rdtsc
-	lfence
-
-	mov [rip + OUT_END], eax
-	mov [rip + OUT_END + 4], edx
+	stop_clock
+store_results:
 	mov eax, es
 	mov [rip + OUT_SEGMENT], rax
 	mov [rip + OUT_RAX], rsi
 	mov [rip + OUT_RDX], rdi
 	movups [rip + OUT_XMM(0)], xmm0
 	movups [rip + OUT_XMM(1)], xmm1
+	stmxcsr [rip + OUT_MXCSR]
+	// An empty register is stored as a NaN, which is always the same.
+	fstp tbyte ptr [rip + OUT_X87(0)]
+	fstp tbyte ptr [rip + OUT_X87(1)]
 	// Falls through.
 
 // Returns from enter_call or resume_call. A signal handler may call this.
@@ -156,7 +181,49 @@ back_to_back:
 	call [rip + IN_ENTRY]
 	sub qword ptr [rip + IN_EXTRA_CALLS], 1
 	jnc 1b
-	jmp stop_clock
+	jmp returned
+
+// Like enter_call, for a pass through a region. It writes nothing on the pass's stack, whose red
+// zone may be in use.
+	.balign 64
+FUNCTION(enter_region)
+	save_runner
+	cmp byte ptr [rip + IN_HAS_AVX], 0
+	je 2f
+	vzeroupper
+2:	fxrstor64 [rip + region_input]
+	cmp byte ptr [rip + IN_HAS_UPPER_HALVES], 0
+	je 3f
+	.irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+	vinsertf128 ymm\n, ymm\n, [rip + IN_UPPER_HALF(\n)], 1
+	.endr
+3:	fill_history
+	push qword ptr [rip + IN_FLAGS]
+	popfq
+	load_registers
+	start_clock
+	mov rax, [rip + IN_REGISTER(0)]
+	mov rdx, [rip + IN_REGISTER(2)]
+	jmp [rip + IN_ENTRY]
+
+FUNCTION(leave_region)
+	mov [rip + OUT_REGISTER(0)], rax
+FUNCTION(leave_region_with_rax_saved)
+	mov [rip + OUT_REGISTER(2)], rdx
+	stop_clock
+	mov [rip + OUT_REGISTER(1)], rcx
+	mov [rip + OUT_REGISTER(3)], rbx
+	mov [rip + OUT_REGISTER(4)], rsp
+	mov [rip + OUT_REGISTER(5)], rbp
+	mov [rip + OUT_REGISTER(6)], rsi
+	mov [rip + OUT_REGISTER(7)], rdi
+	.irp n, 8, 9, 10, 11, 12, 13, 14, 15
+	mov [rip + OUT_REGISTER(\n)], r\n
+	.endr
+	cmp byte ptr [rip + IN_HAS_AVX], 0
+	je store_results
+	vzeroupper
+	jmp store_results
 
 // Goes on from the signal frame whose ucontext is at rdi.
 FUNCTION(resume_call)
@@ -164,7 +231,36 @@ FUNCTION(resume_call)
 	mov rsp, rdi
 	jmp return_from_signal
 
+// Stands in for a `syscall` instruction, and then goes on at rcx. Like that instruction, it keeps
+// the flags, the stack and every register but rax, rcx and r11.
+FUNCTION(play_without_trap)
+	mov [rip + suspended_call], rsp
+	mov [rip + suspended_call + 8], rcx
+	lea rsp, [rip + player_stack_top]
+	pushfq
+	.irp register, r9, r8, r10, rdx, rsi, rdi, rax
+	push \register
+	.endr
+	cld
+	mov rdi, rsp
+	call play_from_shortcut
+	movzx ecx, al
+	.irp register, rax, rdi, rsi, rdx, r10, r8, r9
+	pop \register
+	.endr
+	popfq
+	mov rsp, [rip + suspended_call]
+	jrcxz 1f
+	jmp [rip + suspended_call + 8]
+1:	syscall	// It is not on the tape, so let it trap.
+	jmp [rip + suspended_call + 8]
+
 	.bss
+	.balign 64
+suspended_call:
+	.skip 64
+	.skip 8192
+player_stack_top:
 	.balign 64
 runner_stack_pointer:
 	.skip 64

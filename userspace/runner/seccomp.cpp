@@ -1,7 +1,7 @@
 // Recorded code is untrusted, and it shares our address space, so it can jump to any instruction
 // we have. The filter therefore traps every system call made outside the gate, and lets through at
-// the gate only calls that cannot reach beyond this process and its channel.
-#include "runner/sandbox.h"
+// the gate only calls that cannot reach beyond this process and the descriptors that it was given.
+#include "runner/seccomp.h"
 
 #include <asm/prctl.h>
 #include <linux/audit.h>
@@ -17,6 +17,7 @@
 #include <cstddef>
 #include <initializer_list>
 
+#include "runner/page_fetch.h"
 #include "runner/protocol.h"
 #include "runner/system.h"
 
@@ -51,7 +52,7 @@ class Filter {
 
   void install() {
     const sock_fprog program{.len = length_, .filter = code_.data()};
-    // Without the flag, some kernels turn off store bypass, and the code would time differently.
+    // Without the flag, some kernels turn off speculative store bypass, which would change timings.
     require(system_call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
                         address_of(&program)));
   }
@@ -61,11 +62,11 @@ class Filter {
     code_[length_++] = {code, if_true, if_false, value};
   }
 
-  std::array<sock_filter, 64> code_{};
+  std::array<sock_filter, 80> code_{};
   uint16_t length_ = 0;
 };
 
-void install_filter() {
+void install_filter(int fault_fd) {
   const uint64_t gate = address_of(after_gate_instruction);
   Filter filter;
   filter.trap_unless(offsetof(seccomp_data, arch), AUDIT_ARCH_X86_64);
@@ -74,11 +75,17 @@ void install_filter() {
   filter.load(offsetof(seccomp_data, nr));
   filter.allow_if(SYS_read, 0, {kChannelFd, kCounterFd});
   filter.allow_if(SYS_write, 0, {kChannelFd});
-  filter.allow_if(SYS_mmap, 3, {MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE});
+  filter.allow_if(SYS_mmap, 3, {kMapFlags});
+  if (fault_fd >= 0) {
+    filter.allow_if(SYS_pread64, 0, {kMemoryFd, kPagemapFd});
+    filter.allow_if(SYS_ioctl, 0, {static_cast<uint32_t>(fault_fd)});
+    filter.allow_if(SYS_madvise, 2, {MADV_DONTNEED});
+  }
   filter.allow_if(SYS_arch_prctl, 0, {ARCH_SET_FS});
   filter.allow(SYS_mprotect);
   filter.allow(SYS_munmap);
   filter.allow(SYS_clock_gettime);
+  filter.allow(SYS_setitimer);
   filter.allow(SYS_rt_sigreturn);
   filter.allow(SYS_exit_group);
   filter.finish(SECCOMP_RET_TRAP);
@@ -89,7 +96,8 @@ void drop_privilege() {
   __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3, .pid = 0};
   std::array<__user_cap_data_struct, 2> capabilities{};
   require(system_call(SYS_capget, address_of(&header), address_of(capabilities.data())));
-  // The parent must stay able to kill us. In a user namespace, nobody may not exist.
+  // Change user only if the parent has CAP_KILL, so that it can still kill us. Failures are
+  // ignored, because the user `nobody` may not exist in a user namespace.
   if ((capabilities[0].effective & CAP_TO_MASK(CAP_KILL)) != 0) {
     system_call(SYS_setgroups, 0, 0);
     system_call(SYS_setresgid, kNobody, kNobody, kNobody);
@@ -100,13 +108,14 @@ void drop_privilege() {
   require(system_call(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1));
   // We hold production's memory: no core dumps, and no ptrace by others with our user ID.
   require(system_call(SYS_prctl, PR_SET_DUMPABLE, 0));
-  // After the change of user, which clears it.
+  // This must come after the change of user, which clears the setting.
   require(system_call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL));
 }
 
-void close_other_descriptors(bool has_counters) {
+void close_other_descriptors(bool has_counters, bool fetches_pages) {
   system_call(SYS_close, kSharedFd);
-  const uint64_t first = kCounterFd + (has_counters ? 1 : 0);
+  if (!has_counters) system_call(SYS_close, kCounterFd);
+  const uint64_t first = fetches_pages ? kFirstOtherFd : kMemoryFd;
   if (system_call(SYS_close_range, first, ~0U) == 0) return;
   rlimit limit{};
   require(system_call(SYS_getrlimit, RLIMIT_NOFILE, address_of(&limit)));
@@ -115,10 +124,11 @@ void close_other_descriptors(bool has_counters) {
 
 }  // namespace
 
-void enter_sandbox(bool has_counters) {
-  close_other_descriptors(has_counters);
+void enter_sandbox(bool has_counters, bool fetches_pages) {
+  close_other_descriptors(has_counters, fetches_pages);
+  const int fault_fd = fetches_pages ? prepare_to_fetch_pages() : -1;
   drop_privilege();
-  install_filter();
+  install_filter(fault_fd);
 }
 
 }  // namespace microflow::runner

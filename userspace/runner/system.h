@@ -1,6 +1,7 @@
-// The runner has no libc; this is all it has of the kernel.
+// The runner has no C library, so it makes its system calls through these functions.
 #pragma once
 
+#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include <cstdint>
@@ -15,6 +16,8 @@ extern const char after_gate_instruction[];
 namespace microflow::runner {
 
 inline constexpr uint64_t kPageSize = 4096;
+// The only kind of mapping that the seccomp filter allows.
+inline constexpr uint32_t kMapFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE;
 
 // Returns minus errno on failure.
 inline int64_t system_call(uint64_t number, uint64_t a = 0, uint64_t b = 0, uint64_t c = 0,

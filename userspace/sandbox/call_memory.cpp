@@ -1,8 +1,10 @@
-#include "replay/call_memory.h"
+#include "sandbox/call_memory.h"
 
 #include <sys/mman.h>
 
 #include <bit>
+
+#include "sandbox/process/region_stops.h"
 
 namespace microflow {
 namespace {
@@ -27,12 +29,12 @@ std::vector<AddressRange> coalesce(const std::set<Address>& pages, size_t limit)
   }
 }
 
-// Bridged gaps read as zeroes, but the checks showed that no call goes there.
-CallMemory::CallMemory(const Workload& workload)
-    : runner_(workload.counters != nullptr ? workload.counters->fd() : -1) {
+// The gaps that coalesce() bridges read as zeroes, but verification showed that no call goes there.
+CallMemory::CallMemory(const Workload& workload, int counters) : runner_({.counters = counters}) {
   std::set<Address> pages;
   std::set<Address> executable;
   for (const CheckedCall* call : workload.calls) {
+    if (call->input.tape) runner_.set_plays_clocks(true);
     for (const NeededPage& page : call->pages) {
       pages.insert(page.fetched.address);
       state_.try_emplace(page.fetched.address.value(), PageState{page.at_entry.get(), 0});
@@ -43,10 +45,30 @@ CallMemory::CallMemory(const Workload& workload)
   for (const Address page : pages) runner_.write(page, *state_.at(page.value()).contents);
   for (const Address page : executable)
     runner_.protect(page_range(page), PROT_READ | PROT_WRITE | PROT_EXEC);
+  const CodeChanges stops =
+      workload.calls.empty() ? CodeChanges() : stop_jumps(workload.calls.front()->input, runner_);
   for (const Address address : workload.code) {
-    if (const auto image = workload.memory->code_at(address))
-      load_code(runner_, *image, code_chunk_at(*image, address));
+    const auto image = workload.memory->code_at(address);
+    if (!image) continue;
+    load_code(runner_, *image, code_chunk_at(*image, address));
+    write_changes(runner_, stops, code_chunk_at(*image, address));
   }
+  runner_.flush();
+}
+
+void CallMemory::add_shortcuts(const Workload& workload) {
+  TapeSites sites;
+  for (const CheckedCall* call : workload.calls) {
+    for (const auto& [site, how] : call->tape_sites) {
+      if (const auto [known, is_new] = sites.emplace(site, how);
+          known->second.replaced != how.replaced)
+        known->second.replaced.clear();
+    }
+  }
+  if (sites.empty()) return;
+  std::set<Address> pages;
+  for (const auto& [page, state] : state_) pages.emplace(page);
+  install_shortcuts(runner_, *workload.memory, sites, pages);
   runner_.flush();
 }
 

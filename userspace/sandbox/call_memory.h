@@ -9,17 +9,15 @@
 #include <unordered_map>
 #include <vector>
 
-#include "replay/counter_group.h"
-#include "replay/verification.h"
+#include "sandbox/verification.h"
 
 namespace microflow {
 
-// Calls of one address space, with the code that they run.
+// Calls of one function in one address space, with the code that they run.
 struct Workload {
   MemorySource* memory = nullptr;
-  std::set<Address> code;  // an address in each chunk
+  std::set<Address> code;  // an address in each chunk of code to load
   std::vector<const CheckedCall*> calls;
-  const CounterGroup* counters = nullptr;
 };
 
 class CallMemory {
@@ -29,14 +27,17 @@ class CallMemory {
     ByteView bytes;
   };
 
-  explicit CallMemory(const Workload& workload);
+  // The runner inherits `counters`, a descriptor of perf events, and can then read them.
+  explicit CallMemory(const Workload& workload, int counters = -1);
 
   RunnerProcess& runner() { return runner_; }
+  // For timing: see shortcuts.h. It changes the code, which can then no longer be traced.
+  void add_shortcuts(const Workload& workload);
 
   std::vector<Write> writes_before(const CheckedCall& call) const;
-  // Queues `writes`, and notes what the call will have changed.
+  // Queues `writes`, and notes which lines the call will then change.
   void restore(const CheckedCall& call, const std::vector<Write>& writes);
-  // For a call that was stopped halfway.
+  // Marks all of the call's pages as unknown, after it was stopped halfway.
   void forget(const CheckedCall& call);
 
  private:

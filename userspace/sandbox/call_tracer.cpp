@@ -1,13 +1,14 @@
-#include "replay/call_tracer.h"
+#include "sandbox/call_tracer.h"
 
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <csignal>
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "replay/trap.h"
+#include "sandbox/process/call_loop.h"
+#include "sandbox/process/region_stops.h"
+#include "sandbox/process/trap.h"
 
 namespace microflow {
 namespace {
@@ -15,16 +16,11 @@ namespace {
 using Ending = RunnerProcess::Ending;
 
 constexpr size_t kLongestInstruction = 15;
-static_assert((BlockCopier::kEnd + TraceLimit::kMostWords * kWord).value() <
-              runner::kSharedAddress);
 
 }  // namespace
 
 CallTracer::CallTracer(const Workload& workload, TraceDetail detail, TraceLimit limit)
-    : workload_(workload),
-      detail_(detail),
-      most_instructions_(limit.instructions),
-      log_range_{BlockCopier::kEnd, BlockCopier::kEnd + limit.words * kWord} {}
+    : workload_(workload), detail_(detail), limit_(limit) {}
 
 // Code is read from the runner, which has the vDSO too.
 ByteView CallTracer::code_at(Address address) {
@@ -54,127 +50,64 @@ void CallTracer::start(const CheckedCall& call) {
   if (is_new || has_generated_code) {
     code_.clear();
     single_steps_.clear();
-    copier_.emplace(
-        memory_->runner(), [this](Address address) { return code_at(address); }, detail_);
-    memory_->runner().map(log_range_);
+    log_.emplace(
+        memory_->runner(), [this](Address address) { return code_at(address); }, detail_, limit_);
+    log_->copier().stop_at(stop_addresses(call.input));
   }
   memory_->restore(call, memory_->writes_before(call));
-  trace_.blocks.clear();
-  trace_.accesses.clear();
-  trace_.instruction_count = 0;
+  log_->clear();
 }
 
-void CallTracer::read_log(Address end) {
-  RunnerProcess& runner = memory_->runner();
-  if (end < log_range_.start || end > log_range_.end + kPageSize)
-    fail("it overwrites the tracer's own memory");
-  log_.resize((std::min(end, log_range_.end) - log_range_.start) / kWord);
-  for (size_t done = 0; done < log_.size();) {
-    // Small enough to stay in the caches.
-    const size_t count = std::min<size_t>(log_.size() - done, 32 << 10);
-    const RunnerProcess::Slot slot =
-        runner.read({log_range_.start + done * kWord, log_range_.start + (done + count) * kWord});
-    runner.flush();
-    std::memcpy(&log_[done], runner.bytes(slot).data(), count * kWord);
-    done += count;
-  }
-}
-
-uint64_t CallTracer::take_count() {
-  RunnerProcess& runner = memory_->runner();
-  const RunnerProcess::Slot slot =
-      runner.read({BlockCopier::kCounter, BlockCopier::kCounter + kWord});
-  runner.flush();
-  const uint64_t count = load<uint64_t>(runner.bytes(slot)).value();
-  runner.write(BlockCopier::kCounter, bytes_of(uint64_t{0}));
-  return count;
-}
-
-std::vector<uint64_t>& CallTracer::run(const CheckedCall& call, Address entry) {
+bool CallTracer::run(const CheckedCall& call, Address entry) {
   constexpr int64_t kLimitNs = 30 * kSecond;
-  constexpr AddressRange kPointer{BlockCopier::kLogPointer, BlockCopier::kLogPointer + kWord};
-  const AddressRange first_page{log_range_.start, log_range_.start + kPageSize};
   RunnerProcess& runner = memory_->runner();
-  runner.write(kPointer.start, bytes_of(log_range_.start));
-  runner::CallInput input = call.input;
+  CallStart input = call.input;
   input.entry = entry.value();
-  for (bool is_first = true;; is_first = false) {
-    if (!runner.has_room(3, 2 * kPageSize)) runner.flush();
-    const RunnerProcess::Slot slot = is_first ? runner.call(input) : runner.resume();
-    const RunnerProcess::Slot end = runner.read(kPointer);
-    const RunnerProcess::Slot start = runner.read(first_page);
-    const auto result = runner.submit(std::min(kLimitNs, 100 * call.limit_ns));
-    const runner::CallFrame frame = runner.frame(slot);
-    if (result.ending == Ending::kDone) {
-      if (!call.returned_rightly(frame.output)) fail("it gives another result when it is traced");
-      const auto log_end = load<Address>(runner.bytes(end)).value();
-      // Most logs have come with the reply.
-      if (first_page.contains(log_end)) {
-        log_.resize((log_end - log_range_.start) / kWord);
-        std::memcpy(log_.data(), runner.bytes(start).data(), log_.size() * kWord);
-      } else {
-        read_log(log_end);
-      }
-      trace_.is_whole = is_clean_ = true;
-      return log_;
-    }
-    if (result.ending != Ending::kTrapped)
-      fail("it {}", describe_failed_batch(result, kLimitNs).detail);
-    if (frame.trap.is_page_fault != 0 && Address(frame.trap.address).page() == log_range_.end) {
-      read_log(log_range_.end);
-      // It may have changed lines that it would later have changed back.
-      memory_->forget(call);
-      trace_.is_whole = false;
-      is_clean_ = true;
-      return log_;
-    }
-    if (frame.trap.signal != SIGTRAP || !copier_->link(Address(frame.trap.instruction))) {
-      fail("{}", describe_trap(frame.trap, *workload_.memory).detail);
-    }
-  }
+  bool is_cut = false;
+  const CallEnd end = run_call(runner, input, std::min(kLimitNs, 100 * call.limit_ns),
+                               [&](const runner::Trap& trap) -> std::optional<Verdict> {
+                                 is_cut = log_->is_overflow(trap);
+                                 if (is_cut) return Verdict();
+                                 if (log_->serve(trap)) return std::nullopt;
+                                 return describe_trap(trap, *workload_.memory);
+                               });
+  if (end.failure && !is_cut) fail("{}", end.failure->detail);
+  if (!is_cut && !call.returned_rightly(end.frame.output))
+    fail("it gives another result when it is traced");
+  log_->fetch();
+  // A call that was cut short may have changed lines that a whole run would have changed back.
+  if (is_cut) memory_->forget(call);
+  is_clean_ = true;
+  return !is_cut;
+}
+
+uint64_t CallTracer::instruction_count(const CheckedCall& call) {
+  if (trace_.is_whole) return trace_.instruction_count;
+  return CallTracer(workload_, TraceDetail::kCount).trace(call).instruction_count;
 }
 
 const Trace& CallTracer::trace(const CheckedCall& call) {
   start(call);
-  std::span<const uint64_t> log = run(call, copier_->copy_of(Address(call.input.entry)));
-  if (detail_ == TraceDetail::kCount) trace_.instruction_count = take_count();
-  while (!log.empty()) {
-    if (trace_.instruction_count >= most_instructions_) {
-      trace_.is_whole = false;
-      break;
-    }
-    const Block* block = copier_->block(log.front());
-    if (block == nullptr) fail("it overwrites the tracer's own memory");
-    log = log.subspan(1);
-    auto step = static_cast<uint32_t>(trace_.instruction_count);
-    for (const TracedInstruction& traced : *block) {
-      if (!traced.operands.empty() && detail_ == TraceDetail::kAccesses) {
-        const size_t words = traced.words_logged();
-        if (words > log.size()) return trace_;
-        trace_.add_accesses(traced, step, log.first(words), call.input.tls_base);
-        log = log.subspan(words);
-      }
-      ++step;
-    }
-    trace_.blocks.push_back(block);
-    trace_.instruction_count += block->size();
-  }
+  const bool is_whole = run(call, log_->copier().copy_of(Address(call.input.entry)));
+  log_->decode(call.input.tls_base, is_whole, trace_);
   return trace_;
 }
 
 const Trace& CallTracer::step(const CheckedCall& call) {
   start(call);
-  const std::vector<uint64_t>& log = run(call, copier_->stepper_for(Address(call.input.entry)));
+  trace_.clear();
+  trace_.is_whole = run(call, log_->copier().stepper_for(Address(call.input.entry)));
+  const std::vector<uint64_t>& log = log_->words();
   std::vector<runner::SteppedInstruction> steps(log.size() * kWord /
                                                 sizeof(runner::SteppedInstruction));
   std::memcpy(steps.data(), log.data(), steps.size() * sizeof(runner::SteppedInstruction));
-  // The last is the runner's own, and gives only the registers.
+  // The last instruction is the runner's own. It only supplies the registers after the call's last.
   for (size_t index = 0; index + 1 < steps.size(); ++index) {
     const runner::SteppedInstruction& before = steps[index];
     Block& block = single_steps_[before.address];
     if (block.empty()) block.emplace_back(code_at(Address(before.address)), before.address);
     const TracedInstruction& traced = block.front();
-    // The flag traps after each repetition.
+    // A `rep` instruction traps after each repetition.
     while (traced.is_repeated && index + 2 < steps.size() &&
            steps[index + 1].address == before.address)
       ++index;

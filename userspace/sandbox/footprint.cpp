@@ -1,4 +1,4 @@
-#include "replay/footprint.h"
+#include "sandbox/footprint.h"
 
 #include <algorithm>
 #include <bit>
@@ -10,17 +10,12 @@
 namespace microflow {
 namespace {
 
-constexpr uint64_t kLargestFrame = 1 << 20;
-
-// By page.
+// A mask of lines for each page.
 using LineSet = std::map<Address, LineMask>;
 
 void add_lines(LineSet& lines, AddressRange range) {
   for (Address page = range.start.page(); page < range.end; page = page + kPageSize) {
-    const AddressRange part = range.intersect(page_range(page));
-    const uint64_t first = part.start.page_offset() / kLineSize;
-    const uint64_t last = (part.end - 1).page_offset() / kLineSize;
-    lines[page] |= ~LineMask{0} >> (63 - last) & ~LineMask{0} << first;
+    lines[page] |= lines_of(range.intersect(page_range(page)));
   }
 }
 
@@ -42,44 +37,56 @@ LineSet lines_behind(const LineSource& source, const Trace& trace, Address stack
     for (Address at = range.start; at < range.end; at = at + kWord)
       derived_words.insert((stack_pointer + at.value()).value() / kWord);
   }
-  auto access = trace.accesses.begin();
-  uint32_t step = 0;
-  for (const Block* block : trace.blocks) {
-    for (const TracedInstruction& traced : *block) {
-      const auto is_derived = [&](std::optional<Register> reg) {
-        return reg && (derived & mask_of(*reg)) != 0;
-      };
-      // An index only chooses among lines that belong to something else.
-      const RegisterMask values = traced.instruction.reads & ~traced.registers;
-      bool result = (derived & values) != 0;
-      for (; access != trace.accesses.end() && access->step == step; ++access) {
-        const MemoryOperand& operand = traced.operands[access->operand];
-        const bool is_behind = is_derived(operand.base) ||
-                               (operand.scale == 1 && is_derived(operand.index)) ||
-                               overlaps_any(source.data, access->range);
-        const uint64_t word = access->range.start.value() / kWord;
-        if (is_behind) add_lines(lines, access->range);
-        if (access->reads) result |= is_behind || derived_words.contains(word);
-        if (access->writes && result) derived_words.insert(word);
-        if (access->writes && !result) derived_words.erase(word);
-      }
-      if (traced.instruction.loads_address)
-        result |= overlaps_any(source.data, {Address(*traced.instruction.loads_address),
-                                             Address(*traced.instruction.loads_address + 1)});
-      const RegisterMask written = traced.instruction.writes & ~mask_of(kRsp) &
-                                   (traced.is_repeated ? ~traced.registers : 0xffff);
-      derived = result ? derived | written : derived & ~written;
-      ++step;
+  trace.for_each_step([&](const TraceStep& step) {
+    const TracedInstruction& traced = step.traced;
+    const auto is_derived = [&](std::optional<Register> reg) {
+      return reg && (derived & mask_of(*reg)) != 0;
+    };
+    // Address registers do not pass their origin on to the result. An index, for example, only
+    // chooses among lines that belong to something else.
+    const RegisterMask values = traced.instruction.reads & ~traced.registers;
+    bool result = (derived & values) != 0;
+    for (const Access& access : step.accesses) {
+      const MemoryOperand& operand = traced.operands[access.operand];
+      const bool is_behind = is_derived(operand.base) ||
+                             (operand.scale == 1 && is_derived(operand.index)) ||
+                             overlaps_any(source.data, access.range);
+      const uint64_t word = access.range.start.value() / kWord;
+      if (is_behind) add_lines(lines, access.range);
+      if (access.reads) result |= is_behind || derived_words.contains(word);
+      if (access.writes && result) derived_words.insert(word);
+      if (access.writes && !result) derived_words.erase(word);
     }
-  }
+    if (traced.instruction.loads_address)
+      result |= overlaps_any(source.data, {Address(*traced.instruction.loads_address),
+                                           Address(*traced.instruction.loads_address + 1)});
+    const RegisterMask written = traced.instruction.writes & ~mask_of(kRsp) &
+                                 (traced.is_repeated ? ~traced.registers : 0xffff);
+    derived = result ? derived | written : derived & ~written;
+  });
   return lines;
 }
 
-// As far as can be from the lines in use, so that no prefetcher brings those in with it.
+// Picks the line of the page that is farthest from those in use, so that loading it does not
+// prefetch them.
 Address spare_line(Address page, LineMask used) {
   LineMask near = used;
   for (LineMask wider = near; ~wider != 0; wider |= wider << 1 | wider >> 1) near = wider;
   return page + (~near != 0 ? std::countr_one(near) : 0) * kLineSize;
+}
+
+void note_first_readers(const Trace& trace, std::vector<Line>& lines) {
+  std::unordered_map<uint64_t, Line*> unread;
+  for (Line& line : lines) {
+    if (!line.is_code) unread[line.address.value() / kLineSize] = &line;
+  }
+  if (unread.empty()) return;
+  trace.for_each_step([&](const TraceStep& step) {
+    for (const Access& access : step.accesses) {
+      const auto line = unread.extract(access.range.start.value() / kLineSize);
+      if (line && access.reads) line.mapped()->sampled_at = Address(step.traced.instruction.next());
+    }
+  });
 }
 
 }  // namespace
@@ -94,8 +101,7 @@ Footprint footprint_of(const Trace& trace, const CheckedCall& call,
   LineSet read;
   std::array<Access, 64> recent{};
   for (const Access& access : trace.accesses) {
-    if (access.range.start < top + kWord &&
-        top - access.range.start + kWord <= kLargestFrame + kWord) {
+    if (access.range.start < top + kWord && call.own_stack.contains(access.range.start)) {
       footprint.frame.start = std::min(footprint.frame.start, access.range.start);
       continue;
     }
@@ -123,17 +129,15 @@ Footprint footprint_of(const Trace& trace, const CheckedCall& call,
                      Address(block->back().instruction.next())});
   }
 
+  LineSet frame_lines;
+  add_lines(frame_lines, footprint.frame);
   // A prefetch may name any address, and a call's own mappings are gone when it returns.
   std::erase_if(data, [&](const auto& each) {
     const auto page =
         std::ranges::lower_bound(call.pages, each.first, {},
                                  [](const NeededPage& needed) { return needed.fetched.address; });
     if (page == call.pages.end() || page->fetched.address != each.first) return true;
-    const LineMask own =
-        each.first <= top && top - each.first < kLargestFrame
-            ? (each.first == top.page() ? ~(~LineMask{1} << top.page_offset() / kLineSize)
-                                        : ~LineMask{0})
-            : 0;
+    const LineMask own = frame_lines[each.first];
     footprint.reads_what_it_changes |= (page->changed & read[each.first] & ~own) != 0;
     return false;
   });
@@ -154,7 +158,20 @@ Footprint footprint_of(const Trace& trace, const CheckedCall& call,
       }
     }
   }
+  note_first_readers(trace, footprint.lines);
   return footprint;
+}
+
+void relate_to_recorded(Footprint& footprint, const Footprint& recorded) {
+  footprint.recorded_lines = std::make_shared<const std::vector<Line>>(recorded.lines);
+  std::map<Address, const Line*> known;
+  for (const Line& line : recorded.lines) known[line.address] = &line;
+  for (Line& line : footprint.lines) {
+    const auto same = known.find(line.address);
+    if (line.is_code || same == known.end()) continue;
+    line.popularity = same->second->popularity;
+    line.stall = same->second->stall;
+  }
 }
 
 void count_popularity(const std::vector<Footprint*>& footprints) {

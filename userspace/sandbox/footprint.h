@@ -1,26 +1,32 @@
 // The cache lines that a call touches, worked out from its trace.
 #pragma once
 
+#include <memory>
 #include <vector>
 
-#include "replay/trace.h"
-#include "replay/verification.h"
+#include "sandbox/trace/trace.h"
+#include "sandbox/verification.h"
 
 namespace microflow {
 
-// Where the lines behind an argument or a symbol begin.
+// An argument or a symbol, as the starting point for finding the lines that are reached from it.
 struct LineSource {
-  RegisterMask registers = 0;       // hold pointers at the entry
-  std::vector<AddressRange> stack;  // likewise, as offsets from rsp
-  std::vector<AddressRange> data;   // count themselves, and so does what is reached from them
+  RegisterMask registers = 0;       // registers that hold its pointers at the entry
+  std::vector<AddressRange> stack;  // stack slots that hold its pointers, as offsets from rsp
+  // These ranges belong to it, and so does what is reached from them.
+  std::vector<AddressRange> data;
   std::vector<AddressRange> code;
 };
 
 struct Line {
   Address address;
   bool is_code = false;
-  int8_t source = -1;       // the last that it is behind
+  int8_t source = -1;       // the index of the last LineSource that reaches it, or -1
   uint32_t popularity = 0;  // how many calls touch it
+  // For data: the instruction after the first one that read it, at which a timer sample would land
+  // if that missed. And the time that production spent there, for each such line.
+  Address sampled_at;
+  float stall = 0;
 };
 
 struct Footprint {
@@ -32,10 +38,16 @@ struct Footprint {
   uint64_t instruction_count = 0;
   bool is_whole = true;
   bool reads_what_it_changes = false;
+  // In another build: the lines of the same call in the recorded build. A state says how cold those
+  // are, and a line that both builds touch must be as cold in both.
+  std::shared_ptr<const std::vector<Line>> recorded_lines;
 };
 
 Footprint footprint_of(const Trace& trace, const CheckedCall& call,
                        const std::vector<LineSource>& sources);
+
+// Sets `recorded_lines`, and copies what is known of the lines that both have.
+void relate_to_recorded(Footprint& footprint, const Footprint& recorded);
 
 // Fills in each line's popularity.
 void count_popularity(const std::vector<Footprint*>& footprints);

@@ -1,4 +1,4 @@
-#include "replay/recorded_memory.h"
+#include "sandbox/recorded_memory.h"
 
 #include "base/memory_file.h"
 
@@ -29,7 +29,8 @@ const Object& RecordedObjects::parsed(RowId object) {
 }
 
 void RecordedMemory::lend(const std::vector<Page>& pages) {
-  for (const Page& page : pages) lent_.try_emplace(page.address, page);
+  for (const Page& page : pages)
+    lent_.try_emplace(page.address, page).first->second.complete_from(page);
 }
 
 void RecordedMemory::add_code(Address start, Bytes code) { added_code_[start] = std::move(code); }
@@ -49,6 +50,16 @@ std::optional<CodeImage> RecordedMemory::code_at(Address address) {
     return CodeImage{mapping.range,
                      file.subspan(std::min<uint64_t>(file.size(), mapping.file_offset)),
                      mapping.path == kVdsoPath};
+  }
+  return std::nullopt;
+}
+
+std::optional<LoadedFile> RecordedMemory::object_at(Address code) {
+  for (const Mapping& mapping : mappings_) {
+    if (!mapping.object || !mapping.range.contains(code) || mapping.path == kVdsoPath) continue;
+    const Object& object = objects_.parsed(*mapping.object);
+    if (const auto bias = object.file().load_bias(mapping.range, mapping.file_offset))
+      return LoadedFile{&object.file(), &object, *bias};
   }
   return std::nullopt;
 }

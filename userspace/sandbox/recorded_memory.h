@@ -1,11 +1,12 @@
+// Supplies a sandbox with code and data from a recording.
 #pragma once
 
 #include <map>
 #include <vector>
 
-#include "binary/object.h"
+#include "binary/elf/object.h"
 #include "recording/recording.h"
-#include "replay/memory_source.h"
+#include "sandbox/process/memory_source.h"
 
 namespace microflow {
 
@@ -31,12 +32,14 @@ class RecordedMemory : public MemorySource {
       : objects_(objects), mappings_(std::move(mappings)) {}
 
   const std::vector<Mapping>& mappings() const { return mappings_; }
-  // For edited calls, which may go where only other calls went.
+  // Makes other calls' pages available. A call with edited arguments may touch pages that only they
+  // did.
   void lend(const std::vector<Page>& pages);
   // Code that was not in the process. It starts at a page, and fills whole ones.
   void add_code(Address start, Bytes code);
 
   std::optional<CodeImage> code_at(Address address) override;
+  std::optional<LoadedFile> object_at(Address code) override;
   std::optional<Page> page_at(Address page) override;
   Verdict explain_missing(Address address) override;
 

@@ -1,8 +1,8 @@
-#include "replay/memory_source.h"
+#include "sandbox/process/memory_source.h"
 
 #include <sys/mman.h>
 
-#include "replay/vdso.h"
+#include "sandbox/process/vdso.h"
 
 namespace microflow {
 
@@ -22,12 +22,20 @@ AddressRange code_chunk_at(const CodeImage& image, Address address) {
 
 void load_code(RunnerProcess& runner, const CodeImage& image, AddressRange chunk) {
   const Bytes redirected =
-      image.is_vdso ? redirect_vdso(image.bytes, runner.vdso_address()) : Bytes();
+      image.is_vdso ? redirect_vdso(image.bytes, runner.vdso_address(), runner.plays_clocks())
+                    : Bytes();
   ByteView bytes = image.is_vdso ? ByteView(redirected) : image.bytes;
   bytes = bytes.subspan(std::min<uint64_t>(bytes.size(), chunk.start - image.range.start));
   runner.map(chunk);
   runner.write(chunk.start, bytes.first(std::min<uint64_t>(bytes.size(), chunk.size())));
   runner.protect(chunk, PROT_READ | PROT_EXEC);
+}
+
+void write_code(RunnerProcess& runner, Address address, ByteView code) {
+  const AddressRange pages{address.page(), (address + code.size() - 1).page() + kPageSize};
+  runner.protect(pages, PROT_READ | PROT_WRITE);
+  runner.write(address, code);
+  runner.protect(pages, PROT_READ | PROT_EXEC);
 }
 
 }  // namespace microflow

@@ -1,11 +1,11 @@
-#include "replay/trap.h"
+#include "sandbox/process/trap.h"
 
 #include <csignal>
 #include <system_error>
 
-#include "base/system_call.h"
 #include "base/units.h"
-#include "binary/instruction.h"
+#include "binary/x86/instruction.h"
+#include "os/system_call.h"
 
 namespace microflow {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "recording/model.h"
-#include "replay/memory_source.h"
-#include "replay/runner_process.h"
+#include "model/model.h"
+#include "sandbox/process/memory_source.h"
+#include "sandbox/process/runner_process.h"
 
 namespace microflow {
 

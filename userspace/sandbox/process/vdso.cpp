@@ -1,13 +1,16 @@
-#include "replay/vdso.h"
+#include "sandbox/process/vdso.h"
+
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <map>
 
 #include "base/file.h"
-#include "base/memory_map.h"
-#include "binary/elf_file.h"
-#include "binary/elf_symbols.h"
-#include "recording/model.h"
+#include "binary/elf/elf_file.h"
+#include "binary/elf/elf_symbols.h"
+#include "binary/x86/assembler.h"
+#include "model/model.h"
+#include "os/memory_map.h"
 
 namespace microflow {
 namespace {
@@ -47,22 +50,38 @@ std::map<std::string, uint64_t> entry_points(ByteView image) {
   return entries;
 }
 
+std::optional<Bytes> as_system_call(const std::string& function) {
+  static const std::map<std::string, int64_t> kNumbers = {{"clock_gettime", SYS_clock_gettime},
+                                                          {"gettimeofday", SYS_gettimeofday},
+                                                          {"time", SYS_time},
+                                                          {"getcpu", SYS_getcpu}};
+  constexpr std::string_view kPrefix = "__vdso_";
+  const auto number =
+      kNumbers.find(function.substr(function.starts_with(kPrefix) ? kPrefix.size() : 0));
+  if (number == kNumbers.end()) return std::nullopt;
+  return Assembler()
+      .emit(Mnemonic::kMov, {LowBytes{kRax}, number->second})
+      .emit(Mnemonic::kSyscall)
+      .emit(Mnemonic::kRet)
+      .code();
+}
+
 }  // namespace
 
 ByteView own_vdso() { return own().image; }
 
 std::array<runner::VdsoPart, 4> own_vdso_parts() { return own().parts; }
 
-Bytes redirect_vdso(ByteView recorded, Address ours) {
+Bytes redirect_vdso(ByteView recorded, Address ours, bool plays_clocks) {
   Bytes image(recorded.begin(), recorded.end());
   const auto targets = entry_points(own_vdso());
   for (const auto& [name, offset] : entry_points(recorded)) {
     const auto target = targets.find(name);
     if (target == targets.end()) continue;
-    // mov r11, TARGET; jmp r11
-    std::array<uint8_t, 13> jump = {0x49, 0xbb, 0, 0, 0, 0, 0, 0, 0, 0, 0x41, 0xff, 0xe3};
-    const uint64_t address = (ours + target->second).value();
-    std::ranges::copy(bytes_of(address), jump.begin() + 2);
+    const auto address = static_cast<int64_t>((ours + target->second).value());
+    Bytes jump =
+        Assembler().emit(Mnemonic::kMov, {kR11, address}).emit(Mnemonic::kJmp, {kR11}).code();
+    if (plays_clocks) jump = as_system_call(name).value_or(jump);
     if (offset < image.size() && jump.size() <= image.size() - offset) {
       std::ranges::copy(jump, image.data() + offset);
     }

@@ -16,6 +16,7 @@ ByteView own_vdso();
 std::array<runner::VdsoPart, 4> own_vdso_parts();
 
 // A copy of `recorded` whose functions jump to those of this kernel's vDSO, loaded at `ours`.
-Bytes redirect_vdso(ByteView recorded, Address ours);
+// With `plays_clocks`, those that read a clock make the system call instead, which a tape serves.
+Bytes redirect_vdso(ByteView recorded, Address ours, bool plays_clocks);
 
 }  // namespace microflow

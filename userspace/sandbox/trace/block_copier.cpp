@@ -1,11 +1,12 @@
-#include "replay/block_copier.h"
+#include "sandbox/trace/block_copier.h"
 
 #include <sys/mman.h>
 
 #include <utility>
 
 #include "base/error.h"
-#include "binary/relocator.h"
+#include "binary/x86/assembler.h"
+#include "binary/x86/relocator.h"
 
 namespace microflow {
 namespace {
@@ -16,14 +17,14 @@ constexpr size_t kLongestBlock = 64;
 constexpr Address kScratch = BlockCopier::kLogPointer + kWord;
 constexpr Address kDestination = kScratch + kWord;
 constexpr Address kSaved = kDestination + kWord;  // by register
-// By the low 16 bits of an indirect branch's destination: minus that address, and its copy's.
+// A hash table of indirect branches' destinations, indexed by their low 16 bits. Each entry holds
+// the negated address and the address of its copy.
 constexpr Address kTable = BlockCopier::kLogPointer + kPageSize;
-// Apart from them, since a store near running code flushes the pipeline.
+// The copies lie well away from that data, since a store near running code flushes the pipeline.
 constexpr Address kCode = kTable + (2 << 20);
 
-constexpr uint8_t kBreakpoint = 0xcc;
-constexpr uint8_t kNop = 0x90;
-constexpr uint8_t kExitSize = 6;
+// A breakpoint or a nop, and a jump.
+constexpr size_t kExitSize = 1 + Assembler::kJumpSize;
 
 Address saved(Register reg) { return kSaved + reg * kWord; }
 
@@ -34,55 +35,32 @@ bool is_runners_own(Address address) {
 }  // namespace
 
 // Nothing that it emits changes the flags.
-class BlockCopier::Assembler {
+class BlockCopier::Emitter : public Assembler {
  public:
-  explicit Assembler(Address start) : start_(start) {}
+  using Assembler::Assembler;
 
-  Address start() const { return start_; }
-  Address here() const { return start_ + code_.size(); }
-  const Bytes& code() const { return code_; }
-
-  void bytes(ByteView more) {
-    for (const uint8_t byte : more) code_.push_back(byte);
-  }
-  void bytes(std::initializer_list<uint8_t> more) { bytes(ByteView(more.begin(), more.size())); }
-  void number(uint32_t value) { bytes(bytes_of(value)); }
-  void distance_to(Address target) {
-    number(static_cast<uint32_t>(target - (here() + sizeof(uint32_t))));
-  }
-  void jump(Address target) {
-    bytes({0xe9});
-    distance_to(target);
-  }
-
-  void store(Address word, Register reg) { with_word(0x89, reg, word); }
-  void load(Register reg, Address word) { with_word(0x8b, reg, word); }
-  void load_address(Register reg, Address word) { with_word(0x8d, reg, word); }
-
-  void set(Register reg, uint64_t value) {
-    bytes({static_cast<uint8_t>(0x48 | reg >> 3), static_cast<uint8_t>(0xb8 | (reg & 7))});
-    bytes(bytes_of(value));
-  }
+  void store(Address word, Register reg) { emit(Mnemonic::kMov, {WordAt{word}, reg}); }
+  void load(Register reg, Address word) { emit(Mnemonic::kMov, {reg, WordAt{word}}); }
+  void add(Register reg, int32_t amount) { emit(Mnemonic::kLea, {reg, MemoryAt{reg, amount}}); }
 
   void run(const PortableInstruction& portable, bool restores_base) {
     if (portable.base && restores_base) store(kScratch, *portable.base);
-    if (portable.base) set(*portable.base, portable.target);
-    bytes(portable.code);
+    if (portable.base)
+      emit(Mnemonic::kMov, {*portable.base, static_cast<int64_t>(portable.target)});
+    append(portable.code);
     if (portable.base && restores_base) load(*portable.base, kScratch);
   }
 
   void push(uint64_t value) {
-    bytes(
-        {0x48, 0x8d, 0x64, 0x24, 0xf8, 0xc7, 0x04, 0x24});  // lea rsp, [rsp - 8]; mov dword [rsp],
-    number(static_cast<uint32_t>(value));
-    bytes({0xc7, 0x44, 0x24, 0x04});  // mov dword [rsp + 4],
-    number(value >> 32);
+    add(kRsp, -8);
+    emit(Mnemonic::kMov, {MemoryAt{kRsp, 0, 4}, int64_t{static_cast<int32_t>(value)}});
+    emit(Mnemonic::kMov, {MemoryAt{kRsp, 4, 4}, int64_t{static_cast<int32_t>(value >> 32)}});
   }
 
   void count(uint8_t instructions) {
     store(kScratch, kRax);
     load(kRax, kCounter);
-    bytes({0x48, 0x8d, 0x40, instructions});  // lea rax, [rax + instructions]
+    add(kRax, instructions);
     store(kCounter, kRax);
     load(kRax, kScratch);
   }
@@ -95,38 +73,42 @@ class BlockCopier::Assembler {
       pointer = static_cast<Register>(pointer + 1);
     store(kScratch, pointer);
     load(pointer, kLogPointer);
-    uint32_t offset = 0;
-    const auto at_offset = [&](uint8_t opcode, uint8_t reg) {
-      bytes({static_cast<uint8_t>(0x48 | reg >> 3 << 2), opcode,
-             static_cast<uint8_t>(0x80 | (reg & 7) << 3 | pointer)});
-      number(std::exchange(offset, offset + kWord));
+    int32_t offset = 0;
+    const auto log_word = [&](const Argument& value) {
+      emit(Mnemonic::kMov, {MemoryAt{pointer, offset}, value});
+      offset += kWord;
     };
-    if (block) {
-      at_offset(0xc7, 0);
-      number(*block);
-    }
+    if (block) log_word(int64_t{*block});
     for (uint8_t reg = 0; reg < kRegisterCount; ++reg) {
-      if ((registers >> reg & 1) != 0) at_offset(0x89, reg);
+      if ((registers >> reg & 1) != 0) log_word(static_cast<Register>(reg));
     }
     for (const WideRegister reg : wide) {
-      bytes(encode_store(pointer, static_cast<int32_t>(offset), reg));
+      store_wide(pointer, offset, reg);
       offset += (reg.size + kWord - 1) / kWord * kWord;
     }
-    at_offset(0x8d, pointer);
+    add(pointer, offset);
     store(kLogPointer, pointer);
     load(pointer, kScratch);
   }
 
- private:
-  void with_word(uint8_t opcode, Register reg, Address word) {
-    bytes({static_cast<uint8_t>(0x48 | reg >> 3 << 2), opcode,
-           static_cast<uint8_t>(0x05 | (reg & 7) << 3)});
-    distance_to(word);
-  }
-
-  Address start_;
-  Bytes code_;
+  // Where a short jump that is emitted next must go to skip the exit that follows it.
+  Address after_next_exit() const { return here() + kShortJumpSize + kExitSize; }
 };
+
+Bytes machine_input_trap(const Instruction& instruction) {
+  constexpr uint8_t kNop = 0x90;
+  const int destination = std::countr_zero(instruction.writes);
+  Bytes trap(instruction.length, kNop);
+  trap.at(0) = runner::kMachineInputOpcode;
+  switch (instruction.machine_read) {
+    case MachineRead::kRdtsc: trap.at(1) = runner::kRdtsc; break;
+    case MachineRead::kRdtscp: trap.at(1) = runner::kRdtscp; break;
+    case MachineRead::kRdrand32: trap.at(1) = runner::kRdrand32 + destination; break;
+    case MachineRead::kRdrand64: trap.at(1) = runner::kRdrand64 + destination; break;
+    default: trap.at(1) = runner::kCpuid;
+  }
+  return trap;
+}
 
 BlockCopier::BlockCopier(RunnerProcess& runner, CodeReader read_code, TraceDetail detail)
     : runner_(runner),
@@ -137,53 +119,57 @@ BlockCopier::BlockCopier(RunnerProcess& runner, CodeReader read_code, TraceDetai
   runner_.map({kLogPointer, kEnd});
   runner_.protect({kCode, kEnd}, PROT_READ | PROT_WRITE | PROT_EXEC);
 
-  // Goes on at the copy of the code at rax, whose own value has been saved.
-  Assembler code(dispatcher_);
+  // The dispatcher for indirect branches. It jumps to the copy of the code at rax, whose own value
+  // the branch has saved.
+  Emitter code(dispatcher_);
   code.store(saved(kRcx), kRcx);
   code.store(saved(kRdx), kRdx);
   code.store(kDestination, kRax);
   const Address look_up = code.here();
-  code.load_address(kRdx, kTable);
-  code.bytes({0x0f,       0xb7,      0xc8,        // movzx ecx, ax
-              0x48,       0x8d,      0x0c, 0x09,  // lea rcx, [rcx + rcx]
-              0x48,       0x8d,      0x14, 0xca,  // lea rdx, [rdx + rcx * 8]
-              0x48,       0x8b,      0x0a,        // mov rcx, [rdx]
-              0x48,       0x8d,      0x0c, 0x01,  // lea rcx, [rcx + rax]
-              0xe3,       kExitSize,              // jrcxz over the next two
-              kBreakpoint});
+  code.emit(Mnemonic::kLea, {kRdx, WordAt{kTable}})
+      .emit(Mnemonic::kMovzx, {LowBytes{kRcx}, LowBytes{kRax, 2}})
+      .emit(Mnemonic::kLea, {kRcx, MemoryAt{.base = kRcx, .index = kRcx}})
+      .emit(Mnemonic::kLea, {kRdx, MemoryAt{.base = kRdx, .index = kRcx, .scale = 8}})
+      .emit(Mnemonic::kMov, {kRcx, MemoryAt{kRdx}})
+      .emit(Mnemonic::kLea, {kRcx, MemoryAt{.base = kRcx, .index = kRax}});
+  code.short_jump_if_rcx_is_zero(code.after_next_exit()).emit(Mnemonic::kInt3);
   dispatcher_miss_ = code.here();
   code.jump(look_up);
-  code.bytes({0x48, 0x8b, 0x42, 0x08});  // mov rax, [rdx + 8]
+  code.emit(Mnemonic::kMov, {kRax, MemoryAt{kRdx, 8}});
   code.store(kDestination, kRax);
   for (const Register reg : {kRax, kRcx, kRdx}) code.load(reg, saved(reg));
-  code.bytes({0xff, 0x25});  // jmp [rip +
-  code.distance_to(kDestination);
+  code.emit(Mnemonic::kJmp, {WordAt{kDestination}});
   write(code);
 }
 
-void BlockCopier::write(Assembler& code) {
+void BlockCopier::stop_at(const std::set<Address>& stops) {
+  stops_ = stops;
+  for (const Address stop : stops) copies_[stop.value()] = Address(runner_.region_exit().plain);
+}
+
+void BlockCopier::write(Emitter& code) {
   if (code.here() > kEnd) fail("it runs too much different code");
   runner_.write(code.start(), code.code());
   next_free_ = code.here();
 }
 
-void BlockCopier::add_exit(Assembler& code, Address target) {
+void BlockCopier::add_exit(Emitter& code, Address target) {
   const auto copy = copies_.find(target.value());
-  code.bytes({copy != copies_.end() ? kNop : kBreakpoint});
+  code.emit(copy != copies_.end() ? Mnemonic::kNop : Mnemonic::kInt3);
   if (copy == copies_.end()) exits_[code.here().value()] = target;
   code.jump(copy != copies_.end() ? copy->second : code.here());
 }
 
-void BlockCopier::add_branch(Assembler& code, const Instruction& instruction, ByteView bytes) {
+void BlockCopier::add_branch(Emitter& code, const Instruction& instruction, ByteView bytes) {
   if (instruction.flow == Flow::kConditionalJump) {
     if (instruction.condition) {
-      code.bytes({static_cast<uint8_t>(0x70 | *instruction.condition)});
+      code.short_jump_if(*instruction.condition, code.after_next_exit());
     } else if ((bytes[bytes.size() - 2] & 0xfc) == 0xe0 && bytes.size() <= 3) {
-      code.bytes(bytes.first(bytes.size() - 1));  // loop and jrcxz
+      // `loop` and `jrcxz` are kept, with another distance.
+      code.append(bytes.first(bytes.size() - 1)).append(Bytes{kExitSize});
     } else {
       fail("it starts a transaction at {:#x}", instruction.address);
     }
-    code.bytes({kExitSize});
     add_exit(code, Address(instruction.next()));
   }
   if (instruction.has_target()) {
@@ -195,10 +181,9 @@ void BlockCopier::add_branch(Assembler& code, const Instruction& instruction, By
     code.run(load_destination(bytes, instruction.address), false);
     if (instruction.is_call()) code.push(instruction.next());
   } else {
-    code.bytes({0x58});  // pop rax
+    code.emit(Mnemonic::kPop, {kRax});
     if (bytes.size() >= 3 && bytes[bytes.size() - 3] == 0xc2) {
-      code.bytes({0x48, 0x8d, 0xa4, 0x24});  // lea rsp, [rsp +
-      code.number(load<uint16_t>(bytes, bytes.size() - 2).value());
+      code.add(kRsp, load<uint16_t>(bytes, bytes.size() - 2).value());
     }
   }
   code.jump(dispatcher_);
@@ -208,7 +193,7 @@ Address BlockCopier::copy_of(Address address) {
   if (is_runners_own(address)) return address;
   if (const auto known = copies_.find(address.value()); known != copies_.end())
     return known->second;
-  Assembler code(next_free_);
+  Emitter code(next_free_);
   copies_[address.value()] = code.start();
   std::optional<uint32_t> number = blocks_.size();
   Block& block = blocks_.emplace_back();
@@ -217,9 +202,10 @@ Address BlockCopier::copy_of(Address address) {
     const TracedInstruction& traced = block.emplace_back(rest, next.value());
     const Instruction& instruction = traced.instruction;
     const ByteView bytes = rest.first(instruction.length);
-    const bool ends_block = instruction.flow != Flow::kNext || block.size() == kLongestBlock;
-    const bool logs_accesses = detail_ == TraceDetail::kAccesses;
-    if (logs_accesses) {
+    const bool ends_block = instruction.flow != Flow::kNext || block.size() == kLongestBlock ||
+                            stops_.contains(Address(instruction.next()));
+    const RegisterMask notable = detail_ == TraceDetail::kEffects ? traced.notable_registers : 0;
+    if (logs_accesses(detail_)) {
       code.log(std::exchange(number, std::nullopt), traced.registers, traced.wide_registers);
     } else if (detail_ == TraceDetail::kValues) {
       code.log(std::exchange(number, std::nullopt), traced.values_logged(), {});
@@ -229,12 +215,18 @@ Address BlockCopier::copy_of(Address address) {
       code.count(block.size());
     }
     if (instruction.flow != Flow::kNext && instruction.flow != Flow::kStop) {
+      code.log(std::nullopt, notable, {});
       add_branch(code, instruction, bytes);
       break;
     }
-    code.run(make_portable(bytes, instruction.address), true);
-    if (traced.is_repeated && logs_accesses)
+    if (instruction.machine_read != MachineRead::kNone) {
+      code.append(machine_input_trap(instruction));
+    } else {
+      code.run(make_portable(bytes, instruction.address), true);
+    }
+    if (traced.is_repeated && logs_accesses(detail_))
       code.log(std::nullopt, mask_of(kRsi) | mask_of(kRdi), {});
+    code.log(std::nullopt, notable, {});
     next = Address(instruction.next());
     if (ends_block) {
       add_exit(code, next);
@@ -246,11 +238,13 @@ Address BlockCopier::copy_of(Address address) {
 }
 
 Address BlockCopier::stepper_for(Address address) {
-  Assembler code(next_free_);
+  Emitter code(next_free_);
   // The first trap comes after the instruction that follows popf.
-  code.bytes(
-      {0x68, 0x00, 0x01, 0x00, 0x00, 0x9d, 0xff, 0x25, 0, 0, 0, 0});  // push TF; popf; jmp [rip]
-  code.bytes(bytes_of(address));
+  constexpr int64_t kTrapFlag = 0x100;
+  runner_.write(kDestination, bytes_of(address));
+  code.emit(Mnemonic::kPush, {kTrapFlag})
+      .emit(Mnemonic::kPopf)
+      .emit(Mnemonic::kJmp, {WordAt{kDestination}});
   write(code);
   return code.start();
 }
@@ -266,8 +260,8 @@ bool BlockCopier::link(Address next) {
   }
   auto exit = exits_.extract(next.value());
   if (!exit) return false;
-  Assembler code(next - 1);
-  code.bytes({kNop});
+  Emitter code(next - 1);
+  code.emit(Mnemonic::kNop);
   code.jump(copy_of(exit.mapped()));
   runner_.write(code.start(), code.code());
   return true;

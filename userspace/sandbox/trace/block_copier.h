@@ -8,12 +8,16 @@
 
 #include <deque>
 #include <functional>
+#include <set>
 #include <unordered_map>
 
-#include "replay/runner_process.h"
-#include "replay/trace.h"
+#include "sandbox/process/runner_process.h"
+#include "sandbox/trace/trace.h"
 
 namespace microflow {
+
+// The bytes that make the runner carry out an instruction that reads the machine; see protocol.h.
+Bytes machine_input_trap(const Instruction& instruction);
 
 class BlockCopier {
  public:
@@ -29,6 +33,9 @@ class BlockCopier {
 
   BlockCopier(RunnerProcess& runner, CodeReader read_code, TraceDetail detail);
 
+  // For a pass through a region. Call it before anything is copied.
+  void stop_at(const std::set<Address>& stops);
+
   // Where the copy of the code at `address` starts.
   Address copy_of(Address address);
   // Code that sets the trap flag and goes on at `address`.
@@ -42,11 +49,11 @@ class BlockCopier {
   }
 
  private:
-  class Assembler;
+  class Emitter;
 
-  void write(Assembler& code);
-  void add_exit(Assembler& code, Address target);
-  void add_branch(Assembler& code, const Instruction& instruction, ByteView bytes);
+  void write(Emitter& code);
+  void add_exit(Emitter& code, Address target);
+  void add_branch(Emitter& code, const Instruction& instruction, ByteView bytes);
 
   RunnerProcess& runner_;
   CodeReader read_code_;
@@ -54,6 +61,7 @@ class BlockCopier {
   Address next_free_;
   Address dispatcher_;
   Address dispatcher_miss_;
+  std::set<Address> stops_;
   std::deque<Block> blocks_;
   std::unordered_map<uint64_t, Address> copies_;
   std::unordered_map<uint64_t, Address> exits_;  // by the address after the breakpoint

@@ -1,9 +1,11 @@
-#include "replay/trace.h"
+#include "sandbox/trace/trace.h"
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
 #include "base/error.h"
+#include "binary/x86/operation.h"
 
 namespace microflow {
 namespace {
@@ -23,6 +25,57 @@ bool is_selected(const MemoryOperand& operand, ByteView mask, size_t element) {
   return signed_element(mask, element, operand.size) < 0;
 }
 
+RegisterMask notable_registers_of(const Instruction& instruction) {
+  switch (instruction.flow) {
+    case Flow::kReturn: return mask_of(kRax);
+    case Flow::kConditionalJump:
+    case Flow::kStop: return 0;
+    case Flow::kNext: {
+      const bool is_push_or_pop =
+          instruction.stack_use == StackUse::kPush || instruction.stack_use == StackUse::kPop;
+      return is_push_or_pop ? 0 : instruction.writes & mask_of(kRsp);
+    }
+    default: return mask_of(kRdi) | mask_of(kRsi) | mask_of(kRdx);
+  }
+}
+
+bool is_plain_copy(const Operation& operation) {
+  static constexpr std::array<std::string_view, 16> kCopies = {
+      "mov",    "movq",   "movd",  "movzx", "movups",   "movaps",   "movupd",  "movapd",
+      "movdqu", "movdqa", "movsb", "movsq", "movdqu64", "movdqa64", "movdqu8", "movntdq"};
+  const auto is_high_byte = [](const Operand& operand) { return operand.is_high_byte; };
+  return std::ranges::count(kCopies, operation.mnemonic.substr(operation.is_vex ? 1 : 0)) > 0 &&
+         !operation.is_unusual && std::ranges::none_of(operation.operands, is_high_byte);
+}
+
+void note_data_flow(const Operation& operation, TracedInstruction& traced) {
+  constexpr uint64_t kFirstVector = uint64_t{1} << kRegisterCount;
+  constexpr uint64_t kFlags = kFirstVector << 32;
+  constexpr uint64_t kMasks = kFlags << 1;
+  traced.is_plain_copy = is_plain_copy(operation);
+  traced.sources = traced.instruction.reads;
+  traced.destinations = traced.instruction.writes;
+  for (const Operand& operand : operation.operands) {
+    if (operand.kind != Operand::Kind::kVector) continue;
+    if (operand.reads) traced.sources |= kFirstVector << operand.number;
+    if (operand.writes) traced.destinations |= kFirstVector << operand.number;
+  }
+  if (operation.flags_read != 0) traced.sources |= kFlags;
+  if (operation.flags_written != 0) traced.destinations |= kFlags;
+  if (operation.mnemonic.starts_with('k')) traced.sources |= kMasks;
+  const size_t count = operation.visible_count;
+  if (count < 2) return;
+  const Operand& first = operation.operands.front();
+  if (operation.is_unusual && first.kind == Operand::Kind::kOther && first.writes)
+    traced.destinations |= kMasks;
+  // A register xor itself is zero, whatever it held.
+  const Operand& left = operation.operands[count - 2];
+  const Operand& right = operation.operands[count - 1];
+  if (operation.mnemonic.find("xor") != std::string_view::npos &&
+      left.kind == Operand::Kind::kVector && right.kind == left.kind && left.number == right.number)
+    traced.sources = 0;
+}
+
 }  // namespace
 
 TracedInstruction::TracedInstruction(ByteView code, uint64_t address)
@@ -38,6 +91,8 @@ TracedInstruction::TracedInstruction(ByteView code, uint64_t address)
     if (operand.kind == Kind::kGathered) wide_registers.push_back(operand.indexes);
     is_repeated |= operand.kind == Kind::kRepeated;
   }
+  notable_registers = notable_registers_of(instruction);
+  note_data_flow(decode_operation(code, address).value_or(Operation()), *this);
 }
 
 size_t TracedInstruction::words_logged() const {
@@ -51,6 +106,14 @@ RegisterMask TracedInstruction::values_logged() const {
   if (instruction.flow == Flow::kNext || instruction.flow == Flow::kConditionalJump) return touched;
   if (instruction.flow == Flow::kReturn) return touched | mask_of(kRax);
   return touched | mask_of(kRdi) | mask_of(kRsi) | mask_of(kRdx) | mask_of(kRsp);
+}
+
+void Trace::clear() {
+  blocks.clear();
+  accesses.clear();
+  values.clear();
+  instruction_count = 0;
+  is_whole = true;
 }
 
 std::vector<uint64_t> Trace::instruction_addresses() const {
