@@ -2,6 +2,7 @@
 /* Sampling: copies a call's entry and exit state into the ring buffer. */
 #pragma once
 
+#include "condition.bpf.h"
 #include "counters.bpf.h"
 
 #define PAGE_SIZE 4096
@@ -11,6 +12,15 @@ static __always_inline __u64 read_word(__u64 address) {
   __u64 value = 0;
   bpf_probe_read_user(&value, sizeof value, (void*)address);
   return value;
+}
+
+/* The bounds are checked right at the call: Linux 6.1 forgets those of a value on the stack. */
+static __always_inline long read_part(__u8* bytes, __u64 offset, __u64 size, __u64 address,
+                                      const __u32 capacity) {
+  barrier_var(offset);
+  barrier_var(size);
+  if (offset > capacity || size > capacity) return -1;
+  return bpf_probe_read_user(bytes + offset, size, (void*)(address + offset));
 }
 
 /*
@@ -26,15 +36,10 @@ static __always_inline __u32 copy_buffer(struct mf_buffer_event* event,
   __u64 first = PAGE_SIZE - (address & (PAGE_SIZE - 1));
   if (size > capacity) size = capacity;
   if (first > size) first = size;
-  __u64 second = size - first;
-  barrier_var(first);
-  barrier_var(second);
   __u8* bytes = (__u8*)(event + 1);
-  if (first > capacity || second > capacity ||
-      bpf_probe_read_user(bytes, first, (void*)address) != 0) {
+  if (read_part(bytes, 0, first, address, capacity) != 0) {
     size = 0;
-  } else if (second != 0 &&
-             bpf_probe_read_user(bytes + first, second, (void*)(address + first)) != 0) {
+  } else if (size > first && read_part(bytes, first, size - first, address, capacity) != 0) {
     size = first;
   }
   *event = *wanted;
@@ -55,24 +60,25 @@ static __always_inline int is_worth_copying(const struct mf_buffer_event* wanted
   return wanted->wanted != 0 && wanted->pointer >= PAGE_SIZE;
 }
 
-/* Not static, so that the verifier checks it once and not at every call. */
+/* A global function, so that the verifier checks it once and not at every call. */
 __noinline int emit_buffer(const struct mf_buffer_event* wanted) {
   if (!wanted || !is_worth_copying(wanted)) return 0;
   if (wanted->wanted <= SMALL_BUFFER_SIZE) return emit_within(wanted, SMALL_BUFFER_SIZE);
   return emit_within(wanted, MF_MAX_BUFFER_SIZE);
 }
 
-/* What must be taken as the call begins. */
+/* Notes the parts of the entry event that must be read as the call begins. */
 static __always_inline void note_entry(struct mf_entry_event* event, const struct hit* hit,
                                        const struct mf_action* action) {
   __builtin_memcpy(event->registers, hit->registers, sizeof event->registers);
-  event->registers[RSP] += action->stack_growth;
+  event->registers[RSP] = entry_register(hit, action, RSP);
+  event->flags = hit->flags;
   event->entry = hit->ip - action->entry_distance;
   event->time_ns = hit->now_ns;
   event->process = hit->process;
 }
 
-/* What can wait. */
+/* Notes the parts of the entry event that can be read later. */
 static __always_inline void note_thread(struct mf_entry_event* event) {
   const struct task_struct* task = current_task();
   event->tls_base = BPF_CORE_READ(task, thread.fsbase);
@@ -93,6 +99,7 @@ static __always_inline int emit_entry(const struct hit* hit, const struct mf_act
   note_entry(event, hit, action);
   note_thread(event);
   event->is_held = is_held;
+  event->cpu = bpf_get_smp_processor_id();
   /* A wake-up is an interrupt, which must not land inside the call. */
   bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
   return 0;
@@ -103,9 +110,7 @@ static __always_inline __u64 value_of(const struct mf_operand* operand, const st
                                       const struct mf_sample* sample) {
   __u64 source = operand->source;
   barrier_var(source);
-  if (source < MF_FROM_BUFFER) {
-    return hit->registers[source] + (source == RSP ? action->stack_growth : 0);
-  }
+  if (source < MF_FROM_BUFFER) return entry_register(hit, action, source);
   source -= MF_FROM_BUFFER;
   barrier_var(source);
   if (source >= MF_MAX_BUFFERS || sample->pointers[source] < PAGE_SIZE) return 0;
@@ -120,7 +125,7 @@ static __always_inline __u64 size_of(const struct mf_buffer_plan* plan, __u64 po
   if (plan->extent == MF_BOUNDED) return length - pointer;
   if (plan->extent == MF_COUNTED) return length > MF_MAX_BUFFER_SIZE ? length : length * plan->size;
   if (plan->extent == MF_FIXED || pointer < PAGE_SIZE) return plan->size;
-  /* An error is a huge size, which keeps whatever can be read. */
+  /* A negative error becomes a huge size, so that whatever can be read is copied. */
   const __u64 size = bpf_probe_read_user_str(string_scratch, sizeof string_scratch, (void*)pointer);
   return size > plan->size ? size : plan->size;
 }
@@ -129,7 +134,8 @@ static __always_inline __u64 size_of(const struct mf_buffer_plan* plan, __u64 po
 __noinline int locate_buffer(const struct hit* hit, const struct mf_action* action,
                              const struct mf_sample* sample, struct mf_buffer_event* wanted) {
   if (!hit || !action || !sample || !wanted) return 0;
-  const struct mf_function* function = bpf_map_lookup_elem(&functions, &wanted->header.function);
+  const __u32 function_index = wanted->header.function;
+  const struct mf_function* function = bpf_map_lookup_elem(&functions, &function_index);
   __u64 index = wanted->index;
   barrier_var(index);
   if (!function || index >= MF_MAX_BUFFERS) return 0;
@@ -138,7 +144,7 @@ __noinline int locate_buffer(const struct hit* hit, const struct mf_action* acti
   wanted->pointer = value_of(&plan->pointer, hit, action, sample);
   __u64 size = size_of(plan, wanted->pointer, value_of(&plan->length, hit, action, sample));
   if (size > MF_MAX_BUFFER_SIZE) size = MF_MAX_BUFFER_SIZE;
-  /* What lies behind the pointer comes first, and the page before may be unreadable. */
+  /* The bytes after the pointer take priority over the lead, whose page may also be unreadable. */
   __u64 lead = size + plan->lead <= MF_MAX_BUFFER_SIZE ? plan->lead : 0;
   const __u64 page_offset = wanted->pointer & (PAGE_SIZE - 1);
   __u8 byte = 0;
@@ -184,7 +190,7 @@ static __always_inline __u64 begin_sample(const struct hit* hit, const struct mf
   if (!sample) return id;
   sample->exit.threshold = threshold;
   sample->exit.key = key;
-  sample->incomplete = emit_entry(hit, action, id, (function->flags & MF_HOLDS) != 0) != 0;
+  sample->incomplete = emit_entry(hit, action, id, hit->is_held) != 0;
   for (__u32 i = 0; i < MF_MAX_BUFFERS && i < function->buffer_count; ++i) {
     capture_buffer(hit, action, id, i);
   }
@@ -194,7 +200,9 @@ static __always_inline __u64 begin_sample(const struct hit* hit, const struct mf
 
 __noinline int emit_ticket(const struct hit* hit, const struct mf_action* action, __u64 threshold,
                            __u32 key) {
-  if (!hit || !action) return 0;
+  if (!hit || !action || !control.may_hold || !control.wants_ticket ||
+      !__sync_val_compare_and_swap(&control.wants_ticket, 1, 0))
+    return 0;
   struct mf_ticket_event* event = bpf_ringbuf_reserve(&events, sizeof *event, 0);
   if (!event) return 0;
   event->header = (struct mf_event){MF_EVENT_TICKET, action->function, 0};
@@ -203,17 +211,23 @@ __noinline int emit_ticket(const struct hit* hit, const struct mf_action* action
   event->key = key;
   event->process = hit->process;
   event->thread = visible_thread_id(current_task());
+  control.is_hold_pending = 1;
   bpf_ringbuf_submit(event, BPF_RB_FORCE_WAKEUP);
   return 0;
 }
 
 /* Whether this is the call that the recorder is waiting to hold. That is true only once. */
-__noinline int claim_hold(__u32 function) {
+__noinline int claim_hold(const struct hit* hit, const struct mf_action* action) {
+  if (!action) return 0;
   const __u64 thread = control.hold.thread;
   const struct task_struct* task = current_task();
-  if (thread == 0 || control.hold.function != function || visible_thread_id(task) != thread) {
+  if (thread == 0 || control.hold.function != action->function ||
+      visible_thread_id(task) != thread) {
     return 0;
   }
+  if (control.hold.resemblance.term_count != 0 &&
+      !holds_condition(hit, action, &control.hold.resemblance))
+    return 0;
   if (control.hold.skip > 0) {
     --control.hold.skip;
     return 0;
@@ -223,20 +237,24 @@ __noinline int claim_hold(__u32 function) {
 }
 
 /* Decides whether to sample this call. If so, returns the sample's number. */
-static __always_inline __u64 maybe_sample(const struct hit* hit, const struct mf_action* action,
+static __always_inline __u64 maybe_sample(struct hit* hit, const struct mf_action* action,
                                           struct mf_function* function) {
   __u64 threshold = function->sample_threshold;
-  if (threshold == 0) return 0;
   const int holds = (function->flags & MF_HOLDS) != 0;
   __u32 key = 0;
-  if (holds && claim_hold(action->function)) {
+  const __u64 range = stub_reason(hit) ? hit->stub.key_range : MF_KEY_RANGE;
+  hit->is_held = range != 0 && holds && control.hold.thread != 0 && claim_hold(hit, action);
+  if (hit->is_held) {
     threshold = control.hold.threshold;
     key = control.hold.key;
   } else {
-    const __u64 recent = COUNT(function->recent_entries) + 1;
+    if (threshold == 0 || range == 0 || !hit->is_admitting) return 0;
+    if (threshold > range) threshold = range;
+    const __u64 calls = MF_KEY_RANGE / range; /* that this one stands for */
+    const __u64 recent = __sync_fetch_and_add(&function->recent_entries, calls) + calls;
     const __u64 burst_threshold = function->sample_burst * MF_KEY_RANGE / recent;
     if (burst_threshold < threshold) threshold = burst_threshold;
-    key = bpf_get_prandom_u32();
+    key = bpf_get_prandom_u32() * range >> 32;
     if (key >= threshold) return 0;
     if (holds) {
       emit_ticket(hit, action, threshold, key);
@@ -244,14 +262,19 @@ static __always_inline __u64 maybe_sample(const struct hit* hit, const struct mf
     }
   }
   const __u64 id = begin_sample(hit, action, function, threshold, key);
-  if (holds) {
+  if (hit->is_held) {
+    control.is_hold_pending = 1;
+    hit->held_sample = id;
     control.hold.sample = id;
     bpf_send_signal_thread(control.hold.signal);
   }
   return id;
 }
 
-/* For the last event of a sample. A wake-up can cost the target as much as its probes. */
+/*
+ * The ring buffer flag for a sample's last event. It wakes the reader only if that is asleep,
+ * because a wake-up can cost the target as much as its probes.
+ */
 static __always_inline __u64 wake_up_once(void) {
   if (control.reader_is_awake) return BPF_RB_NO_WAKEUP;
   control.reader_is_awake = 1;
@@ -260,8 +283,7 @@ static __always_inline __u64 wake_up_once(void) {
 
 static __always_inline void note_exit(struct mf_exit_event* event, const struct hit* hit,
                                       __u64 start_ns, __u64 latency_ns) {
-  event->rax = hit->registers[RAX];
-  event->rdx = hit->registers[RDX];
+  __builtin_memcpy(event->registers, hit->registers, sizeof event->registers);
   event->start_ns = start_ns;
   event->latency_ns = latency_ns;
   event->cpu = bpf_get_smp_processor_id();

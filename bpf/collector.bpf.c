@@ -6,11 +6,15 @@
  * A call is known by the stack address of its return address. An entry that finds that address
  * taken has met a call that never returned. The clock is read last on the way in and first on the
  * way out, so that the least of our own time is counted.
+ *
+ * Linux 6.1's verifier takes a map's key only from the stack or from a map's value. So a key that
+ * is behind a function's argument is first copied to a local variable.
  */
 #include <asm/ptrace.h>
 
 #include "capture.bpf.h"
 #include "maps.bpf.h"
+#include "system_calls.bpf.h"
 #include "tail.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -40,10 +44,10 @@ static __always_inline void raise_to(__u64* highest, __u64 value) {
   }
 }
 
-__noinline int add_latency(__u32 function, __u64 latency_ns, __u64 nested_ns) {
+__noinline int add_latency(__u32 row_of_function, __u64 latency_ns, __u64 nested_ns) {
   const __u32 cpu_index = bpf_get_smp_processor_id();
   const __u32 row =
-      ((control.histogram_set & 1) * function_count + function) * cpu_count + cpu_index;
+      ((control.histogram_set & 1) * histogram_rows + row_of_function) * cpu_count + cpu_index;
   struct mf_histogram* histogram = bpf_map_lookup_elem(&histograms, &row);
   struct mf_cpu* cpu = bpf_map_lookup_elem(&cpus, &cpu_index);
   __u64 bucket = mf_bucket_of(latency_ns);
@@ -54,7 +58,7 @@ __noinline int add_latency(__u32 function, __u64 latency_ns, __u64 nested_ns) {
   if (nested_ns) __sync_fetch_and_add(&histogram->nested_cost_ns, nested_ns);
   COUNT(histogram->buckets[bucket]);
   COUNT(histogram->count);
-  COUNT(cpu->completed);
+  if (row_of_function < function_count) COUNT(cpu->completed);
   return 0;
 }
 
@@ -77,14 +81,15 @@ __noinline int want_return_probed(const struct mf_frame_key* key, __u64 address)
   return 0;
 }
 
-__noinline int enter(const struct hit* hit, const struct mf_action* action) {
+__noinline int enter(struct hit* hit, const struct mf_action* action) {
   if (!hit || !action) return 0;
   const struct mf_frame_key key = key_of(hit, action);
   struct mf_function* function = bpf_map_lookup_elem(&functions, &key.function);
   if (!function) return 0;
   struct mf_frame frame = {.return_address = read_word(key.stack_pointer),
                            .thread = hit->thread,
-                           .holds_before = hit->holds};
+                           .holds_before = hit->holds,
+                           .kernel_before = hit->kernel_ns};
 
   const int unseen = (function->flags & MF_LEAVES_UNSEEN) != 0;
   struct mf_frame* old = bpf_map_lookup_elem(&frames, &key);
@@ -108,10 +113,17 @@ __noinline int enter(const struct hit* hit, const struct mf_action* action) {
       }
     }
   }
-  if (!control.admitting && !(function->flags & MF_CALIBRATION)) return 0;
+  /* A call may still be held after its window has closed, since the probes stay in for it. */
+  const int is_timed = hit->is_admitting || (function->flags & MF_CALIBRATION);
+  if (!is_timed && (control.hold.thread == 0 || !hit->is_attached)) return 0;
+  if (function->when.term_count != 0 && !holds_condition(hit, action, &function->when)) return 0;
 
   if (!frame.flags) frame.sample = maybe_sample(hit, action, function);
-  const int is_held = frame.sample != 0 && (function->flags & MF_HOLDS);
+  const int is_held = frame.sample != 0 && hit->is_held;
+  if (!is_timed && !is_held) return 0;
+  if (control.times_system_calls && (function->flags & MF_HOLDS) &&
+      stub_reason(hit) != MF_STUB_WAS_SLOW)
+    frame.flags |= MF_FRAME_KERNEL_TIMED;
   if (is_held) {
     frame.flags |= MF_FRAME_HELD | MF_FRAME_UNCOUNTED;
   } else {
@@ -125,12 +137,11 @@ __noinline int enter(const struct hit* hit, const struct mf_action* action) {
   return is_held ? HELD : frame.sample != 0 ? SAMPLED : QUICK;
 }
 
-/* For a call that has returned. */
+/* Counts and times a call that has returned. */
 static __always_inline int count_call(const struct hit* hit, const struct mf_frame_key* key,
                                       const struct mf_frame* frame, struct mf_function* function) {
   if (frame->flags & MF_FRAME_HELD) {
-    if (!finish_sample(hit, key->function, frame->sample, frame->start_ns, 0))
-      COUNT(function->lost);
+    if (!finish_sample(hit, key->function, frame->sample, hit->now_ns, 0)) COUNT(function->lost);
     return SAMPLED;
   }
   if (frame->flags & MF_FRAME_UNCOUNTED) return QUICK;
@@ -140,7 +151,7 @@ static __always_inline int count_call(const struct hit* hit, const struct mf_fra
     COUNT(function->unpaired);
     return QUICK;
   }
-  /* In a function that is one `ret`, the clock starts after it was read. */
+  /* In a function that is a single `ret`, the clock starts after `now_ns` was read. */
   __u64 latency_ns = hit->now_ns > frame->start_ns ? hit->now_ns - frame->start_ns : 0;
   if (function->flags & MF_CALIBRATION) {
     control.calibration_ns = latency_ns;
@@ -149,12 +160,25 @@ static __always_inline int count_call(const struct hit* hit, const struct mf_fra
   }
   __u64 nested_ns = frame->thread == hit->thread ? hit->probe_cost - frame->probe_cost_before : 0;
   if (nested_ns > latency_ns) nested_ns = latency_ns;
-  latency_ns -= nested_ns;
+  latency_ns = stub_reason(hit) ? hit->stub.latency_ns : latency_ns - nested_ns;
   add_latency(key->function, latency_ns, nested_ns);
+  if ((frame->flags & MF_FRAME_KERNEL_TIMED) && frame->thread == hit->thread &&
+      latency_ns >> 32 == 0) {
+    const __u32 kernel_ns = (__u32)hit->kernel_ns - frame->kernel_before;
+    add_latency(function_count + key->function, latency_ns > kernel_ns ? latency_ns - kernel_ns : 0,
+                0);
+    add_latency(2 * function_count + key->function, kernel_ns, 0);
+  }
+  /* With its return site probed, the probes at the ends of its tail calls become needless. */
+  if (nested_ns > 0 && (function->flags & MF_ENDS_IN_CALLEES)) {
+    COUNT(function->nested);
+    want_return_probed(key, frame->return_address);
+  }
   if (frame->sample &&
       !finish_sample(hit, key->function, frame->sample, frame->start_ns, latency_ns))
     COUNT(function->lost);
-  const int is_caught = watches_tails && latency_ns >= function->tail_threshold_ns &&
+  const int is_caught = watches_tails && stub_reason(hit) != MF_STUB_RETURNED &&
+                        latency_ns >= function->tail_threshold_ns &&
                         catch_tail(hit, key, frame, latency_ns);
   return frame->sample != 0 || is_caught ? SAMPLED : QUICK;
 }
@@ -166,11 +190,18 @@ __noinline int leave(const struct hit* hit, const struct mf_action* action) {
   const struct mf_frame* found = bpf_map_lookup_elem(&frames, &key);
   if (!function || !found) return 0;
   const struct mf_frame frame = *found;
-  /* Otherwise the frame is a dead call's, and other code is now using its place on the stack. */
-  if (action->role != MF_HOOKED && read_word(key.stack_pointer) != frame.return_address) return 0;
-  if (action->role != MF_RETURN && hit->ip != frame.return_address) return 0;
+  /*
+   * If the return address differs, the frame is a dead call's, and other code now uses its place on
+   * the stack.
+   */
+  if (action->role != MF_URETPROBE && read_word(key.stack_pointer) != frame.return_address)
+    return 0;
+  const int is_escape = action->role == MF_ESCAPE;
+  if (action->role != MF_RETURN && !is_escape && hit->ip != frame.return_address) return 0;
   if (bpf_map_delete_elem(&frames, &key) != 0) return 0;
-  const int effect = count_call(hit, &key, &frame, function);
+  if (is_escape && !(frame.flags & MF_FRAME_UNCOUNTED)) COUNT(function->abandoned);
+  if (is_escape) drop_sample(key.function, frame.sample);
+  const int effect = is_escape ? QUICK : count_call(hit, &key, &frame, function);
   if (watches_tails) release_stash(&key, frame.stash, frame.thread);
   return effect;
 }
@@ -213,14 +244,52 @@ __noinline int stop_at_exit(void) {
   return 0;
 }
 
-static __always_inline int act(const struct hit* hit, const struct mf_action* action,
-                               __u64 cost_after) {
+/*
+ * Does for a stub what the probes of an entry or an exit would do. For a slow call it does both, so
+ * the memory behind the arguments is copied as the call has left it.
+ */
+static __always_inline int answer_doorbell(struct hit* hit) {
+  const struct mf_stub_call* call = (const struct mf_stub_call*)hit->registers[RDI];
+  if (hit->registers[RSI] != MF_STUB_MAGIC ||
+      bpf_probe_read_user(hit->registers, sizeof hit->registers, call->registers) != 0 ||
+      bpf_probe_read_user(&hit->stub, sizeof hit->stub, &call->news) != 0)
+    return QUICK;
+  const __u32 reason = hit->stub.reason;
+  if (reason == MF_STUB_OVER_LIMIT) check_cost(~0ULL);
+  /* Stubs do not say when a call begins, so the thread's kernel events are followed from now on. */
+  hit->was_thread_watched = !watches_tails || watch_in_call(hit->thread);
+  if (!hit->was_thread_watched) begin_watching(hit->thread);
+  if (reason == MF_STUB_NONE || reason > MF_STUB_WAS_SLOW || hit->stub.function >= function_count)
+    return QUICK;
+
+  struct mf_action* action = &hit->stub_action;
+  *action = (struct mf_action){.function = hit->stub.function,
+                               .role = reason == MF_STUB_ESCAPED ? MF_ESCAPE : MF_RETURN,
+                               .stack_growth = (__s32)(hit->stub.frame - hit->registers[RSP]),
+                               .frame_base = MF_HOST_RSP};
+  hit->ip = hit->stub.entry;
+  hit->flags = hit->stub.entry_flags;
+  int effect = SAMPLED;
+  if (reason == MF_STUB_ENTERED || reason == MF_STUB_WAS_SLOW) {
+    hit->is_admitting |= reason == MF_STUB_WAS_SLOW;
+    effect = enter(hit, action);
+    if (watches_tails && reason == MF_STUB_WAS_SLOW) stash_call(hit, action);
+    start_clock(hit, action, hit->probe_cost);
+  }
+  if (reason == MF_STUB_ENTERED) return effect;
+  __builtin_memcpy(hit->registers, hit->stub.exit_registers, sizeof hit->registers);
+  action->stack_growth = (__s32)(hit->stub.frame - hit->registers[RSP]);
+  return leave(hit, action);
+}
+
+static __always_inline int act(struct hit* hit, const struct mf_action* action, __u64 cost_after) {
   if (action->role == MF_ENTER) {
     const int effect = enter(hit, action);
     return watches_tails && stash_call(hit, action) ? SAMPLED : effect;
   }
   if (action->role == MF_START) return start_clock(hit, action, cost_after);
   if (action->role == MF_LOOP) return loop(hit, action);
+  if (action->role == MF_DOORBELL) return has_stubs ? answer_doorbell(hit) : QUICK;
   if (action->role == MF_EXITING) return stop_at_exit();
   return leave(hit, action);
 }
@@ -250,39 +319,54 @@ static __always_inline void read_registers(struct hit* hit, const struct pt_regs
 
 SEC("uprobe")
 int on_probe(struct pt_regs* regs) {
-  struct hit hit = {.now_ns = bpf_ktime_get_ns()};
+  const __u64 now_ns = bpf_ktime_get_ns();
   const __u64 cookie = bpf_get_attach_cookie(regs);
-  const __u32 index = (__u16)cookie;
+  const __u32 index = MF_SITE_OF(cookie);
   const struct mf_site* site = bpf_map_lookup_elem(&sites, &index);
   struct mf_cpu* cpu = this_cpu();
-  struct thread_cost* cost = bpf_task_storage_get(&thread_costs, bpf_get_current_task_btf(), 0,
-                                                  BPF_LOCAL_STORAGE_GET_F_CREATE);
-  if (!site || !cpu || !cost) return 0;
+  struct thread_state* thread =
+      bpf_task_storage_get(&threads, bpf_get_current_task_btf(), 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+  if (!site || !cpu || !thread) return 0;
 
-  read_registers(&hit, regs);
-  hit.probe_cost = cost->total_ns;
-  hit.holds = cost->holds;
-  hit.process = cookie >> 32;
-  hit.thread = (__u32)bpf_get_current_pid_tgid();
-  int is_ours = hit.process == MF_RECORDER_PROCESS || (__u16)(cookie >> 16) == control.generation;
-  if (hit.process == MF_ANY_PROCESS) {
-    const __u32 pid = visible_process_id(current_task());
-    if (pid == control.recorder_pid) return 0;
-    hit.process |= pid;
-    is_ours &= pid != 0;
+  struct thread_cost* cost = &thread->cost;
+  struct hit* hit = &thread->hit;
+  hit->process = cookie >> 32;
+  int is_ours = 1;
+  if (hit->process != MF_RECORDER_PROCESS) {
+    if (thread->pid == 0) thread->pid = visible_process_id(current_task());
+    if (thread->pid == control.recorder_pid) return 0;
+    if (hit->process == MF_ANY_PROCESS) hit->process |= thread->pid;
+    /*
+     * A probe that is attached through a perf event also fires in a vfork child, and a uretprobe
+     * in every process that has one on the same function. Forked siblings have equal stack
+     * addresses, so one's return would end the other's call.
+     */
+    if (MF_PID_OF(hit->process) != thread->pid) return 0;
+    is_ours = thread->pid != 0 && (__u16)(cookie >> 16) == control.generation;
   }
-  const __u64 usual_cost = hit.probe_cost + cpu->cost_ns[site->trap & 2 ? 2 : site->trap & 1];
+  read_registers(hit, regs);
+  hit->stub.reason = MF_STUB_NONE;
+  hit->now_ns = now_ns;
+  hit->probe_cost = cost->total_ns;
+  hit->holds = cost->holds;
+  hit->is_attached = MF_ATTACHMENT_OF(cookie) != control.half_attached;
+  hit->is_admitting = control.admitting && hit->is_attached;
+  hit->thread = (__u32)bpf_get_current_pid_tgid();
+  const __u64 usual_cost = hit->probe_cost + cpu->cost_ns[site->trap & 2 ? 2 : site->trap & 1];
   __u64 cost_after = usual_cost;
   for (__u32 i = 0; is_ours && i < MF_MAX_ACTIONS && i < site->action_count; ++i) {
-    const int effect = act(&hit, &site->actions[i], cost_after);
-    if (effect != QUICK) cost_after = usual_cost + bpf_ktime_get_ns() - hit.now_ns;
+    const int effect = act(hit, &site->actions[i], cost_after);
+    if (effect != QUICK) cost_after = usual_cost + bpf_ktime_get_ns() - now_ns;
     if (effect == HELD) ++cost->holds;
   }
-  if (hit.process != MF_RECORDER_PROCESS) charge(cost, cpu, cost_after);
+  if (hit->process != MF_RECORDER_PROCESS) charge(cost, cpu, cost_after);
   return 0;
 }
 
-/* A child inherits its parent's breakpoints, so the governor must hear of it either way. */
+/*
+ * A child inherits its parent's breakpoints, so the governor must hear of it even if it is not
+ * followed.
+ */
 SEC("raw_tracepoint/sched_process_fork")
 int on_fork(struct bpf_raw_tracepoint_args* context) {
   const struct task_struct* child = (const struct task_struct*)context->args[1];
@@ -291,7 +375,7 @@ int on_fork(struct bpf_raw_tracepoint_args* context) {
   const __u32* follows_children = bpf_map_lookup_elem(&watched, &parent);
   if (!follows_children) return 0;
   struct mf_alarm alarm = {visible_thread_id(child)};
-  /* At once, in case it forks before the governor wakes. */
+  /* Watch the child at once, in case it forks before the governor wakes. */
   if (*follows_children)
     bpf_map_update_elem(&watched, &alarm.forked_pid, follows_children, BPF_ANY);
   bpf_ringbuf_output(&alarms, &alarm, sizeof alarm, BPF_RB_FORCE_WAKEUP);

@@ -14,32 +14,50 @@
 /* A probe's cookie names its process, the attachment that it is part of, and its site. */
 #define MF_COOKIE(process, generation, site) \
   (((__u64)(process) << 32) | (__u64)(__u16)(generation) << 16 | (site))
+#define MF_SITE_OF(cookie) ((__u16)(cookie))
+#define MF_ATTACHMENT_OF(cookie) ((cookie) >> 16)
 #define MF_RECORDER_PROCESS 0
-/* In a cookie: any process. In a process's number: the other bits are its PID. */
+/*
+ * In a cookie, this marks a probe that is in every process. In a process's number, it marks a
+ * process that such a probe has reported.
+ */
 #define MF_ANY_PROCESS 0x80000000U
+/* The low bits of a process's number are its PID, which the kernel keeps under 2^22. */
+#define MF_PID_BITS 22
+#define MF_PID_OF(process) ((process) & ((1U << MF_PID_BITS) - 1))
 
 /* A site carries out its actions in this order. */
 enum mf_role {
-  MF_RETURNED, /* the instruction after a call: the call is over */
-  MF_ENTER,    /* the arguments are still intact */
-  MF_START,    /* the clock starts */
-  MF_LOOP,     /* a jump to the first instruction */
-  MF_RETURN,   /* a `ret` */
-  MF_HOOKED,   /* a uretprobe: the call is over */
-  MF_EXITING,  /* the process is about to end */
+  MF_RETURNED,  /* the instruction after a call: the call is over */
+  MF_ENTER,     /* the arguments are still intact */
+  MF_START,     /* the clock starts */
+  MF_LOOP,      /* a jump to the first instruction */
+  MF_RETURN,    /* a `ret`, or a region's end */
+  MF_ESCAPE,    /* the pass can no longer reach its region's end */
+  MF_URETPROBE, /* a uretprobe: the call is over */
+  MF_DOORBELL,  /* a stub has something to tell */
+  MF_EXITING,   /* the process is about to end */
 };
 
 #define MF_ALWAYS 16 /* in place of a jcc's condition */
 
+/* As FrameBase in record/plan/probe_plan.h. */
+enum mf_frame_base { MF_OWN_RSP, MF_HOST_RSP, MF_HOST_RBP };
+
 struct mf_action {
   __u16 function;
   __u8 role;
-  __u8 condition;       /* MF_LOOP */
-  __s32 stack_growth;   /* rsp plus this is rsp at the function's entry */
-  __u32 entry_distance; /* MF_ENTER; for MF_LOOP, nonzero if the jump is the function's own */
+  __u8 condition;     /* MF_LOOP */
+  __s32 stack_growth; /* the base plus this is rsp at the function's entry */
+  /*
+   * For MF_ENTER, bytes from the function's start; for MF_LOOP, nonzero if the jump is in the
+   * function itself.
+   */
+  __u16 entry_distance;
+  __u16 frame_base;
 };
 
-enum mf_trap { MF_TRAP_EMULATED, MF_TRAP_STEPPED, MF_TRAP_HOOK, MF_TRAP_KINDS };
+enum mf_trap { MF_TRAP_EMULATED, MF_TRAP_STEPPED, MF_TRAP_URETPROBE, MF_TRAP_KINDS };
 
 struct mf_site {
   __u32 action_count;
@@ -78,18 +96,46 @@ struct mf_buffer_plan {
   __u16 is_guess; /* nothing says that it is a pointer */
 };
 
-#define MF_LEAVES_UNSEEN 1 /* it may return from code that has no probes */
-#define MF_CALIBRATION 2   /* one of the recorder's own stubs */
-#define MF_HOLDS 4         /* its samples are taken by holding the thread */
+#define MF_MAX_TERMS 16
+#define MF_MAX_LOADS 4
+
+/* As ConditionTerm in record/plan/condition.h. */
+struct mf_term {
+  __u64 low;
+  __u64 span;
+  __s32 offsets[MF_MAX_LOADS];
+  __u8 source;
+  __u8 load_count;
+  __u8 size;
+  __u8 first_bit;
+  __u8 bit_count;
+  __u8 is_signed;
+  __u8 is_from_entry;
+  __u8 is_negated;
+  __u64 ends_alternative;
+};
+
+struct mf_condition {
+  __u64 term_count;
+  struct mf_term terms[MF_MAX_TERMS];
+};
+
+#define MF_LEAVES_UNSEEN 1   /* it may return from code that has no probes */
+#define MF_CALIBRATION 2     /* one of the recorder's own stubs */
+#define MF_HOLDS 4           /* its samples are taken by holding the thread */
+#define MF_ENDS_IN_CALLEES 8 /* the functions that it tail-calls have probes for it */
 
 struct mf_function {
   __u32 flags;
   __u32 buffer_count;
   struct mf_buffer_plan buffers[MF_MAX_BUFFERS];
+  struct mf_condition when; /* if it has terms, other calls are ignored */
 
   /* A call is sampled if its random 32-bit key is under the threshold. */
   __u64 sample_threshold;
-  /* Reset by the recorder. Once it passes `sample_burst`, the threshold is lowered at once. */
+  /*
+   * Calls since the recorder last reset this. Past `sample_burst`, BPF lowers the threshold itself.
+   */
   __u64 recent_entries;
   __u64 sample_burst;
 
@@ -98,11 +144,13 @@ struct mf_function {
   __u64 unpaired;
   __u64 outlasted; /* those unpaired that were still running when the probes had to go */
   __u64 lost;      /* completed samples that did not fit in the ring buffer */
+  __u64 nested;    /* completed calls during which other probes were hit */
 
   /* With --tail. Until there is a threshold, it is 0, and the slowest calls so far are sent. */
   __u64 tail_threshold_ns;
-  __u64 tail_cutoff_ns; /* the recording is full of calls that are slower than this */
-  __s64 tail_tokens;    /* how many more may be sent; after that, only those that set a record */
+  __u64 tail_cutoff_ns; /* calls must be slower than this, once the recording is full */
+  /* How many more may be sent; after that, only calls slower than `tail_record_ns`. */
+  __s64 tail_tokens;
   __u64 tail_record_ns;
   __u64 tail_triggered;
   __u64 tail_lost;
@@ -123,6 +171,7 @@ struct mf_frame_key {
 #define MF_FRAME_UNWATCHED 4 /* it may return without passing a probe */
 #define MF_FRAME_UNCOUNTED 8 /* it is not among the entries */
 #define MF_FRAME_HELD 16
+#define MF_FRAME_KERNEL_TIMED 32 /* its time in system calls is being measured */
 
 struct mf_frame {
   __u64 start_ns; /* 0 until the clock starts */
@@ -131,9 +180,9 @@ struct mf_frame {
   __u64 sample;            /* 0 unless sampled */
   __u32 thread;
   __u16 flags;
-  __u16 holds_before; /* how often the thread had been held */
-  __u32 stash;        /* its place among the stashes, plus one */
-  __u32 padding;
+  __u16 holds_before;  /* how often the thread had been held */
+  __u32 stash;         /* its place among the stashes, plus one */
+  __u32 kernel_before; /* the low bits of the thread's time in system calls, at the entry */
 };
 
 struct mf_return_site {
@@ -143,6 +192,38 @@ struct mf_return_site {
 };
 
 enum mf_return_site_state { MF_RETURN_SITE_WANTED = 1, MF_RETURN_SITE_PROBED };
+
+/* ---- Stubs, which time patched functions in the process itself ---- */
+
+enum mf_stub_reason {
+  MF_STUB_NONE,
+  MF_STUB_ENTERED,  /* this call may be sampled */
+  MF_STUB_RETURNED, /* such a call is over */
+  MF_STUB_ESCAPED,  /* such a pass will not reach its region's end */
+  MF_STUB_WAS_SLOW, /* a call of which BPF has not heard is over */
+  MF_STUB_OVER_LIMIT,
+  MF_STUB_WATCH_THREAD,
+};
+
+struct mf_stub_news {
+  __u32 reason;
+  __u32 function;
+  __u64 entry;
+  __u64 key_range; /* the stub has passed on only calls with a key under this */
+  __u64 start_ticks;
+  __u64 latency_ns;
+  __u64 frame; /* the stack address by which the call is known */
+  __u64 entry_flags;
+  __u64 exit_registers[16];
+};
+
+/* A stub calls the doorbell with the address of this in rdi, and with MF_STUB_MAGIC in rsi. */
+struct mf_stub_call {
+  __u64 registers[16]; /* as at the function's entry */
+  struct mf_stub_news news;
+};
+
+#define MF_STUB_MAGIC 0x6c6c6562726f6f64
 
 /* ---- Histograms ---- */
 
@@ -171,17 +252,20 @@ static inline __u32 mf_bucket_of(__u64 ns) {
   return bucket < MF_BUCKETS ? (__u32)bucket : MF_BUCKETS - 1;
 }
 
-/* A cache line each. */
+/* Per-CPU state. Each takes one cache line. */
 struct mf_cpu {
   __u64 completed;
   __u64 cost_ns[MF_TRAP_KINDS]; /* of one hit; the recorder sets it */
-  /* In this period: what all threads have paid here, and the most that one has paid anywhere. */
+  /*
+   * Probe costs in this period: the total on this CPU, and the highest total of any thread seen
+   * here.
+   */
   __u64 period_cost_ns;
   __u64 worst_thread_cost_ns;
   /* With --tail: the mf_source of the interrupts being served, or 0. */
   __u32 hard_interrupt;
   __u32 soft_interrupt;
-  __u64 runs_call; /* if 0, the thread that has this CPU is in no call */
+  __u64 runs_call; /* if 0, the thread on this CPU is not in a probed call */
 };
 
 /* The one call that is to be held next. */
@@ -193,6 +277,7 @@ struct mf_hold {
   __u32 function;
   __u32 skip; /* calls to let pass first */
   __u32 signal;
+  struct mf_condition resemblance; /* if it has terms, only a call that meets it is held */
 };
 
 struct mf_control {
@@ -203,13 +288,21 @@ struct mf_control {
   /* A thread or CPU that pays more in one period zeroes this and raises an alarm. */
   __u64 cost_limit_ns;
   __u64 last_sample;
-  __u32 reader_is_awake; /* so it needs no interrupt */
+  __u32 reader_is_awake; /* if set, the reader needs no wake-up */
   __u32 exit_pid;        /* stop this process when it is about to exit, and then clear this */
   struct mf_hold hold;
-  __u64 wakes_tracer; /* at each slow call */
+  __u64 wants_ticket;    /* the recorder is ready for a hold; the first ticket clears this */
+  __u32 is_hold_pending; /* from a ticket until its call has returned; the probes must stay in */
+  __u16 may_hold;        /* tickets may be given in this window */
+  __u16 times_system_calls;
+  __u64 system_call_floor_ns; /* the part of a system call that lies outside its tracepoints */
+  __u64 wakes_tracer;         /* if set, each slow call wakes the Intel PT snapshot taker */
+  /* The process and generation of a cookie whose probes are still going in one by one, or 0. */
+  __u64 half_attached;
 
-  /* Learned from the recorder's own stubs. */
-  __u64 calibration_ns; /* the latest one's latency */
+  /* BPF fills in the rest when the recorder calls its own calibration stubs. */
+  __u64 calibration_ns; /* the latency of the latest stub call */
+  __u64 getppid_ns;     /* between the tracepoints of its latest getppid() */
   __u64 pid_namespace;
   __u32 pid_namespace_level;
   __u32 recorder_pid;
@@ -230,6 +323,7 @@ enum mf_event_type {
   MF_EVENT_ABANDONED,
   MF_EVENT_RETURN_SITE,
   MF_EVENT_TICKET,
+  MF_EVENT_SYSTEM_CALL,
   MF_EVENT_STASH,    /* followed by buffer events, each padded to 8 bytes */
   MF_EVENT_STACK,    /* a buffer event, with a page of a slow call's callers */
   MF_EVENT_TIMELINE, /* makes the sample a slow call; see timeline.h */
@@ -244,6 +338,7 @@ struct mf_event {
 struct mf_entry_event {
   struct mf_event header;
   __u64 registers[16];
+  __u64 flags;
   __u64 entry;
   __u64 tls_base;
   __u64 code_start; /* these three tell apart the programs that one process runs */
@@ -253,7 +348,8 @@ struct mf_entry_event {
   __u32 process;
   __u32 thread;
   __u32 thread_count;
-  __u32 is_held;
+  __u16 is_held;
+  __u16 cpu;
   char thread_name[16];
 };
 
@@ -278,12 +374,23 @@ struct mf_ticket_event {
   __u32 thread;
 };
 
+/* Newer kernels reach our own probes through these two. */
+#define MF_URETPROBE_SYSTEM_CALL 335
+#define MF_UPROBE_SYSTEM_CALL 336
+#define MF_MAX_SYSTEM_CALL_EVENTS 1024 /* for one sample */
+
+/* A held call has made a system call. */
+struct mf_system_call_event {
+  struct mf_event header;
+  __u64 duration_ns;
+  __u64 number;
+};
+
 #define MF_MAX_COUNTERS 4
 
 struct mf_exit_event {
   struct mf_event header;
-  __u64 rax;
-  __u64 rdx;
+  __u64 registers[16];
   __u64 start_ns;
   __u64 latency_ns;
   __u64 threshold; /* in force when the call was sampled */
@@ -302,10 +409,14 @@ struct mf_return_site_event {
 struct mf_sample {
   struct mf_exit_event exit; /* here, because BPF's stack is small */
   __u64 incomplete;          /* the ring buffer was full */
+  __u64 system_calls;
   __u64 pointers[MF_MAX_BUFFERS];
   __u16 leads[MF_MAX_BUFFERS];
   __u16 exit_sizes[MF_MAX_BUFFERS];
-  /* At the entry. The counts are the call's own only if these stay as they are. */
+  /*
+   * Values at the entry. The event counts are the call's own only if these are the same at its
+   * exit.
+   */
   __u64 switches;
   __u64 uncounted_ns;
 };

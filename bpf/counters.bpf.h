@@ -9,7 +9,10 @@ static __always_inline __u64 context_switches(void) {
   return BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw);
 }
 
-/* Twice gives the difference. Returns how long the counters have been off the PMU, or -1. */
+/*
+ * Replaces each count by the counter's value minus that count, so a second call leaves the
+ * difference. Returns how long the counters have been off the PMU, or -1.
+ */
 __noinline __s64 subtract_from_counters(struct mf_sample* sample) {
   if (!sample) return -1;
   __u64 uncounted_ns = 0;

@@ -13,7 +13,7 @@
 
 struct watch {
   __u32 depth;      /* calls in flight */
-  __u32 generation; /* theirs; the calls of any other are gone */
+  __u32 generation; /* the probes' generation; calls from any other are gone */
   __u32 busy;       /* an event that interrupts another is left out */
   __u32 off_cause;  /* MF_ON_CPU while it runs */
   __u32 system_call;
@@ -29,7 +29,9 @@ struct watch {
   struct mf_timeline timeline;
 };
 
-/* By thread. Task storage will not do: a wake-up's tracepoint gives only a number. */
+/*
+ * Keyed by thread ID. Task storage cannot be used, because the wake-up tracepoint gives only an ID.
+ */
 HASH(watches, __u32, struct watch, 1);
 
 static __always_inline struct watch* watch_in_call(__u32 thread) {
@@ -137,7 +139,10 @@ static __always_inline void switch_in(const struct task_struct* task) {
   if (!watch || !(watch = begin_event_of(thread))) return;
   const __u64 now_ns = bpf_ktime_get_ns();
   const int was_idle = (__u32)bpf_get_current_pid_tgid() == 0;
-  /* From its wake-up, it was waiting for the CPU. Waking an idle one is part of being blocked. */
+  /*
+   * Since its wake-up the thread has been waiting for the CPU, which counts as preempted. If the
+   * CPU was idle, that time counts as blocked.
+   */
   if (watch->off_cause == MF_BLOCKED && watch->woken_ns != 0 && !was_idle) {
     end_span(watch, watch->woken_ns < now_ns ? watch->woken_ns : now_ns);
     watch->off_cause = MF_PREEMPTED;
@@ -158,7 +163,7 @@ int on_switch(struct bpf_raw_tracepoint_args* context) {
   return 0;
 }
 
-/* The cookie says where. */
+/* Reads a field of a tracepoint. The BPF cookie holds the fields' offsets: see MF_FIELDS. */
 static __always_inline __u32 read_field(void* context, __u32 index) {
   __u32 value = 0;
   const __u16 offset = bpf_get_attach_cookie(context) >> 16 * index;
@@ -205,11 +210,10 @@ static __always_inline int set_system_call(__u32 number_plus_one) {
 
 SEC("?raw_tracepoint/sys_enter")
 int on_syscall_entry(struct bpf_raw_tracepoint_args* context) {
-  /* These two are how newer kernels reach our own probes. */
-  const __u64 uretprobe = 335;
-  const __u64 uprobe = 336;
   const __u64 number = context->args[1];
-  return number == uretprobe || number == uprobe ? 0 : set_system_call((__u16)number + 1);
+  return number == MF_URETPROBE_SYSTEM_CALL || number == MF_UPROBE_SYSTEM_CALL
+             ? 0
+             : set_system_call((__u16)number + 1);
 }
 
 SEC("?raw_tracepoint/sys_exit")
@@ -253,7 +257,7 @@ int on_signal(struct bpf_raw_tracepoint_args* context) {
 
 /* ---- Interrupts ---- */
 
-/* A source of 0 ends it. `name` may be null. */
+/* Notes the start of an interrupt, or its end if `source` is 0. `name` may be null. */
 static __always_inline void set_interrupt(int is_hard, __u32 source, const char* name) {
   struct mf_cpu* cpu = this_cpu();
   if (cpu) *(is_hard ? &cpu->hard_interrupt : &cpu->soft_interrupt) = source;

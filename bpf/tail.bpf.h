@@ -11,7 +11,7 @@
 /* A buffer that would begin beyond this is left out. */
 #define STASHED_BYTES 8192
 #define STASH_CHOICES 8
-/* When all of its choices are taken, a call takes one from a call that is older than this. */
+/* If all the slots that a call may use are taken, it takes one whose call is older than this. */
 #define STALE_NS 100000000
 
 struct stash {
@@ -54,12 +54,17 @@ static __always_inline int belongs_to(const struct stash* stash, const struct mf
          stash->owner.function == key->function;
 }
 
-/* One word, to be swapped at once: roughly the time, and the probes' generation. */
+/*
+ * A claim packs the rough time and the probes' generation into one word, to be swapped atomically.
+ */
 static __always_inline __u64 claim_at(__u64 now_ns) {
   return (now_ns & ~0xffffUL) | control.generation;
 }
 
-/* Returns its place plus one, or 0. The same call tends to get the same place, which is cached. */
+/*
+ * Claims a stash, and returns its index plus one, or 0. Calls at the same stack address tend to get
+ * the same stash, which is then in the cache.
+ */
 __noinline __u32 claim_stash(const struct mf_frame_key* key, __u64 now_ns) {
   if (!key) return 0;
   const __u64 mixed = key->stack_pointer + key->function + ((__u64)key->process << 48);
@@ -125,7 +130,7 @@ __noinline int stash_buffer(const struct hit* hit, const struct mf_action* actio
   return 0;
 }
 
-/* Follows enter(). Returns whether it has done anything. */
+/* Stashes a call's entry state, after enter(). Returns whether it has done any work. */
 __noinline int stash_call(const struct hit* hit, const struct mf_action* action) {
   if (!hit || !action) return 0;
   const struct mf_frame_key key = key_of(hit, action);
@@ -177,7 +182,7 @@ __noinline int release_stash(const struct mf_frame_key* key, __u32 place, __u32 
   return 0;
 }
 
-/* The stack pages above the call. Returns whether there was room. */
+/* Sends the stack pages above the call. Returns whether the ring buffer had room. */
 __noinline int emit_callers(const struct mf_event* header, __u64 stack_pointer) {
   if (!header) return 0;
   for (__u64 i = 0; i < MF_STACK_PAGES; ++i) {
@@ -218,8 +223,7 @@ __noinline int emit_timeline(const struct stash* stash, __u32 thread, __u64 thre
   return 1;
 }
 
-/* Inlined: this is the deepest chain, whose frames older kernels round to 32 and limit to 512
- * bytes. */
+/* Returns whether all of the slow call reached the ring buffer. */
 static __always_inline int emit_tail(struct stash* stash, __u32 thread, __u64 threshold_ns) {
   const __u32 function = stash->owner.function;
   const __u64 id = COUNT(control.last_sample) + 1;
@@ -258,7 +262,8 @@ static __always_inline int may_send(struct mf_function* function, __u64 latency_
 __noinline int catch_tail(const struct hit* hit, const struct mf_frame_key* key,
                           const struct mf_frame* frame, __u64 latency_ns) {
   if (!hit || !key || !frame) return 0;
-  struct mf_function* function = bpf_map_lookup_elem(&functions, &key->function);
+  const __u32 function_index = key->function;
+  struct mf_function* function = bpf_map_lookup_elem(&functions, &function_index);
   if (!function) return 0;
   const __u64 threshold_ns = function->tail_threshold_ns;
   if (threshold_ns != 0) COUNT(function->tail_triggered);
@@ -270,8 +275,11 @@ __noinline int catch_tail(const struct hit* hit, const struct mf_frame_key* key,
     if (control.wakes_tracer && threshold_ns != 0)
       bpf_ringbuf_output(&triggers, &latency_ns, sizeof latency_ns, BPF_RB_FORCE_WAKEUP);
     stash->end_ns = hit->now_ns;
-    note_exit(&stash->sample.exit, hit, frame->start_ns, latency_ns);
-    is_sent = emit_tail(stash, hit->thread, threshold_ns);
+    /* The recorder converts a stub's time. */
+    note_exit(&stash->sample.exit, hit, stub_reason(hit) ? hit->stub.start_ticks : frame->start_ns,
+              latency_ns);
+    is_sent = emit_tail(stash, stub_reason(hit) && !hit->was_thread_watched ? 0 : hit->thread,
+                        threshold_ns);
   }
   if (!is_sent && threshold_ns != 0) COUNT(function->tail_lost);
   return is_sent;

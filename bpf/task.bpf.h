@@ -17,7 +17,7 @@ static __always_inline const struct upid* number_at_level(const struct pid* pid,
                               level * bpf_core_type_size(struct upid));
 }
 
-/* Call this in the recorder. */
+/* Learns the recorder's PID namespace. It must run in one of the recorder's threads. */
 static __always_inline void learn_pid_namespace(void) {
   const struct pid* pid = BPF_CORE_READ(current_task(), group_leader, thread_pid);
   const __u32 level = BPF_CORE_READ(pid, level);
@@ -46,7 +46,9 @@ static __always_inline int can_be_held_with(const struct task_struct* task, __u3
                         bpf_core_field_offset(struct sighand_struct, action);
   const struct k_sigaction* action =
       (const struct k_sigaction*)(actions + index * bpf_core_type_size(struct k_sigaction));
-  const __u64 ignore = 1; /* SIG_IGN, which comes after SIG_DFL */
-  return BPF_CORE_READ(task, ptrace) != 0 && !(BPF_CORE_READ(task, blocked.sig[0]) >> index & 1) &&
+  const __u64 ignore = 1;           /* SIG_IGN, which comes after SIG_DFL */
+  const __u32 continue_signal = 18; /* it stops a seized thread even while it is blocked */
+  const int is_blocked = (int)(BPF_CORE_READ(task, blocked.sig[0]) >> index & 1);
+  return BPF_CORE_READ(task, ptrace) != 0 && (!is_blocked || signal == continue_signal) &&
          (__u64)BPF_CORE_READ(action, sa.sa_handler) <= ignore;
 }

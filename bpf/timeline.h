@@ -4,7 +4,7 @@
 
 #include "collector.h"
 
-/* As Cause in recording/tail.h. */
+/* These match Cause in userspace/model/tail.h. */
 enum mf_cause {
   MF_ON_CPU,
   MF_BLOCKED,
@@ -32,13 +32,13 @@ struct mf_span {
   __u64 duration_ns;
   __u64 fault_address;
   struct mf_party party;
-  __u16 system_call; /* plus one; 0 outside of any */
+  __u16 system_call; /* its number plus one; 0 outside a system call */
   __u16 cpu;
   __u16 next_cpu;
   __u16 cause;
 };
 
-/* They only grow, so a call's share is a difference. Nothing is added up for MF_ON_CPU. */
+/* Running totals, so a call's share is the difference over it. MF_ON_CPU has no total. */
 struct mf_totals {
   __u64 spans;
   __u64 ns[MF_CAUSES];

@@ -1,20 +1,21 @@
+#include "paths/replayed_paths.h"
+
 #include <algorithm>
 #include <deque>
 #include <unordered_map>
 
 #include "base/error.h"
 #include "base/units.h"
-#include "binary/source_lines.h"
-#include "replay/call_tracer.h"
-#include "replay/recorded_memory.h"
-#include "tail/call_paths.h"
-#include "tail/parting.h"
-#include "tail/path_cut.h"
+#include "binary/dwarf/source_lines.h"
+#include "paths/tree/divergence.h"
+#include "paths/tree/path_cut.h"
+#include "sandbox/call_tracer.h"
+#include "sandbox/recorded_memory.h"
 
 namespace microflow {
 namespace {
 
-// The functions of one address space.
+// Finds the function that contains an address, in one recorded address space.
 class RoutineFinder {
  public:
   RoutineFinder(RecordedObjects& objects, std::vector<Mapping> mappings)
@@ -40,18 +41,8 @@ const Routine& RoutineFinder::find(uint64_t address) {
   Routine routine;
   for (const Mapping& mapping : mappings_) {
     if (!mapping.object || !mapping.range.contains(Address(address))) continue;
-    routine.object = mapping.path;
-    routine.origin = mapping.range.start.value() - mapping.file_offset;
-    const Object& object = objects_.parsed(*mapping.object);
-    const auto own = object.file().code_address(address - routine.origin);
-    const auto range = own ? object.range_holding(*own) : std::nullopt;
-    if (!range) break;
-    routine.start = address - (*own - range->start);
-    // Of aliases, the shortest is mostly the public one.
-    for (const FunctionSymbol& symbol : object.symbols_at(range->start)) {
-      if (routine.symbol.empty() || symbol.name.size() < routine.symbol.size())
-        routine.symbol = symbol.name;
-    }
+    routine = routine_at(address, objects_.parsed(*mapping.object), mapping.path,
+                         mapping.range.start.value() - mapping.file_offset);
   }
   return routines_.try_emplace({routine.origin, routine.start}, routine).first->second;
 }
@@ -60,7 +51,7 @@ struct ReplayedTree {
   CallTree tree;
   int64_t instructions = 0;  // of the whole call, even if the tree ends early
 
-  // The first node is the caller.
+  // The index of the call's own node. Node 0 is its caller.
   static constexpr int32_t kCall = 1;
   TracedCall call() const { return {tree, tree.nodes.at(kCall)}; }
 };
@@ -94,7 +85,7 @@ class PathReplayer {
   PathReplayer(Recording& recording, const FunctionSummary& function)
       : recording_(recording), function_(function), objects_(recording) {}
 
-  // Fails with the reason.
+  // Fails with the reason if the call cannot be replayed.
   CallPath path_of(const Call& call);
 
  private:
@@ -128,18 +119,17 @@ ReplayedTree PathReplayer::trace(Call call) {
   const Workload workload{&memory, sandbox.code_used(), {&checked}};
   CallTracer tracer(workload, TraceDetail::kBlocks);
   const Trace& traced = tracer.trace(checked);
-  const uint64_t instructions =
-      traced.is_whole ? traced.instruction_count
-                      : CallTracer(workload, TraceDetail::kCount).trace(checked).instruction_count;
-  return {tree_of(traced, call.entry.value(), routines), static_cast<int64_t>(instructions)};
+  return {tree_of(traced, call.entry.value(), routines),
+          static_cast<int64_t>(tracer.instruction_count(checked))};
 }
 
-// Of the sampled calls nearest the median latency, the one with the median count of instructions.
-// The probes cannot rank calls that are shorter than their own jitter.
+// Chooses a typical call to compare with. It replays the few sampled calls nearest the median
+// latency, and takes the one with the median instruction count. Latency alone is not enough,
+// because the probes cannot rank calls that are shorter than the probes' jitter.
 void PathReplayer::find_typical() {
   constexpr size_t kCandidates = 5;
   if (std::exchange(has_sought_typical_, true) || function_.raw_latency.count() == 0) return;
-  // With room for the width of a bucket.
+  // The extra 1% allows for the width of a histogram bucket.
   const double limit_ns = 1.01 * function_.raw_latency.unchecked_quantile(0.9);
   std::vector<const Call*> calls;
   for (const Call& call : function_.calls) {
@@ -161,7 +151,7 @@ void PathReplayer::find_typical() {
       if (ReplayedTree tree = trace(*call); tree.call().is_whole())
         trees.push_back(std::move(tree));
     } catch (const Error&) {
-      // Another will do.
+      // Skip this call; the other candidates may replay.
     }
   }
   std::ranges::sort(trees, {}, &ReplayedTree::instructions);
@@ -184,14 +174,14 @@ CallPath PathReplayer::path_of(const Call& call) {
   CallPath path = cut_path(slow.tree, ReplayedTree::kCall, {.end = slow.instructions}, 0);
   path.source = PathSource::kReplayed;
   find_typical();
-  path.parting =
-      describe_parting(slow.call(), typical_ ? std::optional(typical_->call()) : std::nullopt,
-                       [this](CodePlace place) { return line_at(place); });
-  if (!path.parting.empty()) path.parting += ' ';
+  path.divergence =
+      describe_divergence(slow.call(), typical_ ? std::optional(typical_->call()) : std::nullopt,
+                          [this](CodePlace place) { return line_at(place); });
+  if (!path.divergence.empty()) path.divergence += ' ';
   if (!typical_) {
-    path.parting += "No typical call could be replayed to compare with.";
+    path.divergence += "No typical call could be replayed to compare with.";
   } else {
-    path.parting +=
+    path.divergence +=
         fmt::format("It runs {}, against {}.", count_of(slow.instructions, "instruction"),
                     format_count(typical_->instructions));
   }

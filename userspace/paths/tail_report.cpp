@@ -1,8 +1,9 @@
-#include "tail/tail_report.h"
+#include "paths/tail_report.h"
 
 #include <algorithm>
 
 #include "base/error.h"
+#include "paths/pt/pt_paths.h"
 
 namespace microflow {
 

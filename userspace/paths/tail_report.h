@@ -1,11 +1,11 @@
-// What `report --tails` works out from a recording.
+// Prepares the slow calls that `report --tails` shows.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "tail/call_paths.h"
+#include "paths/replayed_paths.h"
 
 namespace microflow {
 
@@ -15,7 +15,8 @@ struct TailQuery {
   int64_t before_ns = 0;
 };
 
-// Narrows `functions` to the call that is asked for, and gives the slowest `count` their paths.
+// Narrows `functions` to the requested call, if any, and finds paths: from the Intel PT trace if
+// there is one, and otherwise by replaying each function's `count` slowest calls.
 MissingPaths prepare_tails(Recording& recording, std::vector<FunctionSummary>& functions,
                            const TailQuery& query, size_t count);
 

@@ -1,20 +1,25 @@
-#include "collect/doctor.h"
+#include "record/doctor.h"
 
+#include <sched.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
+#include <future>
 
-#include "base/counter.h"
 #include "base/error.h"
-#include "base/host.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "collect/calibrator.h"
-#include "collect/privilege.h"
-#include "collect/return_hooks.h"
-#include "replay/calibration.h"
-#include "replay/quiet_cpu.h"
-#include "replay/runner_process.h"
+#include "measure/calibration.h"
+#include "os/counter.h"
+#include "os/host.h"
+#include "os/privilege.h"
+#include "os/quiet_cpu.h"
+#include "record/plan/uretprobe_safety.h"
+#include "record/uprobes/calibrator.h"
+#include "sandbox/process/runner_process.h"
 
 namespace microflow {
 namespace {
@@ -31,17 +36,14 @@ bool cpu_has(std::string_view flag) {
   return std::ranges::count(split(this_host().cpu_features, ' '), flag) > 0;
 }
 
-Finding privilege() {
-  std::vector<std::string> missing;
-  const bool is_admin = has_capability(Capability::kSysAdmin);
-  if (!is_admin && !has_capability(Capability::kBpf)) missing.emplace_back("CAP_BPF");
-  if (!is_admin && !has_capability(Capability::kPerfmon)) missing.emplace_back("CAP_PERFMON");
-  const bool can_probe = missing.empty();
-  if (!has_capability(Capability::kSysPtrace)) missing.emplace_back("CAP_SYS_PTRACE");
-  if (missing.empty()) return {"privilege", State::kOk, "enough to record any process"};
-  return {"privilege", can_probe ? State::kLimited : State::kMissing,
-          fmt::format("missing {}, which only `record` needs", join(missing, ", ")),
-          "Run `record` with sudo, or grant those capabilities."};
+// `refusal` is the error from attaching a real probe, if that failed for lack of privilege.
+Finding privilege(const std::optional<Error>& refusal) {
+  if (refusal) return finding_from("privilege", State::kMissing, *refusal);
+  if (has_capability(Capability::kSysPtrace))
+    return {"privilege", State::kOk, "enough to record any process"};
+  return {"privilege", State::kLimited,
+          "without CAP_SYS_PTRACE, only this user's own processes can be recorded",
+          "Run `record` with sudo, or grant that capability."};
 }
 
 Finding btf() {
@@ -51,52 +53,80 @@ Finding btf() {
           "Mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF."};
 }
 
-std::vector<Finding> probes() {
-  try {
-    const UprobeMethod method = detect_uprobe_method();
-    BpfCollector collector(method, 1, kPageSize);
-    const bool hooks = uretprobes_pass_seccomp();
-    const Calibrator calibrator(collector, {{ProbeKind::kPush, hooks}});
-    const auto cost = [&](const TrapCounts& traps) {
-      return format_duration(calibrator.cost_ns(traps));
-    };
-    return {
-        {"bpf", State::kOk,
-         fmt::format("uprobes fire; measured {} on an emulated instruction, {} on a stepped one",
-                     cost({1, 0, 0}), cost({0, 1, 0}))},
-        method == UprobeMethod::kMultiLink
-            ? Finding{"uprobe_multi", State::kOk,
-                      "probes come and go in a fraction of a millisecond"}
-            : Finding{"uprobe_multi", State::kLimited,
-                      "perf events are used, which are slow to remove, so a budget buys fewer "
-                      "windows",
-                      "Use Linux 6.10 or later."},
-        hooks ? Finding{"uretprobe", State::kOk,
-                        fmt::format("measured {}; used for plain leaf functions", cost({0, 0, 1}))}
-              : Finding{"uretprobe", State::kLimited,
-                        "not used, since it could trip a target's seccomp filter",
-                        "Use Linux 6.14 or later, and run the recorder outside seccomp."}};
-  } catch (const Error& error) {
-    const std::vector<std::string_view> lines = split(error.what(), '\n');
-    return {{"bpf", State::kMissing, std::string(lines.front()),
-             lines.size() > 1 ? std::string(lines.back())
-                              : "Use Linux 5.15 or later, built with CONFIG_UPROBE_EVENTS."}};
+Finding counters(UprobeMethod method) {
+  const CounterEvent event = parse_counter_events("page-faults").front();
+  if (!open_perf_event(event.attributes(), -1, ::sched_getcpu())) {
+    return {"counters", State::kMissing, why_not_countable(event, errno),
+            "Run `record` with sudo."};
   }
+  const BpfCollector collector(method, 1, kPageSize, {.counters = {event}});
+  if (collector.dropped_features().empty())
+    return {"counters", State::kOk, "`record` can count events during a call"};
+  return {"counters", State::kMissing, collector.dropped_features().front(),
+          "Use another kernel for `record --counters`. `replay` does not need this."};
+}
+
+// Loads the real program, and has its probes fire in this process.
+std::vector<Finding> probes() {
+  const UprobeMethod method = detect_uprobe_method();
+  BpfCollector collector(method, 1, kPageSize);
+  const bool uretprobes = uretprobes_pass_seccomp();
+  const Calibrator calibrator(collector, {{ProbeKind::kPush, uretprobes}});
+  const auto cost = [&](const TrapCounts& traps) {
+    return format_duration(calibrator.cost_ns(traps));
+  };
+  return {
+      {"bpf", State::kOk,
+       fmt::format("uprobes fire; measured {} on an emulated instruction, {} on a stepped one",
+                   cost({1, 0, 0}), cost({0, 1, 0}))},
+      method == UprobeMethod::kMultiLink
+          ? Finding{"uprobe_multi", State::kOk, "probes come and go in a fraction of a millisecond"}
+          : Finding{"uprobe_multi", State::kLimited,
+                    "perf events are used, which are slow to remove, so a budget buys fewer "
+                    "windows",
+                    "Use Linux 6.10 or later."},
+      uretprobes
+          ? Finding{"uretprobe", State::kOk,
+                    fmt::format("measured {}; used for plain leaf functions", cost({0, 0, 1}))}
+          : Finding{"uretprobe", State::kLimited,
+                    "not used, since it could trip a target's seccomp filter",
+                    "Use Linux 6.14 or later, and run the recorder outside seccomp."},
+      counters(method)};
+}
+
+// Returns the errno, or 0.
+int try_tracing_a_child() {
+  const pid_t child = ::fork();
+  if (child < 0) return errno;
+  if (child == 0) {
+    ::sleep(10);
+    ::_exit(0);
+  }
+  const int error = ::ptrace(PTRACE_SEIZE, child, nullptr, nullptr) == 0 ? 0 : errno;
+  ::kill(child, SIGKILL);
+  ::waitpid(child, nullptr, 0);
+  return error;
 }
 
 Finding hold() {
   const std::string scope = setting("/proc/sys/kernel/yama/ptrace_scope");
   if (scope == "3")
     return {"hold", State::kMissing, "kernel.yama.ptrace_scope is 3", "Reboot with a lower value."};
+  // With a ptrace_scope of 1 the test below would pass, but a real target is not our child.
   if (!scope.empty() && scope != "0" && !has_capability(Capability::kSysPtrace)) {
     return {"hold", State::kMissing, "kernel.yama.ptrace_scope is " + scope,
             "Grant CAP_SYS_PTRACE."};
   }
-  if (has_capability(Capability::kSysNice))
+  if (const int error = try_tracing_a_child(); error != 0) {
+    return {"hold", State::kMissing, "ptrace fails: " + std::generic_category().message(error),
+            "Allow it in the seccomp profile or the security module."};
+  }
+  if (std::async(std::launch::async, try_run_at_real_time_priority).get())
     return {"hold", State::kOk, "ptrace is allowed, and so is real-time priority"};
   return {"hold", State::kLimited,
           "without real-time priority, windows and pauses can end late on a busy machine",
-          "Grant CAP_SYS_NICE."};
+          has_capability(Capability::kSysNice) ? "Give this cgroup real-time CPU time."
+                                               : "Grant CAP_SYS_NICE."};
 }
 
 Finding sandbox() {
@@ -142,15 +172,6 @@ Finding pmu() {
       "Counters need bare metal or a virtual PMU, and kernel.perf_event_paranoid of 2 or less."};
 }
 
-Finding intel_pt() {
-  if (::access("/sys/bus/event_source/devices/intel_pt", F_OK) == 0)
-    return {"intel_pt", State::kOk, "the kernel offers it"};
-  return {"intel_pt", State::kMissing,
-          cpu_has("intel_pt") ? "the CPU has it, but the kernel does not offer it"
-                              : "this CPU does not offer it",
-          "Use an Intel CPU from Broadwell on, on bare metal or with PT passed through."};
-}
-
 Finding tsc() {
   const std::string source =
       setting("/sys/devices/system/clocksource/clocksource0/current_clocksource");
@@ -194,13 +215,26 @@ Finding isolation() {
 
 }  // namespace
 
+Finding finding_from(const std::string& name, Finding::State state, const Error& error) {
+  return {name, state, error.cause(),
+          error.hint().empty() ? "Run as root, on Linux 6.1 or later with CONFIG_UPROBE_EVENTS."
+                               : error.hint()};
+}
+
 std::vector<Finding> examine_machine() {
-  std::vector<Finding> findings = {privilege(), btf()};
-  std::ranges::move(probes(), std::back_inserter(findings));
+  std::vector<Finding> findings;
+  std::optional<Error> refusal;
+  try {
+    findings = probes();
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kNotPermitted) refusal = error;
+    findings = {finding_from("bpf", State::kMissing, error)};
+  }
+  findings.insert(findings.begin(), {privilege(refusal), btf()});
   findings.insert(findings.end(), {hold(), sandbox()});
   if (findings.back().state == State::kOk)
     std::ranges::move(calibration(), std::back_inserter(findings));
-  findings.insert(findings.end(), {pmu(), intel_pt(), tsc(), governor(), isolation()});
+  findings.insert(findings.end(), {pmu(), tsc(), governor(), isolation()});
   return findings;
 }
 

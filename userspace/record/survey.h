@@ -1,8 +1,9 @@
-// Neither of these attaches to, stops or starts any process but our own.
+// `record --dry-run` and the listing of functions. Neither attaches to, stops or starts any process
+// but our own.
 #pragma once
 
-#include "collect/record.h"
-#include "recording/survey.h"
+#include "model/results/survey.h"
+#include "record/record.h"
 
 namespace microflow {
 
@@ -10,6 +11,6 @@ namespace microflow {
 Survey dry_run(const RecordOptions& options, Progress& progress);
 
 // The functions whose names hold `pattern`, or match it if it is a glob.
-Survey list_functions(const TargetOptions& target, const std::string& pattern);
+Survey list_functions(const TargetOptions& target, const std::string& pattern, ProbeMethod probes);
 
 }  // namespace microflow

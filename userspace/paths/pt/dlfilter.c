@@ -1,12 +1,12 @@
-// A plugin for `perf script --itrace=be`. Its argument names a file with lines of THREAD FROM TO.
-// It prints the branches in those stretches for userspace/tail/pt_decoder.cpp, in hexadecimal and
-// separated by tabs:
+// A plugin for `perf script --itrace=be`. Its argument names a file with lines of THREAD FROM TO,
+// each a range of time on one thread. It prints the branches in those ranges for pt_decoder.cpp, as
+// tab-separated fields with numbers in hexadecimal:
 //
 //   R symbol start object origin build-id     a routine; they are numbered from 0
 //   B thread time kind from routine to routine
 //   T branches first-time last-time           at the end, for the whole trace
 //
-// It shares perf's stdout, so that perf's lines about decoder errors fall into place.
+// It shares perf's stdout, so that perf's own lines about decoder errors appear in the right order.
 #include <inttypes.h>
 #include <perf/perf_dlfilter.h>
 #include <search.h>
@@ -22,7 +22,7 @@ struct stretch {
   uint64_t to;
 };
 
-// perf keeps an object's name at one address for as long as it runs.
+// `object` is compared as a pointer, because perf keeps each object's name at one address.
 struct routine {
   struct {
     const char* object;
@@ -40,7 +40,8 @@ static uint64_t branch_count;
 static uint64_t first_time;
 static uint64_t last_time;
 
-// Stretches of one thread do not overlap, so one that does is the same.
+// The ranges of one thread never overlap, so overlapping ranges compare equal. That lets bsearch()
+// find the range that contains a time.
 static int compare_stretches(const void* first, const void* second) {
   const struct stretch* a = first;
   const struct stretch* b = second;

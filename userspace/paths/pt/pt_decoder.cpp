@@ -1,4 +1,4 @@
-#include "tail/pt_decoder.h"
+#include "paths/pt/pt_decoder.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,7 +10,7 @@
 #include "base/embed.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "tail/perf_process.h"
+#include "os/perf_process.h"
 
 MICROFLOW_EMBED(dlfilter_image, MICROFLOW_DLFILTER_PATH)
 
@@ -35,7 +35,7 @@ class FilterFields {
     if (!value || *value > limit) refuse();
     return *value;
   }
-  // Leaves room for differences and sums.
+  // Times are limited so that adding and subtracting them cannot overflow.
   int64_t time() { return static_cast<int64_t>(number(INT64_MAX / 4)); }
   [[noreturn]] void refuse() const {
     fail("`perf script` printed a line that makes no sense: {}", line_.substr(0, 200));
@@ -55,7 +55,7 @@ int64_t number_after(std::string_view line, std::string_view label) {
   return value;
 }
 
-// On a file that ends early, perf 6.1 crashes or spins for ever.
+// Rejects a truncated or unfinished file, on which perf 6.1 crashes or loops for ever.
 void check_perf_header(int fd, const std::string& path) {
   constexpr uint64_t kPipeHeaderSize = 16;
   std::array<uint8_t, 56> header{};
@@ -122,7 +122,7 @@ DecodedTotals PtDecoder::decode(const std::string& perf_data,
   output.write_end.reset();
   for_each_line(output.read_end.get(), [this](std::string_view line) { read_line(line); });
   if (!perf.wait(60 * kSecond) || !perf.has_succeeded() || !totals_) {
-    fail("`perf script` could not decode {}: {}", perf_data, perf.complaint());
+    fail("`perf script` could not decode {}: {}", perf_data, perf.error_text());
   }
   return *totals_;
 }
@@ -159,6 +159,7 @@ void PtDecoder::read_routine(std::string_view line) {
   build_ids_[routine.object] = fields.text();
 }
 
+// Parses a line such as:
 // " instruction trace error type 1 time 641.256845844 cpu 3 pid 7 tid 7 ip 0x4000 code 5: ..."
 void PtDecoder::read_error(std::string_view line) {
   constexpr int64_t kNoCodeError = 5;

@@ -1,5 +1,5 @@
-// Runs `perf script` with our dlfilter. perf decodes; the filter picks the branches that are wanted
-// and prints them, between perf's own lines about decoder errors.
+// Decodes an Intel PT trace by running `perf script` with our plugin, dlfilter.c. perf does the
+// decoding. The plugin prints the branches that we want, and perf adds lines about decoder errors.
 #pragma once
 
 #include <deque>
@@ -9,11 +9,11 @@
 #include <string>
 #include <vector>
 
-#include "tail/branch.h"
+#include "paths/tree/branch.h"
 
 namespace microflow {
 
-// A stretch of one thread's life, on perf's clock.
+// A range of time on one thread, on perf's clock.
 struct ThreadStretch {
   int thread = 0;
   int64_t from_ns = 0;
@@ -21,25 +21,25 @@ struct ThreadStretch {
 };
 
 struct DecodedTotals {
-  uint64_t branches = 0;  // wanted or not
+  uint64_t branches = 0;  // all branches in the trace, including unwanted ones
   uint64_t errors = 0;
   int64_t first_ns = 0;
   int64_t last_ns = 0;
 };
 
-// It owns the routines that its branches point to.
+// The decoder owns the Routine objects that its branches point to, so it must outlive them.
 class PtDecoder {
  public:
   using Visitor = std::function<void(int thread, const Branch& branch)>;
 
   explicit PtDecoder(Visitor visit) : visit_(std::move(visit)) {}
 
-  // Visits the branches in `wanted`, and every error.
+  // Calls the visitor for each branch within `wanted`, and for every decoder error.
   DecodedTotals decode(const std::string& perf_data, const std::vector<ThreadStretch>& wanted);
-  // One line of that output, without its end. Lines that are not about the trace are ignored.
+  // Parses one line of `perf script` output, without its newline. Unrelated lines are ignored.
   void read_line(std::string_view line);
 
-  // In hexadecimal; empty if perf did not say.
+  // Returns the build ID in hexadecimal, or an empty string if perf did not report one.
   std::string build_id_of(const std::string& object) const;
 
  private:

@@ -1,22 +1,25 @@
+#include "paths/pt/pt_paths.h"
+
 #include <algorithm>
 
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/units.h"
-#include "binary/source_lines.h"
-#include "tail/call_paths.h"
-#include "tail/parting.h"
-#include "tail/path_cut.h"
-#include "tail/pt_decoder.h"
+#include "binary/dwarf/source_lines.h"
+#include "paths/pt/pt_decoder.h"
+#include "paths/tree/divergence.h"
+#include "paths/tree/path_cut.h"
 
 namespace microflow {
 namespace {
 
-// How far back a typical call is looked for.
+// How far before a slow call the trace is searched for a typical call to compare it with.
 constexpr int64_t kTypicalSearchNs = 5 * kMillisecond;
-// The probes' traps, the pairing of the clocks, and the timing of a CPU without cycle packets.
+// How far the trace's times may differ from the probes'. It allows for the probes' traps, the error
+// in the clock offset, and the coarse timing of a CPU without cycle packets.
 constexpr int64_t kProbeSlackNs = 50 * kMicrosecond;
-// A latency leaves out the cost of probes inside the call, so its true end can be later.
+// A latency excludes the cost of probes inside the call, so the call may really end this much later
+// than its start plus its latency.
 constexpr int64_t kNestedProbesNs = 10 * kMillisecond;
 
 struct SoughtTail {
@@ -26,11 +29,12 @@ struct SoughtTail {
   int64_t overrun_ns;
 };
 
-// Slow calls whose histories overlap share one tree.
+// A range of one thread's trace to decode. Slow calls whose ranges overlap share one call tree.
 struct SoughtStretch {
   ThreadStretch range;
   std::vector<SoughtTail> tails;
   CallTreeBuilder builder;
+  int64_t previous_ns = INT64_MAX;  // the time of the latest branch
 };
 
 std::optional<TracedCall> typical_call_in(const CallTree& tree, const SoughtTail& sought) {
@@ -52,7 +56,8 @@ std::optional<TracedCall> typical_call_in(const CallTree& tree, const SoughtTail
 
 class PtPathFinder {
  public:
-  PtPathFinder(std::span<FunctionSummary> functions, int64_t before_ns);
+  PtPathFinder(std::span<FunctionSummary> functions, int64_t before_ns,
+               std::span<const Blackout> blackouts);
 
   MissingPaths run(const std::string& perf_data);
 
@@ -68,6 +73,7 @@ class PtPathFinder {
   std::string line_at(CodePlace place);
 
   int64_t before_ns_;
+  std::span<const Blackout> blackouts_;
   PtDecoder decoder_{[this](int thread, const Branch& branch) { visit(thread, branch); }};
   std::map<int, std::deque<SoughtStretch>> stretches_;  // by thread, in order of time
   int64_t next_end_ns_ = INT64_MIN;
@@ -76,12 +82,17 @@ class PtPathFinder {
   std::vector<SoughtTail> not_found_;
 };
 
-PtPathFinder::PtPathFinder(std::span<FunctionSummary> functions, int64_t before_ns)
-    : before_ns_(before_ns) {
+PtPathFinder::PtPathFinder(std::span<FunctionSummary> functions, int64_t before_ns,
+                           std::span<const Blackout> blackouts)
+    : before_ns_(before_ns), blackouts_(blackouts) {
   std::vector<SoughtTail> tails;
   for (FunctionSummary& function : functions) {
     for (Tail& tail : function.tails) {
       const int64_t start = tail.perf_start_ns.value_or(-1);
+      if (function.function.region) {
+        missing_[tail.call] = "a region's ends are no branches, so a trace does not show them";
+        continue;
+      }
       if (start < 0 || start > INT64_MAX / 4) {
         missing_[tail.call] = "its time on perf's clock was not recorded";
         continue;
@@ -110,10 +121,15 @@ PtPathFinder::PtPathFinder(std::span<FunctionSummary> functions, int64_t before_
 void PtPathFinder::visit(int thread, const Branch& branch) {
   if (branch.time > next_end_ns_) close_stretches_before(branch.time);
   const auto found = stretches_.find(thread);
-  if (found != stretches_.end()) found->second.front().builder.add(branch);
+  if (found == stretches_.end()) return;
+  SoughtStretch& stretch = found->second.front();
+  if (follows_blackout(branch, std::exchange(stretch.previous_ns, branch.time), blackouts_))
+    stretch.builder.add({BranchKind::kLost, branch.time});
+  stretch.builder.add(branch);
 }
 
-// perf gives branches in order of time, so only the trees of one moment are in memory.
+// perf delivers branches in time order, so a range can be finished as soon as its end has passed.
+// Only the trees that overlap the current time stay in memory.
 void PtPathFinder::close_stretches_before(int64_t time) {
   next_end_ns_ = INT64_MAX;
   for (auto& [thread, list] : stretches_) {
@@ -137,11 +153,11 @@ void PtPathFinder::close(SoughtStretch& stretch) {
     CallPath path = cut_path(tree, *call, sought.window, before_ns_);
     path.source = PathSource::kPt;
     const auto typical = typical_call_in(tree, sought);
-    path.parting = describe_parting({tree, tree.nodes[*call]}, typical,
-                                    [this](CodePlace place) { return line_at(place); });
+    path.divergence = describe_divergence({tree, tree.nodes[*call]}, typical,
+                                          [this](CodePlace place) { return line_at(place); });
     if (!typical) {
-      path.parting += path.parting.empty() ? "" : " ";
-      path.parting += "The trace has no typical call near it to compare with.";
+      path.divergence += path.divergence.empty() ? "" : " ";
+      path.divergence += "The trace has no typical call near it to compare with.";
     }
     sought.tail->path = std::move(path);
   }
@@ -154,13 +170,14 @@ std::string PtPathFinder::line_at(CodePlace place) {
   if (UniqueFd fd = is_new ? open_if_regular(path) : UniqueFd(); fd && ElfFile::is_elf(fd.get())) {
     try {
       const auto file = std::make_shared<ElfFile>(std::move(fd), path);
-      // perf may have decoded from its own copy of an earlier build. It pads short IDs.
+      // perf may have decoded with its cached copy of an earlier build, so check the build ID. perf
+      // pads short IDs, so only the prefix is compared.
       const std::string decoded = decoder_.build_id_of(path);
       if (decoded.empty() || (!file->build_id().empty() && decoded.starts_with(file->build_id()))) {
         known.lines.emplace(known.object.emplace(file, find_debug_files(*file, {})));
       }
     } catch (const Error&) {
-      // Such as a 32-bit program. The function and the offset will do.
+      // The file is unsupported, as a 32-bit program is. The place is then shown without a line.
     }
   }
   return known.lines ? known.lines->at_file_offset(place.file_offset()) : "";
@@ -198,8 +215,8 @@ MissingPaths PtPathFinder::run(const std::string& perf_data) {
 }  // namespace
 
 MissingPaths add_pt_paths(const std::string& perf_data, std::span<FunctionSummary> functions,
-                          int64_t before_ns) {
-  return PtPathFinder(functions, before_ns).run(perf_data);
+                          int64_t before_ns, std::span<const Blackout> blackouts) {
+  return PtPathFinder(functions, before_ns, blackouts).run(perf_data);
 }
 
 }  // namespace microflow

@@ -1,5 +1,6 @@
-#include "tail/pt_recorder.h"
+#include "paths/pt/pt_recorder.h"
 
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,22 +13,21 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "os/capability.h"
 
 namespace microflow {
 namespace {
 
-// perf first lists the mappings of every process that it traces.
-constexpr int64_t kPerfPatienceNs = 60 * kSecond;
+// The time-out is long because perf starts by listing the mappings of every traced process.
+constexpr int64_t kPerfTimeoutNs = 60 * kSecond;
 
 uint64_t pt_capability(const std::string& device, const char* name) {
   const std::string text = try_read_text(fmt::format("{}/caps/{}", device, name)).value_or("");
   return parse_unsigned(trim(text), 16).value_or(0);
 }
 
-// Not in /tmp, which is often memory.
 UniqueFd create_nameless_file() {
-  const char* chosen = std::getenv("TMPDIR");
-  const std::string directory = chosen != nullptr && *chosen != 0 ? chosen : "/var/tmp";
+  const std::string directory = pt_directory();
   std::string path = directory + "/microflow-pt.XXXXXX";
   UniqueFd fd(::mkostemp(path.data(), O_CLOEXEC));
   if (!fd) fail_errno("cannot create a file for the trace in {} (set TMPDIR)", directory);
@@ -35,7 +35,8 @@ UniqueFd create_nameless_file() {
   return fd;
 }
 
-std::vector<std::string> record_arguments(const PtOptions& options, int file, int control) {
+std::vector<std::string> record_arguments(const PtOptions& options, uint64_t ring_size, int file,
+                                          int control) {
   const std::string event = options.event.empty() ? pt_event() : options.event;
   std::vector<std::string> arguments = {"record",
                                         "--event=" + event,
@@ -45,10 +46,10 @@ std::vector<std::string> record_arguments(const PtOptions& options, int file, in
                                         "--output=" + own_path_of(file),
                                         fmt::format("--max-size={}B", options.max_bytes),
                                         fmt::format("--control=fd:{0},{0}", control)};
-  if (event.starts_with("intel_pt")) arguments.emplace_back("--snapshot");
+  if (event.starts_with("intel_pt")) arguments.push_back(fmt::format("--snapshot={}", ring_size));
   arguments.push_back(options.pid ? fmt::format("--pid={}", *options.pid) : "--all-cpus");
-  // A perf with file capabilities gets no signal at our death. But it ends with its command, and
-  // `cat` ends with our end of its input.
+  // A perf with file capabilities does not get the parent-death signal. But perf exits when its
+  // command does, and `cat` exits when our end of its input pipe closes.
   arguments.insert(arguments.end(), {"--", "cat"});
   return arguments;
 }
@@ -83,10 +84,35 @@ std::string pt_event(const std::string& device) {
   return fmt::format("intel_pt/{}/u", join(terms, ","));
 }
 
-PtRecorder::PtRecorder(const PtOptions& options) : options_(options) {
-  if (const auto reason = why_pt_is_unavailable(); reason && options.event.empty()) {
-    fail("Intel PT is unavailable: {}", *reason);
+uint64_t pt_ring_size(uint64_t max_bytes, uint64_t cpu_count) {
+  constexpr uint64_t kFewestSnapshots = 16;
+  // A smaller ring would often be overwritten before perf has been told to copy it.
+  constexpr uint64_t kSmallest = 512 << 10;
+  constexpr uint64_t kLargest = 4 << 20;
+  return std::clamp(std::bit_floor(max_bytes / kFewestSnapshots / cpu_count), kSmallest, kLargest);
+}
+
+std::optional<std::string> why_pt_rings_cannot_be_locked(uint64_t max_bytes) {
+  const uint64_t cpu_count = ::sysconf(_SC_NPROCESSORS_ONLN);
+  // The kernel's own allowance, kernel.perf_event_mlock_kb, is used up by perf's other buffers.
+  const uint64_t needed = cpu_count * pt_ring_size(max_bytes, cpu_count);
+  rlimit limit{};
+  ::getrlimit(RLIMIT_MEMLOCK, &limit);
+  if (needed <= limit.rlim_cur || has_capability(Capability::kIpcLock) ||
+      trim(try_read_text("/proc/sys/kernel/perf_event_paranoid").value_or("")) == "-1") {
+    return std::nullopt;
   }
+  return fmt::format("its rings lock {} of memory, and without CAP_IPC_LOCK the limit is {}",
+                     format_bytes(needed), format_bytes(limit.rlim_cur));
+}
+
+// The default is not /tmp, because that is often a tmpfs and would use memory.
+std::string pt_directory() {
+  const char* chosen = std::getenv("TMPDIR");
+  return chosen != nullptr && *chosen != 0 ? chosen : "/var/tmp";
+}
+
+PtRecorder::PtRecorder(const PtOptions& options, uint64_t ring_size) {
   file_ = create_nameless_file();
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -96,83 +122,62 @@ PtRecorder::PtRecorder(const PtOptions& options) : options_(options) {
   UniqueFd theirs(ends[1]);
   Pipe lifeline;
   lifeline_ = std::move(lifeline.write_end);
-  perf_.emplace(record_arguments(options, file_.get(), theirs.get()),
+  perf_.emplace(record_arguments(options, ring_size, file_.get(), theirs.get()),
                 PerfProcess::Descriptors{.input = lifeline.read_end.get(),
                                          .inherited = {file_.get(), theirs.get()}});
   theirs.reset();
-  if (send("ping\n") && wait_readable(control_.get(), kPerfPatienceNs)) count_replies();
-  if (std::exchange(replies_, 0) > 0) return;
+  if (send("ping\n") && wait_readable(control_.get(), kPerfTimeoutNs)) {
+    count_replies();
+    if (replies_awaited_ == 0) return;
+  }
 
   lifeline_.reset();
-  if (!perf_->wait(kSecond)) fail("`perf record` does not answer: {}", perf_->complaint());
-  const std::string complaint = perf_->complaint();
-  const bool is_busy = complaint.find("busy") != std::string::npos;
-  fail("`perf record` could not start: {}{}", complaint,
+  if (!perf_->wait(kSecond)) fail("`perf record` does not answer: {}", perf_->error_text());
+  const std::string error_text = perf_->error_text();
+  const bool is_busy = error_text.find("busy") != std::string::npos;
+  fail("`perf record` could not start: {}{}", error_text,
        is_busy ? " Intel PT cannot run beside another trace, or a profiler that uses LBR." : "");
 }
 
-bool PtRecorder::send(std::string_view command) {
-  return ::send(control_.get(), command.data(), command.size(), MSG_DONTWAIT | MSG_NOSIGNAL) ==
-         std::ssize(command);
+// perf acknowledges each command line with one line of its own.
+bool PtRecorder::send(std::string_view commands) {
+  const bool is_sent = ::send(control_.get(), commands.data(), commands.size(),
+                              MSG_DONTWAIT | MSG_NOSIGNAL) == std::ssize(commands);
+  if (is_sent) replies_awaited_ += std::ranges::count(commands, '\n');
+  return is_sent;
 }
 
 void PtRecorder::count_replies() {
   std::array<char, 256> text{};
   for (ssize_t size = 0;
        (size = ::recv(control_.get(), text.data(), text.size(), MSG_DONTWAIT)) > 0;) {
-    replies_ += std::count(text.begin(), text.begin() + size, '\n');
+    replies_awaited_ -= std::count(text.begin(), text.begin() + size, '\n');
   }
 }
 
-uint64_t PtRecorder::snapshots_taken() {
+// perf acknowledges "snapshot" before it copies the rings. The reply to the following "ping" shows
+// that the copy is complete.
+bool PtRecorder::request_snapshot() { return is_running() && send("snapshot\nping\n"); }
+
+bool PtRecorder::is_copying() {
   count_replies();
-  // perf also confirms that it stops.
-  return std::min(replies_, requested_);
+  return replies_awaited_ > 0 && is_running();
 }
 
-bool PtRecorder::snapshot() {
-  const bool is_running = !perf_->wait(0);
-  // perf replies before it copies, so a request without a reply is still to be served.
-  if (is_running && snapshots_taken() < requested_) return true;
-  if (is_running && requested_ == options_.max_snapshots) {
-    ++over_limit_;
-    return false;
-  }
-  const bool is_sent = is_running && send("snapshot\n");
-  ++(is_sent ? requested_ : after_end_);
-  return is_sent;
-}
-
-std::string PtRecorder::finish() {
-  // It reads commands in order, so the last snapshot comes first.
+UniqueFd PtRecorder::finish() {
+  // perf handles commands in order, so it completes any pending snapshot before it stops.
   send("stop\n");
-  if (!perf_->wait(kPerfPatienceNs)) fail("`perf record` does not stop: {}", perf_->complaint());
+  if (!perf_->wait(kPerfTimeoutNs)) fail("`perf record` does not stop: {}", perf_->error_text());
   lifeline_.reset();
-  // Its exit status is that of `cat`, which it may have killed. It writes this field last.
+  // perf's exit status is that of `cat`, which perf may have killed, so it does not show success.
+  // Check the header's data size instead, which perf writes last.
   constexpr uint64_t kDataSizeOffset = 48;
   std::array<uint8_t, sizeof(uint64_t)> data_size{};
   read_at(file_.get(), kDataSizeOffset, data_size);
   if (data_size == decltype(data_size){}) {
-    fail("`perf record` did not finish its file: {}", perf_->complaint());
+    fail("`perf record` did not finish its file: {}", perf_->error_text());
   }
-  return own_path_of(file_.get());
-}
-
-std::vector<std::string> PtRecorder::warnings() const {
-  std::vector<std::string> warnings;
-  if (over_limit_ > 0) {
-    warnings.push_back(fmt::format(
-        "{} came after the limit of {}; raise --tail to save them for slower calls",
-        count_of(over_limit_, "slow call"), count_of(options_.max_snapshots, "Intel PT snapshot")));
-  }
-  if (after_end_ > 0) {
-    warnings.push_back(
-        fmt::format("{} came after perf had stopped tracing: {}", count_of(after_end_, "slow call"),
-                    file_size(file_.get()) >= options_.max_bytes
-                        ? "its file had reached the limit of " + format_bytes(options_.max_bytes)
-                        : perf_->complaint()));
-  }
-  return warnings;
+  return std::move(file_);
 }
 
 }  // namespace microflow

@@ -1,4 +1,4 @@
-#include "tail/call_tree.h"
+#include "paths/tree/call_tree.h"
 
 #include <algorithm>
 #include <utility>
@@ -12,7 +12,7 @@ constexpr uint64_t kLongestEncoding = 15;
 constexpr uint64_t kLongestRunOn = 256;
 constexpr size_t kLongestFalseStart = 32;
 constexpr int64_t kLongestTrapNs = 100 * kMicrosecond;
-// So that a trace that makes no sense does not take quadratic time.
+// Limits searches of the stack, so that a corrupt trace does not take quadratic time.
 constexpr size_t kDeepestSearch = 512;
 
 bool is_at_or_just_after(uint64_t address, uint64_t instruction) {
@@ -35,25 +35,27 @@ const char* reason_for(Gap gap) {
   return "";
 }
 
-// After a stepped return, perf takes the trap's address for a place where tracing starts, and walks
-// on through code that has not run until the packets contradict it. Then it starts there again.
+// Filters out a false start by perf's decoder. After the kernel single-steps a probed `ret`, perf
+// takes the trap's address for a place where tracing starts. It then reports branches in code that
+// never ran, until the packets contradict it and it starts again at the same address. So branches
+// after such a start are buffered, and dropped if the restart comes.
 void CallTreeBuilder::add(const Branch& branch) {
   const bool is_resume = branch.kind == BranchKind::kResume;
   const bool is_restart =
-      is_resume && !doubtful_.empty() && branch.to.address == doubtful_.front().to.address;
-  if (is_restart) doubtful_.clear();
-  if (is_resume || doubtful_.size() >= kLongestFalseStart) follow_doubtful();
-  if (!doubtful_.empty() || (is_resume && is_after_unread_code_ && !is_restart)) {
-    doubtful_.push_back(branch);
+      is_resume && !unconfirmed_.empty() && branch.to.address == unconfirmed_.front().to.address;
+  if (is_restart) unconfirmed_.clear();
+  if (is_resume || unconfirmed_.size() >= kLongestFalseStart) follow_unconfirmed();
+  if (!unconfirmed_.empty() || (is_resume && is_after_unread_code_ && !is_restart)) {
+    unconfirmed_.push_back(branch);
   } else {
     follow(branch);
   }
   is_after_unread_code_ = is_resume || branch.kind == BranchKind::kNoCode;
 }
 
-void CallTreeBuilder::follow_doubtful() {
-  for (const Branch& branch : doubtful_) follow(branch);
-  doubtful_.clear();
+void CallTreeBuilder::follow_unconfirmed() {
+  for (const Branch& branch : unconfirmed_) follow(branch);
+  unconfirmed_.clear();
 }
 
 void CallTreeBuilder::follow(const Branch& branch) {
@@ -63,7 +65,8 @@ void CallTreeBuilder::follow(const Branch& branch) {
     case BranchKind::kOverflow: return add_error(Gap::kOverflow);
     case BranchKind::kLost: return add_error(Gap::kLost);
     case BranchKind::kResume:
-      // Once perf has said that it cannot read a file, it skips that file's code without a word.
+      // perf reports an unreadable file only once, and then skips its code silently. That shows as
+      // two resumptions in a row.
       if (resumption_) add_error(Gap::kNoCode);
       if (!stop_) add_error(Gap::kLost);
       resumption_ = branch;
@@ -77,7 +80,8 @@ void CallTreeBuilder::follow(const Branch& branch) {
 }
 
 void CallTreeBuilder::add_error(Gap gap) {
-  // The kernel steps a probed instruction in a page that belongs to no file.
+  // The kernel single-steps a probed instruction in a page that belongs to no file, which perf
+  // reports as unreadable code.
   const bool may_be_step = gap == Gap::kNoCode && resumption_ && stop_->gap == Gap::kKernel;
   resumption_.reset();
   if (!stop_) stop_ = {now_, gap};
@@ -90,8 +94,9 @@ void CallTreeBuilder::arrive_at(const Branch& branch) {
     now_ = std::max(now_, resumption->time);
     resume(resumption->to);
   }
-  // perf goes from one snapshot to the next without a word. Code can also run on into the next
-  // symbol, but not far.
+  // perf does not mark where one snapshot ends and the next begins. So assume a hole if execution
+  // could not have run straight from the last branch to this one. Code can fall through into the
+  // next symbol, but not far.
   if (!stop_ && (stack_.empty() || branch.from.address < here_.address ||
                  (branch.from.routine != here_.routine &&
                   branch.from.address - here_.address > kLongestRunOn))) {
@@ -124,7 +129,8 @@ void CallTreeBuilder::resume(CodePlace place) {
   push_unseen(place, now_, step());
 }
 
-// True if the kernel has only carried out one instruction for the thread, or started a handler.
+// Handles a pause in which the kernel only emulated or stepped one instruction, or started a signal
+// handler. Returns false if the pause cannot be explained that way.
 bool CallTreeBuilder::resume_after_trap(const Stop& stop, CodePlace place) {
   const CodePlace from = *stop.place;
   const bool was_stepped = stop.gap == Gap::kNoCode;
@@ -164,14 +170,15 @@ void CallTreeBuilder::set_stack_aside(int64_t since, Gap gap) {
 void CallTreeBuilder::jump(CodePlace to) {
   TreeNode& current = node_at(stack_.size() - 1);
   if (to.routine == current.place.routine) return;
-  // Nobody wants to see the linker's stubs.
+  // A PLT stub is of no interest, so its node is given to the function that it jumps to.
   const std::string& symbol = current.place.routine->symbol;
   if (current.first_step + 1 == step() && (symbol.empty() || symbol.ends_with("@plt")) &&
       to.is_start()) {
     current.place = to;
     return;
   }
-  // Into the middle of a caller is an exception, a longjmp or the way back from a cold part.
+  // A jump into the middle of a function on the stack is an exception, a longjmp, or the way back
+  // from a cold part.
   const size_t lowest = to.is_start() ? returning_level() : 0;
   if (const auto level = find_routine(to, stack_.size(), lowest)) return pop_to(*level + 1);
   push(to, std::nullopt);
@@ -190,7 +197,7 @@ void CallTreeBuilder::leave(CodePlace to) {
   if (const TreeNode& node = node_at(returning); node.is_start_seen) {
     const bool spans_hole = !tree_.holes.empty() && tree_.holes.back() >= node.first_step;
     pop_to(returning);
-    // A return used as a jump, as by a retpoline or out of a signal handler.
+    // The return was used as a jump, as in a retpoline or at the end of a signal handler.
     if (!spans_hole) return jump(to);
     // The trace resumed in another call of the same function, from a caller that was not seen.
     set_stack_aside(now_, Gap::kLost);
@@ -222,13 +229,13 @@ void CallTreeBuilder::push_unseen(CodePlace place, int64_t start, uint32_t first
 }
 
 void CallTreeBuilder::pop_to(size_t count) {
-  const int32_t heir = count > 0 ? stack_[count - 1].node : kNoNode;
+  const int32_t new_parent = count > 0 ? stack_[count - 1].node : kNoNode;
   int64_t end = now_;
   uint32_t end_step = step();
   bool is_seen = count > 0;
   for (; stack_.size() > count; stack_.pop_back()) {
     TreeNode& node = node_at(stack_.size() - 1);
-    if (!node.is_start_seen) node.parent = heir;
+    if (!node.is_start_seen) node.parent = new_parent;
     if (node.gap != Gap::kNone) {
       end = node.start;
       end_step = node.first_step;
@@ -256,7 +263,7 @@ std::optional<size_t> CallTreeBuilder::find_routine(CodePlace place, size_t belo
 }
 
 CallTree CallTreeBuilder::finish() && {
-  follow_doubtful();
+  follow_unconfirmed();
   pop_to(0);
   for (auto index = static_cast<int32_t>(tree_.nodes.size()); index-- > 0;) {
     TreeNode& node = tree_.nodes[index];

@@ -1,10 +1,11 @@
 // Turns one thread's branches into a tree of calls.
 //
-// A trace starts in the middle of things and has holes, after which the stack is unknown. So after
-// a hole the old stack is set aside, and a new one grows from the function that the trace resumes
-// in: upwards by calls, and downwards by returns to functions that were never seen to call. When it
-// reaches a function of the old stack, the two are joined there. Whatever stood above that function
-// is ended where the hole began, so no frame is given time that it was not seen to have.
+// A trace starts with an unknown stack, and it has holes, after which the stack is unknown again.
+// After a hole, the builder sets the old stack aside and starts a new one at the function where the
+// trace resumes. The new stack gains callees through calls, and callers through returns into
+// functions whose calls were not seen. When it reaches a function that is on the old stack, the two
+// are joined there. The old frames above that function are ended where the hole began, so that no
+// frame is given time in which it was not seen to run.
 #pragma once
 
 #include <cstdint>
@@ -12,13 +13,13 @@
 #include <unordered_map>
 #include <vector>
 
-#include "tail/branch.h"
+#include "paths/tree/branch.h"
 
 namespace microflow {
 
 enum class Gap : uint8_t {
   kNone,
-  // The thread ran none of its own branches in these two.
+  // During these two kinds of gap the thread ran no user code, so no branches are missing.
   kKernel,
   kTrap,
   kNoCode,
@@ -33,10 +34,10 @@ inline constexpr int32_t kNoNode = -1;
 
 // A call or a gap. Siblings are numbered in order of time.
 struct TreeNode {
-  CodePlace place;  // the first that it was seen at
+  CodePlace place;  // the first place at which the call was seen
   int64_t start = 0;
   int64_t end = 0;
-  // The branches that it took, with those of its callees, as positions in CallTree::steps.
+  // The range of CallTree::steps that holds the branches of this call and its callees.
   uint32_t first_step = 0;
   uint32_t end_step = 0;
   int32_t parent = kNoNode;
@@ -63,7 +64,7 @@ struct CallTree {
 
 class CallTreeBuilder {
  public:
-  // About 130 MB in all. Branches beyond either limit are ignored.
+  // These limits allow about 130 MB in all. Branches beyond either limit are ignored.
   static constexpr size_t kMaxNodes = 1 << 20;
   static constexpr size_t kMaxSteps = 16 << 20;
 
@@ -76,14 +77,16 @@ class CallTreeBuilder {
  private:
   struct Open {
     int32_t node = kNoNode;
-    // Where it was called from. Nothing if it was jumped to, or its start was not seen.
+    // The address of the call instruction. It is nullopt if the function was entered by a jump, or
+    // if its start was not seen.
     std::optional<uint64_t> call_site;
   };
 
   struct Stop {
     int64_t time = 0;
     Gap gap = Gap::kKernel;
-    std::optional<CodePlace> place;  // if the trace paused there, and no branch has been missed
+    // Where the trace paused. It is set only if no branch has been missed since.
+    std::optional<CodePlace> place;
   };
 
   struct EdgeHash {
@@ -97,7 +100,7 @@ class CallTreeBuilder {
   uint32_t step() const { return static_cast<uint32_t>(tree_.steps.size()); }
 
   void follow(const Branch& branch);
-  void follow_doubtful();
+  void follow_unconfirmed();
   void add_error(Gap gap);
   void arrive_at(const Branch& branch);
   void take(const Branch& branch);
@@ -109,20 +112,23 @@ class CallTreeBuilder {
   void leave(CodePlace to);
   void push(CodePlace place, std::optional<uint64_t> call_site);
   void push_unseen(CodePlace place, int64_t start, uint32_t first_step);
-  // Keeps `count` levels.
+  // Ends frames until `count` remain on the stack.
   void pop_to(size_t count);
-  // The level of the frame that the current one returns for: itself, unless it was jumped to.
+  // Returns the stack level of the frame that a `ret` would end. That is the top frame, unless the
+  // top frame was entered by a jump such as a tail call.
   size_t returning_level();
   std::optional<size_t> find_routine(CodePlace place, size_t below, size_t lowest = 0);
 
   CallTree tree_;
   std::unordered_map<std::pair<uint64_t, uint64_t>, uint32_t, EdgeHash> edge_numbers_;
-  std::vector<Open> stack_;  // a gap in it lies between a stack that is set aside and the next
+  // The open frames. A gap node in it separates a stack that was set aside from the next one.
+  std::vector<Open> stack_;
   std::optional<Stop> stop_;
-  // It counts once perf has found code there.
+  // A kResume branch that is held back until the next branch shows that perf could read the code at
+  // its target.
   std::optional<Branch> resumption_;
-  // From a start that perf may take back.
-  std::vector<Branch> doubtful_;
+  // Branches that are held back because they follow a resumption that may be false; see add().
+  std::vector<Branch> unconfirmed_;
   bool is_after_unread_code_ = false;
   CodePlace here_;
   int64_t now_ = INT64_MIN;

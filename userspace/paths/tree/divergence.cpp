@@ -1,4 +1,4 @@
-#include "tail/parting.h"
+#include "paths/tree/divergence.h"
 
 #include <fmt/core.h>
 
@@ -11,7 +11,7 @@
 namespace microflow {
 namespace {
 
-// The same in every process.
+// An object's path and a file offset, which identify code in any process.
 using PlaceKey = std::pair<std::string_view, uint64_t>;
 using EdgeKey = std::pair<PlaceKey, PlaceKey>;
 
@@ -23,9 +23,9 @@ bool is_loop(const Edge& edge) {
          edge.to.address <= edge.from.address;
 }
 
-// The branches of one call.
-struct Walk {
-  explicit Walk(const TracedCall& call)
+// The branches that one call took, in order, and how often it took each.
+struct CallBranches {
+  explicit CallBranches(const TracedCall& call)
       : edges(call.tree.edges),
         steps(std::span(call.tree.steps)
                   .subspan(call.node.first_step, call.node.end_step - call.node.first_step)),
@@ -48,8 +48,11 @@ struct Walk {
   std::map<EdgeKey, uint64_t> counts_by_key;
 };
 
-// A loop comes before the calls that it makes, though it repeats once less than it runs.
-std::optional<uint32_t> find_excess(const Walk& slow, const std::optional<Walk>& typical) {
+// Returns the loop or call edge that the slow call takes most in excess of the typical one. A loop
+// gets a small bonus so that it outranks the calls in its body, although its back edge is taken one
+// time fewer than they are.
+std::optional<uint32_t> find_excess(const CallBranches& slow,
+                                    const std::optional<CallBranches>& typical) {
   std::optional<uint32_t> best;
   uint64_t most = 0;
   for (uint32_t number = 0; number < slow.edges.size(); ++number) {
@@ -69,9 +72,10 @@ std::optional<uint32_t> find_excess(const Walk& slow, const std::optional<Walk>&
   return best;
 }
 
-// Of two branches that end the same straight run, the earlier is the one that only one call took.
-std::optional<CodePlace> fork_between(const Walk& slow, size_t slow_step, const Walk& typical,
-                                      size_t typical_step) {
+// Both calls ran the same straight-line code and then took the given branches. Returns the branch
+// at the lower address, which one call took and the other fell through.
+std::optional<CodePlace> fork_between(const CallBranches& slow, size_t slow_step,
+                                      const CallBranches& typical, size_t typical_step) {
   if (slow_step >= slow.steps.size() && typical_step >= typical.steps.size()) return std::nullopt;
   if (typical_step >= typical.steps.size()) return slow.at(slow_step).from;
   const CodePlace theirs = typical.at(typical_step).from;
@@ -80,7 +84,7 @@ std::optional<CodePlace> fork_between(const Walk& slow, size_t slow_step, const 
   return key_of(theirs) < key_of(ours) ? theirs : ours;
 }
 
-std::optional<CodePlace> first_fork(const Walk& slow, const Walk& typical) {
+std::optional<CodePlace> first_fork(const CallBranches& slow, const CallBranches& typical) {
   size_t step = 0;
   while (step < std::min(slow.steps.size(), typical.steps.size()) &&
          key_of(slow.at(step)) == key_of(typical.at(step))) {
@@ -89,10 +93,11 @@ std::optional<CodePlace> first_fork(const Walk& slow, const Walk& typical) {
   return fork_between(slow, step, typical, step);
 }
 
-// Goes back from the first use of `edge` to the last place that both calls landed at. Callees that
-// have returned by then are passed over: both may use malloc, and it says nothing.
-std::optional<CodePlace> fork_before(uint32_t edge, const Walk& slow, const Walk& typical,
-                                     bool has_start) {
+// Searches backwards from the first use of `edge` for the last branch target that both calls
+// reached, and returns where they diverged after it. Callees that have already returned are
+// skipped: that both calls used malloc, for example, says nothing about their paths.
+std::optional<CodePlace> fork_before(uint32_t edge, const CallBranches& slow,
+                                     const CallBranches& typical, bool has_start) {
   std::map<PlaceKey, size_t> step_after;
   for (size_t step = 0; step < typical.steps.size(); ++step) {
     step_after[key_of(typical.at(step).to)] = step + 1;
@@ -119,14 +124,14 @@ bool TracedCall::is_whole() const {
          (hole == tree.holes.end() || *hole > node.end_step);
 }
 
-std::string describe_parting(const TracedCall& slow, const std::optional<TracedCall>& typical,
-                             const LineFinder& find_line) {
+std::string describe_divergence(const TracedCall& slow, const std::optional<TracedCall>& typical,
+                                const LineFinder& find_line) {
   const auto where = [&](CodePlace place) {
     const std::string line = find_line(place);
     return line.empty() ? place.text() : fmt::format("{} ({})", place.text(), line);
   };
-  const Walk ours(slow);
-  std::optional<Walk> theirs;
+  const CallBranches ours(slow);
+  std::optional<CallBranches> theirs;
   if (typical) theirs.emplace(*typical);
   const std::optional<uint32_t> excess = find_excess(ours, theirs);
   if (!excess) {

@@ -1,4 +1,4 @@
-#include "tail/path_cut.h"
+#include "paths/tree/path_cut.h"
 
 #include <algorithm>
 #include <map>
@@ -12,8 +12,9 @@ class PathCutter {
  public:
   PathCutter(const CallTree& tree, int64_t origin) : tree_(tree), origin_(origin) {}
 
-  // Nodes from `first` on with their descendants, as far as they lie between `from` and `to`.
-  // False if some did not fit in `limit` frames; then each call that was under way ends in a gap.
+  // Adds frames for node `first`, its later siblings and their descendants, clipped to the time
+  // from `from` to `to`. Returns false if they need more than `limit` frames; each call that is
+  // still open at the limit then ends in a gap.
   bool add_nodes(int32_t first, int depth, int64_t from, int64_t to, size_t limit);
   void add_frame(int depth, std::string name, int64_t start, int64_t end, bool is_gap = false) {
     frames.push_back({depth, std::move(name), start - origin_, end - origin_, is_gap});
@@ -88,7 +89,7 @@ std::optional<int32_t> find_call(const CallTree& tree, const CallWindow& window)
   for (int32_t index = 0; index < std::ssize(tree.nodes); ++index) {
     const TreeNode& node = tree.nodes[index];
     if (node.end <= window.start || node.start >= window.end || !is_call_of(node, window)) continue;
-    // The probes fire inside the call.
+    // The probes fire inside the call, so the traced call must cover the window.
     if (node.is_start_seen && node.start > window.start + window.slack) continue;
     if (node.is_end_seen && node.end < window.end - window.slack) continue;
     const double fit =
@@ -105,7 +106,7 @@ std::optional<int32_t> find_call(const CallTree& tree, const CallWindow& window)
 CallPath cut_path(const CallTree& tree, int32_t call, const CallWindow& window, int64_t before) {
   const TreeNode& node = tree.nodes[call];
   const bool starts_there = node.is_start_seen && node.start >= window.start - window.slack;
-  // The window is short by the cost of any probes inside the call.
+  // The window excludes the cost of any probes inside the call, so the traced end may be later.
   const bool ends_there =
       node.is_end_seen && (starts_there || node.end <= window.end + window.slack);
   const int64_t start = starts_there ? node.start : window.start;
@@ -117,7 +118,7 @@ CallPath cut_path(const CallTree& tree, int32_t call, const CallWindow& window, 
     cutter.frames.clear();
     before /= 2;
   }
-  // What took no time at the very start is the call's own.
+  // Zero-length frames at the call's start belong to the call, not to the history before it.
   std::erase_if(cutter.frames,
                 [&](const PathFrame& frame) { return frame.start == start - window.start; });
 

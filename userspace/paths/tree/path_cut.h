@@ -1,13 +1,17 @@
-// Finds one call in a thread's tree, and cuts it out.
+// Finds one call in a thread's call tree, and extracts it as a CallPath.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 
-#include "recording/tail.h"
-#include "tail/call_tree.h"
+#include "model/tail.h"
+#include "paths/tree/call_tree.h"
 
 namespace microflow {
+
+// For each slow call that has no path, the reason.
+using MissingPaths = std::map<RowId, std::string>;
 
 // What the probes know about a call, on the tree's clock.
 struct CallWindow {
@@ -15,19 +19,20 @@ struct CallWindow {
   std::string symbol;
   int64_t start = 0;
   int64_t end = 0;
-  int64_t slack = 0;  // how far the trace's own times for it may lie from these
+  int64_t slack = 0;  // how far the trace's times for the call may differ from these
 };
 
 bool is_call_of(const TreeNode& node, const CallWindow& window);
 
-// The call of that function whose times fit best. Nothing if none could be it.
+// Returns the node of the function's call whose times best match the window, or nullopt if none is
+// plausible.
 std::optional<int32_t> find_call(const CallTree& tree, const CallWindow& window);
 
-// Beyond this, the rest of a call is a gap.
+// A path keeps at most this many frames. The rest of the call is shown as a gap.
 inline constexpr size_t kMaxPathFrames = 50000;
 
-// The frames and the coverage. The call is the last frame of depth 0; those before it are what its
-// thread did in the `before` before it.
+// Returns a path with its frames and coverage filled in. The call is the last frame of depth 0. The
+// frames ahead of it show what the thread did for up to `before` nanoseconds before the call.
 CallPath cut_path(const CallTree& tree, int32_t call, const CallWindow& window, int64_t before);
 
 }  // namespace microflow

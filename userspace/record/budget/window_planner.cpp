@@ -1,4 +1,4 @@
-#include "collect/window_planner.h"
+#include "record/budget/window_planner.h"
 
 #include <algorithm>
 #include <vector>
@@ -8,14 +8,15 @@
 namespace microflow {
 namespace {
 
-// Attaching takes a tenth of this or so, which shorter windows would be spent on.
+// Attaching takes about a tenth of this, so a shorter window would be mostly overhead.
 constexpr double kShortestWindowNs = kMillisecond;
 constexpr double kCycleNs = 200 * kMillisecond;
-// While the probes stay, the plan is looked at this often.
+// While the probes stay attached, the next window is planned this often.
 constexpr int64_t kSliceNs = 50 * kMillisecond;
-// The cost of a trap is measured warm, and the target's are often cold.
+// The share of the budget that is planned for. A trap's cost is measured with warm caches, and the
+// target's traps are often cold.
 constexpr double kMargin = 0.95;
-// How much of the moving averages each window leaves.
+// Each window multiplies the history in the moving averages by this.
 constexpr double kMemory = 0.8;
 
 }  // namespace
@@ -74,11 +75,12 @@ Window WindowPlanner::next() {
   const double length_ns = duty < 1 ? std::max(kShortestWindowNs, duty * kCycleNs) : kSliceNs;
   double gap_ns = 0;
   for (const Account* account : accounts) {
-    // Until this window is paid for; but a debt, which a long one may leave, comes first.
+    // The gap lasts until the credit covers this window, plus any debt that earlier ones left.
     const double price_ns = per_admitted(*account) * length_ns - std::min(0.0, account->credit_ns);
     gap_ns = std::max(gap_ns, price_ns / account->rate - length_ns);
   }
-  // At random, so that windows cannot fall in step with anything that the target does.
+  // The gap is randomized, so that windows cannot fall in step with anything periodic in the
+  // target.
   gap_ns *= std::uniform_real_distribution(0.5, 1.5)(random_);
   if (admitted_ns_ == 0) gap_ns = 0;
   const double limit_ns = std::max(burst_ns(), 3 * per_admitted(cost_) * length_ns);

@@ -9,17 +9,12 @@
 #include <optional>
 #include <random>
 
+#include "record/plan/options.h"
+
 namespace microflow {
 
-struct Limits {
-  // The share of any one thread's time that recording may take. Nothing for no limit.
-  std::optional<double> budget = 0.01;
-  // The share of the time for which probes may be attached.
-  double max_probed = 1;
-};
-
 struct Window {
-  int64_t gap_ns = 0;  // before it; with none, the probes stay
+  int64_t gap_ns = 0;  // the wait before the window; with 0, the probes stay attached
   int64_t length_ns = 0;
   int64_t cost_limit_ns = 0;  // it ends early at this cost; 0 for no limit
 };
@@ -38,10 +33,11 @@ class WindowPlanner {
  public:
   WindowPlanner(Limits limits, uint64_t seed);
 
-  // Tells of one window, with the gap before it.
+  // Records what one window and the gap before it have used.
   void account(const Usage& usage);
   Window next();
-  // What calls that are still running after a window may cost before they are given up.
+  // What the probes may cost while we wait for the calls still in flight after a window. Past this,
+  // those calls are given up.
   int64_t drain_cost_limit_ns() const;
   int64_t drain_time_limit_ns(int64_t next_gap_ns) const;
 
@@ -50,7 +46,8 @@ class WindowPlanner {
   struct Account {
     double rate = 0;
     double credit_ns = 0;
-    double spent_per_admitted = 0;  // a moving average's numerator
+    // The numerator of a moving average of spending per admitted nanosecond.
+    double spent_per_admitted = 0;
 
     void update(const Usage& usage, int64_t spent_ns, double most_ns);
   };
@@ -60,7 +57,7 @@ class WindowPlanner {
   Limits limits_;
   Account cost_;
   Account probed_;
-  double admitted_ns_ = 0;  // the denominator
+  double admitted_ns_ = 0;  // the denominator of both accounts' moving averages
   std::mt19937_64 random_;
 };
 

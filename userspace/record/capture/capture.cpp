@@ -1,21 +1,25 @@
-#include "collect/capture.h"
+#include "record/capture/capture.h"
+
+#include <sched.h>
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "base/error.h"
 #include "base/units.h"
-#include "collect/sample_trim.h"
-#include "recording/strip.h"
+#include "record/capture/sample_trim.h"
+#include "recording/merge/strip.h"
 
 namespace microflow {
 namespace {
 
+constexpr const char* kFellBehind = "the recorder fell behind";
+constexpr const char* kNotRun = "it was not run, because runs are slow where a call ";
 constexpr int kIdleWaitMs = 20;
 constexpr size_t kMaxBacklog = 2048;
 constexpr size_t kMaxQueuedPages = 4096;
 
-// Each is a process with its own copy of the target's code.
+// Each runner is a process with its own copy of the target's code.
 constexpr int64_t kMaxActiveRunners = 16;
 
 int64_t finish_limit_ns(const Widening& widening) {
@@ -28,8 +32,11 @@ int64_t finish_limit_ns(const Widening& widening) {
   }
 }
 
-// The thread stops once the probed instruction is done. Anywhere else, memory has moved on.
+// A held thread should stop right after the probed instruction. If it stopped anywhere else, the
+// call has run on and may have changed its memory.
 bool is_stopped_at_entry(const StoppedThread& stopped, const Call& call, const FunctionPlan& plan) {
+  // A stub's thread stops right after the doorbell, where the call has not begun.
+  if (plan.is_patched()) return true;
   const Instruction& probed = plan.enter.instruction;
   const uint64_t address = stopped.general.rip - (call.entry.value() - plan.function.address);
   return address == probed.next() || (probed.has_target() && address == probed.target) ||
@@ -38,25 +45,44 @@ bool is_stopped_at_entry(const StoppedThread& stopped, const Call& call, const F
 }
 
 VectorRegisters vector_registers_of(const StoppedThread& stopped) {
-  VectorRegisters registers{.mxcsr = stopped.floating.mxcsr};
-  std::memcpy(registers.xmm.data(), stopped.floating.xmm_space, sizeof registers.xmm);
+  VectorRegisters registers{.mxcsr = stopped.wide.legacy.mxcsr};
+  std::copy_n(stopped.wide.legacy.xmm.begin(), registers.xmm.size(), registers.xmm.begin());
   return registers;
 }
 
-// Those with the smallest keys are the ones that the recording will keep, and slow calls come
-// first. But one that touched many fresh pages would take a round trip for each.
+void add_pass(Sample& sample, const FunctionPlan& plan) {
+  sample.pass.region = plan.function.region;
+  if (sample.pass.region && plan.is_replayed())
+    sample.call.pass = std::make_shared<const RegionPass>(sample.pass);
+}
+
+// The time for which the thread could not run. Time in the kernel is its own, even if it blocked.
+int64_t pause_of(const Sample& sample, const Tracer::Release& release) {
+  int64_t kernel_ns = sample.system_calls.empty() ? release.running_ns : 0;
+  for (const SeenSystemCall& call : sample.system_calls) kernel_ns += call.kernel_ns;
+  return std::max<int64_t>(release.first_stop_end_ns - sample.entered_ns, 0) +
+         release.system_call_ns - std::min(kernel_ns, release.running_ns);
+}
+
+// Only the names, results and times are kept for a call that cannot be replayed.
+std::shared_ptr<const Tape> without_data(Tape tape) {
+  for (SystemCall& call : tape.system_calls) call.regions = call.updates = {};
+  return std::make_shared<const Tape>(std::move(tape));
+}
+
+// Lower places run first. Samples go by key, because the recording keeps the smallest keys. Slow
+// calls go to the front, except those with many page faults: each of their pages would cost a round
+// trip to the runner.
 uint32_t place_in_backlog(const Sample& sample) {
   constexpr uint32_t kManyFaults = 256;
+  if (sample.held) return 0;
   if (!sample.slow) return sample.key;
-  const mf_timeline_event& event = sample.slow->event;
-  const uint32_t faults =
-      event.timeline.totals.counts[MF_PAGE_FAULT] - event.before.counts[MF_PAGE_FAULT];
-  return event.is_followed != 0 && faults > kManyFaults ? UINT32_MAX : 0;
+  return sample.page_faults > kManyFaults ? UINT32_MAX : 0;
 }
 
 }  // namespace
 
-Capture::Capture(const BpfCollector& collector, const ProcessTable& processes,
+Capture::Capture(SampleSource& samples, const ProcessTable& processes,
                  const std::vector<FunctionPlan>& plans, HoldSettings hold, Widening widening,
                  SpareTime& spare_time)
     : processes_(processes),
@@ -65,9 +91,10 @@ Capture::Capture(const BpfCollector& collector, const ProcessTable& processes,
       widening_(widening),
       finish_limit_ns_(finish_limit_ns(widening)),
       spare_time_(spare_time),
-      reader_(collector),
-      holder_(hold_.tracer != nullptr ? std::make_optional<Holder>(*hold_.tracer, collector)
+      samples_(samples),
+      holder_(hold_.tracer != nullptr ? std::make_optional<Holder>(*hold_.tracer, samples)
                                       : std::nullopt),
+      functions_(plans.size()),
       worker_([this](const std::stop_token& stop) { serve(stop); }) {}
 
 void Capture::set_cpus(const CpuSet& cpus) {
@@ -77,7 +104,7 @@ void Capture::set_cpus(const CpuSet& cpus) {
 
 void Capture::read_ahead() {
   const std::unique_lock lock(reading_, std::try_to_lock);
-  if (lock && !reader_.is_full()) reader_.read(0);
+  if (lock && !samples_.is_full()) samples_.read(0);
 }
 
 std::vector<CapturedCall> Capture::take_calls() {
@@ -88,14 +115,14 @@ std::vector<CapturedCall> Capture::take_calls() {
   return std::exchange(calls_, {});
 }
 
-std::vector<mf_return_site> Capture::take_return_sites() {
-  const std::scoped_lock lock(mutex_);
-  return std::exchange(return_sites_, {});
-}
-
 std::string Capture::hold_obstacle() {
   const std::scoped_lock lock(mutex_);
   return hold_obstacle_;
+}
+
+std::set<size_t> Capture::given_up_functions() {
+  const std::scoped_lock lock(mutex_);
+  return given_up_;
 }
 
 ShadowRunner* Capture::runner_for(uint32_t number) {
@@ -124,44 +151,132 @@ ShadowRunner* Capture::runner_for(uint32_t number) {
   return &found->second.shadow;
 }
 
-void Capture::hold(const std::vector<mf_ticket_event>& tickets, const std::stop_token& stop) {
-  // The smallest key is the one that the recording is likeliest to keep.
-  const mf_ticket_event& ticket = *std::ranges::min_element(tickets, {}, &mf_ticket_event::key);
+bool Capture::has_hold_credit() {
+  // Holds can only be made while the probes are in, so the credit of a gap must be saved up.
+  const double most_ns = std::min<double>(hold_.time_share * kSecond / 2, 25 * kMillisecond);
+  const int64_t now_ns = monotonic_ns();
+  const auto elapsed_ns = static_cast<double>(now_ns - std::exchange(credited_ns_, now_ns));
+  hold_credit_ns_ = std::min(most_ns, hold_credit_ns_ + hold_.time_share * elapsed_ns);
+  return hold_credit_ns_ > 0;
+}
+
+void Capture::use_idle_time(const std::stop_token& stop) {
+  if (!holder_ || deadline_ns_ != 0 || !has_hold_credit()) return;
+  for (size_t step = 1; step <= functions_.size(); ++step) {
+    FunctionState& function = functions_[(last_held_function_ + step) % functions_.size()];
+    if (!function.is_held || !function.slow_ticket || monotonic_ns() < next_slow_hold_ns_) continue;
+    function.slow_ticket->resemblance = function.predictor.resemblance();
+    if (function.slow_ticket->resemblance.empty()) continue;
+    const int64_t began_ns = monotonic_ns();
+    hold(*function.slow_ticket, stop);
+    // Sampled calls get a fifth of the time.
+    next_slow_hold_ns_ = monotonic_ns() + (monotonic_ns() - began_ns) / 4;
+    return;
+  }
+  if (const auto& last = functions_[last_held_function_].last_ticket) {
+    if (ShadowRunner* runner = runner_for(last->process)) runner->prepare(*last);
+  }
+  samples_.ask_for_ticket();
+}
+
+void Capture::hold(const HoldTicket& ticket, const std::stop_token& stop) {
   ShadowRunner* runner = runner_for(ticket.process);
   if (runner == nullptr) return;
-  const FunctionPlan& plan = plans_[ticket.header.function];
+  const FunctionPlan& plan = plans_[ticket.function];
+  last_held_function_ = ticket.function;
+  runner->prepare(ticket);
   const ScopedUrgency urgency;
-  runner->prepare(Address(ticket.entry));
-  bool is_exact = false;
-  const auto while_held = [&](uint64_t id, const StoppedThread& stopped) {
-    reader_.read(0);
-    Sample* sample = reader_.find(id);
-    is_exact = sample != nullptr && is_stopped_at_entry(stopped, sample->call, plan);
-    if (!is_exact) return;
-    sample->call.vector_registers = vector_registers_of(stopped);
-    if (plan.is_held_late) sample->call.entry = Address(stopped.general.rip);
-    // The tracer's word is not enough: if it wakes late, it takes our giving up for being done.
-    is_exact = runner->fetch_pages(*sample, hold_.max_pause_ns);
+  // The helper and the runner come to this CPU.
+  const ScopedPin pin(::sched_getcpu());
+  runner->look_ahead();
+  HeldState held;
+  const auto while_held = [&](uint64_t id, HeldThread& thread) {
+    samples_.read(0);
+    Sample* sample = samples_.find(id);
+    if (sample == nullptr || !is_stopped_at_entry(thread.stopped(), sample->call, plan)) return;
+    sample->call.vector_registers = vector_registers_of(thread.stopped());
+    sample->pass.wide = thread.stopped().wide;
+    add_pass(*sample, plan);
+    if (plan.is_held_late) sample->call.entry = Address(thread.stopped().general.rip);
+    // A copy, since the sample moves if the call returns.
+    held = runner->fetch_pages(Call(sample->call), thread, hold_.max_pause_ns);
+    held.interruption = thread.interruption();
   };
   const auto give_up = [&] { return stop.stop_requested() || deadline_ns_ != 0; };
   const Holder::Result result = holder_->hold(ticket, runner->process(), give_up, while_held);
-  reader_.read(0);
-  if (Sample* sample = reader_.find(result.sample)) {
-    const int64_t pause_ns = std::max<int64_t>(result.release.time_ns - sample->entered_ns, 0);
-    sample->was_held_throughout = is_exact && result.release.was_in_time;
-    sample->call.pause_ns = pause_ns;
+  runner->relax();
+  samples_.read(0);
+  if (Sample* sample = samples_.find(result.sample)) {
+    held.was_in_time = result.release.was_in_time;
+    held.was_let_go = result.release.was_let_go;
+    if (result.release.was_signalled) held.interruption = kSignalledInCall;
+    held.max_pause_ns = hold_.max_pause_ns;
+    held.resembles_slow_calls = !ticket.resemblance.empty();
+    sample->held = std::move(held);
+    const int64_t pause_ns = sample->call.pause_ns.emplace(pause_of(*sample, result.release));
     hold_.charge(pause_ns);
-    next_hold_ns_ =
-        sample->entered_ns + static_cast<int64_t>(static_cast<double>(pause_ns) / hold_.time_share);
+    hold_credit_ns_ -= static_cast<double>(pause_ns);
   }
   const std::scoped_lock lock(mutex_);
   hold_obstacle_ = holder_->obstacle();
+}
+
+bool Capture::admit(Sample& sample) {
+  FunctionState& function = functions_[sample.function];
+  const FunctionPlan& plan = plans_[sample.function];
+  Call& call = sample.call;
+  // Its signal came, but the trace had ended by then.
+  if (!call.is_live() && !sample.held) sample.held.emplace();
+  if (!hold_.watches_tails || !plan.may_hold()) return true;
+  if (sample.held && sample.held->resembles_slow_calls) {
+    const int64_t latency_ns = sample.returned_ns - sample.entered_ns - call.pause_ns.value_or(0);
+    if (latency_ns >= samples_.slow_call_threshold_ns(sample.function)) {
+      call.origin = Origin::kTail;
+      call.raw_latency_ns = latency_ns;
+    }
+    // A held call that is slow would only confirm what it was chosen for.
+    if (call.origin != Origin::kTail) function.predictor.add(sample, plan, false);
+    return call.origin == Origin::kTail;
+  }
+  function.predictor.add(sample, plan, sample.slow != nullptr);
+  if (sample.slow)
+    function.slow_ticket = {sample.function, sample.process, call.thread.id, call.entry, 0,
+                            kSampleKeyRange};
+  return true;
+}
+
+bool Capture::review(const Sample& sample) {
+  // The first holds have no pages predicted. They are kept only if they happen to succeed.
+  constexpr int kLearningHolds = 6;
+  FunctionState& function = functions_[sample.function];
+  const Verdict& verdict = sample.call.verdict;
+  if (verdict.detail != kFellBehind && !verdict.detail.starts_with(kNotRun))
+    function.limit = verdict.detail.find("the limit of") != std::string::npos ? verdict.detail : "";
+  if (sample.held) {
+    const bool is_learning =
+        function.holds.at(sample.held->resembles_slow_calls ? 1 : 0)++ < kLearningHolds;
+    return !is_learning || !sample.held->was_let_go;
+  }
+  if (function.is_held) return true;
+  function.chooser.add(sample);
+  const FunctionPlan& plan = plans_[sample.function];
+  if (plan.may_hold() && function.chooser.needs_holding()) {
+    function.is_held = true;
+    samples_.start_holding(sample.function);
+  } else if (hold_.has_budget && plan.is_replayed() && function.chooser.is_live_capture_futile()) {
+    function.is_given_up = true;
+    samples_.stop_sampling(sample.function);
+    const std::scoped_lock lock(mutex_);
+    given_up_.insert(sample.function);
+  }
+  return true;
 }
 
 CapturedCall Capture::capture(Sample sample, bool is_behind) {
   const int64_t began_ns = monotonic_ns();
   const FunctionPlan& plan = plans_[sample.function];
   Call& call = sample.call;
+  add_pass(sample, plan);
   ShadowRunner* runner = runner_for(sample.process);
   if (runner != nullptr && plan.function.signature) runner->fetch_constants(sample);
   if (plan.capture == CaptureMode::kNone) {
@@ -172,26 +287,21 @@ CapturedCall Capture::capture(Sample sample, bool is_behind) {
     call.verdict = {Status::kNotCaptured, "only its arguments were recorded"};
     clear_other_registers(call, plan.function);
   } else if (runner == nullptr || is_behind) {
-    call.verdict = {Status::kNotCaptured, is_behind ? "the recorder fell behind" : kProgramEnded};
+    call.verdict = {Status::kNotCaptured, is_behind ? kFellBehind : kProgramEnded};
+    if (const std::string& limit = functions_[sample.function].limit; is_behind && !limit.empty())
+      call.verdict.detail = kNotRun + limit;
     call.pages.clear();
   } else {
-    const auto run = [&] { runner->run(plan.function, sample); };
-    // A hold must find this thread ready, and at the end there is no time to wait.
-    holder_ || deadline_ns_ != 0 ? run() : spare_time_.run(run);
+    const auto run = [&] { runner->run(plan, sample); };
+    // The run is at normal priority if holds are on, because a hold must find this thread ready,
+    // and at the end of the recording, when there is no time to wait for an idle CPU.
+    functions_[sample.function].is_held || deadline_ns_ != 0
+        ? run()
+        : spare_time_.run(run, runner->partner());
   }
-  // Once it is let go, it is only as good as a live capture of a call that changes nothing.
-  if (call.origin == Origin::kHeld && !sample.was_held_throughout &&
-      (call.verdict.status != Status::kVerified || call.verdict.wrote_long_lived ||
-       !call.vector_registers)) {
-    call.verdict = {Status::kNotCaptured,
-                    call.vector_registers
-                        ? fmt::format("it was let go at --max-pause {}",
-                                      format_duration(static_cast<double>(hold_.max_pause_ns)))
-                        : "its thread did not stop at the entry"};
-  }
-  // Before trimming, so that what BPF copied at the entry is kept for the extra pages too.
+  // Widen before trimming, so that what BPF copied at the entry is kept for the extra pages too.
   if (widening_ && can_be_timed(call.verdict.status)) {
-    // The last second is for the touched pages of the calls that still wait.
+    // The last second before the deadline is reserved for the ordinary pages of waiting calls.
     if (deadline_ns_ != 0 && monotonic_ns() > deadline_ns_ - kSecond) {
       sample.widening_cuts = {WideningCut::kBehind};
     } else {
@@ -199,12 +309,19 @@ CapturedCall Capture::capture(Sample sample, bool is_behind) {
     }
   }
   trim_buffers(sample, plan);
-  if (!can_be_timed(call.verdict.status)) call.pages.clear();
+  if (!can_be_timed(call.verdict.status)) {
+    call.pages.clear();
+    call.pass.reset();
+    if (call.tape) call.tape = without_data(*call.tape);
+  }
   CapturedCall captured{std::move(sample)};
   if (runner != nullptr) {
     captured.space = runner->space();
-    captured.new_mappings = runner->take_used_mappings();
+    captured.new_mappings = runner->end_call();
+    runner_cpu_ns_ += captured.cpu_ns = runner->take_cpu_ns();
   }
+  const int64_t thread_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+  captured.cpu_ns += thread_cpu_ns - std::exchange(thread_cpu_ns_, thread_cpu_ns);
   captured.shadow_ns = monotonic_ns() - began_ns;
   return captured;
 }
@@ -218,22 +335,29 @@ void Capture::hand_over(CapturedCall captured, const std::stop_token& stop) {
 
 void Capture::read(Backlog& backlog, int timeout_ms, const std::stop_token& stop) {
   const std::scoped_lock reading(reading_);
-  reader_.read(timeout_ms);
-  const std::vector<mf_ticket_event> tickets = reader_.take_tickets();
-  if (!tickets.empty() && backlog.empty() && deadline_ns_ == 0 && monotonic_ns() >= next_hold_ns_)
-    hold(tickets, stop);
-  for (Sample& sample : reader_.take_samples()) {
+  if (backlog.empty()) use_idle_time(stop);
+  samples_.read(timeout_ms);
+  if (const auto ticket = samples_.take_ticket(); ticket && deadline_ns_ == 0)
+    hold(functions_[ticket->function].last_ticket.emplace(*ticket), stop);
+  for (Sample& sample : samples_.take_samples()) {
     const uint32_t place = place_in_backlog(sample);
-    backlog.emplace(place, std::move(sample));
+    if (admit(sample)) backlog.emplace(place, std::move(sample));
   }
+  // Live samples of a function that is now held, or that has been given up, are of no use.
+  const auto is_useless = [&](const Sample& sample) {
+    const FunctionState& function = functions_[sample.function];
+    return sample.call.is_live() && !sample.slow && (function.is_held || function.is_given_up);
+  };
+  while (!backlog.empty() && is_useless(backlog.begin()->second)) backlog.erase(backlog.begin());
   const std::scoped_lock lock(mutex_);
-  for (const mf_return_site& site : reader_.take_return_sites()) return_sites_.push_back(site);
-  // A held thread's own CPU is the best place to be.
+  // With holds, this thread is not moved off the target's CPUs: a held thread leaves its CPU free.
   if (const auto cpus = std::exchange(new_cpus_, std::nullopt); cpus && !holder_)
     try_set_affinity(0, *cpus);
 }
 
 void Capture::serve(const std::stop_token& stop) {
+  for (size_t index = 0; index < plans_.size(); ++index)
+    functions_[index].is_held = plans_[index].capture == CaptureMode::kHold;
   Backlog backlog;
   while (!stop.stop_requested()) {
     const int64_t deadline_ns = deadline_ns_;
@@ -246,12 +370,13 @@ void Capture::serve(const std::stop_token& stop) {
       CapturedCall captured =
           capture(std::move(backlog.extract(backlog.begin()).mapped()), is_behind);
       captured.backlog = backlog.size();
+      captured.is_discarded = !review(captured.sample);
       hand_over(std::move(captured), stop);
     } else if (deadline_ns != 0) {
       break;
     }
   }
-  // Here, because runners die with the thread that started them.
+  // The runners are destroyed here, because they die with the thread that started them.
   runners_.clear();
   finished_ = true;
 }

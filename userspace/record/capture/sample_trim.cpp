@@ -1,4 +1,4 @@
-#include "collect/sample_trim.h"
+#include "record/capture/sample_trim.h"
 
 #include <algorithm>
 
@@ -7,8 +7,8 @@ namespace {
 
 AddressRange named_range(const Buffer& buffer, Address pointer, const BufferPlan& plan) {
   if (!buffer.range().contains(pointer)) return {};
-  if (plan.copy.extent == MF_FIXED) return {pointer, pointer + plan.named_size};
-  if (plan.copy.extent != MF_STRING) return buffer.range();
+  if (plan.extent == Extent::kFixed) return {pointer, pointer + plan.named_size};
+  if (plan.extent != Extent::kString) return buffer.range();
   const size_t end = as_text(buffer.at_entry).find('\0', pointer - buffer.address);
   return {pointer, end == std::string::npos ? buffer.range().end : buffer.address + end + 1};
 }
@@ -24,6 +24,18 @@ AddressRange touched_range(const Buffer& buffer, const std::vector<Page>& pages)
   return kept;
 }
 
+// From the buffer's start to the end of the last line of it that the call touched.
+AddressRange up_to_last_touched_line(const Buffer& buffer,
+                                     const std::map<Address, LineMask>& touched) {
+  AddressRange kept{buffer.address, buffer.address};
+  for (const auto& [page, lines] : touched) {
+    const AddressRange part = buffer.range().intersect(page_range(page));
+    if (const LineMask used = part.empty() ? 0 : lines & lines_of(part))
+      kept.end = page + std::bit_width(used) * kLineSize;
+  }
+  return kept.intersect(buffer.range());
+}
+
 void cut(Bytes& bytes, Address address, AddressRange kept) {
   kept = kept.intersect({address, address + bytes.size()});
   const auto first =
@@ -35,9 +47,11 @@ void cut(Bytes& bytes, Address address, AddressRange kept) {
 
 void trim_buffers(Sample& sample, const FunctionPlan& plan) {
   for (Buffer& buffer : sample.call.buffers) {
-    const AddressRange named =
-        named_range(buffer, sample.wishes.at(buffer.slot).pointer, plan.buffers.at(buffer.slot));
+    const AddressRange named = named_range(buffer, sample.buffer_requests.at(buffer.slot).pointer,
+                                           plan.buffers.at(buffer.slot));
     AddressRange kept = touched_range(buffer, sample.call.pages);
+    if (!sample.touched_lines.empty())
+      kept = kept.intersect(up_to_last_touched_line(buffer, sample.touched_lines));
     if (kept.empty()) {
       kept = named;
     } else if (!named.empty()) {

@@ -12,7 +12,7 @@
 #include <optional>
 #include <queue>
 
-#include "recording/model.h"
+#include "model/model.h"
 
 namespace microflow {
 
@@ -30,14 +30,17 @@ class Sampler {
   std::optional<RowId> keep(uint32_t key, RowId call);
 
   double least_weight() const;
+  void limit_burst(double calls) { affordable_burst_ = calls; }
   // How many calls may be captured at once, before their rate is known.
   uint64_t burst() const {
-    return std::clamp<uint64_t>(static_cast<uint64_t>(1.3 * max_rate_), 8, 256);
+    return std::clamp<uint64_t>(static_cast<uint64_t>(std::min(1.3 * max_rate_, affordable_burst_)),
+                                8, 256);
   }
 
  private:
   size_t capacity_;
   double max_rate_;
+  double affordable_burst_ = 1e9;
   uint64_t cutoff_ = uint64_t{1} << 32;  // the smallest key that was turned away
   std::priority_queue<std::pair<uint32_t, RowId>> kept_;
   std::deque<std::pair<int64_t, uint64_t>> history_;

@@ -1,7 +1,7 @@
 // Extra pages are chosen in order of their likely use, so that a limit cuts the least useful:
 // neighbours, nearest first; objects' writable data; touched mappings, smallest first; and
 // objects' constants, without which few library functions run.
-#include "collect/widener.h"
+#include "record/capture/widener.h"
 
 #include <elf.h>
 #include <sys/mman.h>
@@ -9,9 +9,8 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "collect/object_cache.h"
-#include "recording/extra_pages.h"
-#include "replay/sandbox.h"
+#include "sandbox/sandbox.h"
+#include "target/object_cache.h"
 
 namespace microflow {
 namespace {
@@ -73,7 +72,8 @@ void Widener::prepare() {
   }
 }
 
-// By its segments, since the kernel merges .bss with any anonymous mapping next to it.
+// Finds an object's data from its ELF segments and not from the memory map, because the kernel
+// merges .bss with any anonymous mapping next to it.
 void Widener::add_object(const MapEntry& code, const ElfFile& file) {
   const auto bias = file.load_bias(code.range, code.file_offset);
   for (const Elf64_Phdr& segment : bias ? load_segments(file) : std::vector<Elf64_Phdr>()) {
@@ -116,20 +116,12 @@ bool Widener::may_change(Address page) const {
   return entry == nullptr || entry->shared || (entry->protection & PROT_WRITE) != 0;
 }
 
-// Reading a hole in shared memory would allocate it, at the target's expense.
-bool Widener::is_safe_to_read(Address page) const {
-  const MapEntry* entry = find_entry(memory_.map(), page);
-  return entry != nullptr && (!entry->shared || process_.is_resident(page));
-}
-
 std::vector<Page> Widener::read(const std::vector<Address>& addresses, int64_t deadline_ns) {
   std::vector<Page> pages;
   for (size_t next = 0; next < addresses.size() && monotonic_ns() < deadline_ns;) {
     std::vector<Address> batch;
-    for (; next < addresses.size() && batch.size() < kPagesPerRead; ++next) {
-      if (is_safe_to_read(addresses[next])) batch.push_back(addresses[next]);
-      if (monotonic_ns() >= deadline_ns) break;
-    }
+    for (; next < addresses.size() && batch.size() < kPagesPerRead; ++next)
+      batch.push_back(addresses[next]);
     for (Page& page : memory_.pages_at(batch)) pages.push_back(std::move(page));
   }
   return pages;
@@ -154,9 +146,9 @@ std::set<WideningCut> Widener::widen(Call& call, const std::vector<Page>& held) 
     const auto copy = std::ranges::lower_bound(held, address, {}, &Page::address);
     if (copy != held.end() && copy->address == address) {
       extra.push_back(*copy);
-    } else if (call.origin != Origin::kHeld || !may_change(address)) {
+    } else if (call.is_live() || !may_change(address)) {
       unread.push_back(address);
-    } else if (!cuts.contains(WideningCut::kPause) && is_safe_to_read(address)) {
+    } else {
       cuts.insert(WideningCut::kPause);
     }
   }
@@ -164,7 +156,7 @@ std::set<WideningCut> Widener::widen(Call& call, const std::vector<Page>& held) 
   // After an exec, those addresses were another program's.
   if (!memory_.is_same_program()) return cuts;
   for (Page& page : extra) {
-    page.protection |= kExtraPage;
+    page.is_extra = true;
     call.pages.push_back(std::move(page));
   }
   std::ranges::sort(call.pages, {}, &Page::address);

@@ -1,9 +1,9 @@
-#include "collect/capture_plan.h"
+#include "record/plan/capture_plan.h"
 
 #include <algorithm>
 #include <deque>
 
-#include "base/argument_places.h"
+#include "model/argument_places.h"
 
 namespace microflow {
 namespace {
@@ -16,7 +16,7 @@ constexpr uint16_t kNestedGuessedSize = 64;
 // Pointers are followed from this many elements of an array or a sequence.
 constexpr uint64_t kElementsFollowed = 8;
 
-uint16_t capped(uint64_t size) { return std::min<uint64_t>(size, MF_MAX_BUFFER_SIZE); }
+uint16_t capped(uint64_t size) { return std::min<uint64_t>(size, kMaxBufferSize); }
 
 // Where a value is: in a parameter's pieces, or else behind an earlier buffer's pointer.
 struct Site {
@@ -34,7 +34,9 @@ class Planner {
 
   void run() {
     if (signature_.result.is_indirect) {
-      add({{kRdi, 0}, {}, MF_FIXED, 1, capped(signature_.type(signature_.result.type).size), 0},
+      add({.pointer = {kRdi},
+           .at_exit = true,
+           .size = capped(signature_.type(signature_.result.type).size)},
           true);
     }
     for (const Parameter& parameter : signature_.parameters) {
@@ -50,16 +52,15 @@ class Planner {
   }
 
  private:
-  static std::optional<mf_operand> operand_at(const Site& site) {
+  static std::optional<WordSource> operand_at(const Site& site) {
     if (site.parameter == nullptr) {
-      if (site.offset + kWord > MF_MAX_BUFFER_SIZE) return std::nullopt;
-      return mf_operand{static_cast<uint16_t>(MF_FROM_BUFFER + site.buffer),
-                        static_cast<uint16_t>(site.offset)};
+      if (site.offset + kWord > kMaxBufferSize) return std::nullopt;
+      return WordSource{site.buffer, static_cast<uint16_t>(site.offset)};
     }
     uint64_t start = 0;
     for (const Piece& piece : site.parameter->pieces) {
       if (piece.place == Place::kRegister && site.offset == start) {
-        return mf_operand{static_cast<uint16_t>(piece.where), 0};
+        return WordSource{static_cast<Register>(piece.where)};
       }
       // The first buffer is the stack.
       if (piece.place == Place::kStack && site.offset - start < piece.size) {
@@ -70,16 +71,17 @@ class Planner {
     return std::nullopt;
   }
 
-  std::optional<Site> add(mf_buffer_plan copy, bool is_argument) {
-    if (plans_.size() == MF_MAX_BUFFERS) return std::nullopt;
-    const uint16_t named_size = copy.size;
-    if (for_replay_ && (copy.extent == MF_FIXED || copy.extent == MF_STRING)) {
+  std::optional<Site> add(BufferPlan copy, bool is_argument) {
+    if (plans_.size() == kMaxBuffers) return std::nullopt;
+    copy.named_size = copy.size;
+    if (for_replay_ && (copy.extent == Extent::kFixed || copy.extent == Extent::kString)) {
       copy.size = std::max(copy.size, is_argument ? kGuessedSize : kNestedGuessedSize);
       copy.lead = kHeaderSize;
     }
-    // What lies farther away may be shared with other threads, and say nothing about this call.
-    copy.at_exit |= for_replay_ && is_argument ? 1 : 0;
-    plans_.push_back({copy, named_size});
+    // Only memory that an argument points to directly is copied again at the exit. Memory farther
+    // away may be shared with other threads, so its changes say nothing about this call.
+    copy.at_exit |= for_replay_ && is_argument;
+    plans_.push_back(copy);
     return Site{nullptr, static_cast<uint16_t>(plans_.size() - 1)};
   }
 
@@ -88,7 +90,7 @@ class Planner {
     const Type& type = signature_.type(target);
     const uint16_t size = type.kind == TypeKind::kOpaque ? 0 : capped(type.size);
     if (!operand || (size == 0 && !(for_replay_ && is_argument))) return;
-    if (const auto site = add({*operand, {}, MF_FIXED, 0, size, 0}, is_argument))
+    if (const auto site = add({.pointer = *operand, .size = size}, is_argument))
       pending_.emplace_back(*site, target);
   }
 
@@ -100,7 +102,7 @@ class Planner {
     } else if (target != TypeKind::kChar) {
       follow(site, Signature::kVoid, is_argument);  // printed as an address
     } else if (const auto operand = operand_at(site)) {
-      add({*operand, {}, MF_STRING, 0, 0, 0}, is_argument);
+      add({.pointer = *operand, .extent = Extent::kString}, is_argument);
     }
   }
 
@@ -110,10 +112,10 @@ class Planner {
     const auto data = operand_at(site + data_offset);
     const auto length = operand_at(site + count_offset.value_or(end_offset.value_or(data_offset)));
     if (!data || !length) return;
-    mf_buffer_plan copy{*data, *length, MF_FIXED, for_replay_, capped(element_size * type.count),
-                        0};
+    BufferPlan copy{*data, *length, Extent::kFixed, for_replay_, capped(element_size * type.count),
+                    0};
     if (count_offset || end_offset) {
-      copy.extent = count_offset ? MF_COUNTED : MF_BOUNDED;
+      copy.extent = count_offset ? Extent::kCounted : Extent::kBounded;
       copy.size = capped(element_size);
     }
     if (const auto elements = add(copy, false)) {
@@ -124,7 +126,7 @@ class Planner {
 
   void visit(const Site& site, TypeId id, bool is_argument) {
     const Type& type = signature_.type(id);
-    if (plans_.size() == MF_MAX_BUFFERS || site.offset >= MF_MAX_BUFFER_SIZE) return;
+    if (plans_.size() == kMaxBuffers || site.offset >= kMaxBufferSize) return;
     if (type.kind == TypeKind::kPointer || type.kind == TypeKind::kReference) {
       visit_pointer(site, type, is_argument);
     } else if (type.kind == TypeKind::kSequence) {
@@ -144,7 +146,15 @@ class Planner {
   std::deque<std::pair<Site, TypeId>> pending_;
 };
 
-// Those that may hold a pointer which the types do not tell of.
+BufferPlan guess_at(Register reg) {
+  return {.pointer = {reg},
+          .at_exit = true,
+          .size = kGuessedSize,
+          .lead = kHeaderSize,
+          .is_guess = true};
+}
+
+// The argument registers that may hold a pointer which the signature does not describe.
 RegisterMask untyped_registers(const Function& function, RegisterMask used) {
   const RegisterMask mask = used & ~function.unseen_registers;
   if (!function.signature) return mask;
@@ -154,62 +164,34 @@ RegisterMask untyped_registers(const Function& function, RegisterMask used) {
   return mask & ~argument_registers(signature);
 }
 
-void mark_value_bits(const Signature& signature, TypeId id, uint64_t bit, uint64_t width,
-                     ReturnRegisters& mask) {
-  const Type& type = signature.type(id);
-  if (type.kind == TypeKind::kStruct) {
-    for (const Member& member : type.members) {
-      mark_value_bits(signature, member.type, bit + member.bit_offset, member.bit_size, mask);
-    }
-    return;
-  }
-  const uint64_t end = std::min<uint64_t>(bit + (width != 0 ? width : type.size * 8), 128);
-  for (; bit < end; ++bit) mask.at(bit / 64) |= uint64_t{1} << bit % 64;
-}
-
-bool has_union(const Signature& signature, const Type& type) {
-  uint64_t end = 0;
-  for (const Member& member : type.members) {
-    const Type& inner = signature.type(member.type);
-    if (inner.kind == TypeKind::kStruct && inner.members.empty()) continue;
-    if (member.bit_offset < end || has_union(signature, inner)) return true;
-    end = member.bit_offset + std::max<uint64_t>(member.bit_size, 1);
-  }
-  return false;
-}
-
 }  // namespace
 
 std::vector<BufferPlan> plan_buffers(const Function& function, CaptureMode capture,
                                      RegisterMask used) {
-  const bool for_replay = capture == CaptureMode::kLive || capture == CaptureMode::kHold;
+  const bool for_replay = capture >= CaptureMode::kLive;
   if (capture == CaptureMode::kNone || (!for_replay && !function.signature)) return {};
   const uint16_t named = function.signature ? capped(stack_arguments_end(*function.signature)) : 0;
   const uint16_t size = for_replay ? std::max(named, kGuessedSize) : named;
-  std::vector<BufferPlan> plans = {{{{kRsp, 0}, {}, MF_FIXED, 0, size, 0}, named}};
+  std::vector<BufferPlan> plans = {{.pointer = {kRsp}, .size = size, .named_size = named}};
   for (const Register reg : kArgumentRegisters) {
-    if (for_replay && (untyped_registers(function, used) & mask_of(reg)) != 0) {
-      plans.push_back({{{reg, 0}, {}, MF_FIXED, 1, kGuessedSize, kHeaderSize, 1}, 0});
-    }
+    if (for_replay && (untyped_registers(function, used) & mask_of(reg)) != 0)
+      plans.push_back(guess_at(reg));
   }
   if (function.signature) Planner(*function.signature, plans, for_replay).run();
   return plans;
 }
 
-std::optional<ReturnRegisters> return_mask_of(const Signature& signature) {
-  const Parameter& result = signature.result;
-  if (result.is_indirect) return ReturnRegisters{~uint64_t{0}, 0};
-  if (result.type != Signature::kVoid && result.pieces.empty()) return std::nullopt;
-  // An empty std::optional leaves its value undefined, and which that is cannot be told.
-  if (has_union(signature, signature.type(result.type))) return std::nullopt;
-  ReturnRegisters in_value{};
-  mark_value_bits(signature, result.type, 0, 0, in_value);
-  ReturnRegisters mask{};
-  for (size_t word = 0; word < std::min(result.pieces.size(), in_value.size()); ++word) {
-    const Piece& piece = result.pieces[word];
-    if (piece.place == Place::kRegister) mask.at(piece.where == kRax ? 0 : 1) = in_value.at(word);
+std::vector<BufferPlan> plan_region_buffers(CaptureMode capture, RegisterMask inputs,
+                                            uint64_t frame_size) {
+  if (capture < CaptureMode::kLive) return {};
+  const auto size = static_cast<uint16_t>(
+      std::min<uint64_t>(frame_size + kGuessedSize, kMaxBufferSize - kRedZoneSize));
+  std::vector<BufferPlan> plans = {
+      {.pointer = {kRsp}, .at_exit = true, .size = size, .lead = kRedZoneSize}};
+  for (uint8_t reg = 0; reg < kRegisterCount; ++reg) {
+    if ((inputs >> reg & 1) != 0) plans.push_back(guess_at(static_cast<Register>(reg)));
   }
-  return mask;
+  return plans;
 }
 
 }  // namespace microflow

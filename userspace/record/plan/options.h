@@ -1,26 +1,37 @@
+// What the user has asked `record` to do.
 #pragma once
 
 #include <sys/types.h>
 
-#include <functional>
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/clock.h"
-#include "base/counter.h"
-#include "base/cpu_set.h"
-#include "base/progress.h"
-#include "collect/widening.h"
-#include "collect/window_planner.h"
-#include "recording/model.h"
+#include "model/model.h"
+#include "os/counter.h"
+#include "os/cpu_set.h"
+#include "record/plan/trigger.h"
+#include "record/plan/widening.h"
 
 namespace microflow {
 
-class TailWatcher;
-struct SessionParts;
+struct Limits {
+  // The share of any one thread's time that recording may take. Nothing for no limit.
+  std::optional<double> budget = 0.01;
+  // The share of the time for which probes may be attached.
+  double max_probed = 1;
+};
+
+struct TailOptions {
+  static constexpr size_t kMostTails = 100000;
+
+  std::optional<Trigger> trigger;
+  size_t max_tails = 1000;   // of each function
+  std::optional<PtMode> pt;  // if unset, Intel PT is used only when there is no budget
+  int64_t before_ns = 0;
+};
 
 // Which code is meant. At most one of `pid`, `command` and `is_system_wide` is set.
 struct TargetOptions {
@@ -36,26 +47,26 @@ struct RecordOptions {
   static constexpr int64_t kLongestPauseNs = kSecond;
 
   TargetOptions target;
-  bool follows_children = false;  // a command's always are
+  bool follows_children = false;  // a launched command's children are always followed
   std::vector<std::string> functions;
   std::string output;
   std::optional<int64_t> duration_ns;
   CaptureMode capture = CaptureMode::kLive;
+  ProbeMethod probes = ProbeMethod::kKernel;
+  std::string when;  // empty for every call
   size_t captures = 2000;
   int64_t max_pause_ns = 2 * kMillisecond;
   Widening widening;
+  bool takes_profile = true;  // if calls are captured for replay
   Limits limits;
   size_t ring_size = 8 << 20;
   std::optional<CpuSet> cpus;
   std::map<std::string, std::string> labels;
   std::optional<CounterEvents>
-      counters;  // nothing for cache and branch misses, where there is a PMU
-  std::function<std::unique_ptr<TailWatcher>(const SessionParts&)> watch_tails;  // for --tail
-};
+      counters;  // if unset, cache and branch misses are counted where there is a PMU
+  TailOptions tails;
 
-// Records until the time is up, the target ends or a signal says so. Calls `on_written` with the
-// file's size once it is complete. Returns the exit status of a launched command, or else 0.
-int record(const RecordOptions& options, Progress& progress,
-           const std::function<void(uint64_t)>& on_written);
+  bool follows_forks() const { return follows_children || !target.command.empty(); }
+};
 
 }  // namespace microflow

@@ -1,4 +1,4 @@
-#include "tail/trigger.h"
+#include "record/plan/trigger.h"
 
 #include <cctype>
 
@@ -42,6 +42,13 @@ std::optional<uint64_t> MovingQuantile::threshold_ns() const {
   for (const Histogram& interval : intervals_) latency.add(interval, 0);
   const auto ns = static_cast<uint64_t>(latency.unchecked_quantile(fraction_));
   return Histogram::highest_in(Histogram::bucket_of(ns)) + 1;
+}
+
+PtMode parse_pt_mode(std::string_view text) {
+  if (text == "auto") return PtMode::kAuto;
+  if (text == "on") return PtMode::kOn;
+  if (text != "off") fail("'{}' is not one of auto, on and off", text);
+  return PtMode::kOff;
 }
 
 }  // namespace microflow

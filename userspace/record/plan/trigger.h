@@ -1,4 +1,4 @@
-// Which calls count as slow.
+// Which calls count as slow, and whether they are traced.
 #pragma once
 
 #include <deque>
@@ -18,13 +18,17 @@ struct Trigger {
 // "500us" or "p99.9".
 Trigger parse_trigger(const std::string& text);
 
+enum class PtMode : uint8_t { kAuto, kOn, kOff };
+
+PtMode parse_pt_mode(std::string_view text);
+
 // A quantile of the latest calls, which is as recent as their number allows.
 class MovingQuantile {
  public:
   explicit MovingQuantile(double fraction) : fraction_(fraction) {}
 
   void add(Histogram interval);
-  // The least latency above it. Nothing until there have been enough calls.
+  // The least latency that is above the quantile. Nothing until there have been enough calls.
   std::optional<uint64_t> threshold_ns() const;
 
  private:

@@ -1,4 +1,4 @@
-#include "collect/return_hooks.h"
+#include "record/plan/uretprobe_safety.h"
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -17,7 +17,7 @@ namespace microflow {
 namespace {
 
 constexpr int kUretprobeSystemCall = 335;
-// glibc's own, for setuid() in threaded programs.
+// The signal that glibc uses internally for setuid() in threaded programs.
 constexpr int kSetIdSignal = 33;
 
 enum Answer : uint8_t { kReachedKernel = 10, kAbsent, kFiltered };
@@ -49,13 +49,14 @@ int try_system_call(bool under_filter) {
 }  // namespace
 
 bool uretprobes_pass_seccomp() {
-  // A filter that we are under ourselves could be the one that says "no such call".
+  // ENOSYS proves that the kernel lacks the system call only if we are not under a seccomp filter
+  // ourselves, since a filter could give that answer too.
   static const bool kPass = try_system_call(true) == kReachedKernel ||
                             (::prctl(PR_GET_SECCOMP) == 0 && try_system_call(false) == kAbsent);
   return kPass;
 }
 
-bool tolerates_hooks(const Process& process) {
+bool tolerates_uretprobes(const Process& process) {
   uint64_t harmless = 0;
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGPIPE, SIGWINCH, kSetIdSignal}) {
     harmless |= uint64_t{1} << (signal - 1);
@@ -77,8 +78,9 @@ bool may_catch_signals(const Objects& objects) {
          });
 }
 
-void choose_hooks(std::vector<FunctionPlan>& plans) {
-  // A function that ends by jumping into a hooked one would not find its own return address.
+void choose_uretprobes(std::vector<FunctionPlan>& plans) {
+  // A function that tail-calls one with a uretprobe would find its return address replaced. If any
+  // function has exits that we cannot follow, that cannot be ruled out.
   if (std::ranges::any_of(plans, &FunctionPlan::leaves_unseen)) return;
   std::multiset<std::pair<const ElfFile*, uint64_t>> exits;
   for (const FunctionPlan& plan : plans) {
@@ -86,8 +88,8 @@ void choose_hooks(std::vector<FunctionPlan>& plans) {
       exits.emplace(&plan.found.object->file(), exit.instruction.address);
   }
   for (FunctionPlan& plan : plans) {
-    plan.is_hooked =
-        plan.can_be_hooked && uretprobes_pass_seccomp() &&
+    plan.uses_uretprobe =
+        plan.allows_uretprobe && uretprobes_pass_seccomp() &&
         std::ranges::all_of(plan.exits, [&](const PlannedProbe& exit) {
           return exits.count({&plan.found.object->file(), exit.instruction.address}) == 1;
         });

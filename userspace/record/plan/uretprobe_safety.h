@@ -7,21 +7,23 @@
 
 #include <vector>
 
-#include "collect/probe_plan.h"
-#include "collect/process.h"
+#include "os/process.h"
+#include "record/plan/probe_plan.h"
 
 namespace microflow {
 
-// Some kernels return through a system call that the target's seccomp filter would kill it for.
+// Whether uretprobes are safe under seccomp. On some kernels they return through a system call, for
+// which the target's filter could kill it.
 bool uretprobes_pass_seccomp();
 
-// As the process is now. It can install a handler at any time, so keep asking.
-bool tolerates_hooks(const Process& process);
+// Whether the process is now free of risky signal handlers and of a shadow stack. It can install a
+// handler at any time, so ask repeatedly.
+bool tolerates_uretprobes(const Process& process);
 
 // For a program that has not run yet: whether it could install a handler at all.
 bool may_catch_signals(const Objects& objects);
 
-// Sets `is_hooked` where the functions' own code and each other's probes allow it.
-void choose_hooks(std::vector<FunctionPlan>& plans);
+// Sets `uses_uretprobe` where the functions' own code and each other's probes allow it.
+void choose_uretprobes(std::vector<FunctionPlan>& plans);
 
 }  // namespace microflow

@@ -1,4 +1,4 @@
-#include "collect/widening.h"
+#include "record/plan/widening.h"
 
 #include <cctype>
 
@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "recording/format.h"
-#include "replay/sandbox.h"
+#include "sandbox/sandbox.h"
 
 namespace microflow {
 

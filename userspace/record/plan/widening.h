@@ -1,3 +1,4 @@
+// The settings of `record --widen`.
 #pragma once
 
 #include <cstdint>
@@ -8,8 +9,8 @@ namespace microflow {
 
 // What `--widen` keeps beyond the pages that a call touched.
 struct Widening {
-  uint64_t neighbours = 0;    // pages on either side of each
-  uint64_t mapping_size = 0;  // of the largest mapping that is kept whole
+  uint64_t neighbours = 0;    // pages on either side of each touched page
+  uint64_t mapping_size = 0;  // the size of the largest mapping that is kept whole
 
   explicit operator bool() const { return neighbours != 0 || mapping_size != 0; }
 };

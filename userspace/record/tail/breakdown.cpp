@@ -1,11 +1,11 @@
-#include "tail/breakdown.h"
+#include "record/tail/breakdown.h"
 
 #include <algorithm>
 #include <array>
 #include <map>
 
 #include "base/error.h"
-#include "base/system_call.h"
+#include "os/system_call.h"
 
 namespace microflow {
 namespace {
@@ -78,7 +78,7 @@ void add_kernel_time(const mf_timeline_event& event, CallTimes times, Shares& sh
   for (uint64_t back = std::min<uint64_t>(count, MF_RECENT_SPANS); back > 0; --back) {
     const mf_span& whole = timeline.recent[(timeline.totals.spans - back) % MF_RECENT_SPANS];
     TailSpan span = clip(whole, times);
-    // The totals were read a moment after the clock.
+    // BPF read the totals a moment after the clock, so take off what lies outside the call.
     CauseShare& share = shares.at(static_cast<size_t>(span.cause));
     share.duration_ns -= static_cast<int64_t>(whole.duration_ns) - span.duration_ns;
     share.count -= span.duration_ns == 0 ? 1 : 0;
@@ -112,10 +112,10 @@ void break_down(const mf_timeline_event& event, CallTimes times, Tail& tail) {
     add_kernel_time(event, times, shares, tail);
   } else {
     tail.spans_cut = true;
-    on_cpu.detail = "unknown: it changed threads, so no kernel event could be seen";
+    on_cpu.detail = "unknown: it changed threads, or not all of its kernel events could be seen";
   }
-  // The probes' cost comes out of the time on the CPU. It is an estimate, and may be more than
-  // that.
+  // The probe floor is taken from the time on the CPU. The floor is an estimate and may exceed that
+  // time, in which case the largest of the other causes is cut too.
   int64_t left_ns = times.latency_ns;
   std::sort(shares.begin() + 1, shares.end(),
             [](const auto& a, const auto& b) { return a.duration_ns < b.duration_ns; });
@@ -129,6 +129,27 @@ void break_down(const mf_timeline_event& event, CallTimes times, Tail& tail) {
     if (share.duration_ns > 0) tail.causes.push_back(std::move(share));
   }
   std::ranges::sort(tail.causes, std::greater(), &CauseShare::duration_ns);
+}
+
+void break_down_held(const Call& call, int64_t latency_ns, Tail& tail) {
+  CauseShare in_kernel{Cause::kSyscall};
+  int64_t longest_ns = 0;
+  for (const SystemCall& each : call.system_calls()) {
+    const int64_t kernel_ns = each.kernel_ns.value_or(0);
+    in_kernel.duration_ns = std::min(latency_ns, in_kernel.duration_ns + kernel_ns);
+    ++in_kernel.count;
+    if (kernel_ns > longest_ns)
+      in_kernel.detail = system_call_name(each.number) + ", running or blocked";
+    longest_ns = std::max(longest_ns, kernel_ns);
+  }
+  const CauseShare rest{Cause::kOnCpu,
+                        "it was held, so this is its time less the pause, with any wait for a CPU",
+                        latency_ns - in_kernel.duration_ns};
+  for (const CauseShare& share : {rest, in_kernel}) {
+    if (share.duration_ns > 0) tail.causes.push_back(share);
+  }
+  std::ranges::sort(tail.causes, std::greater(), &CauseShare::duration_ns);
+  tail.spans_cut = true;
 }
 
 }  // namespace microflow

@@ -1,7 +1,8 @@
-#include "tail/callers.h"
+#include "record/tail/callers.h"
 
 #include "base/error.h"
-#include "tail/branch.h"
+#include "binary/elf/stack_walk.h"
+#include "paths/tree/branch.h"
 
 namespace microflow {
 
@@ -10,54 +11,41 @@ const CallerFinder::Place* CallerFinder::place_of(Address return_address, const 
   constexpr size_t kMostPlaces = 65536;
   const std::pair key(space, return_address);
   if (const auto known = places_.find(key); known != places_.end()) return &known->second;
-  const MemoryMap map = process != nullptr ? process->memory_map() : MemoryMap();
-  // A call may be its function's last instruction.
+  // Look up the byte before the return address, since a call may be its function's last
+  // instruction.
   const Address inside = return_address - 1;
-  const MapEntry* entry = find_entry(map, inside);
-  std::shared_ptr<const Object> object;
+  std::optional<CodeLocation> code;
   try {
-    if (entry != nullptr) object = objects_.mapped_at(*process, *entry);
+    if (process != nullptr) code = objects_.code_at(*process, inside);
   } catch (const Error&) {
     // An odd object is no reason to end a recording.
   }
-  const auto address =
-      object ? object->file().code_address(inside - entry->range.start + entry->file_offset)
-             : std::nullopt;
-  if (!address) return nullptr;
-
-  Routine routine{.object = entry->path, .origin = entry->range.start.value() - entry->file_offset};
-  if (const auto range = object->range_holding(*address)) {
-    routine.start = inside.value() - (*address - range->start);
-    if (const auto symbols = object->symbols_at(range->start); !symbols.empty())
-      routine.symbol = symbols.front().name;
-  }
+  if (!code) return nullptr;
+  const MapEntry& mapping = code->mapping;
+  const Routine routine = routine_at(inside.value(), *code->object, mapping.path,
+                                     mapping.range.start.value() - mapping.file_offset);
   if (places_.size() >= kMostPlaces) places_.clear();
   return &(places_[key] = {CodePlace{inside.value(), &routine}.name(),
-                           object->unwind_table().frame_rule(*address)});
+                           code->object->unwind_table().frame_rule(code->address)});
 }
 
-std::vector<Caller> CallerFinder::find(const SlowCall& call, const Process* process,
-                                       uint64_t space) {
+std::vector<Caller> CallerFinder::find(const SlowCall& call, std::optional<Address> region_start,
+                                       const Process* process, uint64_t space) {
   constexpr size_t kMostCallers = 64;
-  const auto read = [&](uint64_t address) {
-    return load<uint64_t>(call.stack, address - call.stack_address.value());
-  };
-  std::optional<uint64_t> next = call.event.return_address;
-  std::optional<uint64_t> rbp = call.registers.general.at(kRbp);
-  uint64_t rsp = call.registers.general.at(kRsp) + sizeof(uint64_t);
+  std::optional next = region_start ? *region_start + 1 : Address(call.event.return_address);
+  StackWalk walk(call.stack, call.stack_address,
+                 call.registers.general.at(kRsp) + (region_start ? 0 : kWord),
+                 call.registers.general.at(kRbp));
   std::vector<Caller> callers;
   while (next && callers.size() < kMostCallers) {
-    const Address address(*next);
+    const Address address = *next;
     const Place* place = place_of(address, process, space);
-    // Only the first address is sure to be one.
+    // An address outside known code is shown only if it is the first. Later ones come from
+    // unwinding, and may not be return addresses at all.
     if (place == nullptr && callers.empty()) callers.push_back({address, address.hex()});
     if (place == nullptr) break;
     callers.push_back({address, place->name});
-    const std::optional<FrameRule>& rule = place->rule;
-    if (!rule || !rule->has_caller || (rule->is_from_rbp && !rbp)) break;
-    rsp = (rule->is_from_rbp ? *rbp : rsp) + rule->caller_stack_offset;
-    if (rule->saved_rbp_offset) rbp = read(rsp + *rule->saved_rbp_offset);
-    next = read(rsp - sizeof(uint64_t));
+    next = place->rule ? walk.leave(*place->rule) : std::nullopt;
   }
   return callers;
 }

@@ -1,11 +1,12 @@
+// Finds the callers of a slow call.
 #pragma once
 
 #include <map>
 #include <vector>
 
-#include "collect/object_cache.h"
-#include "collect/sample_reader.h"
-#include "recording/tail.h"
+#include "model/tail.h"
+#include "record/uprobes/sample_reader.h"
+#include "target/object_cache.h"
 
 namespace microflow {
 
@@ -15,7 +16,9 @@ class CallerFinder {
   explicit CallerFinder(ObjectCache& objects) : objects_(objects) {}
 
   // Innermost first, as far as the copy and the tables go. `process` is null if it has gone.
-  std::vector<Caller> find(const SlowCall& call, const Process* process, uint64_t space);
+  // The first caller of a region is its host function.
+  std::vector<Caller> find(const SlowCall& call, std::optional<Address> region_start,
+                           const Process* process, uint64_t space);
 
  private:
   struct Place {

@@ -1,11 +1,11 @@
-#include "tail/kernel_events.h"
+#include "record/tail/kernel_events.h"
 
 #include <bpf/bpf.h>
 
 #include <thread>
 
 #include "base/error.h"
-#include "tail/tracefs.h"
+#include "os/tracefs.h"
 #include "timeline.h"
 
 namespace microflow {
@@ -38,7 +38,7 @@ KernelEvents::KernelEvents(const BpfCollector& collector, Progress& progress)
   }
 }
 
-// Each close waits for the kernel's readers to move on, and those waits can overlap.
+// Each close() waits for an RCU grace period, so several threads close the links in parallel.
 KernelEvents::~KernelEvents() {
   constexpr size_t kMostThreads = 16;
   std::vector<std::jthread> threads;
@@ -79,6 +79,10 @@ void KernelEvents::attach_fault_ends() {
       attributes.sample_period = 1;
       UniqueFd event = open_perf_event(attributes, -1, static_cast<int>(cpu));
       const bool is_offline = !event && errno == ENODEV;
+      if (!event && (errno == EACCES || errno == EPERM))
+        fail_with_hint(
+            "--tail is not permitted to follow page faults: " + why_perf_events_are_refused(),
+            "Or run it with sudo.");
       if (!is_offline && !try_attach("on_fault_served", std::move(event), 0))
         fail_errno("--tail cannot follow page faults on CPU {}", cpu);
     }
@@ -90,7 +94,7 @@ void KernelEvents::attach_with_fields() {
   const auto attach = [&](const char* program, const char* name,
                           const std::vector<std::string>& fields) {
     const TracepointLayout layout = tracefs.layout(name, fields);
-    // A program runs on every CPU, whether or not the event that carries it is counting.
+    // The BPF program runs on every CPU, even though the perf event that carries it is disabled.
     perf_event_attr attributes{
         .type = PERF_TYPE_TRACEPOINT, .size = sizeof attributes, .config = layout.id};
     attributes.disabled = 1;

@@ -4,14 +4,15 @@
 #include <vector>
 
 #include "base/progress.h"
-#include "collect/bpf_collector.h"
+#include "record/uprobes/bpf_collector.h"
 
 namespace microflow {
 
 // Keeps the programs of kernel_events.bpf.h attached to the kernel's tracepoints.
 class KernelEvents {
  public:
-  // Warns of the kinds of event that cannot be seen, unless the causes would be wrong without them.
+  // Fails if it cannot follow an event without which the causes would be wrong. For other events it
+  // only warns.
   KernelEvents(const BpfCollector& collector, Progress& progress);
   KernelEvents(const KernelEvents&) = delete;
   KernelEvents& operator=(const KernelEvents&) = delete;

@@ -4,14 +4,15 @@
 
 #include "base/progress.h"
 #include "base/worker.h"
-#include "collect/bpf_collector.h"
+#include "paths/pt/pt_session.h"
+#include "record/uprobes/bpf_collector.h"
 #include "recording/writer.h"
-#include "tail/pt_recorder.h"
 
 namespace microflow {
 
-// Asks for an Intel PT snapshot at each slow call. It has its own thread and its own signal from
-// BPF, since the trace is overwritten within milliseconds.
+// Asks for an Intel PT snapshot at each slow call. The trace is overwritten within milliseconds, so
+// this has its own thread and its own ring buffer from BPF. Only the session's thread may call its
+// methods.
 class SnapshotTaker {
  public:
   SnapshotTaker(const BpfCollector& collector, const PtOptions& options);
@@ -21,7 +22,11 @@ class SnapshotTaker {
               Progress& progress);
 
  private:
-  PtRecorder recorder_;
+  void serve(const BpfCollector& collector, const std::stop_token& stop);
+
+  // These two belong to the worker thread until it has stopped.
+  PtSession session_;
+  std::vector<PtFile> files_;
   Worker worker_;
 };
 

@@ -1,4 +1,4 @@
-#include "tail/tail_keeper.h"
+#include "record/tail/tail_keeper.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,17 +1,16 @@
-#include "collect/bpf_collector.h"
+#include "record/uprobes/bpf_collector.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
-#include <cstdio>
-#include <cstdlib>
+#include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/units.h"
-#include "collect/privilege.h"
 #include "collector.skel.h"
+#include "record/uprobes/bpf_refusal.h"
 #include "stats/histogram.h"
 #include "timeline.h"
 
@@ -21,11 +20,6 @@ namespace {
 static_assert(MF_BUCKETS == Histogram::kBucketCount);
 
 constexpr uint64_t kMaxHistogramBytes = 96 << 20;
-
-int print_if_debugging(libbpf_print_level level, const char* format, va_list arguments) {
-  if (level == LIBBPF_DEBUG || std::getenv("MICROFLOW_DEBUG") == nullptr) return 0;
-  return std::vfprintf(stderr, format, arguments);
-}
 
 MemoryMapping map_array(const bpf_map* map) {
   return {bpf_map__fd(map), size_t{bpf_map__value_size(map)} * bpf_map__max_entries(map),
@@ -50,38 +44,26 @@ BpfCollector::BpfCollector(UprobeMethod method, size_t function_count, size_t ri
       function_count_(function_count),
       cpu_count_(possible_cpus()),
       extras_(std::move(extras)) {
-  const uint64_t bytes_per_function = 2 * cpu_count_ * sizeof(mf_histogram);
+  const uint64_t bytes_per_function =
+      (extras_.may_hold ? 4 : 2) * cpu_count_ * sizeof(mf_histogram);
   const size_t most = std::min<size_t>(MF_MAX_FUNCTIONS, kMaxHistogramBytes / bytes_per_function);
   if (function_count > most) {
     fail("{} functions are too many: with {} the limit is {}", function_count,
          count_of(cpu_count_, "CPU"), most);
   }
-  libbpf_set_print(print_if_debugging);
-  skeleton_.reset(collector_bpf__open());
-  if (!skeleton_) fail_errno("cannot open the BPF program");
+  try {
+    load(ring_size);
+  } catch (const Error& error) {
+    // Some kernels do not let a uprobe's program read counters. Calls can be timed without them.
+    if (extras_.counters.empty() || error.kind() == ErrorKind::kNotPermitted) throw;
+    std::vector<std::string> names;
+    for (const CounterEvent& event : std::exchange(extras_.counters, {}))
+      names.push_back(event.name);
+    load(ring_size);
+    dropped_features_.push_back(
+        fmt::format("{} will not be counted: {}", join(names, " and "), error.cause()));
+  }
   const auto& maps = skeleton_->maps;
-  skeleton_->rodata->function_count = function_count_;
-  skeleton_->rodata->cpu_count = cpu_count_;
-  bpf_map__set_max_entries(maps.functions, function_count_ + 2 * kProbeKindCount);
-  bpf_map__set_max_entries(maps.events, ring_size);
-  bpf_map__set_max_entries(maps.histograms, 2 * function_count_ * cpu_count_);
-  bpf_map__set_max_entries(maps.cpus, cpu_count_);
-  prepare_extras();
-  if (method == UprobeMethod::kMultiLink) {
-    bpf_program__set_expected_attach_type(skeleton_->progs.on_probe,
-                                          static_cast<bpf_attach_type>(kUprobeMultiAttachType));
-  }
-  if (collector_bpf__load(skeleton_.get()) != 0) {
-    const int error = errno;
-    if (error == EPERM) fail_without_bpf_privilege("load the BPF program");
-    if (::access("/sys/kernel/btf/vmlinux", R_OK) != 0) {
-      fail("this kernel has no BTF: it must be built with CONFIG_DEBUG_INFO_BTF");
-    }
-    errno = error;
-    fail_errno(
-        "the kernel refused the BPF program, which needs Linux 5.15 or later (set "
-        "MICROFLOW_DEBUG=1 to see why)");
-  }
   sites_ = map_array(maps.sites);
   functions_ = map_array(maps.functions);
   histograms_ = map_array(maps.histograms);
@@ -89,20 +71,45 @@ BpfCollector::BpfCollector(UprobeMethod method, size_t function_count, size_t ri
   open_counters();
 }
 
+void BpfCollector::load(size_t ring_size) {
+  const BpfLoadLog log;
+  skeleton_.reset(collector_bpf__open());
+  if (!skeleton_) fail_errno("cannot open the BPF program");
+  const auto& maps = skeleton_->maps;
+  skeleton_->rodata->function_count = function_count_;
+  skeleton_->rodata->histogram_rows = histogram_rows();
+  skeleton_->rodata->cpu_count = cpu_count_;
+  bpf_map__set_max_entries(maps.functions, function_count_ + 2 * kProbeKindCount);
+  bpf_map__set_max_entries(maps.events, ring_size);
+  bpf_map__set_max_entries(maps.histograms, 2 * histogram_rows() * cpu_count_);
+  bpf_map__set_max_entries(maps.cpus, cpu_count_);
+  prepare_extras();
+  if (method_ == UprobeMethod::kMultiLink) {
+    bpf_program__set_expected_attach_type(skeleton_->progs.on_probe,
+                                          static_cast<bpf_attach_type>(kUprobeMultiAttachType));
+  }
+  if (const int result = collector_bpf__load(skeleton_.get()); result != 0) log.fail_with(-result);
+}
+
 void BpfCollector::prepare_extras() {
   const auto& maps = skeleton_->maps;
+  skeleton_->rodata->has_stubs = extras_.has_stubs ? 1 : 0;
   skeleton_->rodata->counter_count = extras_.counters.size();
   bpf_map__set_max_entries(maps.counters,
                            std::max<size_t>(cpu_count_ * extras_.counters.size(), 1));
+  bpf_program* program = nullptr;
+  bpf_object__for_each_program(program, skeleton_->obj) {
+    const bool times_kernel = std::string_view(bpf_program__name(program)).starts_with("time_");
+    if (times_kernel ? extras_.may_hold : extras_.watches_tails)
+      bpf_program__set_autoload(program, true);
+  }
   if (!extras_.watches_tails) return;
   skeleton_->rodata->watches_tails = 1;
   bpf_map__set_max_entries(maps.stashes, MF_MAX_STASHES);
   bpf_map__set_max_entries(maps.watches, MF_MAX_WATCHED_THREADS);
-  bpf_program* program = nullptr;
-  bpf_object__for_each_program(program, skeleton_->obj) bpf_program__set_autoload(program, true);
 }
 
-// The map keeps them open. Calls on a CPU that is offline now will have no counts.
+// The BPF map keeps the counters open. Calls on a CPU that is offline now will have no counts.
 void BpfCollector::open_counters() {
   const CounterEvents& events = extras_.counters;
   for (uint32_t index = 0; index < cpu_count_ * events.size(); ++index) {
@@ -147,8 +154,38 @@ uint32_t BpfCollector::new_site() {
   return index;
 }
 
+std::set<uint32_t> BpfCollector::functions_with(mf_role role, const UprobeRequest& request) const {
+  std::set<uint32_t> functions;
+  for (const uint64_t cookie : request.cookies) {
+    const mf_site& each = site(MF_SITE_OF(cookie));
+    for (const mf_action& action : std::span(each.actions, each.action_count)) {
+      if (action.role == role) functions.insert(action.function);
+    }
+  }
+  return functions;
+}
+
+// The kernel puts probes in one by one while the process runs. A call that met its entry probe too
+// early would miss its exit probe and count as abandoned, so no call begins until all are in.
 bool BpfCollector::attach(const UprobeRequest& request, Links& links) const {
-  return attach_uprobes(method_, bpf_program__fd(skeleton_->progs.on_probe), request, links);
+  const auto half_attached = shared(control().half_attached);
+  const std::set<uint32_t> entered = functions_with(MF_ENTER, request);
+  const std::set<uint32_t> returning = functions_with(MF_RETURN, request);
+  if (!entered.empty()) half_attached = MF_ATTACHMENT_OF(request.cookies.front());
+  const bool is_alive =
+      attach_uprobes(method_, bpf_program__fd(skeleton_->progs.on_probe), request, links);
+  const bool uretprobes_follow = std::ranges::any_of(entered, [&](uint32_t function) {
+    return !returning.contains(function) && has_uretprobe(function);
+  });
+  if (!uretprobes_follow) half_attached = 0;
+  return is_alive;
+}
+
+bool BpfCollector::has_uretprobe(uint32_t function) const {
+  const std::span sites(&site(0), std::min<size_t>(site_count_, MF_MAX_SITES));
+  return std::ranges::any_of(sites, [&](const mf_site& each) {
+    return each.trap == MF_TRAP_URETPROBE && each.actions[0].function == function;
+  });
 }
 
 }  // namespace microflow

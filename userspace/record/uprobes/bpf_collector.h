@@ -1,32 +1,33 @@
+// Loads the BPF program, and gives access to its maps.
 #pragma once
 
 #include <atomic>
 #include <memory>
+#include <set>
 #include <span>
+#include <string>
 #include <vector>
 
-#include "base/counter.h"
-#include "binary/instruction.h"
-#include "collect/uprobe.h"
+#include "base/shared.h"
+#include "binary/x86/instruction.h"
 #include "collector.h"
+#include "os/counter.h"
+#include "record/uprobes/uprobe.h"
 
 struct collector_bpf;
 
 namespace microflow {
 
-// For the fields that BPF programs use while we do.
-template <typename T>
-std::atomic_ref<T> shared(T& field) {
-  return std::atomic_ref<T>(field);
-}
-
 // What the BPF program does besides timing and sampling calls.
 struct BpfExtras {
   bool watches_tails = false;
+  bool may_hold = false;
+  bool has_stubs = false;
   CounterEvents counters;  // for sampled calls; each must be countable
 };
 
-// The loaded BPF program, with its arrays mapped into our memory.
+// The loaded BPF program, with its arrays mapped into our memory. All of the recorder's threads use
+// it, and reach the fields that change through shared().
 class BpfCollector {
  public:
   // After the user's functions come the calibration stubs, two for each ProbeKind.
@@ -36,13 +37,18 @@ class BpfCollector {
   size_t function_count() const { return function_count_; }
   size_t cpu_count() const { return cpu_count_; }
   const CounterEvents& counted_events() const { return extras_.counters; }
+  // One sentence for each optional feature that was asked for and that the kernel refused.
+  const std::vector<std::string>& dropped_features() const { return dropped_features_; }
 
   mf_control& control() const;
   mf_site& site(size_t index) const { return sites_.as<mf_site>()[index]; }
   mf_function& function(size_t index) const { return functions_.as<mf_function>()[index]; }
   std::span<mf_cpu> cpus() const { return {cpus_.as<mf_cpu>(), cpu_count_}; }
-  mf_histogram& histogram(size_t set, size_t function, size_t cpu) const {
-    return histograms_.as<mf_histogram>()[(set * function_count_ + function) * cpu_count_ + cpu];
+  // Each function has a row. If calls may be held, a second row for each follows, which is of its
+  // latencies less the time in system calls.
+  size_t histogram_rows() const { return function_count_ * (extras_.may_hold ? 3 : 1); }
+  mf_histogram& histogram(size_t set, size_t row, size_t cpu) const {
+    return histograms_.as<mf_histogram>()[(set * histogram_rows() + row) * cpu_count_ + cpu];
   }
 
   int events_fd() const;
@@ -51,7 +57,7 @@ class BpfCollector {
   int samples_fd() const;
   int return_sites_fd() const;
   int triggers_fd() const;
-  // By its function's name.
+  // `name` is that of the program's C function.
   int program_fd(const char* name) const;
 
   // From now on, that process's forks raise alarms; and its children's too, if asked.
@@ -60,6 +66,7 @@ class BpfCollector {
 
   // A number for a new probe site.
   uint32_t new_site();
+  // One thread at a time may attach. A file's uretprobes must come right after its other probes.
   bool attach(const UprobeRequest& request, Links& links) const;
 
  private:
@@ -67,13 +74,17 @@ class BpfCollector {
     void operator()(collector_bpf* skeleton) const;
   };
 
+  void load(size_t ring_size);
   void prepare_extras();
   void open_counters();
+  std::set<uint32_t> functions_with(mf_role role, const UprobeRequest& request) const;
+  bool has_uretprobe(uint32_t function) const;
 
   UprobeMethod method_;
   size_t function_count_;
   size_t cpu_count_;
   BpfExtras extras_;
+  std::vector<std::string> dropped_features_;
   std::atomic<uint32_t> site_count_ = 0;
   std::unique_ptr<collector_bpf, Closer> skeleton_;
   MemoryMapping sites_;

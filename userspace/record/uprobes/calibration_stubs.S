@@ -49,6 +49,6 @@ callee:
 	.hidden microflow_calibration_stubs
 microflow_calibration_stubs:
 	stubs plain
-	stubs hooked
+	stubs with_uretprobe
 
 	.section .note.GNU-stack, "", @progbits

@@ -1,4 +1,4 @@
-#include "collect/calibrator.h"
+#include "record/uprobes/calibrator.h"
 
 #include <sched.h>
 #include <unistd.h>
@@ -8,7 +8,8 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/memory_map.h"
+#include "os/memory_map.h"
+#include "os/process.h"
 #include "stats/distribution.h"
 
 struct CalibrationStub {
@@ -25,18 +26,18 @@ namespace {
 constexpr int64_t kBurstPeriodNs = 125 * kMillisecond;
 constexpr int kCallsPerBurst = 4;
 constexpr size_t kSamplesKept = 16 * size_t{kCallsPerBurst};
-// How far before an interval a measurement still speaks for it.
+// A measurement counts for an interval if it was made no longer than this before the interval.
 constexpr int64_t kFreshNs = kSecond;
 // A real-time thread can keep us off its CPU for ever.
 constexpr int64_t kStarvedNs = 100 * kMillisecond;
-// The stubs run warm. An empty function that is called after a sleep, or with the caches swept,
-// reads about this much of the floor too high.
+// The uncertainty of a floor, as a share of it. The stubs run with warm caches. An empty function
+// that is called after a sleep, or with cold caches, measures about this much higher.
 constexpr double kLeastUncertainty = 0.3;
 // A single step goes through far more of the kernel and the hypervisor, all of which can be cold.
 constexpr double kSteppedUncertainty = 0.7;
 
 size_t index_of(FloorKind kind) {
-  return static_cast<size_t>(kind.start) + (kind.is_hooked ? kProbeKindCount : 0);
+  return static_cast<size_t>(kind.start) + (kind.uses_uretprobe ? kProbeKindCount : 0);
 }
 
 const CalibrationStub& stub_for(FloorKind kind) {
@@ -47,6 +48,8 @@ const CalibrationStub& stub_for(FloorKind kind) {
 
 Calibrator::Calibrator(BpfCollector& collector, std::set<FloorKind> kinds)
     : collector_(collector), kinds_(std::move(kinds)) {
+  if (kinds_.erase(kPatchedFloor) > 0) stub_timer_.emplace();
+  is_all_patched_ = kinds_.empty();
   // A uretprobe may have to give way to probes on `ret` during the run.
   for (const FloorKind kind : std::set(kinds_)) kinds_.insert({kind.start, false});
   // The costs of traps are worked out from one stub of each sort.
@@ -66,12 +69,14 @@ Calibrator::Calibrator(BpfCollector& collector, std::set<FloorKind> kinds)
 
 void Calibrator::attach() {
   const MemoryMap map = parse_memory_map(try_read_text("/proc/self/maps").value_or(""));
-  const UniqueFd self = open_file("/proc/self/exe");
+  const MapEntry* code = find_entry(map, Address(microflow_calibration_stubs.front().start));
+  if (code == nullptr) fail("cannot find our own code in /proc/self/maps");
+  // Not /proc/self/exe, which is the dynamic linker if the tarball's launcher has started us.
+  const UniqueFd self = Process(::getpid()).open_mapped_file(*code);
+  if (!self) fail("cannot open our own program, {}; has it been replaced?", code->path);
   UprobeRequest probes{self.get(), ::getpid()};
-  UprobeRequest hooks{self.get(), ::getpid(), {}, {}, true};
+  UprobeRequest uretprobes{self.get(), ::getpid(), {}, {}, true};
   const auto add_site = [&](UprobeRequest& request, uint64_t address, const mf_site& site) {
-    const MapEntry* code = find_entry(map, Address(address));
-    if (code == nullptr) fail("cannot find our own code in /proc/self/maps");
     const uint32_t index = collector_.new_site();
     collector_.site(index) = site;
     request.offsets.push_back(Address(address) - code->range.start + code->file_offset);
@@ -83,14 +88,20 @@ void Calibrator::attach() {
     collector_.function(function).flags = MF_CALIBRATION;
     add_site(probes, stub.start,
              {2, MF_TRAP_EMULATED, {{function, MF_ENTER, 0, 0, 0}, {function, MF_START, 0, 0, 0}}});
-    if (kind.is_hooked) {
-      add_site(hooks, stub.start, {1, MF_TRAP_HOOK, {{function, MF_HOOKED, 0, -8, 0}}});
+    if (kind.uses_uretprobe) {
+      add_site(uretprobes, stub.start,
+               {1, MF_TRAP_URETPROBE, {{function, MF_URETPROBE, 0, -8, 0}}});
     } else {
       add_site(probes, stub.exit, {1, MF_TRAP_STEPPED, {{function, MF_RETURN, 0, 0, 0}}});
     }
   }
   collector_.attach(probes, links_);
-  if (!hooks.offsets.empty()) collector_.attach(hooks, links_);
+  if (!uretprobes.offsets.empty()) collector_.attach(uretprobes, links_);
+}
+
+bool Calibrator::has_samples(int cpu) const {
+  const std::scoped_lock lock(mutex_);
+  return cpus_.contains(cpu) && !cpus_.at(cpu).samples.empty();
 }
 
 void Calibrator::burst() {
@@ -98,7 +109,10 @@ void Calibrator::burst() {
   const int64_t began_ns = monotonic_ns();
   const auto result = shared(collector_.control().calibration_ns);
   std::vector<std::pair<FloorKind, Sample>> samples;
-  for (const FloorKind kind : kinds_) {
+  // Where only doorbells trap, no latency rests on the traps' times, and once for a CPU is enough.
+  const bool needs_traps = !is_all_patched_ || !has_samples(cpu);
+  const std::set<FloorKind> kinds = needs_traps ? kinds_ : std::set<FloorKind>();
+  for (const FloorKind kind : kinds) {
     // The first call pays for having just arrived on this CPU.
     for (int call = -1; call < kCallsPerBurst; ++call) {
       result = 0;
@@ -110,7 +124,11 @@ void Calibrator::burst() {
       }
     }
   }
-  if (::sched_getcpu() != cpu || samples.size() != kinds_.size() * kCallsPerBurst) return;
+  if (::sched_getcpu() != cpu || samples.size() != kinds.size() * kCallsPerBurst) return;
+  for (int round = -1; stub_timer_ && round < 2; ++round) {
+    const StubTimer::Cost cost = stub_timer_->measure();
+    if (round >= 0) samples.push_back({kPatchedFloor, {began_ns, cost.floor_ns, cost.total_ns}});
+  }
 
   const int64_t took_ns = monotonic_ns() - began_ns;
   const std::scoped_lock lock(mutex_);
@@ -128,7 +146,27 @@ void Calibrator::burst() {
   }
 }
 
-// The stepped stub is two stepped traps; an emulated stub is one of each.
+void Calibrator::measure_system_call() {
+  constexpr int kTries = 9;
+  // BPF times the system calls only of threads that have met a probe.
+  thread_local bool has_met_probe = false;
+  if (!std::exchange(has_met_probe, true)) stub_for(*kinds_.begin()).call(0);
+  mf_control& control = collector_.control();
+  std::vector<double> unseen;
+  for (int attempt = 0; attempt < kTries; ++attempt) {
+    shared(control.getppid_ns) = 0;
+    const int64_t first_ns = monotonic_ns();
+    const int64_t before_ns = monotonic_ns();
+    ::getppid();
+    const int64_t took_ns = monotonic_ns() - before_ns - (before_ns - first_ns);
+    if (const auto seen_ns = static_cast<int64_t>(shared(control.getppid_ns)); seen_ns > 0)
+      unseen.push_back(static_cast<double>(std::max<int64_t>(took_ns - seen_ns, 0)));
+  }
+  if (!unseen.empty()) shared(control.system_call_floor_ns) = static_cast<uint64_t>(median(unseen));
+}
+
+// Works out each kind of trap's cost from the stubs' total times. The stepped stub takes two
+// stepped traps, and an emulated stub takes one emulated and one stepped.
 std::array<double, MF_TRAP_KINDS> Calibrator::trap_costs(const CpuState& cpu) const {
   const auto total = [&](FloorKind kind) {
     std::vector<double> totals;
@@ -137,10 +175,11 @@ std::array<double, MF_TRAP_KINDS> Calibrator::trap_costs(const CpuState& cpu) co
   };
   const double stepped = total({ProbeKind::kStepped, false}) / 2;
   const double emulated = std::max(0.0, total(*kinds_.begin()) - stepped);
-  const auto hooked = std::ranges::find(kinds_, true, &FloorKind::is_hooked);
-  if (hooked == kinds_.end()) return {emulated, stepped, 0};
+  const auto with_uretprobe = std::ranges::find(kinds_, true, &FloorKind::uses_uretprobe);
+  if (with_uretprobe == kinds_.end()) return {emulated, stepped, 0};
   return {emulated, stepped,
-          std::max(0.0, total(*hooked) - (is_emulated(hooked->start) ? emulated : stepped))};
+          std::max(0.0, total(*with_uretprobe) -
+                            (is_emulated(with_uretprobe->start) ? emulated : stepped))};
 }
 
 void Calibrator::serve(const std::stop_token& stop) {
@@ -148,7 +187,7 @@ void Calibrator::serve(const std::stop_token& stop) {
   const CpuSet home = allowed_cpus();
   std::unique_lock lock(mutex_);
   while (changed_.wait(lock, stop, [&] { return !wanted_.empty(); }) && !stop.stop_requested()) {
-    // In turn, so that a CPU we cannot get onto does not shut out the others.
+    // Take the oldest request first, so that a CPU we cannot get onto does not shut out the others.
     const auto next =
         std::ranges::min_element(wanted_, {}, [&](int cpu) { return cpus_[cpu].requested_ns; });
     const int cpu = wanted_.extract(next).value();
@@ -196,9 +235,10 @@ ProbeFloor Calibrator::floor(int cpu, FloorKind kind, int64_t since_ns) const {
   }
   ProbeFloor floor{.ns = floors.unchecked_quantile(0.5), .is_local = has_own && is_fresh};
   const double spread = floors.unchecked_quantile(0.75) - floors.unchecked_quantile(0.25);
-  // Floors from another CPU or time have been off by half.
-  const double share = (is_emulated(kind.start) ? kLeastUncertainty : kSteppedUncertainty) +
-                       (floor.is_local ? 0 : 0.3);
+  // A floor from another CPU or another time is less certain: it can be off by half.
+  const double share =
+      (is_emulated(kind.start) || kind.is_patched ? kLeastUncertainty : kSteppedUncertainty) +
+      (floor.is_local ? 0 : 0.3);
   floor.uncertainty_ns = spread + floor.ns * share;
   return floor;
 }
@@ -207,6 +247,15 @@ double Calibrator::cost_ns(const TrapCounts& traps) const {
   const std::scoped_lock lock(mutex_);
   const auto costs = trap_costs(cpus_.at(latest_cpu_));
   return std::inner_product(traps.begin(), traps.end(), costs.begin(), 0.0);
+}
+
+double Calibrator::cost_ns(const FunctionPlan& plan) const {
+  if (!plan.is_patched()) return cost_ns(plan.traps_per_call());
+  const std::scoped_lock lock(mutex_);
+  std::vector<double> totals;
+  for (const Sample& sample : cpus_.at(latest_cpu_).samples.at(kPatchedFloor))
+    totals.push_back(sample.total_ns);
+  return median(totals);
 }
 
 int64_t Calibrator::take_stolen_ns() {

@@ -12,14 +12,16 @@
 #include <optional>
 #include <set>
 
-#include "base/cpu_set.h"
 #include "base/worker.h"
-#include "collect/bpf_collector.h"
-#include "collect/probe_plan.h"
+#include "os/cpu_set.h"
+#include "record/backend/floor_source.h"
+#include "record/patch/stub_timer.h"
+#include "record/uprobes/bpf_collector.h"
 
 namespace microflow {
 
-class Calibrator {
+// It has a thread of its own, and any thread may call its methods.
+class Calibrator final : public FloorSource {
  public:
   // Returns after a first measurement on the calling thread's CPU.
   Calibrator(BpfCollector& collector, std::set<FloorKind> kinds);
@@ -29,12 +31,16 @@ class Calibrator {
   // Waits a short while for the bursts asked for so far.
   void wait();
 
-  // For calls on `cpu` since that time, with that kind of probes.
-  ProbeFloor floor(int cpu, FloorKind kind, int64_t since_ns) const;
+  ProbeFloor floor(int cpu, FloorKind kind, int64_t since_ns) const override;
   // The time that a thread loses to that many traps.
   double cost_ns(const TrapCounts& traps) const;
+  // The time that a call of that function loses to its probes.
+  double cost_ns(const FunctionPlan& plan) const;
   // The most time taken from any one CPU since the last call.
   int64_t take_stolen_ns();
+
+  // Tells BPF how much of a system call its tracepoints miss. They must be attached.
+  void measure_system_call();
 
   Links release_links() { return std::move(links_); }
 
@@ -53,11 +59,14 @@ class Calibrator {
 
   void attach();
   void serve(const std::stop_token& stop);
+  bool has_samples(int cpu) const;
   void burst();
   std::array<double, MF_TRAP_KINDS> trap_costs(const CpuState& cpu) const;
 
   BpfCollector& collector_;
   std::set<FloorKind> kinds_;
+  bool is_all_patched_ = false;
+  std::optional<StubTimer> stub_timer_;  // if a function is patched
   Links links_;
 
   mutable std::mutex mutex_;

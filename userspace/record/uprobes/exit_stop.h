@@ -1,8 +1,8 @@
 #pragma once
 
-#include "binary/object.h"
-#include "collect/bpf_collector.h"
-#include "collect/process.h"
+#include "binary/elf/object.h"
+#include "os/process.h"
+#include "record/uprobes/bpf_collector.h"
 
 namespace microflow {
 
@@ -14,7 +14,7 @@ class ExitStop {
   ExitStop(BpfCollector& collector, const Process& command, const Objects& objects);
   ExitStop(const ExitStop&) = delete;
   ExitStop& operator=(const ExitStop&) = delete;
-  // Lets it end.
+  // Lets the command go on to exit.
   ~ExitStop();
 
   bool is_reached() const { return shared(collector_.control().exit_pid) == 0; }

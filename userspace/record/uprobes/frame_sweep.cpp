@@ -1,4 +1,4 @@
-#include "collect/frame_sweep.h"
+#include "record/uprobes/frame_sweep.h"
 
 #include <bpf/bpf.h>
 
@@ -46,8 +46,9 @@ bool may_be_running(const mf_frame_key& key, const mf_frame& frame, const Proces
 
 }  // namespace
 
-uint64_t calls_in_flight(const BpfCollector& collector) {
-  // Ends first: a call that begins and ends meanwhile then counts as in flight, never as minus one.
+uint64_t count_calls_in_flight(const BpfCollector& collector) {
+  // Read the ends before the entries. A call that begins and ends between the two reads then counts
+  // as in flight, and cannot hide another that really is.
   uint64_t ended = 0;
   uint64_t entries = 0;
   for (mf_cpu& cpu : collector.cpus()) ended += shared(cpu.completed);

@@ -1,34 +1,11 @@
-#include "collect/histogram_reader.h"
+#include "record/uprobes/histogram_reader.h"
 
 #include <algorithm>
 
 #include "base/clock.h"
+#include "record/patch/stub_memory.h"
 
 namespace microflow {
-namespace {
-
-CpuHistogram drain(mf_histogram& source) {
-  CpuHistogram drained;
-  Histogram& raw = drained.raw;
-  shared(source.count) = 0;
-  for (uint32_t bucket = 0; bucket < MF_BUCKETS; ++bucket) {
-    const auto count = shared(source.buckets[bucket]);
-    if (count.load(std::memory_order_relaxed) != 0) raw.add_to_bucket(bucket, count.exchange(0));
-  }
-  uint64_t min = ~shared(source.inverted_min).exchange(0);
-  uint64_t max = shared(source.max).exchange(0);
-  drained.nested_cost_ns = shared(source.nested_cost_ns).exchange(0);
-  if (raw.count() == 0) return drained;
-  // A BPF program that was preempted halfway leaves extremes and buckets at odds.
-  const uint32_t first = raw.buckets().begin()->first;
-  const uint32_t last = raw.buckets().rbegin()->first;
-  if (Histogram::bucket_of(min) != first) min = Histogram::lowest_in(first);
-  if (Histogram::bucket_of(max) != last) max = Histogram::highest_in(last);
-  raw.set_extremes(min, max);
-  return drained;
-}
-
-}  // namespace
 
 CpuSet HistogramReader::take_active_cpus() {
   CpuSet active;
@@ -45,19 +22,31 @@ uint64_t HistogramReader::completed() const {
   return total;
 }
 
+uint64_t HistogramReader::read_row(std::vector<CpuHistogram>& into, uint32_t set, size_t row,
+                                   RowId function) {
+  uint64_t calls = 0;
+  for (size_t cpu = 0; cpu < collector_.cpu_count(); ++cpu) {
+    mf_histogram& source = collector_.histogram(set, row, cpu);
+    CpuHistogram drained = drain_histogram(source);
+    drained.function = function;
+    drained.cpu = static_cast<int>(cpu);
+    calls += drained.raw.count();
+    if (drained.raw.count() > 0) into.push_back(std::move(drained));
+  }
+  return calls;
+}
+
 void HistogramReader::read_into(Interval& interval, uint32_t set) {
-  sleep_ns(50 * kMicrosecond);  // for programs that had already chosen this set
+  sleep_ns(50 * kMicrosecond);  // lets BPF programs that had already chosen this set finish
   for (size_t index = 0; index < plans_.size(); ++index) {
     const RowId id = plans_[index].function.id;
     CallCounts added;
-    for (size_t cpu = 0; cpu < collector_.cpu_count(); ++cpu) {
-      mf_histogram& source = collector_.histogram(set, index, cpu);
-      if (shared(source.count) == 0) continue;
-      CpuHistogram drained = drain(source);
-      drained.function = id;
-      drained.cpu = static_cast<int>(cpu);
-      added.completed += drained.raw.count();
-      if (drained.raw.count() > 0) interval.histograms.push_back(std::move(drained));
+    // BPF sees only some calls of a patched function. The stubs count them all.
+    const bool is_patched = plans_[index].is_patched();
+    if (!is_patched) added.completed = read_row(interval.histograms, set, index, id);
+    if (collector_.histogram_rows() > plans_.size()) {
+      read_row(interval.user_histograms, set, plans_.size() + index, id);
+      read_row(interval.kernel_histograms, set, 2 * plans_.size() + index, id);
     }
     const auto since_last = [](__u64& counter, uint64_t& counted) {
       const uint64_t now = shared(counter);
@@ -69,17 +58,20 @@ void HistogramReader::read_into(Interval& interval, uint32_t set) {
     added.lost = since_last(function.lost, counted_[index].lost);
     added.outlasted = since_last(function.outlasted, counted_[index].outlasted);
     added.entries = since_last(function.entries, counted_[index].entries);
+    if (is_patched) added = {.lost = added.lost};
     if (added != CallCounts{}) interval.counts[id] += added;
   }
 }
 
 void HistogramReader::set_floors(Interval& interval, const Calibrator& calibrator,
                                  int64_t since_ns) const {
-  for (CpuHistogram& histogram : interval.histograms) {
+  const auto set_floor = [&](CpuHistogram& histogram) {
     const auto plan = std::ranges::find(plans_, histogram.function,
                                         [](const FunctionPlan& each) { return each.function.id; });
     histogram.floor = calibrator.floor(histogram.cpu, plan->floor_kind(), since_ns);
-  }
+  };
+  std::ranges::for_each(interval.histograms, set_floor);
+  std::ranges::for_each(interval.user_histograms, set_floor);
 }
 
 }  // namespace microflow

@@ -1,29 +1,27 @@
-#include "collect/return_sites.h"
+#include "record/uprobes/return_sites.h"
 
 #include <bpf/bpf.h>
 
 #include "base/error.h"
-#include "binary/function_exits.h"
+#include "binary/functions/function_exits.h"
+#include "target/process_code.h"
 
 namespace microflow {
 
 bool add_return_site(const mf_return_site& site, const ProcessTable& processes,
                      ObjectCache& objects, ProbeSet& probes) {
   const auto process = processes.find(site.process);
-  const MemoryMap map = process ? process->memory_map() : MemoryMap();
-  const Address address(site.address);
-  const MapEntry* entry = find_entry(map, address);
   try {
-    const auto object = entry != nullptr ? objects.mapped_at(*process, *entry) : nullptr;
-    if (!object) return false;
-    const auto in_file =
-        object->file().code_address(address - entry->range.start + entry->file_offset);
-    const auto instruction = in_file ? instruction_after_call(*object, *in_file) : std::nullopt;
+    const auto code = process ? objects.code_at(*process, Address(site.address)) : std::nullopt;
+    if (!code) return false;
+    const auto& object = code->object;
+    const auto instruction = instruction_after_call(*object, code->address);
     if (!instruction || instruction->probe_kind == ProbeKind::kUnprobeable) return false;
-    constexpr int32_t kReturnAddressPopped = -8;
-    probes.add(object->shared_file(), {*instruction,
-                                       {static_cast<uint16_t>(site.function), MF_RETURNED,
-                                        MF_ALWAYS, kReturnAddressPopped, 0}});
+    const uint64_t bias = site.address - instruction->address;
+    const CodeRange range{instruction->address, instruction->next()};
+    if (!patched_bytes(*process, object->file(), bias, range).empty()) return false;
+    probes.add(object->shared_file(), {*instruction, static_cast<uint16_t>(site.function),
+                                       ProbeRole::kReturned, kReturnAddressPopped});
     return true;
   } catch (const Error&) {
     // An odd object or a full table is no reason to end a recording: such calls count as unpaired.

@@ -1,9 +1,30 @@
+// A function can end with a jump into code that we cannot follow. Its calls are then timed by a
+// probe at the return site: the instruction in the caller that comes after the call.
 #pragma once
 
-#include "collect/object_cache.h"
-#include "collect/probe_set.h"
+#include "record/uprobes/probe_set.h"
+#include "target/object_cache.h"
 
 namespace microflow {
+
+// Return addresses that need a probe before calls that return to them can be timed. The capture
+// thread and the governor's add them, and the session's thread takes them.
+class WantedReturnSites {
+ public:
+  void add(const mf_return_site& site) {
+    const std::scoped_lock lock(mutex_);
+    sites_.push_back(site);
+  }
+
+  std::vector<mf_return_site> take() {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(sites_, {});
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<mf_return_site> sites_;
+};
 
 // Adds a probe where a function's caller resumes, for calls that return from code we cannot follow.
 // False if that place cannot be probed safely, as in generated code.

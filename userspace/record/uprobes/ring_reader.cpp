@@ -1,4 +1,4 @@
-#include "collect/ring_reader.h"
+#include "record/uprobes/ring_reader.h"
 
 #include <bpf/libbpf.h>
 

@@ -12,7 +12,7 @@ namespace microflow {
 // Reads a BPF ring buffer. The map's descriptor is readable while there are events.
 class RingReader {
  public:
-  // Returns false to leave the rest for later. It must not throw.
+  // A handler returns false to leave the remaining events for later. It must not throw.
   using Handler = std::function<bool(ByteView)>;
 
   RingReader(int map_fd, Handler handler);

@@ -1,4 +1,4 @@
-#include "collect/uprobe.h"
+#include "record/uprobes/uprobe.h"
 
 #include <bpf/bpf.h>
 #include <sys/syscall.h>
@@ -7,10 +7,10 @@
 #include <array>
 #include <cstdlib>
 
-#include "base/counter.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "collect/privilege.h"
+#include "os/counter.h"
+#include "os/privilege.h"
 
 namespace microflow {
 namespace {
@@ -86,8 +86,9 @@ UprobeMethod detect_uprobe_method() {
   const char* forced = std::getenv("MICROFLOW_UPROBES");
   if (forced != nullptr && std::string_view(forced) == "perf") return UprobeMethod::kPerfEvents;
 
-  // A directory cannot be probed, which a kernel that knows these links answers with EBADF. Early
-  // ones filtered by thread instead of by process; the fix also began to reject a negative PID.
+  // Try to probe a directory: a kernel that has uprobe_multi links answers EBADF. Early versions
+  // filtered by thread instead of by process. The fix for that also began to reject a negative PID,
+  // which is how we detect it.
   const UniqueFd program = load_empty_program(kUprobeMultiAttachType);
   const auto error_for = [&](pid_t pid) {
     return create_multi_link(program.get(), "/", {-1, pid, {0}, {0}}) ? 0 : errno;

@@ -1,0 +1,54 @@
+// `record --tail`: keeps the slowest calls, each with the causes of its time and with its callers.
+#pragma once
+
+#include <deque>
+
+#include "os/clock_pairing.h"
+#include "record/capture/call_store.h"
+#include "record/tail/callers.h"
+#include "record/tail/kernel_events.h"
+#include "record/tail/snapshot_taker.h"
+#include "record/tail/tail_keeper.h"
+#include "record/uprobes/uprobe_backend.h"
+
+namespace microflow {
+
+// Only the session's thread may use it.
+class TailWatcher {
+ public:
+  TailWatcher(const RecordOptions& options, const std::vector<FunctionPlan>& plans,
+              UprobeBackend& backend, CallStore& store, ObjectCache& objects, Progress& progress);
+
+  // Call it every few milliseconds.
+  void tick();
+  void add(CapturedCall captured, int64_t run_began_ns);
+  // Call it before the interval is committed.
+  void on_interval(const Interval& interval);
+  // Call it after the last interval, when the sink has stopped.
+  void finish(RecordingWriter& writer);
+  size_t kept() const;
+
+ private:
+  void add_causes_and_callers(const CapturedCall& captured, int64_t latency_ns, Tail& tail);
+  ProbeFloor floor_of(size_t function, int cpu);
+  void store_watches();
+  void start_tracing();
+
+  const RecordOptions& options_;
+  const std::vector<FunctionPlan>& plans_;
+  UprobeBackend& backend_;
+  CallStore& store_;
+  Progress& progress_;
+  CallerFinder callers_;
+  KernelEvents events_;
+  ClockPairing clocks_;
+  // The offset to perf's clock, by the ID of the last sample before it was measured.
+  std::map<uint64_t, int64_t> offsets_;
+  std::deque<TailKeeper> keepers_;
+  std::map<std::pair<int, FloorKind>, ProbeFloor> floors_;
+  int64_t floors_since_ns_ = 0;
+  size_t backlog_ = 0;
+  std::optional<SnapshotTaker> snapshots_;
+};
+
+}  // namespace microflow
