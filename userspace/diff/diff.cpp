@@ -100,7 +100,8 @@ void add_gate_obstacles(const SeriesPair& pair, const Comparison& comparison,
         obstacles.push_back(fmt::format("{} of {} has {}", side, pair.name, omission.text));
     }
   }
-  // The missing calls are the slowest, so a few of them are enough to move the highest quantile.
+  // Calls that outlasted the probes are the slowest ones, so a few of them are enough to move the
+  // highest quantile.
   double tail = 0.5;
   for (const QuantileComparison& each : comparison.quantiles) {
     if (each.interval) tail = std::min(tail, 1 - each.quantile.fraction);
@@ -117,7 +118,7 @@ std::optional<WatchedTail> watched_tail_of(const DiffSeries& series) {
   for (const FunctionSummary* summary : series.recorded) {
     if (!summary->watch) return std::nullopt;
     for (const Tail& snapshot : summary->tails) tail.snapshots.push_back(&snapshot);
-    // Snapshots are lost whatever their latency, as if fewer calls had been watched.
+    // Snapshots are lost regardless of latency, so treat a loss as if fewer calls had been watched.
     const auto triggered = static_cast<double>(
         std::max<uint64_t>({1, summary->watch->triggered, summary->watch->lost}));
     tail.calls += static_cast<double>(summary->counts.completed) *
@@ -134,7 +135,8 @@ DiffSide side_of(const Latencies& latencies, bool wants_curve) {
 }  // namespace
 
 DiffResult diff(DiffOptions options) {
-  // Large files take most of their time to parse and sort, which the two can do at once.
+  // Parsing and sorting dominate the time for large files, so load the two inputs in parallel. The
+  // threads share only `options`, which they do not change.
   std::future<DiffSource> loading_b =
       std::async(std::launch::async, load_source, options.b, std::cref(options));
   DiffSource a = load_source(options.a, options);

@@ -1,10 +1,11 @@
+// The `diff` command loads two sets of latencies, pairs their series and compares each pair.
 #pragma once
 
 #include <optional>
 #include <string>
 
 #include "import/imported.h"
-#include "recording/diff_result.h"
+#include "model/results/diff_result.h"
 
 namespace microflow {
 
@@ -14,7 +15,8 @@ struct DiffOptions {
   std::string function;  // empty for all
   ImportOptions import;
   ComparisonOptions comparison;
-  std::optional<double> drift;  // between two replays, in place of the usual allowance
+  // The expected drift between two replays; replaces the default allowance.
+  std::optional<double> drift;
   std::optional<Gate> gate;
   bool wants_curves = false;
 };

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <map>
 
+#include "model/value_reader.h"
 #include "stats/shape_tests.h"
-#include "view/value_reader.h"
 
 namespace microflow {
 namespace {
@@ -15,7 +15,7 @@ constexpr size_t kMostInputs = 64;
 constexpr size_t kMostShiftsTold = 3;
 constexpr size_t kLeastValuesInMix = 30;
 constexpr int kDeepestMember = 2;
-// In the share of calls up to some value, and in the chance of that.
+// The smallest Kolmogorov-Smirnov statistic, and the largest p-value, that count as a shift.
 constexpr double kLeastShift = 0.1;
 constexpr double kMostChanceOfShift = 0.002;
 
@@ -50,7 +50,8 @@ InputValues inputs_of(const std::vector<const FunctionSummary*>& runs) {
   return inputs;
 }
 
-// The test needs only their order, and values that are not negative.
+// Replaces values with their ranks. The test needs only their order, and Latencies cannot hold
+// negative values.
 Latencies as_ranks(std::vector<double> values, const std::vector<double>& sorted) {
   for (double& value : values)
     value = static_cast<double>(std::ranges::lower_bound(sorted, value) - sorted.begin());

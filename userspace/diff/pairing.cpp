@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/error.h"
 #include "base/text.h"
 
 namespace microflow {
@@ -16,7 +17,7 @@ std::set<std::string> scenarios_of(const DiffSource& source) {
   return scenarios;
 }
 
-// The other's scenario, or else the one that stands for production.
+// Keeps only the scenario that the other side has, or else `fitted`, which represents production.
 void narrow_to_one_scenario(DiffSource& source, const std::string& others) {
   const std::set<std::string> scenarios = scenarios_of(source);
   const std::string chosen = scenarios.contains(others) ? others : "fitted";
@@ -39,7 +40,7 @@ std::string first_names(std::vector<std::string> names) {
   return join(names, ", ") + (has_more ? " and more" : "");
 }
 
-// A recording has been searched already, and by looser rules.
+// Filters an imported file by name. A recording was filtered when it was loaded, by looser rules.
 void keep_only(const std::string& function, DiffSource& source) {
   if (function.empty() || !source.functions.empty() || source.series.size() == 1) return;
   std::erase_if(source.series,

@@ -1,3 +1,4 @@
+// Decides which series of input A is compared with which series of input B.
 #pragma once
 
 #include <string>
@@ -18,12 +19,12 @@ struct Pairing {
   std::vector<std::string> only_in_a;
   std::vector<std::string> only_in_b;
 
-  // Of A first.
+  // Sentences that list the unpaired series, those of A first.
   std::vector<std::string> unpaired_in_words() const;
 };
 
-// By function and scenario. Two lone series are a pair whatever their names. Against anything but
-// a whole replay, a whole replay is stood for by one scenario, and loses the others.
+// Pairs the series by function and scenario. If each side has one series, they are paired whatever
+// their names. If only one side has several scenarios, all but one of them are removed from it.
 Pairing pair_series(DiffSource& a, DiffSource& b, const std::string& function);
 
 }  // namespace microflow

@@ -5,15 +5,17 @@
 namespace microflow {
 namespace {
 
-// These are as seen on a shared virtual machine; benchmarks/diff-replays.sh checks them.
+// These allowances were observed on a shared virtual machine. benchmarks/diff-replays.sh checks
+// them.
 constexpr double kDriftOfHotCode = 0.03;
 // Each replay makes its own fit, which all its runs then share.
 constexpr double kDriftOfAFit = 0.08;
-// The time for misses depends on the neighbours, and on which pages a replay is given.
+// The time spent on cache misses depends on other load, and on the physical pages a replay gets.
 constexpr double kDriftOfColdTime = 0.4;
 
 constexpr double kLeastClockChangeTold = 0.02;
-// Neighbours that slow the clock by this much also take a share of the core.
+// Other load that changes the clock speed by this much also takes a share of the core, so the clock
+// ratio is then counted twice.
 constexpr double kLargeClockChange = 0.1;
 
 void allow_for_clock(const ReplayFacts& a, const ReplayFacts& b, ReplayDrift& drift) {

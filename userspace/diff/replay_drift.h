@@ -1,5 +1,6 @@
-// How far two replays of the same code may differ. The runs of one follow each other within
-// seconds, and share its clock speed and its neighbours, so their spread does not show this.
+// Estimates how much two replays of the same code may differ. The runs within one replay are
+// seconds apart, and share the same clock speed and background load, so their spread does not show
+// this drift.
 #pragma once
 
 #include <optional>
@@ -10,14 +11,14 @@
 
 namespace microflow {
 
-// See LatencyPair.
+// See LatencyPair::drift and LatencyPair::machine_ratio.
 struct ReplayDrift {
   double share = 0;
   double machine_ratio = 1;
   std::vector<std::string> warnings;
 };
 
-// None unless both are replays, and not the same one.
+// The drift is zero unless the two series come from different replays.
 ReplayDrift drift_between(const DiffSeries& a, const DiffSeries& b,
                           std::optional<double> known_share);
 

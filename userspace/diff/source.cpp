@@ -7,16 +7,17 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "recording/file_facts.h"
-#include "recording/replay_clock.h"
 #include "recording/run_details.h"
+#include "recording/summary.h"
 
 namespace microflow {
 namespace {
 
 constexpr std::string_view kProduction = "production";
-// Half the width of the widest bucket.
+// Half the relative width of the widest histogram bucket.
 constexpr double kBucketUncertainty = 0.004;
-// For a replay that does not say: that of a counter with steps of 10 ns, the coarsest known.
+// Used when a replay does not record its timer's uncertainty. It is that of a counter with 10 ns
+// steps, the coarsest known.
 constexpr double kAssumedTimerUncertaintyNs = 7.5;
 constexpr size_t kMostListed = 3;
 constexpr size_t kBuildIdDigits = 12;
@@ -82,7 +83,8 @@ struct ScenarioTimings {
 
 using Scenarios = std::vector<std::pair<std::string, ScenarioTimings>>;
 
-// A replay of a replay's file keeps the earlier timings too. They are not its own.
+// Adds the timings of the latest replay only. Replaying a replay's file keeps the earlier timings
+// in it too.
 void add_latest_timings(Recording& recording, const FunctionSummary& summary,
                         const std::string& wanted, Scenarios& scenarios) {
   const RowId function = summary.function.id;
@@ -128,15 +130,15 @@ DiffSeries replayed_series(Recording& recording, const Namesakes& namesakes,
                            const std::string& scenario, ScenarioTimings timings) {
   std::vector<Batch> runs;
   for (auto& [key, batch] : timings.runs) runs.push_back(std::move(batch));
-  // One call's own spread is all that there is to tell of it.
+  // With a single call there is no sample of inputs, so each timing counts as a separate value.
   DiffSeries series{namesakes.front()->function.name, scenario,
                     Latencies::of_runs(std::move(runs), timings.calls.size() > 1)};
   series.recorded = namesakes;
   const Run replay = recording.run(*timings.replays.rbegin());
-  const ReplayClock clock = clock_of(replay);
+  const ReplayClock& clock = replay.clock;
   series.latencies.set_uncertainty(clock.uncertainty_ns.value_or(kAssumedTimerUncertaintyNs));
   if (timings.excluded > 0) {
-    // An omission counts against timings, of which each call would have had one a run.
+    // Omissions are compared with the number of timings, and each call would have had one per run.
     series.omissions.push_back(
         {timings.excluded * series.latencies.processes(),
          count_of(timings.excluded, "call") + " that could not be replayed"});
@@ -169,7 +171,7 @@ void describe_source(Recording& recording, const std::vector<Run>& runs, DiffSou
     const std::string id =
         build_id_of(recording, summary.function.object).substr(0, kBuildIdDigits);
     builds.insert(std::string(base_name(summary.object_path)) + (id.empty() ? "" : " " + id));
-    for (const auto& [key, value] : summary.run.labels)
+    for (const auto& [key, value] : summary.run.shown_labels())
       labels.insert(fmt::format("{}={}", key, value));
   }
   source.input.date = utc_date(started_unix_ns / kSecond);

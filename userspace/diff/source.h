@@ -1,4 +1,4 @@
-// One argument of `diff`, whatever kind of file it is.
+// Loads one argument of `diff`, which may be a recording, a replay or another tool's file.
 #pragma once
 
 #include <optional>
@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "import/imported.h"
-#include "recording/diff_result.h"
-#include "recording/summary.h"
+#include "model/results/diff_result.h"
+#include "model/summary.h"
 
 namespace microflow {
 
@@ -16,9 +16,10 @@ struct ReplayFacts {
   int64_t started_unix_ns = 0;
   std::optional<double> ns_per_cycle;
   std::optional<double> shared_core_share;
-  // Of the median, what `best` does not take. Nothing if that was not replayed with it.
+  // The share of the median that the `best` scenario saves. Unset if this replay did not run
+  // `best`.
   std::optional<double> cold_share;
-  // By when their recording began, and when they did.
+  // The calls that were timed, each identified by its recording's start time and its own.
   std::set<std::pair<int64_t, int64_t>> calls;
 };
 
@@ -30,17 +31,18 @@ struct DiffSeries {
   uint64_t outlasted = 0;  // slow calls that are not among the latencies
   std::vector<std::string> warnings;
   std::optional<ReplayFacts> replay;
-  std::vector<const FunctionSummary*> recorded;  // one for each run, in its DiffSource
+  // One for each run; they point into DiffSource::functions.
+  std::vector<const FunctionSummary*> recorded;
 };
 
 struct DiffSource {
   DiffInput input;
-  std::set<std::string> cpus;  // as exactly as the file tells them apart
+  std::set<std::string> cpus;  // CPU models, in as much detail as the file gives
   std::vector<FunctionSummary> functions;
   std::vector<DiffSeries> series;
 };
 
-// A replay gives every scenario, unless the part names one, or `production`.
+// A replay gives a series for every scenario, unless FILE:PART names a scenario or `production`.
 DiffSource load_recorded_source(const InputName& name, const std::string& function);
 DiffSource load_imported_source(const InputName& name, const ImportOptions& options);
 

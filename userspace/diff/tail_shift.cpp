@@ -14,17 +14,17 @@
 namespace microflow {
 namespace {
 
-// Each cause is tried at two shares of the calls.
+// A Bonferroni correction: each cause is tested at two shares of the calls.
 constexpr double kNamingAlpha = kUsualAlpha / (2 * kCauseCount);
 
-// Of the slow calls' mean latency.
+// The smallest change that is reported, as a share of the slow calls' mean latency.
 constexpr double kLeastChangeNamed = 0.02;
 
 // One side's slowest calls.
 struct SlowestCalls {
   size_t count = 0;
   size_t snapshots = 0;
-  double unexplained_ns = 0;  // the mean time of calls without a snapshot, over all `count`
+  double unexplained_ns = 0;  // the total time of the calls without a snapshot, divided by `count`
   std::array<std::vector<double>, kCauseCount> times;
   std::array<std::map<std::string, double>, kCauseCount> details;
 };
@@ -40,7 +40,7 @@ SlowestCalls slowest_calls(const WatchedTail& side, double share) {
       slowest.details.at(cause)[part.detail] += static_cast<double>(part.duration_ns);
     }
   }
-  // A few points stand for them all, however many they are.
+  // Estimate the time of the calls without a snapshot from a fixed number of quantiles.
   constexpr int kPoints = 100;
   const auto missing = static_cast<double>(slowest.count - slowest.snapshots);
   for (int point = 0; point < kPoints && missing > 0; ++point) {
@@ -56,7 +56,7 @@ MeanEstimate mean_time(const SlowestCalls& slowest, size_t cause) {
   if (times.empty()) return {};
   const auto seen = static_cast<double>(times.size());
   MeanEstimate time = times.size() > 1 ? estimate_mean(times) : MeanEstimate{times[0], times[0]};
-  // Where only some calls have snapshots, their number is a matter of chance too.
+  // If only some calls have snapshots, add the sampling error of their number.
   if (slowest.snapshots < slowest.count) {
     const double unseen = 1 - seen / static_cast<double>(slowest.count);
     time.standard_error = std::hypot(time.standard_error, time.mean * std::sqrt(unseen / seen));

@@ -4,21 +4,18 @@
 #include <set>
 
 #include "base/clock.h"
-#include "base/cpu_set.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "import/fit_target.h"
-#include "recording/replay_clock.h"
-#include "recording/strip.h"
+#include "os/cpu_set.h"
+#include "os/quiet_cpu.h"
+#include "recording/summary.h"
 #include "recording/writer.h"
-#include "replay/build_verdict.h"
+#include "replay/builds/build_verdict.h"
 #include "replay/function_replay.h"
-#include "replay/quiet_cpu.h"
 
 namespace microflow {
 namespace {
-
-constexpr std::array kScenarioNames = {"best", "recorded-order", "fitted", "adverse", "custom"};
 
 void settle_scenarios(ReplayOptions& options) {
   std::vector<Scenario>& scenarios = options.scenarios;
@@ -42,14 +39,27 @@ void settle_scenarios(ReplayOptions& options) {
 
 void settle_builds(ReplayOptions& options) {
   if (options.binary.empty()) {
-    if (!options.baseline.empty() || options.gate || options.min_verified)
-      fail("--baseline, --min-verified and a gate are for --binary, which names the new build");
+    if (!options.baseline.empty() || options.gate || options.gate_time_ns || options.min_verified ||
+        !options.ignored_writes.empty())
+      fail(
+          "--baseline, --min-verified, --ignore-writes and a gate are for --binary, which names "
+          "the new build");
     return;
   }
-  if (!options.settings.empty() || !options.alignments.code.empty() ||
-      !options.alignments.stack.empty() || options.counters)
+  if (std::ranges::count(options.ignored_writes, "") > 0)
+    fail("--ignore-writes needs the name of a variable or a member");
+  if (!options.settings.empty() || !options.alignments.empty() || options.counters)
     fail("--binary cannot be used with --set, --align or --counters");
-  // Each of four code alignments, four times.
+  if (options.gate_time_ns && (!options.gate || options.runs != 0))
+    fail("--gate-time is for a gate, and without -r, which fixes the number of runs");
+  if (options.gate) {
+    options.comparison.quantiles =
+        with_gated_quantiles(options.comparison.quantiles, *options.gate);
+  }
+  const bool gates_prediction = options.gate && options.scenarios.empty() && !options.custom;
+  if (gates_prediction && options.runs == 0 && !options.gate_time_ns)
+    options.gate_time_ns = 50 * kSecond;
+  // By default, run each of four code alignments four times.
   if (options.runs == 0) options.runs = 16;
   options.counters.emplace();
   if (options.scenarios.empty() && !options.custom)
@@ -61,8 +71,8 @@ void save(RecordingWriter& writer, const ReplayResult& result, int64_t started_u
   run.kind = "replay";
   run.started_unix_ns = started_unix_ns;
   run.host = result.host;
-  run.labels["cpu"] = std::to_string(result.cpu);
-  label_with_clock(run, result);
+  run.cpu = result.cpu;
+  run.clock = result.clock();
   const RowId id = writer.add_run(run);
   for (const Execution& execution : result.executions) writer.add_execution(id, execution);
   writer.publish();
@@ -70,22 +80,6 @@ void save(RecordingWriter& writer, const ReplayResult& result, int64_t started_u
 }
 
 }  // namespace
-
-const char* name_of(Scenario scenario) { return kScenarioNames.at(static_cast<size_t>(scenario)); }
-
-std::vector<Scenario> parse_scenarios(std::string_view text) {
-  std::vector<Scenario> scenarios;
-  for (const std::string_view name : split(text, ',')) {
-    const auto* found = std::ranges::find(kScenarioNames, trim(name));
-    if (found == kScenarioNames.end()) {
-      fail("'{}' is not a scenario; those are {}", name,
-           join({kScenarioNames.begin(), kScenarioNames.end()}, ", "));
-    }
-    const auto scenario = static_cast<Scenario>(found - kScenarioNames.begin());
-    if (std::ranges::find(scenarios, scenario) == scenarios.end()) scenarios.push_back(scenario);
-  }
-  return scenarios;
-}
 
 void warn_about_cpu(const Host& recorded, const Host& here, Progress& progress) {
   if (recorded.cpu_signature != here.cpu_signature) {
@@ -113,7 +107,7 @@ std::vector<FunctionSummary> choose_functions(Recording& recording, const Replay
     return function.run.capture == CaptureMode::kNone || function.run.capture == CaptureMode::kArgs;
   };
   if (const Run& run = functions.front().run; std::ranges::all_of(functions, lacks_memory)) {
-    if (run.labels.contains(kStrippedLabel))
+    if (run.stripped != Strip::kNothing)
       fail("{} is a stripped copy, so it has no memory to replay calls on", options.input);
     fail(
         "{} was recorded with --capture {}, so it has no memory to replay calls on; record with "
@@ -136,9 +130,8 @@ ReplayResult replay(ReplayOptions options, Progress& progress) {
   const bool has_chosen = !options.scenarios.empty() || options.custom;
   settle_builds(options);
   settle_scenarios(options);
-  const std::vector<Scenario> gated =
-      has_chosen ? options.scenarios : std::vector{Scenario::kFitted};
-  // One call has only its runs to give it a median.
+  const std::vector<Scenario> gated = has_chosen ? options.scenarios : std::vector<Scenario>();
+  // A single call needs more runs, since its median comes from them alone.
   if (options.runs == 0) options.runs = options.call ? 7 : 3;
   const int64_t started_unix_ns = clock_ns(CLOCK_REALTIME);
   Recording recording(options.input);
@@ -163,7 +156,7 @@ ReplayResult replay(ReplayOptions options, Progress& progress) {
     if (cpus_seen.insert(function.run.host.cpu_signature).second)
       warn_about_cpu(function.run.host, result.host, progress);
   }
-  // Runners inherit this. We sleep while they run.
+  // Runners inherit this CPU. We sleep while they run, so we do not disturb them.
   const ScopedPin pin(result.cpu);
   if (!pin.pinned()) fail("CPU {} is offline or not available to this process", result.cpu);
 
@@ -179,7 +172,8 @@ ReplayResult replay(ReplayOptions options, Progress& progress) {
                     result.functions.emplace_back(FunctionReplay{std::move(function), application}),
                     result);
   }
-  // Which also shows the core's full width, if its other thread has never let the calls see it.
+  // This also measures the core's full width, in case its other thread was busy during every
+  // timing.
   context.own_core.bring_up_to_speed();
   context.own_core.learn(context.widths);
   if (!context.widths.empty())

@@ -17,11 +17,11 @@ std::optional<double> median_in(Scenario scenario, const FunctionReplay& replaye
   return std::max(found->latency.unchecked_quantile(0.5), found->latency.resolution());
 }
 
-std::optional<std::string> obstacle_to_verdict(const Verdict& verdict,
+std::optional<std::string> obstacle_to_verdict(const Call& call, const Verdict& verdict,
                                                const FunctionReplay& replayed) {
   if (!can_be_timed(verdict.status))
     return fmt::format("it cannot be replayed ({}: {})", name_of(verdict.status), verdict.detail);
-  if (verdict.wrote_long_lived)
+  if (verdict.wrote_long_lived && call.is_live())
     return "it changed long-lived data, so its replay may do other work than it did";
   if (replayed.calls_with_emulated_syscalls > 0) return "its system calls are only emulated";
   if (!median_in(Scenario::kBest, replayed))
@@ -38,7 +38,8 @@ TailVerdict judge_tail(const Tail& tail, const Verdict& verdict, const FunctionR
       fmt::format("In production it took {}, of which {} {}{}.", format_duration(latency_ns),
                   format_duration(static_cast<double>(main.duration_ns)), name_of(main.cause),
                   main.detail.empty() ? "" : " (" + main.detail + ")");
-  if (const auto obstacle = obstacle_to_verdict(verdict, replayed))
+  if (const auto obstacle =
+          obstacle_to_verdict(replayed.production.call(tail.call), verdict, replayed))
     return {"none", fmt::format("No verdict on call {}: {}. {}", tail.call, *obstacle, seen)};
 
   const double best_ns = median_in(Scenario::kBest, replayed).value_or(0);

@@ -1,11 +1,11 @@
-#include "replay/build_trial.h"
+#include "replay/builds/build_trial.h"
 
 #include <fcntl.h>
 
 #include <algorithm>
 
 #include "base/error.h"
-#include "binary/build_check.h"
+#include "binary/compare/build_check.h"
 
 namespace microflow {
 namespace {
@@ -37,16 +37,22 @@ BuildFiles open_builds(const std::string& baseline, const std::string& binary) {
 }
 
 BuildTrial::BuildTrial(const BuildFiles& files, const Function& function, RecordedObjects& objects,
-                       Recording& recording, const std::deque<SpaceReplay>& originals)
-    : has_own_baseline_(files[0] != nullptr) {
+                       Recording& recording, const std::list<SpaceReplay>& originals,
+                       std::vector<std::string> ignored_writes)
+    : has_own_baseline_(files[0] != nullptr), comparison_(function, std::move(ignored_writes)) {
   for (const SpaceReplay& original : originals) {
     Space& space = spaces_.emplace_back(
         Space{RecordedLibraries(recording, objects, original.mappings(), original.subjects())});
     for (const Subject* call : original.subjects()) {
-      // The recorded build has verified on this memory, so a hold would excuse no difference.
-      Subject twin{call->call};
-      twin.call.origin = Origin::kHeld;
-      space.calls.push_back(&(calls_[call->call.id] = {call, {twin, twin}}));
+      // The recorded build has verified on this memory, so treat it as exact. A difference must not
+      // be excused as `needs-hold`.
+      Subject copy{call->call};
+      copy.call.exactness = Exactness::kAtEntry;
+      CallPair& pair = calls_[call->call.id] = {call, {copy, copy}};
+      // The new build's writes are compared with the baseline's and not with production's, so that
+      // a difference can be named.
+      for (Buffer& buffer : pair.sides[1].call.buffers) buffer.at_exit.reset();
+      space.calls.push_back(&pair);
     }
   }
   const LinkMap& recorded = maps_.emplace_back(objects.parsed(function.object));
@@ -57,12 +63,13 @@ BuildTrial::BuildTrial(const BuildFiles& files, const Function& function, Record
       const BuildMatch& match =
           matches_.emplace_back(recorded, file ? maps_.emplace_back(*file) : recorded);
       const BuildCheck checked = check_build(match, function.address);
+      if (side == 1) new_entry_ = checked.entry;
       for (const std::string& warning : checked.warnings) {
         if (std::ranges::count(warnings_, warning) == 0) warnings_.push_back(warning);
       }
       for (Space& space : spaces_) {
         std::vector<Subject*> calls;
-        for (Twins* twins : space.calls) calls.push_back(&twins->sides.at(side));
+        for (CallPair* pair : space.calls) calls.push_back(&pair->sides.at(side));
         space.sides.emplace_front(function, objects, recording, std::move(calls))
             .load({match, checked.entry}, space.libraries);
       }
@@ -79,8 +86,14 @@ BuildTrial::BuildTrial(const BuildFiles& files, const Function& function, Record
 void BuildTrial::check_and_trace(const std::vector<CacheRule>& rules,
                                  const std::function<void()>& on_call) {
   for (Space& space : spaces_) {
+    for (SpaceReplay& side : space.sides) side.check(on_call);
+    std::vector<std::array<Subject*, 2>> calls;
+    for (CallPair* pair : space.calls) {
+      if (pair->timeable()) calls.push_back({pair->sides.data(), &pair->sides[1]});
+    }
+    comparison_.compare(space.sides, calls, on_call);
     for (SpaceReplay& side : space.sides) {
-      side.check(on_call);
+      side.drop_failed_calls();
       if (side.subjects().empty()) continue;
       for (const auto& [reason, count] : side.trace(rules, on_call))
         warnings_.push_back(
@@ -89,11 +102,17 @@ void BuildTrial::check_and_trace(const std::vector<CacheRule>& rules,
   }
 }
 
+void BuildTrial::relate_footprints() {
+  for (auto& [id, pair] : calls_) {
+    for (Subject& side : pair.sides) relate_to_recorded(side.footprint, pair.original->footprint);
+  }
+}
+
 void BuildTrial::time_pairs(Space& space, const Experiment& experiment, std::mt19937_64& random,
                             Pairs& pairs) {
   const size_t turn_size = std::max(kLeastCallsInTurn, space.calls.size() / kTurns + 1);
   for (size_t first = 0; first < space.calls.size(); first += turn_size) {
-    std::vector<Twins*> turn;
+    std::vector<CallPair*> turn;
     for (size_t index = first; index < std::min(first + turn_size, space.calls.size()); ++index) {
       if (space.calls[index]->timeable()) turn.push_back(space.calls[index]);
     }
@@ -103,16 +122,16 @@ void BuildTrial::time_pairs(Space& space, const Experiment& experiment, std::mt1
     for (const size_t side : {leader, 1 - leader}) {
       std::vector<Subject*> calls;
       calls.reserve(turn.size());
-      for (Twins* twins : turn) calls.push_back(&twins->sides.at(side));
+      for (CallPair* pair : turn) calls.push_back(&pair->sides.at(side));
       for (Measurement& each : space.sides[side].measure(experiment, calls, seed))
         timed[each.subject] = std::move(each);
     }
-    for (Twins* twins : turn) {
-      if (!twins->timeable()) continue;
-      std::array both = {timed.at(twins->sides.data()), timed.at(&twins->sides[1])};
+    for (CallPair* pair : turn) {
+      if (!pair->timeable()) continue;
+      std::array both = {timed.at(pair->sides.data()), timed.at(&pair->sides[1])};
       const std::string refusal = std::max(both[0].refusal, both[1].refusal);
       for (size_t side = 0; side < both.size(); ++side) {
-        both.at(side).subject = twins->original;
+        both.at(side).subject = pair->original;
         both.at(side).refusal = refusal;
         pairs.at(side).push_back(both.at(side));
       }
@@ -127,13 +146,13 @@ std::vector<BuildTrial::Pairs> BuildTrial::run(
   std::mt19937_64 random(std::random_device{}());
   for (Space& space : spaces_) {
     std::vector<Subject*> sound;
-    for (Twins* twins : space.calls) {
-      for (Subject& call : twins->sides) {
+    for (CallPair* pair : space.calls) {
+      for (Subject& call : pair->sides) {
         if (call.timeable()) sound.push_back(&call);
       }
     }
-    if (std::ranges::none_of(space.calls, &Twins::timeable)) continue;
-    // Even which process is the older one can matter.
+    if (std::ranges::none_of(space.calls, &CallPair::timeable)) continue;
+    // Alternate which runner starts first, since even that can affect the timings.
     for (const int side : {number % 2, 1 - number % 2}) {
       space.sides[side].realign(number);
       space.sides[side].begin_run(experiments, recipes);
@@ -155,10 +174,10 @@ std::vector<BuildTrial::Pairs> BuildTrial::run(
 }
 
 std::optional<Verdict> BuildTrial::obstacle_for(const Subject& original) const {
-  const auto twins = calls_.find(original.call.id);
-  if (twins == calls_.end() || twins->second.timeable()) return std::nullopt;
-  const auto& [baseline, changed] = twins->second.sides;
-  // If the recorded build fails too, it is the loading that is at fault.
+  const auto pair = calls_.find(original.call.id);
+  if (pair == calls_.end() || pair->second.timeable()) return std::nullopt;
+  const auto& [baseline, changed] = pair->second.sides;
+  // If the recorded build fails too, blame the way that we load builds and not the new build.
   if (!changed.timeable() &&
       (baseline.timeable() || has_own_baseline_ || !is_wrong(changed.checked.verdict)))
     return changed.checked.verdict;
@@ -167,9 +186,10 @@ std::optional<Verdict> BuildTrial::obstacle_for(const Subject& original) const {
 
 BuildResult BuildTrial::result(std::optional<double> tail_ns) const {
   BuildResult result;
-  for (const auto& [id, twins] : calls_) {
-    const auto& [baseline, changed] = twins.sides;
-    const Verdict verdict = obstacle_for(*twins.original).value_or(changed.checked.verdict);
+  result.effects = comparison_.result(matches_[1].other(), matches_[0].other(), new_entry_);
+  for (const auto& [id, pair] : calls_) {
+    const auto& [baseline, changed] = pair.sides;
+    const Verdict verdict = obstacle_for(*pair.original).value_or(changed.checked.verdict);
     result.calls.add(verdict);
     if (is_wrong(verdict)) result.wrong.push_back({id, verdict.detail});
     if (makes_system_calls(changed) && !makes_system_calls(baseline))

@@ -4,9 +4,11 @@
 #include <array>
 #include <deque>
 #include <functional>
+#include <list>
 
-#include "recording/replay_result.h"
-#include "replay/space_replay.h"
+#include "model/results/replay_result.h"
+#include "replay/builds/build_comparison.h"
+#include "replay/scenarios/space_replay.h"
 
 namespace microflow {
 
@@ -17,27 +19,32 @@ BuildFiles open_builds(const std::string& baseline, const std::string& binary);
 
 class BuildTrial {
  public:
-  // For the baseline and the new build. They name the subjects of `originals`.
+  // The measurements of the baseline and of the new build. They refer to the subjects of
+  // `originals`.
   using Pairs = std::array<std::vector<Measurement>, 2>;
 
   // `originals` have been checked. Fails, with the reason, if a build cannot run on their memory.
   BuildTrial(const BuildFiles& files, const Function& function, RecordedObjects& objects,
-             Recording& recording, const std::deque<SpaceReplay>& originals);
+             Recording& recording, const std::list<SpaceReplay>& originals,
+             std::vector<std::string> ignored_writes);
 
   const std::vector<std::string>& warnings() const { return warnings_; }
-  // `on_call` is called four times for each.
+  // `on_call` is called up to five times for each call.
   void check_and_trace(const std::vector<CacheRule>& rules, const std::function<void()>& on_call);
+
+  // Call this once the originals have been traced and fitted, and before any run.
+  void relate_footprints();
 
   // One run, in fresh processes and with another code alignment. Gives pairs for each experiment.
   std::vector<Pairs> run(int number, const std::vector<Experiment>& experiments, Recipes recipes,
                          const std::function<void(const TimingSession&)>& on_session);
 
-  // Why the two builds were not both timed on it, if they were not.
+  // Why the call was not timed in both builds, if it was not.
   std::optional<Verdict> obstacle_for(const Subject& original) const;
   BuildResult result(std::optional<double> tail_ns) const;
 
  private:
-  struct Twins {
+  struct CallPair {
     const Subject* original = nullptr;
     std::array<Subject, 2> sides;
 
@@ -46,7 +53,7 @@ class BuildTrial {
 
   struct Space {
     RecordedLibraries libraries;
-    std::vector<Twins*> calls;
+    std::vector<CallPair*> calls;
     std::deque<SpaceReplay> sides;
   };
 
@@ -54,9 +61,11 @@ class BuildTrial {
                          Pairs& pairs);
 
   bool has_own_baseline_;
+  BuildComparison comparison_;
+  uint64_t new_entry_ = 0;  // in the new build's file
   std::deque<LinkMap> maps_;
-  std::deque<BuildMatch> matches_;
-  std::map<RowId, Twins> calls_;
+  std::deque<BuildMatch> matches_;  // the new build's, then the baseline's
+  std::map<RowId, CallPair> calls_;
   std::deque<Space> spaces_;
   std::vector<std::string> warnings_;
 };

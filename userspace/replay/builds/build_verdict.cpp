@@ -1,44 +1,23 @@
-#include "replay/build_verdict.h"
+#include "replay/builds/build_verdict.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <deque>
 
 #include "base/units.h"
-#include "stats/latencies.h"
+#include "replay/builds/prediction.h"
 
 namespace microflow {
 namespace {
 
 constexpr double kDefaultMinVerified = 0.95;
 
-Latencies latencies_of(const std::vector<Distribution>& runs, const ScenarioResult& scenario) {
-  std::vector<Batch> batches(runs.size());
-  for (size_t run = 0; run < runs.size(); ++run) batches[run].add(runs[run]);
-  Latencies latencies = Latencies::of_runs(std::move(batches), scenario.calls > 1);
-  latencies.set_uncertainty(scenario.latency.resolution());
-  return latencies;
-}
-
-void compare_scenarios(ComparisonOptions options, ReplayResult& result) {
-  std::deque<Latencies> sides;
-  std::vector<LatencyPair> pairs;
-  std::vector<ScenarioResult*> compared;
-  for (FunctionReplay& function : result.functions) {
-    for (ScenarioResult& scenario : function.scenarios) {
-      if (scenario.baseline.count() == 0) continue;
-      const Latencies& a = sides.emplace_back(latencies_of(scenario.baseline_runs, scenario));
-      const Latencies& b = sides.emplace_back(latencies_of(scenario.runs, scenario));
-      pairs.push_back({fmt::format("{} ({})", function.production.function.name, scenario.name), &a,
-                       &b, true, true});
-      compared.push_back(&scenario);
-    }
-  }
-  options.tests_shapes = false;
-  std::vector<Comparison> comparisons = compare(pairs, options);
-  for (size_t index = 0; index < compared.size(); ++index)
-    compared[index]->comparison = std::move(comparisons[index]);
+void add_doubt(const FunctionReplay& function, const ScenarioResult& scenario,
+               std::vector<std::string>& doubts) {
+  if (scenario.reason.empty() || (scenario.comparison && scenario.left_out == 0)) return;
+  doubts.push_back(fmt::format("{} is unavailable for {} calls of {}: {}", scenario.name,
+                               scenario.comparison ? "some" : "the",
+                               function.production.function.name, scenario.reason));
 }
 
 void add_doubts(const FunctionReplay& function, const BuildResult& build, double least,
@@ -51,11 +30,16 @@ void add_doubts(const FunctionReplay& function, const BuildResult& build, double
         "only {} of {} of {}{} verified in both builds, and --min-verified is {}",
         format_count(count), count_of(of, "call"), name, which, format_percentage(least)));
   };
+  for (const ComparedEffects::Difference& difference : build.effects.differences) {
+    if (difference.is_ignored) continue;
+    doubts.push_back(fmt::format("the builds may differ in `{}`, which --ignore-writes can accept",
+                                 difference.name));
+  }
   require(build.compared, function.replayed.total(), "");
   require(build.tail_compared, function.tail_calls, " above production's p99");
   if (build.with_new_system_calls > 0) {
     doubts.push_back(
-        fmt::format("in {} of {}, the new build makes system calls that the baseline does not, "
+        fmt::format("in {} of {}, the new build makes other system calls than the baseline, "
                     "which replay cannot time",
                     count_of(build.with_new_system_calls, "call"), name));
   }
@@ -83,9 +67,12 @@ std::vector<BuildResult::SlowerCall> find_slower_calls(const std::map<RowId, Pai
 
 void judge_builds(const ReplayOptions& options, const std::vector<Scenario>& gated,
                   ReplayResult& result) {
-  ComparisonOptions comparing = options.comparison;
-  if (options.gate) comparing.quantiles = with_gated_quantiles(comparing.quantiles, *options.gate);
-  compare_scenarios(comparing, result);
+  std::vector<std::pair<std::string, ScenarioResult*>> scenarios;
+  for (FunctionReplay& function : result.functions) {
+    for (ScenarioResult& scenario : function.scenarios)
+      scenarios.emplace_back(function.production.function.name, &scenario);
+  }
+  compare_builds_in(scenarios, options.comparison);
 
   std::vector<Comparison> comparisons;
   std::vector<std::string> doubts;
@@ -94,15 +81,23 @@ void judge_builds(const ReplayOptions& options, const std::vector<Scenario>& gat
     const BuildResult build = function.build.value_or(BuildResult());
     wrong += build.wrong.size();
     add_doubts(function, build, options.min_verified.value_or(kDefaultMinVerified), doubts);
+    const std::string poor_fit = fmt::format(
+        "`fitted` does not match production well enough for {}", function.production.function.name);
+    if (gated.empty() && build.prediction) {
+      const BuildPrediction& prediction = *build.prediction;
+      if (prediction.comparison) comparisons.push_back(*prediction.comparison);
+      if (prediction.misses_production) doubts.push_back(poor_fit);
+      for (const ScenarioResult& state : prediction.states) add_doubt(function, state, doubts);
+    }
     for (const ScenarioResult& scenario : function.scenarios) {
       if (std::ranges::none_of(gated,
                                [&](Scenario each) { return scenario.name == name_of(each); }))
         continue;
       if (scenario.comparison) comparisons.push_back(*scenario.comparison);
-      if (!scenario.reason.empty() && (!scenario.comparison || scenario.left_out > 0))
-        doubts.push_back(fmt::format("{} is unavailable for {} calls of {}: {}", scenario.name,
-                                     scenario.comparison ? "some" : "the",
-                                     function.production.function.name, scenario.reason));
+      // A build that is faster in the wrong state may be slower in production's.
+      if (scenario.name == name_of(Scenario::kFitted) && function.fit && !function.fit->is_good)
+        doubts.push_back(poor_fit);
+      add_doubt(function, scenario, doubts);
     }
   }
   if (options.gate) result.gate = judge_gate(*options.gate, comparisons, doubts);

@@ -1,9 +1,10 @@
-// What the timings of two builds come to.
+// Turns the timings of two builds into a comparison and an exit status.
 #pragma once
 
 #include <vector>
 
-#include "replay/replay.h"
+#include "model/results/replay_result.h"
+#include "replay/scenarios/options.h"
 
 namespace microflow {
 
@@ -17,7 +18,8 @@ struct PairedCall {
 std::vector<BuildResult::SlowerCall> find_slower_calls(const std::map<RowId, PairedCall>& calls,
                                                        double resolution_ns);
 
-// Compares each scenario, judges the gate on `gated`, and sets the exit status.
+// Compares each scenario, judges the gate, and sets the exit status. The gate is on `gated`, or on
+// the prediction if that is empty.
 void judge_builds(const ReplayOptions& options, const std::vector<Scenario>& gated,
                   ReplayResult& result);
 

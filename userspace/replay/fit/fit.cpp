@@ -1,4 +1,4 @@
-#include "replay/fit.h"
+#include "replay/fit/fit.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,93 +6,31 @@
 #include <numeric>
 
 #include "base/units.h"
+#include "replay/fit/profile_choice.h"
 
 namespace microflow {
 namespace {
 
-// Higher ones are mostly the kernel's doing, which no state of the caches should be bent to match.
+// Higher quantiles are left out. They are mostly the kernel's doing, which no cache state should be
+// made to match.
 constexpr std::array kFittedQuantiles = {0.25, 0.5, 0.75, 0.9};
-// In steps between a family's states.
+// The standard deviations that are tried, in steps between a family's states.
 constexpr std::array kSpreads = {0.3, 0.6, 1.0, 1.5, 2.2, 3.2};
 constexpr int kSteps = 8;
-constexpr double kGoodError = 0.15;
-// States within this of the best fit about as well, and the simplest within the second is chosen.
+// Candidates within kRangeSlack of the least error fit about as well, and give the reported ranges.
+// The simplest one within kChoiceSlack is chosen.
 constexpr double kRangeSlack = 0.05;
 constexpr double kChoiceSlack = 0.01;
-
-double ramp(double value, double from, double to) {
-  return std::clamp((value - from) / (to - from), 0.0, 1.0);
-}
-
-Residency gradually(double coldness) {
-  return {{ramp(coldness, 0, 0.25), ramp(coldness, 0.125, 0.625), ramp(coldness, 0.375, 1)}};
-}
-
-// Simplest first.
-enum class Family : uint8_t { kData, kMemoryAndTlb, kFrontEnd, kEverything };
-constexpr std::array kFamilies = {Family::kData, Family::kMemoryAndTlb, Family::kFrontEnd,
-                                  Family::kEverything};
-
-Conditions state_of(Family family, double coldness) {
-  Conditions state{.branches = Branches::kRecordedOrder, .evicts_rare_lines = true};
-  if (family == Family::kData || family == Family::kEverything) state.data = gradually(coldness);
-  if (family == Family::kMemoryAndTlb) state.data.beyond.fill(coldness);
-  if (family == Family::kMemoryAndTlb || family == Family::kEverything) {
-    state.cold_tlb_share = ramp(coldness, 0, 0.5);
-    state.cold_page_table_share = ramp(coldness, 0.5, 1);
-  }
-  if (family == Family::kFrontEnd || family == Family::kEverything) {
-    state.code = gradually(coldness);
-    state.cold_branch_share = ramp(coldness, 0, 0.75);
-  }
-  return state;
-}
-
-Conditions mean_state(const Fit& fit) {
-  Conditions mean{.branches = Branches::kRecordedOrder};
-  for (size_t index = 0; index < fit.states.size(); ++index) {
-    const Conditions& state = fit.states[index];
-    const double weight = fit.weights[index];
-    for (size_t level = 0; level < mean.data.beyond.size(); ++level) {
-      mean.data.beyond.at(level) += weight * state.data.beyond.at(level);
-      mean.code.beyond.at(level) += weight * state.code.beyond.at(level);
-    }
-    mean.cold_tlb_share += weight * state.cold_tlb_share;
-    mean.cold_page_table_share += weight * state.cold_page_table_share;
-    mean.cold_branch_share += weight * state.cold_branch_share;
-  }
-  return mean;
-}
-
-std::vector<FitResult::Aspect> aspects_of(const Fit& fit) {
-  const Conditions mean = mean_state(fit);
-  std::vector<FitResult::Aspect> aspects = {
-      {"data_beyond_l1", "data lines beyond L1", mean.data.beyond[0]},
-      {"data_beyond_l2", "data lines beyond L2", mean.data.beyond[1]},
-      {"data_in_dram", "data lines in DRAM", mean.data.beyond[2]},
-      {"code_beyond_l1", "code lines beyond L1", mean.code.beyond[0]},
-      {"code_beyond_l2", "code lines beyond L2", mean.code.beyond[1]},
-      {"cold_tlb", "calls with a cold TLB", mean.cold_tlb_share},
-      {"cold_page_tables", "cold page tables", mean.cold_page_table_share},
-      {"cold_branches", "calls with cold branches", mean.cold_branch_share}};
-  for (FitResult::Aspect& aspect : aspects) aspect.least = aspect.most = aspect.chosen;
-  return aspects;
-}
-
-struct Candidate {
-  Fit fit;
-  double error = 0;
-  size_t family = 0;
-};
 
 // Pairs of a quantile and its latency.
 using Targets = std::vector<std::pair<double, double>>;
 
-Targets targets_of(const Distribution& target) {
+// `less_ns` is taken off each, down to half of it.
+Targets targets_of(const Distribution& target, double less_ns = 0) {
   Targets targets;
   for (const double fraction : kFittedQuantiles) {
     if (const auto ns = target.quantile(fraction); ns && *ns > 0)
-      targets.emplace_back(fraction, *ns);
+      targets.emplace_back(fraction, std::max(*ns - less_ns, *ns / 2));
   }
   return targets;
 }
@@ -121,7 +59,7 @@ class MeasuredFamily {
     states_.push_back(state);
   }
 
-  void add_candidates(const Targets& targets, std::vector<Candidate>& candidates) const {
+  void add_candidates(const Targets& targets, std::vector<FitCandidate>& candidates) const {
     constexpr int kPlacesPerStep = 8;
     for (const double spread : kSpreads) {
       for (int place = -kPlacesPerStep; place <= kPlacesPerStep * std::ssize(states_); ++place) {
@@ -161,7 +99,8 @@ class MeasuredFamily {
   std::vector<Point> points_;
 };
 
-// By coldness. The steps are smallest where the target's latencies are.
+// Times a family's states, and returns their latencies by coldness. It adds finer steps where the
+// latencies are near the target's.
 std::map<double, Distribution> measure_family(Family family, const Distribution& hot,
                                               const Targets& targets, const Trials& trials) {
   constexpr int kMostSplits = 5;
@@ -173,8 +112,9 @@ std::map<double, Distribution> measure_family(Family family, const Distribution&
   const auto median_of = [](const auto& step) {
     return std::max(step->second.unchecked_quantile(0.5), 1.0);
   };
+  if (state_of(family, 0).only_flushes) add(0);
   add(1);
-  // Where a family changes little, its ends say all that there is to say.
+  // If the hottest and coldest states take about as long, few steps between them are needed.
   const double change = median_of(ladder.rbegin()) / median_of(ladder.begin());
   const int stride = change < 1.15 ? kSteps : change < 1.5 ? kSteps / 2 : 1;
   for (int step = stride; step < kSteps; step += stride) add(step / double{kSteps});
@@ -193,14 +133,15 @@ std::map<double, Distribution> measure_family(Family family, const Distribution&
   return ladder;
 }
 
-// Calls leave each other's state behind, so a mix does not time quite like its parts. This times
-// the mix itself, and aims off by what it finds. It only ever chooses among states.
+// Each call leaves state behind for the next, so a mix of states does not time quite like its
+// parts. This times the mix itself, shifts the target to make up for the error, and fits again. It
+// only chooses among states, and never adjusts a measured time.
 Fit refine(Fit fit, const MeasuredFamily& family, const Targets& targets,
            const std::function<Distribution(const Fit&)>& measure) {
   constexpr int kRounds = 5;
   constexpr double kNearEnough = 0.03;
   Targets aims = targets;
-  Candidate best{fit, HUGE_VAL};
+  FitCandidate best{fit, HUGE_VAL};
   for (int round = 0; round < kRounds && best.error > kNearEnough; ++round) {
     const Distribution latency = measure(fit);
     const auto latency_at = [&](double fraction) {
@@ -210,9 +151,9 @@ Fit refine(Fit fit, const MeasuredFamily& family, const Targets& targets,
       best = {fit, error};
     for (size_t index = 0; index < targets.size(); ++index)
       aims[index].second *= targets[index].second / latency_at(targets[index].first);
-    std::vector<Candidate> candidates;
+    std::vector<FitCandidate> candidates;
     family.add_candidates(aims, candidates);
-    fit = std::ranges::min(candidates, {}, &Candidate::error).fit;
+    fit = std::ranges::min(candidates, {}, &FitCandidate::error).fit;
   }
   best.fit.error = best.error;
   return best.fit;
@@ -230,12 +171,12 @@ double distance_between(const EventCounts& wanted, const EventCounts& counted) {
 
 // Drops the families whose best state is clearly further from production's counts than another's.
 // Returns whether the counts could be compared.
-bool constrain(std::vector<Candidate>& candidates, const EventCounts& counts,
+bool constrain(std::vector<FitCandidate>& candidates, const EventCounts& counts,
                const Trials& trials) {
   constexpr double kCountSlack = 0.2;
-  std::map<size_t, const Candidate*> best;
-  for (const Candidate& candidate : candidates) {
-    const Candidate*& so_far = best[candidate.family];
+  std::map<size_t, const FitCandidate*> best;
+  for (const FitCandidate& candidate : candidates) {
+    const FitCandidate*& so_far = best[candidate.family];
     if (so_far == nullptr || candidate.error < so_far->error) so_far = &candidate;
   }
   std::map<size_t, double> distances;
@@ -243,20 +184,87 @@ bool constrain(std::vector<Candidate>& candidates, const EventCounts& counts,
   for (const auto& [family, candidate] : best)
     nearest = std::min(nearest,
                        distances[family] = distance_between(counts, trials.count(candidate->fit)));
-  std::erase_if(candidates, [&](const Candidate& each) {
+  std::erase_if(candidates, [&](const FitCandidate& each) {
     return distances[each.family] > nearest + kCountSlack;
   });
   return nearest != HUGE_VAL;
 }
 
-// Within the simplest family and the narrowest spread that will do, the best place.
-const Candidate& choose(const std::vector<Candidate>& candidates) {
-  const double least = std::ranges::min_element(candidates, {}, &Candidate::error)->error;
+// Chooses the simplest family and the narrowest spread that fit well enough, and then the best
+// place within them.
+const FitCandidate& choose(const std::vector<FitCandidate>& candidates) {
+  const double least = std::ranges::min_element(candidates, {}, &FitCandidate::error)->error;
   auto chosen = std::ranges::find_if(
-      candidates, [&](const Candidate& each) { return each.error <= least + kChoiceSlack; });
+      candidates, [&](const FitCandidate& each) { return each.error <= least + kChoiceSlack; });
   while (std::next(chosen) != candidates.end() && std::next(chosen)->error < chosen->error)
     ++chosen;
   return *chosen;
+}
+
+// The best fit of each family that has any of the candidates.
+std::vector<FitCandidate> finalists_of(const std::vector<FitCandidate>& candidates) {
+  std::vector<FitCandidate> finalists;
+  for (size_t family = 0; family < kFamilyNames.size(); ++family) {
+    std::vector<FitCandidate> own;
+    std::ranges::copy_if(candidates, std::back_inserter(own),
+                         [&](const FitCandidate& each) { return each.family == family; });
+    if (own.empty()) continue;
+    finalists.push_back(choose(own));
+    finalists.back().fit.name = kFamilyNames.at(family);
+  }
+  return finalists;
+}
+
+// A function that touches little data takes as long however cold data is, but another build of it
+// may not. This returns the coldest state that fits, if that is much colder than the finalists.
+std::optional<Fit> coldest_data(const std::vector<FitCandidate>& candidates,
+                                const std::vector<FitCandidate>& finalists) {
+  constexpr double kMuchColder = 0.4;
+  const auto in_dram = [](const FitCandidate& each) {
+    return each.fit.keeps_order ? 0 : mean_state(each.fit).data.beyond[2];
+  };
+  if (candidates.empty()) return std::nullopt;
+  const FitCandidate& coldest = *std::ranges::max_element(candidates, {}, in_dram);
+  if (in_dram(coldest) < in_dram(std::ranges::max(finalists, {}, in_dram)) + kMuchColder)
+    return std::nullopt;
+  Fit fit = coldest.fit;
+  fit.name = "data in DRAM";
+  return fit;
+}
+
+// Widens each of the fit's aspects to cover the candidates'.
+void add_ranges(Fit& fit, const std::vector<FitCandidate>& candidates) {
+  fit.aspects = aspects_of(fit);
+  for (const FitCandidate& candidate : candidates) {
+    const std::vector<FitResult::Aspect> others = aspects_of(candidate.fit);
+    for (size_t index = 0; index < others.size(); ++index) {
+      fit.aspects[index].least = std::min(fit.aspects[index].least, others[index].chosen);
+      fit.aspects[index].most = std::max(fit.aspects[index].most, others[index].chosen);
+    }
+  }
+}
+
+// The relative error of `ns`, where anything from `wanted_ns` down by the slack counts as right.
+double error_with_slack(double ns, double wanted_ns, double slack_ns) {
+  return ns / std::clamp(ns, std::max(wanted_ns - slack_ns, wanted_ns / 2), wanted_ns) - 1;
+}
+
+// Recorded order, and whether it matches the latencies. `nearest` is the best conditioned state.
+std::pair<FitCandidate, bool> try_recorded_order(FitCandidate nearest, const FitAim& aim,
+                                                 const Trials& trials) {
+  // Less than kGoodError, to leave room for the final timing to differ.
+  constexpr double kMostError = 0.12;
+  Fit& fit = nearest.fit;
+  fit.name = "recorded-order";
+  fit.keeps_order = true;
+  const Distribution latency = trials.rehearse(fit);
+  fit.error = nearest.error = error_of_fit(aim, latency);
+  const auto is_near = [&](double fraction) {
+    return std::abs(error_with_slack(latency.unchecked_quantile(fraction),
+                                     aim.latency.unchecked_quantile(fraction), aim.slack_ns)) <=
+           kMostError;
+  };
+  return {nearest, is_near(0.5) && is_near(0.9)};
 }
 
 }  // namespace
@@ -265,7 +273,10 @@ const Conditions& Fit::draw(std::mt19937_64& random) const {
   return states.at(std::discrete_distribution<size_t>(weights.begin(), weights.end())(random));
 }
 
-std::string Fit::text() const { return "on average, " + mean_state(*this).text(); }
+std::string Fit::text() const {
+  return keeps_order ? "as the calls before it leave the machine"
+                     : "on average, " + mean_state(*this).text();
+}
 
 std::optional<std::string> obstacle_to_fitting(const Distribution& target) {
   if (!target.has_samples_for(0.9)) {
@@ -279,62 +290,99 @@ std::optional<std::string> obstacle_to_fitting(const Distribution& target) {
          "with --fit-to";
 }
 
-Fit fit_conditions(const Distribution& target, const EventCounts& counts, const Trials& trials) {
-  const Targets targets = targets_of(target);
+Fit fit_conditions(const FitAim& aim, const EventCounts& counts, const Trials& trials) {
+  const Targets targets = targets_of(aim.latency, aim.slack_ns / 2);
   const Distribution hot = trials.measure({{state_of(Family::kData, 0)}, {1}});
   std::vector<MeasuredFamily> families;
-  std::vector<Candidate> candidates;
-  for (const Family family : kFamilies) {
-    trials.done(static_cast<double>(family) / (kFamilies.size() + 1));
-    MeasuredFamily& measured = families.emplace_back(families.size());
+  std::vector<FitCandidate> candidates;
+  for (size_t number = 0; number < kFamilyNames.size(); ++number) {
+    const auto family = static_cast<Family>(number);
+    trials.done(static_cast<double>(number) / (2 * kFamilyNames.size()));
+    MeasuredFamily& measured = families.emplace_back(number);
+    if (family <= Family::kProfiledData && !trials.uses_other_calls) continue;
+    if (family == Family::kProfiledData && !trials.sample) continue;
     for (const auto& [coldness, latency] : measure_family(family, hot, targets, trials))
       measured.add(state_of(family, coldness), latency);
     measured.add_candidates(targets, candidates);
   }
 
-  const double least = std::ranges::min(candidates, {}, &Candidate::error).error;
-  std::erase_if(candidates,
-                [&](const Candidate& each) { return each.error > least + kRangeSlack; });
+  // With a profile to go by, a family need only come near the latencies to be tried.
+  const double least = std::ranges::min(candidates, {}, &FitCandidate::error).error;
+  const double most = std::max(least + kRangeSlack, trials.sample ? kGoodError : 0);
+  std::vector<FitCandidate> outsiders = finalists_of(candidates);
+  std::erase_if(candidates, [&](const FitCandidate& each) { return each.error > most; });
+  std::erase_if(outsiders, [&](const FitCandidate& each) {
+    return std::ranges::count(candidates, each.family, &FitCandidate::family) > 0;
+  });
   const bool is_constrained =
       !counts.empty() && trials.count && constrain(candidates, counts, trials);
-  const Candidate& chosen = choose(candidates);
-  Fit fit = refine(chosen.fit, families.at(chosen.family), targets, trials.rehearse);
+  std::vector<FitCandidate> finalists = finalists_of(candidates);
+  const auto simplest =
+      std::ranges::find(finalists, choose(candidates).family, &FitCandidate::family);
+  std::rotate(finalists.begin(), simplest, simplest + 1);
+  if (trials.uses_other_calls && !is_constrained) {
+    auto [in_order, matches] = try_recorded_order(finalists.front(), aim, trials);
+    std::vector<FitCandidate>& list = matches ? finalists : outsiders;
+    list.insert(list.begin(), std::move(in_order));
+  }
+  std::vector<FitResult::Candidate> tried = choose_by_profile(finalists, outsiders, trials);
+
+  const FitCandidate& chosen = finalists.front();
+  Fit fit = chosen.fit;
+  if (!fit.keeps_order) {
+    const Fit refined = refine(fit, families.at(chosen.family), targets, trials.rehearse);
+    std::tie(fit.weights, fit.error) = std::tie(refined.weights, refined.error);
+  }
   for (const auto& [event, count] : is_constrained ? counts : EventCounts())
     fit.constrained_by.push_back(event);
-  fit.aspects = aspects_of(fit);
-  for (const Candidate& candidate : candidates) {
-    const std::vector<FitResult::Aspect> others = aspects_of(candidate.fit);
-    for (size_t index = 0; index < others.size(); ++index) {
-      fit.aspects[index].least = std::min(fit.aspects[index].least, others[index].chosen);
-      fit.aspects[index].most = std::max(fit.aspects[index].most, others[index].chosen);
-    }
+  for (const FitCandidate& other : std::span(finalists).subspan(1))
+    fit.alternatives.push_back(other.fit);
+  fit.candidates = std::move(tried);
+  for (FitResult::Candidate& each : fit.candidates) {
+    each.is_allowed = std::ranges::any_of(
+        finalists, [&](const FitCandidate& finalist) { return finalist.fit.name == each.name; });
   }
+  std::erase_if(candidates, [&](const FitCandidate& each) {
+    return std::ranges::none_of(finalists, [&](const FitCandidate& finalist) {
+      return finalist.family == each.family && each.error <= finalist.error + kRangeSlack;
+    });
+  });
+  if (auto coldest = coldest_data(candidates, finalists))
+    fit.alternatives.push_back(std::move(*coldest));
+  add_ranges(fit, candidates);
   return fit;
 }
 
-double error_of_fit(const Distribution& target, const Distribution& latency) {
-  return error_against(targets_of(target),
-                       [&](double fraction) { return latency.unchecked_quantile(fraction); });
+double error_of_fit(const FitAim& aim, const Distribution& latency) {
+  return error_against(targets_of(aim.latency), [&](double fraction) {
+    const double wanted_ns = aim.latency.unchecked_quantile(fraction);
+    return wanted_ns *
+           (1 + error_with_slack(latency.unchecked_quantile(fraction), wanted_ns, aim.slack_ns));
+  });
 }
 
-FitResult judge_fit(const Fit& fit, const Distribution& target, const Distribution& held_out) {
-  FitResult result{.aspects = fit.aspects, .constrained_by = fit.constrained_by};
+FitResult judge_fit(const Fit& fit, const FitAim& aim, const Distribution& held_out) {
+  const Distribution& target = aim.latency;
+  FitResult result{fit.name, fit.candidates, fit.profile};
+  result.aspects = fit.aspects;
+  result.constrained_by = fit.constrained_by;
   int good_quantiles = 0;
   for (const auto& [name, fraction] : parse_quantiles("p25,p50,p75,p90,p99")) {
     const auto wanted = target.quantile(fraction);
     const auto got = held_out.quantile(fraction);
     if (!wanted || !got || *wanted <= 0) continue;
-    const FitResult::Error& error =
-        result.held_out.emplace_back(FitResult::Error{name, *wanted, *got});
+    result.held_out.push_back({name, *wanted, *got});
     if (fraction == 0.5 || fraction == 0.9)
-      good_quantiles += std::abs(error.relative()) <= kGoodError ? 1 : 0;
+      good_quantiles +=
+          std::abs(error_with_slack(*got, *wanted, aim.slack_ns)) <= kGoodError ? 1 : 0;
     if (fraction < 0.9) continue;
     const double in_target = 1 - target.share_up_to(*wanted);
     result.tail_quantile = name;
     if (in_target > 0)
       result.tail_unexplained = std::max(0.0, 1 - (1 - held_out.share_up_to(*wanted)) / in_target);
   }
-  result.is_good = good_quantiles == 2;
+  result.has_good_latencies = good_quantiles == 2;
+  result.is_good = result.has_good_latencies && (!fit.profile || fit.profile->is_good());
   return result;
 }
 

@@ -3,6 +3,8 @@
 // A family is a series of states from hot to cold, each of which is timed on some of the calls.
 // A fit is a family, a place in it, and a spread: each call draws its own state from around that
 // place. So every fitted time is one that was measured, in a state that the machine was really in.
+//
+// Several families can usually match the latencies. Production's profile chooses among those.
 #pragma once
 
 #include <functional>
@@ -10,42 +12,64 @@
 #include <random>
 #include <vector>
 
-#include "recording/replay_result.h"
-#include "replay/conditions.h"
+#include "measure/conditions.h"
+#include "model/results/replay_result.h"
 
 namespace microflow {
+
+// A good fit has p50 and p90 within this of production's.
+inline constexpr double kGoodError = 0.15;
+
+// The latencies that a fit aims at.
+struct FitAim {
+  Distribution latency;
+  // Probes may have made each of them longer by up to this much.
+  double slack_ns = 0;
+};
 
 struct Fit {
   std::vector<Conditions> states;
   std::vector<double> weights;
   std::vector<FitResult::Aspect> aspects;
   std::vector<std::string> constrained_by;
-  double error = 0;  // when it was rehearsed; see error_of_fit()
+  double error = 0;  // its error in a rehearsal (see Trials); as error_of_fit() gives it
+  std::string name;
+  // If set, calls run in recorded order with no conditioning, and `states` are only the nearest.
+  bool keeps_order = false;
+  std::optional<ProfileMatch> profile;
+  std::vector<FitResult::Candidate> candidates;
+  std::vector<Fit> alternatives;  // that the evidence allows too
 
   const Conditions& draw(std::mt19937_64& random) const;
   std::string text() const;
 };
 
-// Why there can be no fit to it, if there cannot.
+// Why no fit to those latencies is possible, if none is.
 std::optional<std::string> obstacle_to_fitting(const Distribution& target);
 
 // What a fit may ask of the training calls. Each runs in a state that is drawn from the fit.
 struct Trials {
   std::function<Distribution(const Fit&)> measure;
-  // Likewise, but as the results will be: in a fresh process, once through all of the calls.
+  // Like `measure`, but in the way that results are timed: in a fresh process, once through all the
+  // calls.
   std::function<Distribution(const Fit&)> rehearse;
-  // Only if production has counts that can be compared.
+  // Counts events. It is used only if production has counts that can be compared.
   std::function<EventCounts(const Fit&)> count;
   // Is told how far along the fit is.
   std::function<void(double)> done;
+  // Compares its profile with production's. It is unset if production has too few samples.
+  std::function<std::optional<ProfileMatch>(const Fit&)> sample;
+  // Whether a state may rest on what other calls have left, which the core model cannot follow.
+  bool uses_other_calls = false;
 };
 
-// Among the states whose latencies fit about equally well, `counts` choose.
-Fit fit_conditions(const Distribution& target, const EventCounts& counts, const Trials& trials);
+// Where several states fit the latencies about equally well, production's event `counts` and its
+// profile decide between them.
+Fit fit_conditions(const FitAim& aim, const EventCounts& counts, const Trials& trials);
 
-// About the share by which the quantiles that a fit aims at are off.
-double error_of_fit(const Distribution& target, const Distribution& latency);
+// Roughly the relative error of `latency` at the quantiles that a fit aims at.
+double error_of_fit(const FitAim& aim, const Distribution& latency);
 
-FitResult judge_fit(const Fit& fit, const Distribution& target, const Distribution& held_out);
+FitResult judge_fit(const Fit& fit, const FitAim& aim, const Distribution& held_out);
 
 }  // namespace microflow

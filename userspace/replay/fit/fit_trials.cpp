@@ -1,10 +1,11 @@
-#include "replay/fit_trials.h"
+#include "replay/fit/fit_trials.h"
 
 #include <algorithm>
 #include <set>
 
 #include "base/error.h"
-#include "replay/counting.h"
+#include "replay/fit/profile_matcher.h"
+#include "replay/scenarios/counting.h"
 
 namespace microflow {
 namespace {
@@ -15,11 +16,13 @@ constexpr size_t kTrainingTimings = 300;
 }  // namespace
 
 Experiment in_fitted_states(std::string name, const Fit& fit) {
+  if (fit.keeps_order) return {std::move(name)};
   return {std::move(name),
           [&fit](std::mt19937_64& random) -> const Conditions& { return fit.draw(random); }};
 }
 
-// Another model of CPU counts other things, and --fit-to's calls were not these.
+// Counts from another CPU model mean other things, and a target of its own describes other calls
+// than those that were counted.
 EventCounts comparable_counts(const FunctionSummary& production, bool has_own_target) {
   const bool is_comparable =
       !has_own_target && production.run.host.cpu_signature == this_host().cpu_signature;
@@ -32,15 +35,24 @@ FitTrials::FitTrials(SpaceReplay& space, std::vector<Subject*> training, Recipes
   space_.begin_run({}, recipes_);
 }
 
-Fit FitTrials::fit_to(const Distribution& target, const EventCounts& counts,
-                      const std::function<void(double)>& done) {
+Fit FitTrials::fit_to(const FitAim& aim, const EventCounts& counts, const Profile& profile,
+                      bool uses_other_calls, const std::function<void(double)>& done) {
   CounterEvents events;
   for (const auto& [event, count] : counts)
     std::ranges::copy(parse_counter_events(event), std::back_inserter(events));
-  return fit_conditions(
-      target, counts,
-      {[&](const Fit& fit) { return measure(fit); }, [&](const Fit& fit) { return rehearse(fit); },
-       [&](const Fit& fit) { return count(fit, events); }, done});
+  Trials trials{[&](const Fit& fit) { return measure(fit); },
+                [&](const Fit& fit) { return rehearse(fit); },
+                [&](const Fit& fit) { return count(fit, events); }, done};
+  trials.uses_other_calls = uses_other_calls;
+  ProfileMatcher matcher(profile, space_);
+  if (matcher.is_usable()) {
+    matcher.mark_stalls();
+    trials.sample = [&](const Fit& fit) {
+      space_.begin_run({}, recipes_);
+      return matcher.match(in_fitted_states("", fit));
+    };
+  }
+  return fit_conditions(aim, counts, trials);
 }
 
 void FitTrials::add_training_times(const std::vector<Measurement>& measurements,
@@ -57,8 +69,14 @@ void FitTrials::add_training_times(const std::vector<Measurement>& measurements,
 // Each state gets other calls, which the predictors have not just seen.
 Distribution FitTrials::measure(const Fit& fit) {
   std::vector<Subject*> calls;
-  while (calls.size() < std::min(kTrainingTimings, 8 * training_.size()))
-    calls.push_back(training_[next_++ % training_.size()]);
+  if (fit.states.front().only_flushes) {
+    // Such a state rests on what the rest of a whole pass has left.
+    calls = space_.subjects();
+    ++next_;
+  } else {
+    while (calls.size() < std::min(kTrainingTimings, 8 * training_.size()))
+      calls.push_back(training_[next_++ % training_.size()]);
+  }
   Distribution latency;
   add_training_times(space_.measure(in_fitted_states("", fit), calls, next_), latency);
   return latency;

@@ -1,11 +1,12 @@
+// Makes the measurements that fit_conditions() asks for.
 #pragma once
 
 #include <vector>
 
-#include "recording/summary.h"
-#include "replay/fit.h"
-#include "replay/space_replay.h"
-#include "replay/timer.h"
+#include "measure/timer.h"
+#include "model/summary.h"
+#include "replay/fit/fit.h"
+#include "replay/scenarios/space_replay.h"
 
 namespace microflow {
 
@@ -23,8 +24,8 @@ class FitTrials {
             TickRate& tick_rate);
 
   // See fit_conditions(). `done` is told how far along it is.
-  Fit fit_to(const Distribution& target, const EventCounts& counts,
-             const std::function<void(double)>& done);
+  Fit fit_to(const FitAim& aim, const EventCounts& counts, const Profile& profile,
+             bool uses_other_calls, const std::function<void(double)>& done);
 
  private:
   Distribution measure(const Fit& fit);

@@ -1,4 +1,4 @@
-#include "replay/patch.h"
+#include "replay/memory/patch.h"
 
 #include <elf.h>
 #include <sys/mman.h>
@@ -7,7 +7,8 @@
 
 #include "base/error.h"
 #include "base/units.h"
-#include "binary/function_name.h"
+#include "binary/elf/function_name.h"
+#include "binary/x86/assembler.h"
 
 namespace microflow {
 namespace {
@@ -19,8 +20,8 @@ constexpr uint64_t kDeadEndSize = 2 * kPageSize;
 constexpr uint64_t kMostDeadEnds = (Patch::kRegionSize - kDeadEndsStart) / kDeadEndSize;
 
 constexpr uint8_t kBreakpointByte = 0xcc;
-constexpr size_t kJumpSize = 5;
-constexpr size_t kShortJumpSize = 2;
+constexpr size_t kJumpSize = Assembler::kJumpSize;
+constexpr size_t kShortJumpSize = Assembler::kShortJumpSize;
 
 int32_t distance_to(Address target, uint64_t from) {
   const auto distance = static_cast<int64_t>(target.value() - from);
@@ -30,9 +31,7 @@ int32_t distance_to(Address target, uint64_t from) {
 }
 
 void write_jump(std::span<uint8_t> at, uint64_t address, Address target) {
-  at[0] = 0xe9;
-  const int32_t distance = distance_to(target, address + kJumpSize);
-  std::memcpy(&at[1], &distance, sizeof distance);
+  std::ranges::copy(Assembler(Address(address)).jump(target).code(), at.begin());
 }
 
 }  // namespace
@@ -88,7 +87,16 @@ std::optional<Page> Patch::page_at(Address page) const {
   return Page{page, is_fresh ? PROT_READ | PROT_WRITE : PROT_READ, bytes};
 }
 
-// In the middle of its room, since code may add an offset either way.
+std::vector<std::pair<const LinkSymbol*, AddressRange>> Patch::new_variables() const {
+  std::vector<std::pair<const LinkSymbol*, AddressRange>> variables;
+  for (const auto& [symbol, offset] : fresh_offsets_) {
+    const Address start = region_ + kFreshStart + offset;
+    variables.emplace_back(symbol, AddressRange{start, start + symbol->size});
+  }
+  return variables;
+}
+
+// Each dead end lies well inside its own unmapped range, since code may add an offset either way.
 Address Patch::dead_end(const std::string& reason) {
   const auto [known, is_new] =
       dead_ends_.try_emplace(reason, region_ + kDeadEndsStart + kPageSize / 2);
@@ -124,7 +132,7 @@ Address Patch::address_of(const Destination& destination) {
     return dead_end(fmt::format("uses a library's `{}`, which the recorded build does not",
                                 parse_symbol(symbol.name).full));
   if (!fresh_offsets_.contains(&symbol)) {
-    // Where it was in its line, and so as aligned as it was.
+    // Keep the variable's offset within its cache line, and so its alignment.
     const uint64_t offset = (fresh_size_ / kLineSize + 1) * kLineSize + symbol.address % kLineSize;
     if (symbol.size > kFreshStart || offset + symbol.size > kDeadEndsStart - kFreshStart)
       return dead_end("uses more new variables than there is room for");
@@ -163,7 +171,7 @@ std::optional<uint64_t> Patch::value_of(const Relocation& relocation) {
     default: return std::nullopt;
   }
   if (!relocation.defined_at) return (import(relocation.symbol) + relocation.addend).value();
-  // The program, or another library, may have had the last word on a library's symbol.
+  // The program or another library may have interposed its own definition of a library's symbol.
   const auto bound = libraries_.find(relocation.symbol);
   if (bound && bound->value() - recorded_bias_ >= match_.recorded().end())
     return bound->value() + relocation.addend;
@@ -260,14 +268,16 @@ void Patch::write_trampolines() {
                 std::min<uint64_t>(room, kShortJumpSize), true);
   }
   for (const auto& [offset, room] : cramped) {
-    // All that fits in one byte is a return.
+    // A one-byte function has no room for a jump. It can only be a `ret`, so keep it if the other
+    // build has the same.
     if (room < kShortJumpSize && image().contains(targets.at(offset)) &&
         bytes_from(targets.at(offset)).front() == text->bytes[offset])
       code[offset] = text->bytes[offset];
     for (int step = INT8_MIN; room >= kShortJumpSize && step <= INT8_MAX; ++step) {
       if (!try_jump(offset + kShortJumpSize + step, targets.at(offset))) continue;
-      code[offset] = 0xeb;
-      code[offset + 1] = static_cast<uint8_t>(step);
+      const Address from(offset);
+      std::ranges::copy(Assembler(from).short_jump(from + kShortJumpSize + step).code(),
+                        &code[offset]);
       break;
     }
   }

@@ -1,15 +1,16 @@
 // Another build of an object, laid beside the recorded one as a live patch would be.
 //
 // Its code and constants are its own. Its references to variables lead to the recorded ones, and
-// the recorded functions become jumps to its own. What cannot be resolved leads to an address at
-// which there is nothing, so it costs only the calls that get there.
+// the recorded functions become jumps to its own. A reference that cannot be resolved leads to a
+// "dead end", an unmapped address that stands for the reason. Only calls that use such a reference
+// fail.
 #pragma once
 
 #include <map>
 #include <string>
 
-#include "binary/build_match.h"
-#include "replay/recorded_libraries.h"
+#include "binary/compare/build_match.h"
+#include "replay/memory/recorded_libraries.h"
 
 namespace microflow {
 
@@ -25,11 +26,13 @@ class Patch {
   AddressRange image() const { return {region_, region_ + image_.size()}; }
   AddressRange code() const;
   ByteView bytes_from(Address address) const { return ByteView(image_).subspan(address - region_); }
-  // Of its constants, or of the variables that the recorded build lacks.
+  // A page of the build's constants, or of the variables that the recorded build lacks.
   std::optional<Page> page_at(Address page) const;
+  // The variables that the recorded build lacks, with their symbols.
+  std::vector<std::pair<const LinkSymbol*, AddressRange>> new_variables() const;
   // The recorded file, with jumps in place of its functions.
   ByteView recorded_file() const { return recorded_file_; }
-  // What a call did that got to `address`, if that stands for something unresolved.
+  // If `address` is a dead end, says what the call tried to use.
   std::optional<std::string> reason_at(Address address) const;
   // The functions and variables that it needs, and no recorded object has.
   const std::vector<std::string>& missing_imports() const { return missing_imports_; }

@@ -1,17 +1,19 @@
-#include "replay/patched_memory.h"
+#include "replay/memory/patched_memory.h"
 
 #include <sys/mman.h>
 
 #include <algorithm>
 
 #include "base/error.h"
-#include "replay/alignment.h"
+#include "base/text.h"
+#include "replay/memory/alignment.h"
 
 namespace microflow {
 namespace {
 
-// The recording lists only the mappings that calls touched. But nothing lies under a program, and
-// libraries and anonymous memory grow downwards.
+// Finds a free region near the recorded build. The recording lists only the mappings that calls
+// touched, so this is a guess. It looks first below a program and above a library, because nothing
+// lies under a program, and libraries and anonymous memory grow downwards.
 Address free_region(const RecordedMemory& memory, uint64_t near, bool is_executable) {
   const uint64_t own = near / Patch::kRegionSize;
   for (const int direction : {is_executable ? -1 : 1, is_executable ? 1 : -1}) {
@@ -44,13 +46,20 @@ PatchedMemory::PatchedMemory(RecordedMemory& recorded, const RecordedLibraries& 
   check_libraries();
 }
 
-// Linkers list libraries that are not used, so it takes a symbol that is new too.
+// Fails if the build needs a library that the recording lacks. Linkers list libraries that are not
+// used, so it fails only if a new symbol is missing too.
 void PatchedMemory::check_libraries() const {
   const ElfFile& recorded = build_.match.recorded().object().file();
   const std::vector<std::string> known = library_needs_of(recorded).names;
   const std::vector<Import> imports = imports_of(recorded);
   for (const std::string& library : library_needs_of(build_.match.other().object().file()).names) {
-    if (std::ranges::count(known, library) > 0) continue;
+    // Another library may have brought it into the recorded process.
+    const auto is_library = [&](const Mapping& mapping) {
+      return base_name(mapping.path).starts_with(library);
+    };
+    if (std::ranges::count(known, library) > 0 ||
+        std::ranges::any_of(recorded_.mappings(), is_library))
+      continue;
     for (const std::string& name : patch_->missing_imports()) {
       if (std::ranges::count(imports, name, &Import::name) == 0)
         fail("it needs {}, which the recorded build does not, and the recording has no `{}`",
@@ -60,10 +69,7 @@ void PatchedMemory::check_libraries() const {
 }
 
 bool PatchedMemory::begin(Call& call) {
-  constexpr uint64_t kDeepestFrames = 256 << 10;
-  call_ = &call;
-  const Address top = call.registers.stack_pointer();
-  dead_stack_ = {top - std::min(top.value(), kDeepestFrames), top.page()};
+  turn_to(call);
   return std::exchange(call.entry, Address(build_.entry + patch_->bias())) == recorded_entry_;
 }
 
@@ -80,25 +86,57 @@ std::optional<CodeImage> PatchedMemory::code_at(Address address) {
 }
 
 std::optional<Page> PatchedMemory::page_at(Address page) {
-  // Its frames may be deeper than the recorded build's. What was there meant nothing.
-  static const auto kZeroes = std::make_shared<const PageBytes>();
-  if (dead_stack_.contains(page)) return Page{page, PROT_READ | PROT_WRITE, kZeroes};
   if (const auto known = pages_.find(page); known != pages_.end()) return known->second;
   auto found = patch_->page_at(page);
   if (!found) found = libraries_.constant_page(page);
-  if (!found) return call_ != nullptr ? libraries_.extra_page(*call_, page) : std::nullopt;
-  return pages_[page] = *found;
+  if (found) return pages_[page] = *found;
+  if (call_ != nullptr) found = libraries_.extra_page(*call_, page);
+  if (found) libraries_.bind_lazy_slots(*found);
+  return found;
 }
 
 Verdict PatchedMemory::explain_missing(Address address) {
   return {Status::kNotCaptured,
-          patch_->reason_at(address).value_or(
-              "touches memory that was not captured for it; record with --widen")};
+          patch_->reason_at(address).value_or(fmt::format(
+              "touches the page at {}, which was not captured for it; record with --widen",
+              address.page().hex()))};
 }
 
 bool PatchedMemory::is_same_constant(uint64_t in_production, uint64_t here) const {
   return patch_->image().contains(Address(here)) &&
-         build_.match.is_same_constant(in_production - recorded_bias_, here - patch_->bias());
+         are_same_constant(build_.match.recorded(), in_production - recorded_bias_,
+                           build_.match.other(), here - patch_->bias());
+}
+
+bool PatchedMemory::has_same_constant(uint64_t pointer, const PatchedMemory& other,
+                                      uint64_t in_other) const {
+  // One build may use the recorded copy of a constant, and the other its own.
+  if (!image().contains(Address(pointer))) return other.is_same_constant(pointer, in_other);
+  if (!other.image().contains(Address(in_other))) return is_same_constant(in_other, pointer);
+  return are_same_constant(build_.match.other(), pointer - patch_->bias(),
+                           other.build_.match.other(), in_other - other.patch_->bias());
+}
+
+std::optional<std::string> PatchedMemory::text_at(uint64_t pointer) const {
+  constexpr size_t kLongestText = 60;
+  if (!image().contains(Address(pointer)) || patch_->code().contains(Address(pointer)))
+    return std::nullopt;
+  std::string_view text = as_text(patch_->bytes_from(Address(pointer))).substr(0, kLongestText);
+  text = text.substr(0, text.find('\0'));
+  return !text.empty() && printable(text) == text ? std::optional(std::string(text)) : std::nullopt;
+}
+
+std::vector<NewBlock> PatchedMemory::new_variables() const {
+  std::vector<NewBlock> variables;
+  for (const auto& [symbol, range] : patch_->new_variables())
+    variables.push_back({range, symbol->name});
+  return variables;
+}
+
+std::optional<LoadedFile> PatchedMemory::object_at(Address code) {
+  if (!patch_->code().contains(code)) return recorded_.object_at(code);
+  const Object& object = build_.match.other().object();
+  return LoadedFile{&object.file(), &object, patch_->bias()};
 }
 
 void PatchedMemory::shift_call(Subject& call, uint64_t offset) {
@@ -108,13 +146,16 @@ void PatchedMemory::shift_call(Subject& call, uint64_t offset) {
   std::tie(checked, footprint) = unshifted_.try_emplace(&call, checked, footprint).first->second;
   checked.verdict = latest;
   checked.input.entry += offset;
-  // They have been checked, and now they point elsewhere.
+  // Pointers to the build's constants move with it, so its results can no longer be compared. They
+  // have been checked already.
   if (checked.has_moved_pointers) {
     checked.return_mask = {};
     checked.outputs.clear();
   }
   const AddressRange image = patch_->image();
   const AddressRange region{region_, region_ + Patch::kRegionSize};
+  for (auto& [site, how] : std::exchange(checked.tape_sites, {}))
+    checked.tape_sites[region.contains(site) ? site + offset : site] = std::move(how);
   std::map<Address, NeededPage> pages;
   for (const NeededPage& page : checked.pages) {
     const Address address = page.fetched.address;
@@ -127,7 +168,7 @@ void PatchedMemory::shift_call(Subject& call, uint64_t offset) {
   checked.pages.clear();
   for (auto& [address, page] : pages) checked.pages.push_back(std::move(page));
 
-  // A line's bytes may now lie in two.
+  // After the shift, the bytes of one cache line may lie in two.
   const auto is_mapped = [&](Address line) {
     return pages.contains(line.page()) || patch_->code().contains(line);
   };
@@ -150,7 +191,6 @@ std::set<Address> PatchedMemory::shift(uint64_t offset, const std::vector<Subjec
                                        const std::set<Address>& code) {
   patch_.emplace(build_.match, libraries_, recorded_bias_, region_, offset);
   pages_.clear();
-  dead_stack_ = {};
   call_ = nullptr;
   for (Subject* call : calls) shift_call(*call, offset);
   std::set<Address> chunks;

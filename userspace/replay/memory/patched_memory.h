@@ -4,9 +4,16 @@
 #include <optional>
 #include <set>
 
-#include "replay/patch.h"
+#include "replay/memory/patch.h"
 
 namespace microflow {
+
+// Memory that did not exist before the call: a heap block that it has not freed again, or a
+// variable that the recorded build lacks.
+struct NewBlock {
+  AddressRange range;
+  std::string variable;  // empty for a heap block
+};
 
 // A build, ready to be tried on one function's calls.
 struct Build {
@@ -20,15 +27,28 @@ class PatchedMemory : public MemorySource {
   PatchedMemory(RecordedMemory& recorded, const RecordedLibraries& libraries, Build build,
                 const Function& function, const Call& any_call);
 
-  // Points the call at the build. False if it was captured from part of the way in.
+  // Points the call at the build. False if it was captured after the function's first instruction.
   bool begin(Call& call);
+  // Makes page_at() use this call's extra pages. The call must have been through begin().
+  void turn_to(const Call& call) { call_ = &call; }
+  void bind_lazy_slots(std::vector<Page>& pages) const {
+    for (Page& page : pages) libraries_.bind_lazy_slots(page);
+  }
   // Moves the build, and the calls that were checked and traced at offset 0, by less than a page.
   // Returns addresses that cover `code` there.
   std::set<Address> shift(uint64_t offset, const std::vector<Subject*>& calls,
                           const std::set<Address>& code);
   uint64_t alignment() const { return build_.match.other().alignment(); }
+  // Where the build's code and constants are.
+  AddressRange image() const { return patch_->image(); }
+  std::vector<NewBlock> new_variables() const;
+  // The string constant of this build that a pointer leads to, if it is one.
+  std::optional<std::string> text_at(uint64_t pointer) const;
+  // Whether a pointer left by this build and one left by `other` are to constants that are alike.
+  bool has_same_constant(uint64_t pointer, const PatchedMemory& other, uint64_t in_other) const;
 
   std::optional<CodeImage> code_at(Address address) override;
+  std::optional<LoadedFile> object_at(Address code) override;
   std::optional<Page> page_at(Address page) override;
   Verdict explain_missing(Address address) override;
   bool is_same_constant(uint64_t in_production, uint64_t here) const override;
@@ -46,8 +66,7 @@ class PatchedMemory : public MemorySource {
   Address region_;
   std::optional<Patch> patch_;
   std::map<Address, Page> pages_;  // of the patch, so that calls share them
-  AddressRange dead_stack_;
-  const Call* call_ = nullptr;  // that is being checked
+  const Call* call_ = nullptr;     // that is being checked
   std::map<const Subject*, std::pair<CheckedCall, Footprint>> unshifted_;
 };
 

@@ -1,4 +1,4 @@
-#include "replay/recorded_libraries.h"
+#include "replay/memory/recorded_libraries.h"
 
 #include <elf.h>
 #include <sys/mman.h>
@@ -10,8 +10,8 @@ namespace microflow {
 RecordedLibraries::RecordedLibraries(Recording& recording, RecordedObjects& objects,
                                      const std::vector<Mapping>& mappings,
                                      const std::vector<Subject*>& calls)
-    : extras_(recording), widest_{&calls[calls.size() / 2]->call, &calls.front()->call} {
-  // Later pages have more of the lazily bound addresses.
+    : recording_(recording), widest_{&calls[calls.size() / 2]->call, &calls.front()->call} {
+  // Later calls' pages replace earlier ones, since more lazy bindings have been resolved in them.
   for (const Subject* call : calls) {
     for (const NeededPage& page : call->checked.pages) pages_[page.fetched.address] = page.fetched;
   }
@@ -27,11 +27,16 @@ RecordedLibraries::RecordedLibraries(Recording& recording, RecordedObjects& obje
 
 void RecordedLibraries::add_bindings(const Library& library) {
   const Section* stubs = library.file->find_section(".plt");
-  std::map<uint64_t, Address> chosen;  // by the function that chose it for this CPU
+  std::map<uint64_t, Address> chosen;  // IFUNC implementations, by the address of their selector
   for (const Relocation& slot : relocations_of(*library.file)) {
     const auto value = word_at(Address(slot.address + library.bias));
     const bool is_unbound = !value || (stubs != nullptr && *value - library.bias - stubs->address <
                                                                stubs->bytes.size());
+    if (slot.type == R_X86_64_JUMP_SLOT && stubs != nullptr) {
+      const Address start(stubs->address + library.bias);
+      lazy_slots_[Address(slot.address + library.bias)] = {std::string(slot.symbol),
+                                                           {start, start + stubs->bytes.size()}};
+    }
     if (is_unbound) continue;
     if (slot.type == R_X86_64_IRELATIVE) chosen[slot.addend] = Address(*value);
     if (slot.type == R_X86_64_JUMP_SLOT || slot.type == R_X86_64_GLOB_DAT)
@@ -52,6 +57,20 @@ std::optional<Address> RecordedLibraries::find(const std::string& name) const {
     if (const auto found = table->find(name); found != table->end()) return found->second;
   }
   return std::nullopt;
+}
+
+void RecordedLibraries::bind_lazy_slots(Page& page) const {
+  std::shared_ptr<PageBytes> bound;
+  for (auto slot = lazy_slots_.lower_bound(page.address);
+       slot != lazy_slots_.end() && slot->first + kWord <= page.address + kPageSize; ++slot) {
+    const size_t offset = slot->first.page_offset();
+    if (!slot->second.stubs.contains(load<Address>(*page.bytes, offset).value())) continue;
+    const auto target = find(slot->second.symbol);
+    if (!target) continue;
+    if (!bound) bound = std::make_shared<PageBytes>(*page.bytes);
+    std::memcpy(&bound->at(offset), &*target, sizeof *target);
+  }
+  if (bound) page.bytes = bound;
 }
 
 const Page* RecordedLibraries::seen_page(Address page) const {

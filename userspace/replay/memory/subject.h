@@ -1,8 +1,9 @@
+// A captured call, with all that a replay learns about it.
 #pragma once
 
 #include <string>
 
-#include "replay/footprint.h"
+#include "sandbox/footprint.h"
 
 namespace microflow {
 
@@ -16,7 +17,8 @@ struct Subject {
   Call call;  // without its pages
   CheckedCall checked;
   Footprint footprint;
-  std::string group;  // such as "n=5", where --set lists few values
+  std::string group;         // such as "n=5", where --set lists few values
+  bool has_trapped = false;  // in a timing, for a system call
 
   bool timeable() const { return can_be_timed(checked.verdict.status); }
 };

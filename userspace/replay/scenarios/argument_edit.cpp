@@ -1,4 +1,4 @@
-#include "replay/argument_edit.h"
+#include "replay/scenarios/argument_edit.h"
 
 #include <algorithm>
 #include <bit>
@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "model/argument_places.h"
 
 namespace microflow {
 namespace {
@@ -108,35 +109,7 @@ class Edit {
   Number most_ = 0;
 };
 
-std::vector<Parameter> parameters_of(const Function& function) {
-  if (function.signature) return function.signature->parameters;
-  std::vector<Parameter> parameters;
-  parameters.reserve(kArgumentRegisters.size());
-  for (const Register reg : kArgumentRegisters) {
-    parameters.push_back({fmt::format("arg{}", parameters.size()),
-                          Signature::kVoid,
-                          {{Place::kRegister, reg, kWord}}});
-  }
-  return parameters;
-}
-
 }  // namespace
-
-std::optional<Parameter> find_parameter(const Function& function, const std::string& name) {
-  const std::vector<Parameter> parameters = parameters_of(function);
-  if (const auto named = std::ranges::find(parameters, name, &Parameter::name);
-      named != parameters.end())
-    return *named;
-  const auto index = name.starts_with("arg") ? parse_unsigned(name.substr(3)) : std::nullopt;
-  if (!index || *index >= parameters.size()) return std::nullopt;
-  return parameters[*index];
-}
-
-std::string parameter_names(const Function& function) {
-  std::vector<std::string> names;
-  for (const Parameter& parameter : parameters_of(function)) names.push_back(parameter.name);
-  return names.empty() ? "none" : join(names, ", ");
-}
 
 void edit_arguments(const Function& function, const std::vector<std::string>& settings,
                     std::vector<Subject>& subjects) {
@@ -151,7 +124,7 @@ void edit_arguments(const Function& function, const std::vector<std::string>& se
         std::min(combinations * std::min(edit.spec().count().value_or(kDrawnCalls), kDrawnCalls),
                  kDrawnCalls);
   }
-  // The others have no memory to run on.
+  // Calls that cannot be timed have no memory to run on.
   std::erase_if(subjects, [](const Subject& subject) { return !subject.timeable(); });
   const size_t originals = subjects.size();
   const bool has_groups = combinations <= kMostGroups;
@@ -164,6 +137,7 @@ void edit_arguments(const Function& function, const std::vector<std::string>& se
   for (size_t index = 0; index < subjects.size(); ++index) {
     Subject& subject = subjects[index];
     subject.call.origin = Origin::kEdited;
+    subject.call.exactness = Exactness::kAtEntry;
     std::vector<std::string> values;
     uint64_t position = index;
     for (const Edit& edit : edits) {

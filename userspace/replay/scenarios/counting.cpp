@@ -1,11 +1,9 @@
-#include "replay/counting.h"
+#include "replay/scenarios/counting.h"
 
 #include <algorithm>
 
-#include "base/cpu_set.h"
 #include "base/error.h"
-#include "base/host.h"
-#include "base/text.h"
+#include "os/host.h"
 
 namespace microflow {
 namespace {
@@ -33,23 +31,12 @@ std::optional<EventCounts> mean_counts(const std::vector<Measurement>& measureme
     for (size_t index = 0; index < sums.size(); ++index)
       sums[index] += each.subject->call.weight * each.counts[index] / each.calls;
   }
-  // Those that are left would be the short ones.
+  // If many calls have no counts, give up: the rest would be biased towards short calls.
   if (counted == 0 || 10 * counted < 9 * timed) return std::nullopt;
   EventCounts means;
   for (size_t index = 0; index < sums.size(); ++index)
     means[events[index].name] = sums[index] / weight;
   return means;
-}
-
-// A hybrid CPU has a PMU for each kind of core.
-std::string pmu_of(int cpu) {
-  const std::string devices = "/sys/bus/event_source/devices/";
-  for (const char* kind : {"cpu_core", "cpu_atom"}) {
-    const auto cpus = try_read_text(fmt::format("{}{}/cpus", devices, kind));
-    if (cpus && !trim(*cpus).empty() && parse_cpu_list(trim(*cpus)).contains(cpu))
-      return devices + kind;
-  }
-  return devices + "cpu";
 }
 
 std::optional<std::string> why_not_together(const CounterEvents& events) {

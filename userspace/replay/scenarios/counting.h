@@ -1,5 +1,6 @@
-// Counts events for each call, in passes of their own, since reading a counter is a system call
-// that a timing should not follow. What an empty call counts in the same state is taken off.
+// Counts perf events for each call. Counting has passes of its own, because reading a counter is a
+// system call, which would disturb a timing. The counts of an empty call in the same state are
+// subtracted.
 #pragma once
 
 #include <map>
@@ -7,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "replay/space_replay.h"
-#include "replay/top_down.h"
+#include "measure/top_down.h"
+#include "replay/scenarios/space_replay.h"
 
 namespace microflow {
 

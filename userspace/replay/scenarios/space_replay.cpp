@@ -1,11 +1,12 @@
-#include "replay/space_replay.h"
+#include "replay/scenarios/space_replay.h"
 
 #include <algorithm>
 #include <deque>
 
 #include "base/error.h"
-#include "replay/argument_edit.h"
-#include "replay/call_tracer.h"
+#include "model/argument_places.h"
+#include "replay/scenarios/argument_edit.h"
+#include "sandbox/call_tracer.h"
 
 namespace microflow {
 namespace {
@@ -16,7 +17,8 @@ uint32_t calls_back_to_back(const Footprint& footprint) {
   return std::clamp<uint64_t>(20000 / std::max<uint64_t>(footprint.instruction_count, 1), 8, 256);
 }
 
-// What its own repetition leaves needs no help.
+// Whether repeating a call already leaves the machine in that state, so that no conditioning is
+// needed.
 bool is_left_by_repetition(const Conditions& conditions) {
   return conditions.branches == Branches::kTrained && conditions.data.beyond[0] == 0 &&
          conditions.code.beyond[0] == 0 && conditions.rules.empty() &&
@@ -30,6 +32,8 @@ std::string refusal_of(const Subject& subject, const Experiment& experiment,
       experiment.stack_offset ||
       (conditions != nullptr && (conditions->is_throughput || !is_left_by_repetition(*conditions)));
   if (needs_trace && footprint.instruction_count == 0) return "could not be traced";
+  if (conditions != nullptr && conditions->is_throughput && !subject.call.system_calls().empty())
+    return "make system calls, so they cannot run back to back";
   if (conditions != nullptr && conditions->is_throughput && footprint.reads_what_it_changes) {
     return "change what they read, so they cannot run back to back";
   }
@@ -38,16 +42,21 @@ std::string refusal_of(const Subject& subject, const Experiment& experiment,
 
 }  // namespace
 
-Shot plan_shot(const CheckedCall& call, const Footprint& footprint, const Conditions& conditions,
-               Recipes recipes, uint64_t seed) {
-  Shot shot{.call = &call};
+Experiment in_state(std::string name, const Conditions& conditions) {
+  return {std::move(name),
+          [conditions](std::mt19937_64&) -> const Conditions& { return conditions; }};
+}
+
+TimingRequest plan_request(const CheckedCall& call, const Footprint& footprint,
+                           const Conditions& conditions, Recipes recipes, uint64_t seed) {
+  TimingRequest request{.call = &call};
   std::mt19937_64 random(seed);
   if (conditions.branches == Branches::kTrained)
-    shot.warm_ups = warm_ups_for(footprint.instruction_count);
-  if (conditions.is_throughput) shot.extra_calls = calls_back_to_back(footprint) - 1;
+    request.warm_ups = warm_ups_for(footprint.instruction_count);
+  if (conditions.is_throughput) request.extra_calls = calls_back_to_back(footprint) - 1;
   if (!is_left_by_repetition(conditions))
-    shot.preparation = plan_actions(footprint, conditions, recipes, random);
-  return shot;
+    request.preparation = plan_actions(footprint, conditions, recipes, random);
+  return request;
 }
 
 SpaceReplay::SpaceReplay(const Function& function, RecordedObjects& objects, Recording& recording,
@@ -64,7 +73,8 @@ void SpaceReplay::load(const Build& build, const RecordedLibraries& libraries) {
                                              subjects_.front()->call);
 }
 
-// Five steps at a time go through the places in a line, and on to other lines.
+// Each run shifts the build by five alignment units. That goes through every place in a cache line,
+// and also moves on to other lines.
 void SpaceReplay::realign(int run) {
   code_ =
       patched_->shift(5 * patched_->alignment() * run % kPageSize, subjects_, code_when_checked_);
@@ -88,15 +98,20 @@ void SpaceReplay::check(const std::function<void()>& on_call) {
       continue;
     }
     subject->call.pages = recording_.pages(subject->call.id);
+    if (patched_) patched_->bind_lazy_slots(subject->call.pages);
     subject->checked = check_call(sandbox, source(), function_, subject->call);
     subject->call.pages.clear();
   }
   code_ = code_when_checked_ = sandbox.code_used();
+  drop_failed_calls();
+}
+
+void SpaceReplay::drop_failed_calls() {
   std::erase_if(subjects_, [](const Subject* subject) { return !subject->timeable(); });
 }
 
 Workload SpaceReplay::workload() const {
-  Workload workload{&source(), code_, {}, counters()};
+  Workload workload{&source(), code_};
   for (const Subject* subject : subjects_) workload.calls.push_back(&subject->checked);
   return workload;
 }
@@ -147,7 +162,9 @@ std::map<std::string, uint64_t> SpaceReplay::trace(const std::vector<CacheRule>&
   for (Subject* subject : subjects_) {
     on_call();
     try {
-      subject->footprint = footprint_of(tracer.trace(subject->checked), subject->checked, sources);
+      const Trace& trace = tracer.trace(subject->checked);
+      subject->footprint = footprint_of(trace, subject->checked, sources);
+      if (!patched_) code_kinds_.add(trace);
       footprints.push_back(&subject->footprint);
     } catch (const Error& error) {
       ++failures[error.what()];
@@ -168,20 +185,19 @@ void SpaceReplay::begin_run(const std::vector<Experiment>& experiments, Recipes 
   if (!counted.empty()) counters_.emplace(counted);
   recipes_ = recipes;
   for (const Experiment& experiment : experiments) {
-    if (!experiment.code_offset || moved_.contains(*experiment.code_offset)) continue;
+    if (!experiment.layout || moved_.contains(*experiment.layout)) continue;
     try {
-      const MovedFunction moved(objects_.parsed(function_.object), function_,
-                                subjects_.front()->call, *memory_, moved_.size(),
-                                *experiment.code_offset);
-      for (const Address page :
-           moved_.emplace(*experiment.code_offset, moved).first->second.pages())
-        code_.insert(page);
+      const MovedCode moved(objects_.parsed(function_.object), function_, subjects_, *memory_,
+                            moved_.size(), *experiment.layout);
+      for (const Address page : moved.pages()) code_.insert(page);
+      moved_.emplace(*experiment.layout, moved);
     } catch (const Error& error) {
       fail("--align: the code of {} cannot be moved: {}", function_.name, error.what());
     }
   }
-  session_.emplace(workload());
-  // A new process has cold page tables and predictors, which production did not.
+  session_.emplace(workload(), counters());
+  // Run every call once, because a new process has cold page tables and predictors, which
+  // production did not.
   measure({}, subjects_, 0);
 }
 
@@ -193,7 +209,7 @@ std::vector<Measurement> SpaceReplay::measure(const Experiment& experiment,
   if (experiment.conditions && experiment.conditions(random).branches == Branches::kShuffled)
     std::ranges::shuffle(order, random);
   std::vector<Measurement> measurements;
-  std::vector<Shot> shots;
+  std::vector<TimingRequest> requests;
   std::vector<Subject*> timed;
   std::deque<Subject> variants;
   for (Subject* subject : order) {
@@ -203,35 +219,38 @@ std::vector<Measurement> SpaceReplay::measure(const Experiment& experiment,
       measurements.push_back({.subject = subject, .refusal = std::move(refusal)});
       continue;
     }
-    Subject& varied = experiment.code_offset || experiment.stack_offset
-                          ? variants.emplace_back(*subject)
-                          : *subject;
-    if (experiment.code_offset) moved_.at(*experiment.code_offset).redirect(varied);
+    Subject& varied =
+        experiment.layout || experiment.stack_offset ? variants.emplace_back(*subject) : *subject;
+    if (experiment.layout) moved_.at(*experiment.layout).redirect(varied);
     if (experiment.stack_offset) move_stack(varied, function_, *experiment.stack_offset);
-    // A seed of its own, so that two builds' calls draw the same states however many lines they
-    // have.
-    shots.push_back(conditions != nullptr ? plan_shot(varied.checked, varied.footprint, *conditions,
-                                                      recipes_, random())
-                                          : Shot{.call = &varied.checked});
-    shots.back().purpose = experiment.purpose;
+    // Each call gets a seed of its own, so that two builds' calls draw the same states however many
+    // lines they have.
+    requests.push_back(conditions != nullptr ? plan_request(varied.checked, varied.footprint,
+                                                            *conditions, recipes_, random())
+                                             : TimingRequest{.call = &varied.checked});
+    requests.back().purpose = experiment.purpose;
     timed.push_back(subject);
   }
-  deepen_some_scrubs(shots);
+  deepen_some_scrubs(requests);
 
-  // Variants have memory of their own, and failures that are not the call's.
+  // Realigned calls get a session of their own. They need other memory, and their failures must not
+  // count against the original call.
   std::optional<TimingSession> own_session;
   if (!variants.empty()) {
-    Workload calls{memory_.get(), code_, {}, counters()};
+    Workload calls{memory_.get(), code_};
     for (const Subject& variant : variants) calls.calls.push_back(&variant.checked);
-    own_session.emplace(std::move(calls)).run(shots);
+    own_session.emplace(std::move(calls), counters()).run(requests);
   }
-  const std::vector<Timing> timings = (own_session ? *own_session : *session_).run(shots);
-  for (size_t index = 0; index < shots.size(); ++index) {
+  const std::vector<Timing> timings = (own_session ? *own_session : *session_).run(requests);
+  for (size_t index = 0; index < requests.size(); ++index) {
     const Timing& timing = timings[index];
-    if (timing.failure && !own_session && shots[index].extra_calls == 0) {
+    // Sampling can slow a call past its time limit, which is no fault of the call's.
+    if (experiment.purpose == Purpose::kSample) continue;
+    timed[index]->has_trapped |= timing.has_traps;
+    if (timing.failure && !own_session && requests[index].extra_calls == 0) {
       timed[index]->checked.verdict = *timing.failure;
     } else {
-      measurements.push_back({timed[index], timing.ticks, shots[index].extra_calls + 1,
+      measurements.push_back({timed[index], timing.ticks, requests[index].extra_calls + 1,
                               timing.is_disturbed, timing.failure ? timing.failure->detail : "",
                               timing.counts});
     }
