@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "commands.h"
 #include "view/diff_output.h"
-#include "view/html.h"
+#include "view/html/html.h"
 #include "view/terminal.h"
 
 namespace microflow {

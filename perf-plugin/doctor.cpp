@@ -1,6 +1,7 @@
-#include "collect/doctor.h"
+#include "record/doctor.h"
 
 #include "commands.h"
+#include "record/tail_doctor.h"
 #include "view/survey_output.h"
 #include "view/terminal.h"
 
@@ -12,7 +13,8 @@ int doctor_command(Arguments arguments) {
   options.flag("--json", json, "Print one JSON document");
   if (!options.parse(arguments)) return 0;
 
-  const std::vector<Finding> findings = examine_machine();
+  std::vector<Finding> findings = examine_machine();
+  for (Finding& finding : examine_tail_support()) findings.push_back(std::move(finding));
   print(json ? findings_json(findings) : findings_text(findings));
   return 0;
 }

@@ -1,10 +1,11 @@
-#include "view/export.h"
+#include "view/export/export.h"
 
 #include <algorithm>
 
+#include "base/output_file.h"
 #include "base/text.h"
 #include "commands.h"
-#include "recording/output_file.h"
+#include "recording/summary.h"
 #include "view/terminal.h"
 
 namespace microflow {
@@ -12,7 +13,8 @@ namespace {
 
 struct ExportFormat {
   std::string_view name;
-  std::string (*write)(const ExportSource&);  // null for a recording
+  // Null for the `microflow` format, which is a database.
+  std::string (*write)(const ExportSource&);
   bool has_arguments;
 };
 

@@ -25,6 +25,7 @@ constexpr std::array kCommands = {
             [](Arguments arguments) -> int { run_from_libexec("explore", arguments); }},
     Command{"explain", "Trace a call's cycles to their causes",
             [](Arguments arguments) -> int { run_from_libexec("explain", arguments); }},
+    Command{"snippet", "Assemble a few instructions, and time them", snippet_command},
     Command{"query", "Run read-only SQL on a recording", query_command},
     Command{"export", "Write a recording in another format, or without its secrets",
             export_command},

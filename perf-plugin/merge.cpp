@@ -1,8 +1,8 @@
-#include "recording/merge.h"
+#include "recording/merge/merge.h"
 
 #include "base/text.h"
 #include "commands.h"
-#include "view/export.h"
+#include "view/export/export.h"
 #include "view/terminal.h"
 
 namespace microflow {

@@ -13,7 +13,7 @@
 namespace microflow {
 namespace {
 
-Options::Handler naming(const std::string& names, const Options::Handler& handler) {
+Options::Handler with_option_name(const std::string& names, const Options::Handler& handler) {
   return [name = std::string(split(names, ',').back()), handler](const std::string& text) {
     try {
       handler(text);
@@ -39,7 +39,7 @@ void Options::flag(const std::string& names, bool& value, const std::string& hel
 
 void Options::value(const std::string& names, const std::string& placeholder,
                     const std::string& help, const Handler& handler) {
-  app_->add_option_function<std::string>(names, naming(names, handler), help)
+  app_->add_option_function<std::string>(names, with_option_name(names, handler), help)
       ->option_text(placeholder);
 }
 
@@ -53,7 +53,8 @@ void Options::text(const std::string& names, const std::string& placeholder,
 
 void Options::repeated(const std::string& names, const std::string& placeholder,
                        const std::string& help, const Handler& handler) {
-  const auto each = [handler = naming(names, handler)](const std::vector<std::string>& values) {
+  const auto each = [handler =
+                         with_option_name(names, handler)](const std::vector<std::string>& values) {
     for (const std::string& text : values) handler(text);
   };
   app_->add_option_function<std::vector<std::string>>(names, each, help)->option_text(placeholder);

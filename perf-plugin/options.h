@@ -1,3 +1,4 @@
+// Command-line parsing, and the groups of options that several subcommands share.
 #pragma once
 
 #include <cstdint>
@@ -23,10 +24,12 @@ struct ReplayOptions;
 
 using Arguments = std::span<const std::string>;
 
-// One subcommand's options. It keeps CLI11, which is slow to compile, out of the other files.
+// The options of one subcommand. This wrapper keeps CLI11, which is slow to compile, out of the
+// other files.
 class Options {
  public:
-  // An Error from a handler is reported with the option's name.
+  // A handler parses an option's value. If it throws an Error, the option's name is put in front of
+  // the message.
   using Handler = std::function<void(const std::string&)>;
 
   Options(const std::string& command, const std::string& summary);
@@ -39,14 +42,14 @@ class Options {
              const Handler& handler);
   void text(const std::string& names, const std::string& placeholder, const std::string& help,
             std::string& value);
-  // May be given several times.
+  // Declares an option that may be given several times. The handler runs once for each value.
   void repeated(const std::string& names, const std::string& placeholder, const std::string& help,
                 const Handler& handler);
   void footer(const std::string& text);
-  // An optional word that belongs to no option.
+  // Declares an optional positional argument.
   void positional(const std::string& name, const std::string& help, std::string& value);
 
-  // False if help was asked for, and has been printed.
+  // Returns false if the user asked for help, which has then been printed.
   bool parse(Arguments arguments);
 
  private:
@@ -54,10 +57,10 @@ class Options {
 };
 
 uint64_t parse_number(const std::string& text, uint64_t least, uint64_t most);
-// Fails if it is neither.
+// Returns whether `text` equals `second`. Fails if it equals neither `first` nor `second`.
 bool is_second_choice(const std::string& text, const char* first, const char* second);
 
-// What the interface calls OUTPUT.
+// The options that shape a command's output: --quantile and --json.
 struct OutputOptions {
   explicit OutputOptions(Options& options);
 
@@ -66,19 +69,20 @@ struct OutputOptions {
   bool json = false;
 };
 
-// How to read another tool's file.
+// Declares --unit, --column and --decimal, which say how to read another tool's file.
 void declare_import_options(Options& options, ImportOptions& settings);
 
-// --cache, --branch and --tlb.
+// Declares --cache, --branch and --tlb.
 void declare_state_options(Options& options, ReplayOptions& settings);
 
-// What the interface calls GATE.
+// The options that make a latency regression fail the command, for use in CI: --fail-above,
+// --min-delta and --inconclusive.
 class GateOptions {
  public:
   explicit GateOptions(Options& options);
 
   double min_delta_ns() const { return gate_.min_delta_ns; }
-  // Nothing without --fail-above.
+  // Returns nullopt unless --fail-above was given.
   std::optional<Gate> gate(const OutputOptions& output) const;
 
  private:

@@ -1,6 +1,7 @@
 #include "commands.h"
-#include "view/query_output.h"
-#include "view/query_views.h"
+#include "recording/summary.h"
+#include "view/query/query_output.h"
+#include "view/query/query_views.h"
 #include "view/terminal.h"
 
 namespace microflow {

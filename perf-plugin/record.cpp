@@ -1,4 +1,4 @@
-#include "collect/record.h"
+#include "record/record.h"
 
 #include <algorithm>
 #include <bit>
@@ -7,12 +7,12 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "collect/survey.h"
 #include "commands.h"
-#include "tail/watch.h"
+#include "record/survey.h"
+#include "recording/summary.h"
 #include "view/survey_output.h"
 #include "view/terminal.h"
-#include "view/text_output.h"
+#include "view/text/text_output.h"
 
 namespace microflow {
 namespace {
@@ -21,7 +21,8 @@ using Text = const std::string&;
 
 void declare_target(Options& options, RecordOptions& record) {
   TargetOptions& target = record.target;
-  options.repeated("-e,--function", "FUNC...", "Functions: names, FILE:NAME, globs or addresses",
+  options.repeated("-e,--function", "FUNC...",
+                   "Names, FILE:NAME, globs, addresses, or regions FROM..TO",
                    [&](Text name) { record.functions.push_back(name); });
   options.text("-x,--object", "OBJECT", "The executable or library that has them", target.object);
   options.value("-p,--pid", "PID", "The process to record",
@@ -36,8 +37,12 @@ void declare_run(Options& options, RecordOptions& record) {
   options.text("-o,--output", "FILE", "The recording (microflow.data)", record.output);
   options.value("-d,--duration", "10s", "Stop after this long (at Ctrl-C)",
                 [&](Text text) { record.duration_ns = parse_duration_ns(text); });
-  options.value("--capture", "none|args|live|hold", "What to keep of sampled calls (live)",
+  options.value("--capture", "none|args|live|hold|auto", "What to keep of sampled calls (live)",
                 [&](Text text) { record.capture = parse_capture_mode(text); });
+  options.value("--probes", "kernel|patch", "Uprobes, or jumps patched into the code (kernel)",
+                [&](Text text) { record.probes = parse_probe_method(text); });
+  options.text("--when", "EXPR", "Record only calls like `size > 100 && caller == on_timer`",
+               record.when);
   options.value(
       "--captures", "N", "How many calls to keep of each function (2000)",
       [&](Text text) { record.captures = parse_number(text, 0, RecordOptions::kMaxCaptures); });
@@ -63,6 +68,8 @@ void declare_run(Options& options, RecordOptions& record) {
   options.value("--counters", "EVENT,...|none",
                 "What to count in sampled calls (cache and branch misses)",
                 [&](Text text) { record.counters = parse_counter_events(text); });
+  options.value("--profile", "on|off", "Sample where the calls' time falls, for the fit (on)",
+                [&](Text text) { record.takes_profile = !is_second_choice(text, "on", "off"); });
   options.value("-C,--cpus", "CPUS", "Where the recorder and its shadow runs may run",
                 [&](Text text) { record.cpus = parse_cpu_list(text); });
   options.repeated("--label", "K=V", "A label to store with the run", [&](Text text) {
@@ -95,8 +102,7 @@ int record_command(Arguments arguments) {
   bool is_dry_run = false;
   declare_target(options, settings);
   declare_run(options, settings);
-  TailOptions tails;
-  declare_tails(options, tails);
+  declare_tails(options, settings.tails);
   options.flag("--dry-run", is_dry_run, "Show the probes and their cost, and touch nothing");
   TargetOptions& target = settings.target;
   const auto separator = std::ranges::find(arguments, "--");
@@ -111,7 +117,7 @@ int record_command(Arguments arguments) {
   if (settings.follows_children && target.is_system_wide)
     fail("--children is for -p; -a covers every process");
 
-  add_tail_watch(tails, settings);
+  check_options(settings);
 
   TerminalProgress progress;
   if (is_dry_run) {
@@ -124,7 +130,8 @@ int record_command(Arguments arguments) {
         recorded_text(summarize(recording), recording.memory_held(), settings.output, size);
     progress.note(std::string(trim(text)));
   });
-  // perf would take 127 to mean that we do not exist.
+  // The status may be that of a launched command. perf would take 127 to mean that this subcommand
+  // does not exist.
   return status == 127 ? 2 : status;
 }
 

@@ -5,10 +5,10 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "commands.h"
-#include "view/html.h"
-#include "view/json_output.h"
-#include "view/replay_text.h"
+#include "view/html/html.h"
+#include "view/json/json_output.h"
 #include "view/terminal.h"
+#include "view/text/replay_text.h"
 
 namespace microflow {
 namespace {
@@ -17,7 +17,7 @@ using Text = const std::string&;
 
 void declare_conditions(Options& options, ReplayOptions& settings) {
   declare_state_options(options, settings);
-  options.value("--align", "SPEC", "Offsets to sweep: code, stack, or code=0..48:16,stack=0,64",
+  options.value("--align", "SPEC", "Layouts to try: code, stack, callees, or code=0..48:16",
                 [&](Text text) {
                   settings.alignments = parse_alignments(text);
                   settings.conditions();
@@ -59,10 +59,15 @@ int replay_command(Arguments arguments) {
                settings.binary);
   options.text("--baseline", "OLD", "Compare it with this build (the recorded one)",
                settings.baseline);
+  options.repeated("--ignore-writes", "SYMBOL",
+                   "Accept that the builds differ in this variable or member",
+                   [&](Text text) { settings.ignored_writes.push_back(text); });
   options.value("--min-verified", "95%",
                 "The least share of the calls that a gate must have checked",
                 [&](Text text) { settings.min_verified = parse_percentage(text); });
   GateOptions gate(options);
+  options.value("--gate-time", "TIME", "For how long an undecided gate may go on measuring (50s)",
+                [&](Text text) { settings.gate_time_ns = parse_duration_ns(text); });
   std::string html;
   options.text("--html", "FILE", "Also write a self-contained page", html);
   OutputOptions output(options);

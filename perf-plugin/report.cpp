@@ -1,14 +1,15 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "commands.h"
+#include "paths/tail_report.h"
 #include "recording/file_facts.h"
-#include "tail/tail_report.h"
-#include "view/html.h"
+#include "recording/summary.h"
+#include "view/html/html.h"
 #include "view/imported_output.h"
-#include "view/json_output.h"
+#include "view/json/json_output.h"
 #include "view/tail_output.h"
 #include "view/terminal.h"
-#include "view/text_output.h"
+#include "view/text/text_output.h"
 
 namespace microflow {
 namespace {

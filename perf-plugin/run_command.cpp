@@ -15,7 +15,8 @@ namespace {
 
 constexpr int kErrorStatus = 2;
 
-// Otherwise a file that we open could become stderr, and get our messages written into it.
+// Opens /dev/null on any of stdin, stdout and stderr that is closed. Otherwise a file that we open
+// later could get descriptor 2, and our messages would be written into it.
 void occupy_standard_descriptors() {
   for (int fd = 0; fd <= 2; ++fd) {
     if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);

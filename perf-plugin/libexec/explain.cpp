@@ -1,4 +1,4 @@
-#include "mfir/explain.h"
+#include "explain/explain.h"
 
 #include <climits>
 #include <filesystem>
@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "view/explain_output.h"
-#include "view/html.h"
+#include "view/html/html.h"
 #include "view/terminal.h"
 
 namespace microflow {

@@ -1,36 +1,37 @@
-#include "mfir/explain.h"
+#include "explain/explain.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "base/clock.h"
-#include "base/cpu_set.h"
 #include "base/error.h"
 #include "base/units.h"
-#include "mfir/call_stacks.h"
-#include "mfir/experiments.h"
-#include "mfir/graph_rows.h"
-#include "mfir/roll_up.h"
-#include "mfir/scenario_choice.h"
-#include "mfir/source_map.h"
-#include "mfir/stall_roots.h"
+#include "explain/analysis/call_stacks.h"
+#include "explain/analysis/experiments.h"
+#include "explain/analysis/graph_rows.h"
+#include "explain/analysis/roll_up.h"
+#include "explain/analysis/source_map.h"
+#include "explain/analysis/stall_roots.h"
+#include "explain/scenario_choice.h"
+#include "os/cpu_set.h"
+#include "os/quiet_cpu.h"
 #include "recording/explain_store.h"
 #include "recording/writer.h"
-#include "replay/quiet_cpu.h"
 
 namespace microflow {
 namespace {
 
 constexpr double kMostModelError = 0.15;
-// Few calls have only their runs to average over.
+// With few calls to average over, more runs are needed.
 constexpr size_t kFewCalls = 20;
 constexpr int kRunsForFewCalls = 25;
 constexpr int kRunsForManyCalls = 10;
 constexpr uint64_t kLongCall = 1'000'000;
-// More than the pipeline view shows.
+// The size of a graph that is only drawn and not stored. The pipeline view shows fewer steps.
 constexpr uint32_t kStepsToDraw = 400;
 
-// Of several, the one in which production spent the most time.
+// Chooses the function in which production spent the most time, preferring those with calls that
+// can be replayed.
 FunctionSummary busiest_function(Recording& recording, const ReplayOptions& options,
                                  std::vector<std::string>& notes) {
   std::vector<FunctionSummary> functions = choose_functions(recording, options);
@@ -58,7 +59,7 @@ class Explainer {
         calls_(calls),
         core_(core),
         result_(result),
-        outcomes_(pass.model(pass.shots())) {}
+        outcomes_(pass.model(pass.requests())) {}
 
   void run(const TickRate& tick_rate, OwnCore& own_core, Progress& progress) {
     RollUp roll_up(result_, core_);
@@ -157,7 +158,10 @@ void note_model_limits(const std::vector<const SampledCall*>& calls, const CoreP
   std::set<uint64_t> guessed;
   bool has_system_calls = false;
   for (const SampledCall* call : calls) {
-    has_system_calls |= call->subject->checked.emulates_system_calls;
+    has_system_calls |=
+        call->subject->checked.emulates_system_calls ||
+        std::ranges::any_of(call->subject->checked.tape_sites,
+                            [](const auto& site) { return site.second.trap.empty(); });
     for (const DecodedInstruction& decoded : call->decoded.instructions) {
       if (decoded.cost.is_guess) guessed.insert(decoded.instruction.address);
     }
@@ -167,7 +171,9 @@ void note_model_limits(const std::vector<const SampledCall*>& calls, const CoreP
                                        count_of(guessed.size(), "instruction")));
   }
   if (has_system_calls)
-    result.notes.emplace_back("System calls are emulated, and the model leaves the kernel out.");
+    result.notes.emplace_back(
+        "System calls are played back or emulated, and the model leaves the kernel out. For "
+        "held calls, so does production's time.");
 }
 
 void save_explanation(RecordingWriter& writer, const ExplainResult& result,
@@ -195,14 +201,14 @@ ExplainResult explain(const ExplainOptions& options, Progress& progress) {
   }
   warn_about_cpu(function.run.host, result.host, progress);
   const int cpu = replay.cpu ? *replay.cpu : choose_quiet_cpu();
-  // Runners inherit this.
+  // The runner processes inherit this CPU affinity.
   const ScopedPin pin(cpu);
   if (!pin.pinned()) fail("CPU {} is offline or not available to this process", cpu);
   const SiblingWatch siblings(cpu);
 
   TickRate tick_rate;
   progress.status("calibrating");
-  // The calibration must not use up all of the wait.
+  // Give calibration a third of the waiting time, and keep the rest for the measurements.
   OwnCore own_core(options.wait_ns / 3);
   own_core.bring_up_to_speed();
   const Calibration calibration = calibrate_closely(own_core);

@@ -1,18 +1,24 @@
-#include "mfir/scenario_choice.h"
+#include "explain/scenario_choice.h"
 
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/units.h"
-#include "replay/fit_trials.h"
-#include "view/summary_text.h"
+#include "replay/fit/fit_trials.h"
 
 namespace microflow {
 namespace {
 
-constexpr double kMostFitError = 0.15;
-// About as many instructions as hold the branches that a predictor can learn.
+// A predictor can learn all the branches in about this many instructions.
 constexpr uint64_t kLearnableInstructions = 100'000;
+
+std::set<RowId> replayable_calls(const FunctionSummary& function) {
+  std::set<RowId> calls;
+  for (const Call& call : function.calls) {
+    if (can_be_timed(call.verdict.status)) calls.insert(call.id);
+  }
+  return calls;
+}
 
 }  // namespace
 
@@ -20,7 +26,8 @@ ScenarioChoice::ScenarioChoice(const ReplayOptions& options, const FunctionSumma
                                Progress& progress)
     : options_(options),
       function_(function),
-      target_(imported_fit_target(options, progress).value_or(function.latency)) {
+      target_(choose_fit_target(function, imported_fit_target(options, progress),
+                                replayable_calls(function))) {
   std::set<Scenario> asked(options.scenarios.begin(), options.scenarios.end());
   if (options.custom) asked.insert(Scenario::kCustom);
   if (!options.fit_to.empty()) asked.insert(Scenario::kFitted);
@@ -35,8 +42,8 @@ ScenarioChoice::ScenarioChoice(const ReplayOptions& options, const FunctionSumma
   if (scenario_ != Scenario::kFitted) return;
   if (is_explored(function) && options.fit_to.empty()) {
     give_up_fitting("a solver made these calls, so they have no production latencies");
-  } else if (const auto obstacle = obstacle_to_fitting(target_)) {
-    give_up_fitting(*obstacle);
+  } else if (target_.obstacle) {
+    give_up_fitting(*target_.obstacle);
   }
 }
 
@@ -63,10 +70,16 @@ void ScenarioChoice::settle(CallSample& sample, const Calibration& calibration, 
       if (call.subject->call.origin != Origin::kTail) training.push_back(call.subject);
     }
     fit_ = FitTrials(sample.space(), training, calibration.recipes, tick_rate)
-               .fit_to(target_, comparable_counts(function_, !options_.fit_to.empty()),
-                       [&](double done) { progress.bar("fitting", done); });
+               .fit_to(target_,
+                       comparable_counts(function_, !options_.fit_to.empty() || target_.is_partial),
+                       target_.profile, false, [&](double done) { progress.bar("fitting", done); });
     sample.space().rest();
-    if (fit_->error > kMostFitError) {
+    if (target_.is_partial) {
+      notes_.push_back(fmt::format(
+          "Only {} of production's calls replay. The fit and this explanation are of those.",
+          format_percentage(target_.replayed_share)));
+    }
+    if (fit_->error > kGoodError) {
       notes_.push_back(fmt::format("The fit is poor: its quantiles are about {} from production's.",
                                    format_percentage(fit_->error)));
     }
@@ -96,8 +109,8 @@ std::optional<Conditions> ScenarioChoice::chief_state() const {
   return std::nullopt;
 }
 
-// One call is too few to stand for a mix of states, so it and those that it is compared with all
-// get the likeliest.
+// A single call cannot represent a mixture of states. So with --call, that call and those that it
+// is compared with all get the most heavily weighted state.
 std::optional<Conditions> ScenarioChoice::state_of(std::mt19937_64& random) const {
   if (fit_ && !options_.call) return fit_->draw(random);
   return chief_state();

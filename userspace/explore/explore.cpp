@@ -4,19 +4,19 @@
 
 #include <algorithm>
 
-#include "base/cpu_set.h"
 #include "base/error.h"
 #include "base/units.h"
-#include "collect/stop_signals.h"
-#include "explore/path_condition.h"
 #include "explore/path_recording.h"
-#include "explore/search.h"
-#include "replay/quiet_cpu.h"
+#include "explore/search/path_condition.h"
+#include "explore/search/search.h"
+#include "os/cpu_set.h"
+#include "os/quiet_cpu.h"
+#include "os/stop_signals.h"
 
 namespace microflow {
 namespace {
 
-// Z3 may take 700 MB more in one step.
+// The search stops at this resident size. Z3 may allocate another 700 MB between two checks.
 constexpr uint64_t kMostMemory = 1200 << 20;
 constexpr size_t kMostConditionsShown = 100;
 
@@ -66,7 +66,8 @@ class Supervisor {
   Progress& progress_;
 };
 
-// The same in every run that finds the same paths, so that --mix can name them.
+// Sorts the paths. Every run that finds the same paths gives the same order, so that --mix can
+// refer to them by number.
 std::vector<KeptPath*> in_order(std::list<KeptPath>& kept, bool is_slowest_first) {
   std::vector<KeptPath*> paths;
   for (KeptPath& path : kept) paths.push_back(&path);
@@ -106,7 +107,7 @@ ExploreResult explore(const ExploreOptions& options, Progress& progress) {
   std::optional<RecordingWriter> writer;
   if (!options.output.empty()) writer.emplace(options.output);
 
-  // Runners inherit this. We sleep while they run.
+  // The runner processes inherit this CPU affinity. This process sleeps while they run.
   const ScopedPin pin(choose_quiet_cpu());
   std::optional<Search> search;
   while (!search.emplace(options, *program, symbols, maker)
@@ -123,18 +124,18 @@ ExploreResult explore(const ExploreOptions& options, Progress& progress) {
   search->report(result);
 
   progress.status("timing the paths");
-  const std::vector<KeptPath*> paths = in_order(search->book().paths(), options.seeks_slowest);
+  const std::vector<KeptPath*> paths = in_order(search->store().paths(), options.seeks_slowest);
   std::vector<KeptPath*> timeable = paths;
   std::erase_if(timeable,
                 [](const KeptPath* path) { return !can_be_timed(path->call.verdict.status); });
-  PathTimer timer(*program, search->book().code_used());
+  PathTimer timer(*program, search->store().code_used());
   if (!timeable.empty()) {
     timer.time_each(timeable);
     result.resolution_ns = timer.clock().resolution_ns();
   }
   if (writer)
     result.calls_written =
-        write_paths(*writer, *program, timeable, search->book().code_used(), options.mix, timer);
+        write_paths(*writer, *program, timeable, search->store().code_used(), options.mix, timer);
   list_paths(paths, result);
   return result;
 }

@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "recording/format.h"
-#include "recording/replay_clock.h"
 
 namespace microflow {
 namespace {
@@ -20,7 +19,7 @@ class SpaceWriter {
 
   RowId space() const { return space_; }
 
-  // Returns its object.
+  // Stores the code mapping that contains `address`, and returns the id of its object.
   RowId add_code(Address address) {
     const CodeMapping& code = *program_.code_mapping_at(address);
     Mapping mapping = code.mapping;
@@ -42,21 +41,11 @@ class SpaceWriter {
     if (mapped_.insert(mapping.range.start).second) writer_.add_mapping(space_, mapping);
   }
 
-  RowId store(const ElfFile& file) {
-    const RowId id = writer_.add_object(file.path(), file.build_id(), file.bytes().size());
-    writer_.store_object(id, file.bytes());
-    return id;
-  }
-
-  // Debug files only for the function's own, which comes first.
   RowId store(const Object& object) {
-    const RowId id = store(object.file());
-    RowId last = id;
-    for (const auto& file : {object.debug_files().separate, object.debug_files().shared}) {
-      if (!file || objects_.size() > 1 || file->bytes().size() > kMaxDebugFileSize) continue;
-      const RowId next = store(*file);
-      writer_.link_debug_object(std::exchange(last, next), next);
-    }
+    const RowId id = writer_.add_object(object.file());
+    writer_.store_contents(id, object.file());
+    // Debug files only for the function's own object, which comes first.
+    if (objects_.size() == 1) writer_.add_debug_files(id, object.debug_files());
     return id;
   }
 
@@ -90,12 +79,12 @@ uint64_t write_paths(RecordingWriter& writer, const Program& program,
   const PathTimer::Ticks warm = timer.time(order, true);
   const Clock clock = timer.clock();
 
-  Run run{.kind = "explore",
-          .started_unix_ns = clock_ns(CLOCK_REALTIME),
-          .host = this_host(),
-          .command = program.executable,
-          .capture = CaptureMode::kLive};
-  label_with_clock(run, ReplayClock{clock.ns_per_cycle(), clock.resolution_ns()});
+  const Run run{.kind = "explore",
+                .started_unix_ns = clock_ns(CLOCK_REALTIME),
+                .host = this_host(),
+                .command = program.executable,
+                .capture = CaptureMode::kLive,
+                .clock = {clock.ns_per_cycle(), clock.resolution_ns()}};
   Function function = program.function;
   function.run = writer.add_run(run);
   SpaceWriter space(writer, program, function.run);
@@ -112,7 +101,7 @@ uint64_t write_paths(RecordingWriter& writer, const Program& program,
     for (const Page& page : call.pages) space.add_data(page.address);
     call.function = function.id;
     call.space = space.space();
-    // Replay goes by this.
+    // Replay orders the calls by start time.
     call.start_ns = std::ssize(calls);
     calls.push_back({.id = writer.add_call(call), .verdict = call.verdict});
     if (!path->shown.call) path->shown.call = calls.back().id;

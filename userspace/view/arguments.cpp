@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "view/value_reader.h"
+#include "model/value_reader.h"
 
 namespace microflow {
 namespace {
@@ -15,10 +15,10 @@ using Kind = Value::Kind;
 
 constexpr size_t kMostElementsShown = 16;
 constexpr size_t kMostCharactersShown = 80;
-// Past this much of one argument, its nested parts become {...}.
+// Once an argument's text is this long, its remaining members and elements are shown as "...".
 constexpr size_t kLongestText = 240;
 
-// Those that JSON cannot carry exactly stay as text.
+// A number that JSON cannot represent exactly is written as a string.
 Json number_json(const Value& value) {
   constexpr int64_t kExactLimit = int64_t{1} << 53;
   const char* end = value.text.data() + value.text.size();

@@ -1,26 +1,30 @@
+// Formats the arguments and results of calls, as text and as JSON.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
-#include "recording/summary.h"
-#include "view/value_reader.h"
+#include "model/summary.h"
+#include "model/value_reader.h"
 
 namespace microflow {
 
 using Json = nlohmann::ordered_json;
 
-// What is missing from it goes into `incomplete`, under `path`.
+// Converts a value to JSON. Each part that is missing or truncated is noted in `incomplete`, under
+// a key that starts with `path`.
 Json value_json(const Value& value, const std::string& path, Json& incomplete);
 std::string value_text(const Value& value);
 
-// "args", "return", and "incomplete", which says by path what is missing from them and why.
+// Returns an object with "args", "return" and "incomplete". The last says which parts of the other
+// two are missing, and why.
 Json call_values_json(const Function& function, const Call& call);
 
-// As a debugger would: (key=0x7f00 "abc", at={x = 1, y = 2}) = 3
+// Formats a call as a debugger would: (key=0x7f00 "abc", at={x = 1, y = 2}) = 3
 std::string call_text(const Function& function, const Call& call);
 
-// The same two, but all null or empty for a slow call of `--capture none`.
+// Like the two functions above, but they return nulls or an empty string if the run used `--capture
+// none`, whose slow calls have no values.
 Json captured_values_json(const FunctionSummary& summary, const Call& call);
 std::string captured_call_text(const FunctionSummary& summary, const Call& call);
 

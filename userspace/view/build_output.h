@@ -1,15 +1,15 @@
-// What `replay --binary` adds to a replay's results.
+// What `replay --binary` adds to a replay's output, as text and as JSON.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
-#include "recording/replay_result.h"
+#include "model/results/replay_result.h"
 
 namespace microflow {
 
 std::string build_text(const FunctionReplay& function, const BuildResult& build);
-// Members for the function's object.
+// Returns the members to add to the function's JSON object.
 nlohmann::ordered_json build_json(const FunctionReplay& function, const BuildResult& build);
 
 }  // namespace microflow

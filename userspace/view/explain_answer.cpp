@@ -9,7 +9,7 @@ namespace microflow {
 namespace {
 
 constexpr double kLeastGainToMention = 0.05;
-// Of predicted and measured gains.
+// A predicted and a measured gain that differ by more than this are said to disagree.
 constexpr double kMostDisagreement = 0.15;
 
 std::string time_sentence(const ExplainResult& result) {
@@ -28,7 +28,8 @@ std::string time_sentence(const ExplainResult& result) {
                      std::lround(100 * *result.model_error));
 }
 
-// A call that was slow in production may have been so for reasons that no replay has.
+// Gives the chosen call's latency in production, where it may have been slow for reasons that a
+// replay does not reproduce.
 std::string production_sentence(const ExplainResult& result) {
   constexpr double kMostRatio = 2;
   const auto call =
@@ -54,7 +55,8 @@ std::string iterations_text(std::optional<int64_t> count, const char* direction)
   return count > 0 ? fmt::format(", {} {}", count_of(*count, "iteration"), direction) : "";
 }
 
-// Where a cause is really another instruction's doing, or is paid by another.
+// Describes the first large cause that involves two instructions: one that delays another by
+// holding a port, or a mispredicted branch that waits for a miss.
 std::string root_sentence(const ExplainResult& result) {
   for (const RankedCause& cause : result.causes) {
     if (cause.predicted_gain < kLeastGainToMention) break;
@@ -77,7 +79,8 @@ std::string root_sentence(const ExplainResult& result) {
   return "";
 }
 
-// For a cost that is spread over many lines.
+// Reports an experiment on the whole call that saves clearly more than the largest single cause.
+// That happens when a cost is spread over many lines.
 std::string experiment_sentence(const ExplainResult& result) {
   const auto best = std::ranges::max_element(
       result.experiments, {},

@@ -1,17 +1,17 @@
-// The few sentences that an explanation leads with, and the words that its tables share.
+// The summary sentences at the top of `explain`'s output, and the formatting that its tables share.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "recording/explain_result.h"
+#include "model/results/explain_result.h"
 
 namespace microflow {
 
-// Calls that take less than this times a typical one are not slow.
+// A call counts as slow only if it takes at least this many times as long as a typical call.
 inline constexpr double kLeastSlowRatio = 1.1;
 
-// Which calls, in which state.
+// Says which calls were explained, and in which state of the machine.
 std::string explained_calls_text(const ExplainResult& result);
 std::vector<std::string> answer_sentences(const ExplainResult& result);
 
@@ -21,10 +21,12 @@ std::string format_mean(double value);
 std::string format_gain(double gain);
 // "85% ±2"
 std::string format_measured_gain(const MeasuredGain& gain);
-// "a cache miss on node->next at list.c:12, 2 iterations earlier"
+// Describes the root cause of a stall, as in "a cache miss on node->next at list.c:12, 2 iterations
+// earlier".
 std::string root_text(const ExplainResult& result, const RootedStall& stall);
 
-// Of the explained calls, in nanoseconds.
+// Returns the latencies of the explained calls in nanoseconds. `cycles` selects the modelled or the
+// measured ones.
 Distribution explained_latency(const ExplainResult& result, double ExplainedCall::*cycles);
 
 }  // namespace microflow

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "recording/explain_result.h"
+#include "model/results/explain_result.h"
 
 namespace microflow {
 
@@ -14,7 +14,7 @@ std::string explain_text(const ExplainResult& result, const std::vector<Quantile
 std::string explain_json(const ExplainResult& result, const std::vector<Quantile>& quantiles);
 std::string explain_html(const ExplainResult& result, const std::vector<Quantile>& quantiles,
                          bool shows_all);
-// In cycles of all the explained calls together.
+// Returns folded stacks for a flame graph. The values are cycles, summed over all explained calls.
 std::string explain_folded(const ExplainResult& result);
 
 }  // namespace microflow

@@ -1,8 +1,9 @@
+// The output of `explore`, as text and as JSON.
 #pragma once
 
 #include <string>
 
-#include "view/explore_result.h"
+#include "model/results/explore_result.h"
 
 namespace microflow {
 

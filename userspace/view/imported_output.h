@@ -1,4 +1,4 @@
-// `report`, of another tool's file.
+// The output of `report` for a file from another tool, as text, JSON and HTML.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// Helpers for writing a JSON document.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -13,7 +14,8 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
-// One whole document. It is pure ASCII, so a target's text cannot act on a terminal.
+// Serialises `members` as a document with a schema version. The output is pure ASCII, so text from
+// a target cannot send control sequences to a terminal.
 inline std::string json_document(const Json& members) {
   constexpr int kSchemaVersion = 1;
   Json document = {{"schema_version", kSchemaVersion}};

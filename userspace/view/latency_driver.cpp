@@ -3,7 +3,7 @@
 #include <cmath>
 #include <map>
 
-#include "view/value_reader.h"
+#include "model/value_reader.h"
 
 namespace microflow {
 namespace {
@@ -13,7 +13,8 @@ using Kind = Value::Kind;
 constexpr size_t kMostCalls = 4000;
 constexpr size_t kMostCandidates = 500;
 constexpr int kMaxMemberDepth = 2;
-// Many members move together, so a later one has to do clearly better than an earlier one.
+// Many members are correlated, so a later candidate replaces an earlier one only if it explains
+// this much more of the variance.
 constexpr double kLeadNeeded = 0.02;
 
 struct Candidate {
@@ -78,7 +79,7 @@ std::optional<LatencyDriver> find_latency_driver(const FunctionSummary& summary)
   for (const Candidate& candidate : candidates.all()) {
     const auto found = find_dependence(candidate.observations, candidates.all().size());
     if (!found || (best && found->share < best->dependence.share + kLeadNeeded)) continue;
-    // A difference that the probes cannot resolve is not worth telling.
+    // A difference that is too small for the probes to resolve is not reported.
     if (found->highest.median_effect - found->lowest.median_effect <= summary.latency.resolution())
       continue;
     best = {candidate.name, *found, values_of(found->lowest, candidate),

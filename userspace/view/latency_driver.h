@@ -1,17 +1,18 @@
+// Finds the input that best predicts a function's latency.
 #pragma once
 
 #include <optional>
 #include <string>
 
-#include "recording/summary.h"
+#include "model/summary.h"
 #include "stats/dependence.h"
 
 namespace microflow {
 
-// The argument, member or length that a function's latency goes with most.
+// The argument, member or length with which a function's latency is most strongly associated.
 struct LatencyDriver {
   std::string name;
-  Dependence dependence;  // a median of 0 is under the probe floor
+  Dependence dependence;  // a median of 0 means too short for probes to measure
   std::string lowest_values;
   std::string highest_values;
 };

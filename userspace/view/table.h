@@ -1,3 +1,4 @@
+// Lays out tables and wrapped paragraphs for a terminal.
 #pragma once
 
 #include <string>
@@ -7,10 +8,10 @@ namespace microflow {
 
 class Table {
  public:
-  // One letter for each column, 'l' or 'r'. Further columns are like the last.
+  // `alignment` has one letter for each column, 'l' or 'r'. Further columns use the last letter.
   explicit Table(std::string alignment) : alignment_(std::move(alignment)) {}
 
-  // Cells may hold anyone's text.
+  // Cells may hold untrusted text, which is escaped.
   void add_row(const std::vector<std::string>& cells);
   std::string render(size_t indent = 2) const;
 
@@ -19,7 +20,8 @@ class Table {
   std::vector<std::vector<std::string>> rows_;
 };
 
-// Anyone's text as lines of at most 100 columns, indented; the first by `first_indent`.
+// Escapes `text` and wraps it at 100 columns. The first line is indented by `first_indent`, and the
+// others by `indent`.
 std::string paragraph(std::string_view text, size_t first_indent = 2, size_t indent = 4);
 
 }  // namespace microflow

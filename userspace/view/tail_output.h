@@ -1,21 +1,22 @@
-// `report --tails`.
+// The output of `report --tails`, as text and as JSON.
 #pragma once
 
 #include <map>
 #include <string>
 #include <vector>
 
-#include "recording/summary.h"
+#include "model/summary.h"
 
 namespace microflow {
 
 // How many of a function's slowest calls are shown in full.
 inline constexpr size_t kTailsInFull = 5;
 
-// The trigger, what it caught, and how much it could see. Empty without --tail.
+// Describes the --tail trigger, how many calls it caught, and how much of the time it was active.
+// Returns an empty string if the recording was made without --tail.
 std::string watch_text(const FunctionSummary& summary);
 
-// `missing_paths` says by call why it has no path.
+// `missing_paths` gives the reason for each call that has no path.
 std::string tails_text(const std::vector<FunctionSummary>& functions,
                        const std::map<RowId, std::string>& missing_paths);
 std::string tails_json(const std::vector<FunctionSummary>& functions,

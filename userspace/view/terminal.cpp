@@ -25,7 +25,7 @@ winsize window_size(int fd) {
   return size;
 }
 
-// Progress is not worth failing for.
+// Write errors are ignored, because a lost progress message should not fail the command.
 void write_to_stderr(std::string_view text) {
   [[maybe_unused]] const size_t written = std::fwrite(text.data(), 1, text.size(), stderr);
 }
@@ -48,7 +48,7 @@ TerminalProgress::TerminalProgress() {
 void TerminalProgress::status(const std::string& text) {
   if (!is_terminal_ || monotonic_ns() - shown_ns_ < kRefreshNs) return;
   shown_ns_ = monotonic_ns();
-  // From the background, writing could stop us, or scribble on the user's prompt.
+  // In a background job, writing could raise SIGTTOU or overwrite the user's prompt.
   if (::tcgetpgrp(STDERR_FILENO) != ::getpgrp()) return;
   std::string line = printable(text);
   // A line that wraps cannot be erased.
@@ -68,7 +68,8 @@ void TerminalProgress::clear() {
 }
 
 void print(std::string_view text) {
-  // A reader that has seen enough is no error, and perf calls a death by SIGPIPE fatal.
+  // A reader such as `head` may close the pipe early. That is not an error, but perf would report
+  // our death by SIGPIPE as one.
   std::signal(SIGPIPE, SIG_IGN);
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     if (errno != EPIPE) fail_errno("cannot write the output");

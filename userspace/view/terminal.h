@@ -1,3 +1,4 @@
+// Writes results to stdout and progress to stderr.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +9,8 @@
 
 namespace microflow {
 
-// Progress on stderr. The status line is shown only on a terminal.
+// Reports progress on stderr. The status line is shown only on a terminal. Only one thread may use
+// an instance at a time.
 class TerminalProgress : public Progress {
  public:
   TerminalProgress();
@@ -26,7 +28,7 @@ class TerminalProgress : public Progress {
   int64_t shown_ns_ = 0;
 };
 
-// To stdout; through a pager if that is a terminal and the text is longer than it.
+// Writes to stdout, through a pager if stdout is a terminal and the text does not fit on it.
 void print_paged(std::string_view text);
 void print(std::string_view text);
 

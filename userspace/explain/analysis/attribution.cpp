@@ -1,4 +1,4 @@
-#include "mfir/attribution.h"
+#include "explain/analysis/attribution.h"
 
 #include <numeric>
 
@@ -19,7 +19,8 @@ bool causes_flush(const Timeline& timeline, StepIndex step) {
   return timeline.steps[step].events.prediction == Prediction::kWrong;
 }
 
-// A miss of the right path's code is not the branch's doing.
+// The empty cycles before `step` that are charged to a mispredicted branch just before it. They end
+// when `step` is fetched: a cache miss on the correct path's code is not the branch's fault.
 Cycle flushed_cycles_before(const Timeline& timeline, StepIndex step) {
   if (step == 0 || step == timeline.steps.size() || !causes_flush(timeline, step - 1)) return 0;
   const Cycle first = commit_cycle(timeline, step - 1);
@@ -80,8 +81,9 @@ Attribution attribute(const DecodedCall& call, const Timeline& timeline) {
   return attribution;
 }
 
-// Slots are numbered through the call. Those that a step passes over go to what it waited for, and
-// a real core would have filled those before a misprediction's right path with the wrong one.
+// Dispatch slots are numbered from the start of the call. Slots left empty before a step are
+// charged to whatever the step waited for. Those after a misprediction count as bad speculation,
+// since a real core would have filled them from the wrong path.
 TopDown modelled_top_down(const DecodedCall& call, const Timeline& timeline,
                           const CoreParameters& core) {
   TopDown slots;

@@ -1,25 +1,26 @@
-// Charges each cycle to the instructions whose latency the core shows at commit, as in TIP
-// (Gottschall, Eeckhout and Jahre, MICRO 2021).
+// Charges each modelled cycle to the instructions that commit in it or hold up commit, as in TIP
+// (Gottschall, Eeckhout and Jahre, MICRO 2021). A step is one execution of an instruction, and the
+// window is the reorder buffer.
 #pragma once
 
 #include <array>
 #include <vector>
 
-#include "mfir/timeline.h"
-#include "recording/replay_result.h"
+#include "explain/core/timeline.h"
+#include "model/results/replay_result.h"
 
 namespace microflow {
 
 enum class CommitState : uint8_t {
-  kComputing,  // split among the steps that commit
-  kStalled,    // the step at the head of the window
-  kFlushed,    // the window is empty because of this branch
-  kDrained,    // the window is empty, and this step is the first to arrive
+  kComputing,  // the cycle is split among the steps that commit in it
+  kStalled,    // charged to the oldest step in the window
+  kFlushed,    // the window is empty, charged to the mispredicted branch
+  kDrained,    // the window is empty, charged to the next step to arrive
 };
 inline constexpr std::array kCommitStateNames = {"computing", "stalled", "flushed", "drained"};
 
-// Time in parts of a cycle, which up to kMostCommitsPerCycle steps can share with nothing left
-// over.
+// Time in fixed-point fractions of a cycle. kPartsPerCycle is divisible by every number up to
+// kMostCommitsPerCycle, so steps that commit together share a cycle with no rounding.
 struct ChargedTime {
   static constexpr uint64_t kPartsPerCycle = 720720;
 
@@ -41,7 +42,7 @@ struct Attribution {
 
 Attribution attribute(const DecodedCall& call, const Timeline& timeline);
 
-// By what became of each dispatch slot. The shares add up to 1.
+// Classifies every dispatch slot as in Intel's top-down method. The shares add up to 1.
 TopDown modelled_top_down(const DecodedCall& call, const Timeline& timeline,
                           const CoreParameters& core);
 

@@ -1,11 +1,12 @@
-#include "mfir/call_stacks.h"
+#include "explain/analysis/call_stacks.h"
 
 #include <algorithm>
 
 namespace microflow {
 namespace {
 
-// The lines grow with the square of the depth. Deeper calls count as made at this one.
+// The folded output grows with the square of the stack depth, so deeper calls are counted as if
+// they were made at this depth.
 constexpr size_t kDeepestStack = 128;
 
 }  // namespace

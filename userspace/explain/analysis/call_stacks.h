@@ -1,25 +1,25 @@
-// The calls' cycles by call stack, inlined frames included.
+// Adds up the modelled cycles by call stack, inlined frames included, for flame graphs.
 #pragma once
 
 #include <map>
 #include <vector>
 
-#include "mfir/studied_call.h"
+#include "explain/analysis/studied_call.h"
 
 namespace microflow {
 
 class CallStacks {
  public:
   void add(const StudiedCall& call);
-  // The last frame of each is the line.
+  // The last frame of each stack is the source line, where that is known.
   std::vector<FoldedStack> folded(const ExplainResult& result) const;
 
  private:
-  // An instruction, in the stack with that number.
+  // The number of a call stack, and an instruction that ran on that stack.
   using Site = std::pair<uint32_t, CodeIndex>;
 
-  std::vector<Site> callers_ = {{}};  // for each stack; the first is the empty one
-  std::map<Site, uint32_t> stacks_;   // that each call leads to
+  std::vector<Site> callers_ = {{}};  // the call site that opened each stack; stack 0 is empty
+  std::map<Site, uint32_t> stacks_;   // the number of the stack that each call site opens
   std::map<Site, double> cycles_;
 };
 

@@ -1,4 +1,4 @@
-#include "mfir/causes.h"
+#include "explain/analysis/causes.h"
 
 #include <algorithm>
 #include <bit>
@@ -10,7 +10,7 @@ namespace {
 
 using Remedy = CauseFinder::Remedy;
 
-// Each nominee costs one run of the model over every call.
+// Limits the steps modelled for all nominees together, since each costs a run of every call.
 constexpr uint64_t kPricingSteps = 40'000'000;
 constexpr size_t kLeastNominees = 4;
 constexpr size_t kMostNominees = 24;
@@ -45,8 +45,9 @@ std::optional<Remedy> remedy_for(Wait wait) {
   }
 }
 
-// The ports that the waiting instruction could have taken in that one's place, and any others of
-// which it has as little choice: a multiplier may count apart from the port that it is on.
+// The ports to make unlimited in order to remove this wait: those that the waiting instruction
+// could have used instead, and those of its other uses that have no more ports to choose from. The
+// latter matter because LLVM may list a multiplier separately from the port that it is on.
 PortMask alternatives_to(const WaitEdge& edge, const DecodedCall& call) {
   const InstructionCost& cost = call.at(edge.to.step).cost;
   PortMask ports = PortMask{1} << edge.port.value_or(0);
@@ -97,7 +98,7 @@ void CauseFinder::add(const StudiedCall& call, const CriticalPath& path) {
         nominee.delayed[{waiter, later}] += cycles;
     };
     nominate(*remedy);
-    // Whatever holds a miss buffer has missed.
+    // An instruction that holds a miss buffer has missed the cache, so nominate that miss too.
     if (remedy == Remedy::kMissBuffers) nominate(Remedy::kCacheHits);
     const DecodedInstruction& decoded = call.decoded.instructions[share.instruction];
     if ((share.wait == Wait::kExecution || share.wait == Wait::kPort) &&
@@ -119,7 +120,8 @@ std::vector<std::pair<CauseFinder::Key, CauseFinder::Nominee>> CauseFinder::nomi
   std::ranges::stable_sort(chosen, std::greater(),
                            [](const auto& each) { return each.second.cycles; });
   chosen.resize(std::min(chosen.size(), most - 1));
-  // The window fills up behind whatever holds up commit.
+  // The window is always a nominee. It fills up behind the instructions that stall commit, so those
+  // are its culprits.
   Nominee window;
   for (CodeIndex index = 0; index < result_.instructions.size(); ++index)
     window.culprits[index] = result_.instructions[index].cycles.stalled;
@@ -127,7 +129,7 @@ std::vector<std::pair<CauseFinder::Key, CauseFinder::Nominee>> CauseFinder::nomi
   return chosen;
 }
 
-// The instruction with the most cycles, on the line with the most.
+// Finds the source line with the most cycles, and returns its instruction with the most.
 CodeIndex CauseFinder::chief_culprit(const Nominee& nominee) const {
   std::map<uint32_t, double> lines;
   for (const auto& [index, cycles] : nominee.culprits)
@@ -146,8 +148,9 @@ std::string CauseFinder::names_of(PortMask ports) const {
   return join(names, ", ");
 }
 
-// Data that has left the caches has mostly left the TLB too, and whatever keeps it near cures both.
-// But data that is near, and only spread over too many pages, has the TLB alone as its cause.
+// Whether removing this line's cache misses should remove its TLB misses too. Data that has left
+// the caches has usually left the TLB as well, and keeping it cached cures both. But if the data is
+// mostly cached, and only spread over too many pages, the TLB is a cause of its own.
 bool CauseFinder::is_cold_data(uint32_t line) const {
   constexpr double kLeastCacheShare = 0.2;
   const double cache = nominees_.at({Remedy::kCacheHits, line}).cycles;

@@ -1,19 +1,20 @@
-// Ranks causes by what the model gains without each.
+// Ranks the causes of a call's latency by how much faster the model runs with each one removed.
 //
-// The critical path only nominates them. Its shares overstate a cause that has another path close
-// behind it, and hide one such as a full window, whose edges take no time themselves.
+// The critical path only supplies the candidates, called nominees. Its shares would rank them
+// badly: they overstate a cause when another path is almost as long, and they hide a cause such as
+// a full reorder buffer, whose edges take no time themselves.
 #pragma once
 
 #include <map>
 #include <vector>
 
-#include "mfir/core_model.h"
-#include "mfir/critical_path.h"
-#include "mfir/studied_call.h"
+#include "explain/analysis/critical_path.h"
+#include "explain/analysis/studied_call.h"
+#include "explain/core/core_model.h"
 
 namespace microflow {
 
-// The studied calls' mean, by their weights.
+// The weighted mean of the modelled cycles of `calls`.
 double mean_model_cycles(const std::vector<const SampledCall*>& calls,
                          const std::vector<Outcomes>& outcomes, const CoreParameters& core,
                          const Counterfactual& counterfactual = {});
@@ -28,19 +29,20 @@ class CauseFinder {
   explicit CauseFinder(const ExplainResult& result) : result_(result) {}
 
   void add(const StudiedCall& call, const CriticalPath& path);
-  // Once the result has its cycles. The largest first.
+  // Runs the model without each nominee, and returns the causes with the largest gain first. The
+  // result's total cycles must have been filled in.
   std::vector<PricedCause> price(const std::vector<const SampledCall*>& calls,
                                  const std::vector<Outcomes>& outcomes, const CoreParameters& core,
                                  Progress& progress) const;
 
   enum class Remedy : uint8_t {
-    // For the instructions of one line.
+    // These apply to the instructions of one source line.
     kCacheHits,
     kTlbHits,
     kPredicted,
     kNoLatency,
     kNoStoreWait,
-    // For the whole call.
+    // These apply to the whole call.
     kPorts,
     kWindow,
     kMissBuffers,
@@ -49,7 +51,7 @@ class CauseFinder {
   };
 
  private:
-  // A remedy, with its line or its ports.
+  // A remedy, and the source line or the port mask that it applies to (0 if neither).
   using Key = std::pair<Remedy, uint64_t>;
   struct Nominee {
     double cycles = 0;  // on the critical path
@@ -66,8 +68,8 @@ class CauseFinder {
   const ExplainResult& result_;
   std::map<Key, Nominee> nominees_;
   std::vector<std::string> port_names_;
-  // For each instruction that holds a port for long: its critical cycles of latency, less those in
-  // which others wait for that port.
+  // For each instruction that holds a port for many cycles, by address: the critical-path cycles
+  // spent on its latency, minus those that other instructions spend waiting for its port.
   std::map<uint64_t, double> latency_over_hold_;
 };
 

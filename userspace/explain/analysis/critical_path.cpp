@@ -1,4 +1,4 @@
-#include "mfir/critical_path.h"
+#include "explain/analysis/critical_path.h"
 
 #include <algorithm>
 #include <unordered_map>

@@ -1,19 +1,21 @@
-// Follows the edges that arrived last, backwards.
+// Finds the critical path of a modelled call. Each stage of each step records the edge that arrived
+// last, so the path is found by following those edges backwards.
 #pragma once
 
 #include <array>
 #include <functional>
 #include <vector>
 
-#include "mfir/timeline.h"
+#include "explain/core/timeline.h"
 
 namespace microflow {
 
-// From the last commit back to the start. Their cycles add up to Timeline::cycles().
+// Visits the edges from the last commit back to the start of the call. Their cycles add up to
+// Timeline::cycles().
 void for_each_critical_edge(const Timeline& timeline,
                             const std::function<void(const WaitEdge&)>& visit);
 
-// The edges of one type that have one instruction as their culprit.
+// The sum of the edges that have the same type and the same instruction as their culprit.
 struct PathShare {
   InstructionIndex instruction = 0;
   Wait wait = Wait::kPipeline;
@@ -34,8 +36,9 @@ struct StallWalk {
   PathShare root;               // the largest share of them
 };
 
-// Why `step` committed no sooner, back to when it entered the window or began to hold up commit.
-// For a mispredicted branch, the walk starts where the right path does.
+// Finds why `step` did not commit sooner. The walk goes back until the step entered the window or
+// the previous step committed, whichever was earlier. For a mispredicted branch, it starts at the
+// fetch of the correct path.
 StallWalk walk_to_root(const DecodedCall& call, const Timeline& timeline, StepIndex step);
 
 }  // namespace microflow

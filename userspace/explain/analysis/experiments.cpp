@@ -1,4 +1,4 @@
-#include "mfir/experiments.h"
+#include "explain/analysis/experiments.h"
 
 #include <algorithm>
 #include <cmath>
@@ -11,12 +11,12 @@ namespace {
 
 constexpr size_t kTrimmedFifths = 5;
 constexpr double kLeastGainToTry = 0.02;
-// A change stands for a cause if their predicted gains are this close: a share of the call's time,
-// or of the cause's gain.
+// An experiment can test a cause if their predicted gains differ by no more than either of these.
+// The first is a share of the call's time, and the second a share of the cause's gain.
 constexpr double kMostGainGap = 0.01;
 constexpr double kMostRelativeGainGap = 0.2;
 
-// Pulls the highest and the lowest fifth in to the values next to them.
+// Replaces the highest and the lowest fifth of the values with the nearest remaining value.
 std::vector<double> winsorized(std::vector<double> values) {
   std::vector<double> sorted = values;
   std::ranges::sort(sorted);
@@ -26,8 +26,8 @@ std::vector<double> winsorized(std::vector<double> values) {
   return values;
 }
 
-bool are_same_shots(const PassShots& a, const PassShots& b) {
-  return std::ranges::equal(a, b, [](const Shot& first, const Shot& second) {
+bool are_same_requests(const PassRequests& a, const PassRequests& b) {
+  return std::ranges::equal(a, b, [](const TimingRequest& first, const TimingRequest& second) {
     return first.warm_ups == second.warm_ups &&
            first.preparation.actions == second.preparation.actions;
   });
@@ -65,7 +65,8 @@ double typical_timing(std::vector<double> timings) {
          static_cast<double>(std::ssize(timings) - 2 * trimmed);
 }
 
-// The interval is Yuen's for trimmed means: that of the winsorized values, widened for those cut.
+// Uses Yuen's confidence interval for trimmed means: the interval of the winsorized values, widened
+// to allow for the values that were trimmed.
 MeasuredGain gain_between(const std::vector<std::vector<double>>& before,
                           const std::vector<std::vector<double>>& after,
                           const std::vector<double>& weights, double whole) {
@@ -95,22 +96,23 @@ Experiments::Experiments(const ScenarioPass& pass, const std::vector<const Sampl
       calls_(calls),
       core_(core),
       result_(result),
-      variants_{pass.shots()},
+      variants_{pass.requests()},
       trials_{{"", result.cycles.total()}} {}
 
 size_t Experiments::add_variant(const Intervention& intervention) {
-  PassShots shots = pass_.shots(intervention);
+  PassRequests requests = pass_.requests(intervention);
   const auto known = std::ranges::find_if(
-      variants_, [&](const PassShots& each) { return are_same_shots(each, shots); });
+      variants_, [&](const PassRequests& each) { return are_same_requests(each, requests); });
   if (known != variants_.end()) return known - variants_.begin();
-  // Repeating a call also warms its data and its page tables, which is not the predictors' gain.
+  // Repeating a call also warms its data and its page tables. To credit the predictors with only
+  // their own gain, compare with a variant that does just that warming.
   const size_t baseline = intervention.kind == Intervention::Kind::kTrainBranches
                               ? add_variant({Intervention::Kind::kTouchFirst})
                               : 0;
   trials_.push_back({change_made_by(intervention),
-                     mean_model_cycles(calls_, pass_.model(shots), core_), baseline,
+                     mean_model_cycles(calls_, pass_.model(requests), core_), baseline,
                      intervention.instructions.empty()});
-  variants_.push_back(std::move(shots));
+  variants_.push_back(std::move(requests));
   return variants_.size() - 1;
 }
 
@@ -118,7 +120,7 @@ double Experiments::predicted_gain(const Trial& trial) const {
   return (trials_[trial.baseline].model_cycles - trial.model_cycles) / result_.cycles.total();
 }
 
-// Returns the experiment that stands for the cause, or why there is none.
+// Finds an experiment for the cause. Returns its description, or the reason why there is none.
 std::string Experiments::match(const PricedCause& priced, size_t rank) {
   const double gain = priced.cause.predicted_gain;
   const auto intervention = intervention_for(priced.counterfactual);
@@ -150,7 +152,8 @@ void Experiments::plan(const std::vector<PricedCause>& causes, Progress& progres
     result_.causes.emplace_back(priced.cause).experiment =
         is_cut ? "the model has only part of the call" : match(priced, rank);
   }
-  // Those for the whole call come first, so no baseline moves.
+  // Drop the experiments that test no cause. Baselines are whole-call variants, which come first
+  // and are kept, so their indexes stay valid.
   for (size_t variant = trials_.size(); --variant > 0;) {
     if (trials_[variant].is_for_whole_call || !trials_[variant].causes.empty()) continue;
     trials_.erase(trials_.begin() + static_cast<ptrdiff_t>(variant));

@@ -1,35 +1,37 @@
-// Tries causes on the real CPU.
+// Tests the model's causes by experiment on the real CPU.
 //
 // The runner cannot make one load hit or one branch predictable. It can only change the state that
-// a call starts in: load that load's lines, or repeat the call until every branch is learnt. So the
-// model goes through each such change too, and a measurement counts for a cause only if the model
-// says that the change gains what the cause's own removal does.
+// a call starts in: it can preload that load's cache lines, or repeat the call until every branch
+// is learnt. So each such change is also run through the model. A measurement counts for a cause
+// only if the model predicts about the same gain for the change as for removing the cause.
 #pragma once
 
 #include <vector>
 
-#include "mfir/causes.h"
-#include "mfir/scenario_pass.h"
+#include "explain/analysis/causes.h"
+#include "explain/analysis/scenario_pass.h"
 
 namespace microflow {
 
-// The mean of the middle three fifths, which interrupts and a coarse counter both leave alone.
+// The 20% trimmed mean. Unlike the mean it ignores interrupts, and unlike the median it is not
+// limited to the steps of a coarse timer.
 double typical_timing(std::vector<double> timings);
 
-// From each call's timings in the same runs, and its weight. As a share of `whole`.
+// The weighted time saved, as a share of `whole`. `before` and `after` are indexed by call and then
+// by run, and come from the same runs.
 MeasuredGain gain_between(const std::vector<std::vector<double>>& before,
                           const std::vector<std::vector<double>>& after,
                           const std::vector<double>& weights, double whole);
 
 class Experiments {
  public:
-  // `result` has its modelled cycles.
+  // The modelled cycles in `result` must have been filled in.
   Experiments(const ScenarioPass& pass, const std::vector<const SampledCall*>& calls,
               const CoreParameters& core, ExplainResult& result);
 
-  // Adds the causes to the result.
+  // Adds the causes to the result, and chooses the experiments that will test them.
   void plan(const std::vector<PricedCause>& causes, Progress& progress);
-  // Gives the result all that is measured.
+  // Times the scenario and every experiment, and stores the measurements in the result.
   void run(int runs, const TickRate& tick_rate, OwnCore& own_core, Progress& progress);
 
  private:
@@ -41,7 +43,7 @@ class Experiments {
     std::vector<size_t> causes;
   };
 
-  // Returns its place among the variants. One that equals an earlier one is not added.
+  // Returns the index of the variant for this intervention, reusing an equal one if there is one.
   size_t add_variant(const Intervention& intervention);
   double predicted_gain(const Trial& trial) const;
   std::string match(const PricedCause& priced, size_t rank);
@@ -50,8 +52,8 @@ class Experiments {
   const std::vector<const SampledCall*>& calls_;
   const CoreParameters& core_;
   ExplainResult& result_;
-  std::vector<PassShots> variants_;  // the first is the scenario itself
-  std::vector<Trial> trials_;        // for each
+  std::vector<PassRequests> variants_;  // the first is the scenario itself
+  std::vector<Trial> trials_;           // one for each variant
 };
 
 }  // namespace microflow

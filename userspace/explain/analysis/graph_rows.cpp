@@ -1,8 +1,8 @@
-#include "mfir/graph_rows.h"
+#include "explain/analysis/graph_rows.h"
 
 #include <algorithm>
 
-#include "mfir/critical_path.h"
+#include "explain/analysis/critical_path.h"
 
 namespace microflow {
 namespace {
@@ -27,7 +27,8 @@ std::vector<const char*> event_names(const StepEvents& events) {
   return names;
 }
 
-// Among equal waits it takes one near the middle of the call, where a loop is in its stride.
+// Chooses the step to centre the graph on. Among equally long waits it prefers one near the middle
+// of the call, where a loop has reached its steady state.
 StepIndex focus_of(const StudiedCall& call, std::optional<CodeIndex> focus) {
   const auto middle = std::ssize(call.timeline.steps) / 2;
   std::tuple<bool, Cycle, int64_t> best{false, 0, INT64_MIN};

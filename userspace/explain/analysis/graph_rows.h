@@ -1,11 +1,13 @@
-// Joins a call's timeline to its loops and its source: the graph as it is stored and drawn.
+// Builds the dependence graph that is stored and drawn, by joining a call's timeline with its loops
+// and source positions.
 #pragma once
 
-#include "mfir/studied_call.h"
+#include "explain/analysis/studied_call.h"
 
 namespace microflow {
 
-// At most `most_steps`, around the longest critical wait that `focus` is the culprit of.
+// Returns at most `most_steps` steps, centred on the longest critical-path wait that the
+// instruction `focus` caused.
 CallGraph graph_of(const StudiedCall& call, std::optional<CodeIndex> focus, uint32_t most_steps);
 
 }  // namespace microflow

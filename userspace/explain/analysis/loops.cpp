@@ -1,12 +1,14 @@
-#include "mfir/loops.h"
+#include "explain/analysis/loops.h"
 
 namespace microflow {
 namespace {
 
-// For each instruction, which others are in the loop that it starts. Empty if it starts none.
+// For each loop header, by InstructionIndex, the set of instructions in its loop. The entry of any
+// other instruction is empty.
 using LoopBodies = std::vector<std::vector<bool>>;
 
-// Keeps a stack in which each activation of a function has its own part.
+// Divides a stack that the user of this class holds into one section for each function activation,
+// so that recursion is not mistaken for a loop.
 class Activations {
  public:
   size_t base() const { return bases_.empty() ? 0 : bases_.back(); }
@@ -27,12 +29,12 @@ class Activations {
 LoopBodies find_loop_bodies(const DecodedCall& call) {
   struct Visit {
     InstructionIndex instruction;
-    uint32_t outer_height;  // where a recursive caller has it
+    uint32_t outer_height;  // the instruction's height in a recursive caller, or 0
   };
   const size_t count = call.instructions.size();
   LoopBodies bodies(count);
   std::vector<Visit> path;
-  std::vector<uint32_t> heights(count);  // on the path, from 1
+  std::vector<uint32_t> heights(count);  // each instruction's position on `path`, from 1
   const auto leave = [&] {
     const Visit last = path.back();
     path.pop_back();
@@ -65,7 +67,8 @@ std::vector<LoopPosition> find_loop_positions(const DecodedCall& call) {
   for (const InstructionIndex instruction : call.steps) {
     const auto is_own = [&] { return open.size() > activations.base(); };
     while (is_own() && !bodies[open.back().start][instruction]) open.pop_back();
-    // An inner loop's body may hold the outer one's start, if a jump leads into the middle.
+    // Look for this header among all the open loops, not only the innermost. If a jump leads into
+    // the middle of a loop, an inner loop's body may contain the outer loop's header.
     size_t height = open.size();
     while (height > activations.base() && open[height - 1].start != instruction) --height;
     if (height > activations.base()) {

@@ -1,10 +1,13 @@
-// Finds a call's loops in its trace, with no help from the compiler. An instruction that runs again
-// while it is still on the path that led there starts a loop, and that stretch of path is its body.
+// Finds a call's loops from its trace alone, with no help from the compiler.
+//
+// The method keeps the path of instructions that led to the current one. When an instruction that
+// is already on that path runs again, it is a loop header, and the path since its previous
+// execution belongs to the loop's body.
 #pragma once
 
 #include <vector>
 
-#include "mfir/decoded_call.h"
+#include "explain/core/decoded_call.h"
 
 namespace microflow {
 
@@ -14,7 +17,7 @@ struct LoopPosition {
   uint32_t iteration = 0;  // from 1, each time the loop is entered; 0 outside any loop
 };
 
-// One for each step.
+// Returns one position for each step of the call.
 std::vector<LoopPosition> find_loop_positions(const DecodedCall& call);
 
 }  // namespace microflow

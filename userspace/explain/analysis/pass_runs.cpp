@@ -1,4 +1,4 @@
-#include "mfir/pass_runs.h"
+#include "explain/analysis/pass_runs.h"
 
 #include <algorithm>
 #include <numeric>
@@ -18,7 +18,7 @@ int unshared_runs(const std::vector<PassRun>& runs, const OwnCore& own_core) {
 
 PassTimings keep_least_shared(const std::vector<PassRun>& runs, int wanted,
                               const OwnCore& own_core) {
-  // Fewer give no interval worth printing.
+  // With fewer runs, the confidence interval is too wide to be useful.
   constexpr int kLeastRuns = 4;
   const int unshared = unshared_runs(runs, own_core);
   PassTimings kept{.was_core_shared = unshared < std::min(wanted, kLeastRuns)};

@@ -1,4 +1,4 @@
-#include "mfir/roll_up.h"
+#include "explain/analysis/roll_up.h"
 
 #include <algorithm>
 

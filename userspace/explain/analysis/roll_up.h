@@ -4,8 +4,8 @@
 #include <map>
 #include <vector>
 
-#include "mfir/critical_path.h"
-#include "mfir/studied_call.h"
+#include "explain/analysis/critical_path.h"
+#include "explain/analysis/studied_call.h"
 
 namespace microflow {
 
@@ -13,10 +13,10 @@ class RollUp {
  public:
   RollUp(ExplainResult& result, const CoreParameters& core) : result_(result), core_(core) {}
 
-  // In the order of the studied calls. It adds each to the result's.
+  // Also appends the call to the result's calls, so call this in the order of the studied calls.
   void add(const StudiedCall& call, const CriticalPath& path);
   void finish();
-  // Once the calls have their measured cycles.
+  // Compares slow calls with typical ones. The calls' measured cycles must have been filled in.
   void contrast_calls();
 
  private:

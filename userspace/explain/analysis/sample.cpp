@@ -1,4 +1,4 @@
-#include "mfir/sample.h"
+#include "explain/analysis/sample.h"
 
 #include <algorithm>
 #include <map>
@@ -6,13 +6,13 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/units.h"
-#include "mfir/call_decoder.h"
-#include "replay/call_tracer.h"
+#include "explain/core/call_decoder.h"
+#include "sandbox/call_tracer.h"
 
 namespace microflow {
 namespace {
 
-// Of production's time, for all the calls that are checked.
+// The calls chosen for checking should have taken about this long in production, all together.
 constexpr double kCheckedNs = 40 * kMillisecond;
 constexpr size_t kLeastChecked = 3;
 constexpr size_t kMostChecked = 2000;
@@ -61,7 +61,7 @@ CallSample::CallSample(Recording& recording, RecordedObjects& objects,
     progress.bar("checking", ++done / static_cast<double>(runnable.size()));
   });
   require_calls(function);
-  // Some calls give another result only when they follow others.
+  // Run the calls in sequence once, since some give a different result only after other calls.
   space_->begin_run({}, {});
   space_->rest();
   require_calls(function);
@@ -91,12 +91,12 @@ void CallSample::choose_subjects(const FunctionSummary& function) {
         fmt::format("Only the process with the most calls is explained; others made {}.",
                     count_of(elsewhere, "call")));
   }
-  // Not the mean, which one call that was preempted would decide.
+  // Use the median, since one preempted call could dominate the mean.
   const double affordable = kCheckedNs / std::max(mix.empty() ? 0 : median(latencies), 1.0);
   mix =
       evenly_spread(mix, std::clamp(static_cast<size_t>(affordable), kLeastChecked, kMostChecked));
   if (request_.call) mix.push_back(&function.call(*request_.call));
-  // They are in order in one array.
+  // The pointers are into one array, so sorting them restores the recorded order.
   std::ranges::sort(mix);
   for (const Call* call : mix) subjects_.push_back({*call, {call->verdict}});
 }
@@ -171,10 +171,7 @@ void CallSample::decode(const std::vector<Subject*>& subjects, const CoreParamet
                  static_cast<double>(calls_.size()) / static_cast<double>(subjects.size()));
     SampledCall& call =
         calls_.emplace_back(SampledCall{subject, decoder.decode(tracer.trace(subject->checked))});
-    call.instruction_count =
-        call.decoded.is_whole
-            ? call.decoded.steps.size()
-            : CallTracer(workload, TraceDetail::kCount).trace(subject->checked).instruction_count;
+    call.instruction_count = tracer.instruction_count(subject->checked);
   }
 }
 

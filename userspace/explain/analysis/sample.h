@@ -1,15 +1,18 @@
-// The calls that an explanation rests on. The model is far slower than the CPU, so it times only
-// some of them; the rest run before and between those, to leave the caches and the predictors as
-// a stream of real calls does.
+// Chooses and prepares the calls that an explanation is based on.
+//
+// The model is far slower than the CPU, so it times only some of them, the studied calls. The rest
+// run before and between those, to leave the caches and the predictors as a stream of real calls
+// would.
 #pragma once
 
 #include <optional>
 #include <vector>
 
 #include "base/progress.h"
-#include "mfir/decoded_call.h"
-#include "recording/summary.h"
-#include "replay/space_replay.h"
+#include "explain/core/decoded_call.h"
+#include "model/summary.h"
+#include "recording/recording.h"
+#include "replay/scenarios/space_replay.h"
 
 namespace microflow {
 
@@ -18,7 +21,7 @@ struct SampledCall {
   DecodedCall decoded;
   uint64_t instruction_count = 0;  // of the whole call, even if `decoded` is cut
   bool is_studied = false;         // the model times it
-  double weight = 0;               // in the means; they add up to 1
+  double weight = 0;               // its weight in the means; the weights add up to 1
 };
 
 struct SampleRequest {
@@ -35,7 +38,7 @@ class CallSample {
   CallSample& operator=(const CallSample&) = delete;
 
   SpaceReplay& space() { return *space_; }
-  // In the order that production made them.
+  // The calls, in the order in which production made them.
   const std::vector<SampledCall>& calls() const { return calls_; }
   const std::vector<const SampledCall*>& studied() const { return studied_; }
   const StatusTally& checked() const { return checked_; }
@@ -46,7 +49,8 @@ class CallSample {
   void choose_subjects(const FunctionSummary& function);
   void require_calls(const FunctionSummary& function);
   std::vector<Subject*> trace_footprints(Progress& progress);
-  // An even spread of `least` to `most` of them, within `budget` instructions if that allows.
+  // Picks between `least` and `most` evenly spaced subjects, with no more than `budget`
+  // instructions in total if `least` allows that. The call that the user chose is always included.
   std::vector<Subject*> thin(const std::vector<Subject*>& subjects, size_t least, size_t most,
                              uint64_t budget) const;
   void decode(const std::vector<Subject*>& subjects, const CoreParameters& core,

@@ -1,24 +1,26 @@
-#include "mfir/scenario_pass.h"
+#include "explain/analysis/scenario_pass.h"
 
 #include <algorithm>
 #include <numeric>
 #include <utility>
 
 #include "base/error.h"
-#include "mfir/memory_hierarchy.h"
+#include "explain/core/memory_hierarchy.h"
 #include "stats/distribution.h"
 
 namespace microflow {
 namespace {
 
-// A new process has cold page tables and predictors, which production did not.
+// Untimed passes at the start of each run. A new process has cold page tables and predictors, which
+// production did not have.
 constexpr int kSettlingPasses = 2;
-// The CPU's predictors outlive a process, so they have seen a short pass many times.
+// The real predictors keep their state across processes, so they have seen a short pass many times.
+// The model gets up to this many warm-up passes to match.
 constexpr uint64_t kMostModelledSettlings = 8;
 constexpr uint64_t kSettlingInstructions = 2'000'000;
 constexpr size_t kLeastCallsToStartCold = 100;
 
-// The data lines that those instructions touch, or that any does.
+// The data cache lines that `instructions` touch, or that the whole call does if the set is empty.
 std::set<Address> lines_touched_by(const DecodedCall& call,
                                    const std::set<uint64_t>& instructions) {
   std::set<Address> lines;
@@ -31,7 +33,8 @@ std::set<Address> lines_touched_by(const DecodedCall& call,
   return lines;
 }
 
-// The part of a footprint that is on those lines, with the spare lines of their pages.
+// Keeps only `lines` in the footprint, and only those of its TLB-warming lines that are on the same
+// pages.
 Footprint narrowed_to(Footprint footprint, const std::set<Address>& lines) {
   std::erase_if(footprint.lines, [&](const Line& line) { return !lines.contains(line.address); });
   std::erase_if(footprint.tlb_lines, [&](Address spare) {
@@ -41,7 +44,7 @@ Footprint narrowed_to(Footprint footprint, const std::set<Address>& lines) {
   return footprint;
 }
 
-// Loads all that the footprint lists, and does nothing else.
+// Actions that load everything in the footprint, and do nothing else.
 Actions loads_of(Footprint footprint, uint64_t seed) {
   std::mt19937_64 random(seed);
   footprint.frame = {};
@@ -52,8 +55,9 @@ void append_actions(Actions& actions, const Actions& more) {
   actions.insert(actions.end(), more.begin(), more.end());
 }
 
-bool repeats_calls(const PassShots& shots) {
-  return std::ranges::any_of(shots, [](const Shot& shot) { return shot.warm_ups > 0; });
+bool repeats_calls(const PassRequests& requests) {
+  return std::ranges::any_of(requests,
+                             [](const TimingRequest& request) { return request.warm_ups > 0; });
 }
 
 }  // namespace
@@ -67,37 +71,40 @@ ScenarioPass::ScenarioPass(CallSample& sample, const StateSource& state_of, Reci
   for (const SampledCall& call : sample.calls()) {
     std::optional<Conditions> conditions = state_of(random);
     is_conditioned = conditions.has_value();
-    // A call that repeats itself owes nothing to those before it.
+    // A call that is trained by repetition does not depend on the calls before it, so the unstudied
+    // calls can be skipped.
     if (!call.is_studied && conditions && conditions->branches == Branches::kTrained) continue;
-    // The others are there for the predictors' sake, and conditioning takes far longer than a call.
+    // Unstudied calls run only to exercise the predictors. Do not set up their state, which takes
+    // far longer than the call itself.
     if (!call.is_studied) conditions.reset();
-    turns_.push_back({&call, std::move(conditions), random()});
+    schedule_.push_back({&call, std::move(conditions), random()});
     instructions += call.decoded.steps.size();
   }
   for (uint64_t left =
            std::clamp<uint64_t>(kSettlingInstructions / instructions, 1, kMostModelledSettlings);
        left > 0; --left) {
-    for (const Turn& turn : turns_) settled_.run(turn.call->decoded);
+    for (const ScheduledCall& scheduled : schedule_) settled_.run(scheduled.call->decoded);
   }
   starts_cold_ = !is_conditioned && !do_lines_outlast_a_pass();
   if (!starts_cold_) return;
   Preparation lost;
-  for (const Turn& turn : turns_) {
-    for (const Line& line : turn.call->subject->footprint.lines)
+  for (const ScheduledCall& scheduled : schedule_) {
+    for (const Line& line : scheduled.call->subject->footprint.lines)
       lost.flushed_early.push_back(line.address);
   }
   settled_.prepare(lost);
   settled_.flush_tlbs();
 }
 
-// Between two passes, this process and the machine's other tenants use the caches too, which the
-// model cannot know. So a pass is timed as it comes, and after the caches have been swept.
+// Whether the calls' data stays cached from one pass to the next. In between, this process and the
+// machine's other users evict lines, which the model cannot know. So this measures it, by comparing
+// the time of an ordinary pass with that of a pass after the caches have been swept.
 bool ScenarioPass::do_lines_outlast_a_pass() const {
   constexpr int kRounds = 3;
   constexpr double kMostShareOfSwept = 0.6;
   // A short pass is over before anything else runs.
-  if (turns_.size() < kLeastCallsToStartCold) return true;
-  const PassShots plain = plain_shots();
+  if (schedule_.size() < kLeastCallsToStartCold) return true;
+  const PassRequests plain = plain_requests();
   TimingSession session(workload_);
   for (int pass = 0; pass < kSettlingPasses; ++pass) session.run(plain);
   std::array<std::vector<std::vector<double>>, 2> ticks;
@@ -116,12 +123,13 @@ bool ScenarioPass::do_lines_outlast_a_pass() const {
   return totals[0] < kMostShareOfSwept * totals[1];
 }
 
-Shot ScenarioPass::shot_for(const Turn& turn, const Intervention& intervention) const {
+TimingRequest ScenarioPass::request_for(const ScheduledCall& scheduled,
+                                        const Intervention& intervention) const {
   using Kind = Intervention::Kind;
-  const Subject& subject = *turn.call->subject;
-  const Kind kind = turn.call->weight > 0 ? intervention.kind : Kind::kNone;
-  std::optional<Conditions> conditions = turn.conditions;
-  // Repetition leaves nothing to be warmed that fits in the caches.
+  const Subject& subject = *scheduled.call->subject;
+  const Kind kind = scheduled.call->weight > 0 ? intervention.kind : Kind::kNone;
+  std::optional<Conditions> conditions = scheduled.conditions;
+  // A repeated call has already warmed everything of its own that fits in the caches.
   const bool is_repeated = conditions && conditions->branches == Branches::kTrained;
   if (kind == Kind::kKeepCode && conditions) conditions->code = Residency::all_in(Level::kL1);
   if (kind == Kind::kTrainBranches) {
@@ -129,57 +137,63 @@ Shot ScenarioPass::shot_for(const Turn& turn, const Intervention& intervention) 
     conditions->branches = Branches::kTrained;
     conditions->cold_branch_share = 0;
   }
-  // The seed stays the same, and so does the fate of every line that is not changed.
-  Shot shot = conditions
-                  ? plan_shot(subject.checked, subject.footprint, *conditions, recipes_, turn.seed)
-                  : Shot{.call = &subject.checked};
-  shot.is_gauged = turn.call->is_studied;
-  Actions& actions = shot.preparation.actions;
-  if (is_repeated && (actions.empty() || kind == Kind::kTouchFirst)) return shot;
+  // Every variant uses the same seed, so the lines that it does not change get the same cache
+  // levels.
+  TimingRequest request = conditions ? plan_request(subject.checked, subject.footprint, *conditions,
+                                                    recipes_, scheduled.seed)
+                                     : TimingRequest{.call = &subject.checked};
+  request.is_gauged = scheduled.call->is_studied;
+  Actions& actions = request.preparation.actions;
+  if (is_repeated && (actions.empty() || kind == Kind::kTouchFirst)) return request;
   if (kind == Kind::kLoadData || kind == Kind::kWarmTlb) {
-    Footprint part = narrowed_to(subject.footprint,
-                                 lines_touched_by(turn.call->decoded, intervention.instructions));
+    Footprint part = narrowed_to(
+        subject.footprint, lines_touched_by(scheduled.call->decoded, intervention.instructions));
     if (kind == Kind::kWarmTlb) part.lines.clear();
-    append_actions(actions, loads_of(std::move(part), turn.seed));
+    append_actions(actions, loads_of(std::move(part), scheduled.seed));
   }
-  // Both walk the page tables, so no flush is early enough to leave those cold.
+  // Both of these interventions walk the page tables. An early flush would no longer leave those
+  // cold, so it becomes an ordinary flush here.
   if (kind == Kind::kTouchFirst || kind == Kind::kTrainBranches) {
-    Actions first = kind == Kind::kTouchFirst ? loads_of(subject.footprint, turn.seed) : Actions();
-    append_actions(first, flushes_of(std::exchange(shot.preparation.flushed_early, {})));
+    Actions first =
+        kind == Kind::kTouchFirst ? loads_of(subject.footprint, scheduled.seed) : Actions();
+    append_actions(first, flushes_of(std::exchange(request.preparation.flushed_early, {})));
     actions.insert(actions.begin(), first.begin(), first.end());
   }
-  return shot;
+  return request;
 }
 
-PassShots ScenarioPass::shots(const Intervention& intervention) const {
-  PassShots shots;
-  for (const Turn& turn : turns_) shots.push_back(shot_for(turn, intervention));
-  deepen_some_scrubs(shots);
-  return shots;
+PassRequests ScenarioPass::requests(const Intervention& intervention) const {
+  PassRequests requests;
+  for (const ScheduledCall& scheduled : schedule_)
+    requests.push_back(request_for(scheduled, intervention));
+  deepen_some_scrubs(requests);
+  return requests;
 }
 
-PassShots ScenarioPass::plain_shots() const {
-  PassShots shots;
-  for (const Turn& turn : turns_) shots.push_back({.call = &turn.call->subject->checked});
-  return shots;
+PassRequests ScenarioPass::plain_requests() const {
+  PassRequests requests;
+  for (const ScheduledCall& scheduled : schedule_)
+    requests.push_back({.call = &scheduled.call->subject->checked});
+  return requests;
 }
 
-std::vector<Outcomes> ScenarioPass::model(const PassShots& shots) const {
+std::vector<Outcomes> ScenarioPass::model(const PassRequests& requests) const {
   MachineState state(settled_);
   std::vector<Outcomes> studied;
-  for (size_t index = 0; index < turns_.size(); ++index) {
-    const SampledCall& call = *turns_[index].call;
-    for (uint32_t done = 0; done < shots[index].warm_ups; ++done) state.run(call.decoded);
-    state.prepare(shots[index].preparation);
+  for (size_t index = 0; index < schedule_.size(); ++index) {
+    const SampledCall& call = *schedule_[index].call;
+    for (uint32_t done = 0; done < requests[index].warm_ups; ++done) state.run(call.decoded);
+    state.prepare(requests[index].preparation);
     Outcomes outcomes = state.run(call.decoded);
     if (call.is_studied) studied.push_back(std::move(outcomes));
   }
   return studied;
 }
 
-PassRun ScenarioPass::run_once(const std::vector<PassShots>& variants, uint64_t seed,
+PassRun ScenarioPass::run_once(const std::vector<PassRequests>& variants, uint64_t seed,
                                const TickRate& tick_rate, OwnCore& own_core) const {
-  // No variant gains from its place; but repetition trains the predictors for whatever follows.
+  // Shuffle the variants, so that none gains from its position. Those that repeat calls go last,
+  // since they train the predictors for whatever follows.
   std::vector<size_t> order(variants.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::shuffle(order, std::mt19937_64(seed));
@@ -187,7 +201,7 @@ PassRun ScenarioPass::run_once(const std::vector<PassShots>& variants, uint64_t 
                         [&](size_t each) { return !repeats_calls(variants[each]); });
   TimingSession session(workload_);
   own_core.bring_up_to_speed();
-  const PassShots plain = plain_shots();
+  const PassRequests plain = plain_requests();
   for (int pass = 0; pass < kSettlingPasses; ++pass) {
     if (pass + 1 == kSettlingPasses) own_core.wait();
     session.run(plain);
@@ -198,19 +212,19 @@ PassRun ScenarioPass::run_once(const std::vector<PassShots>& variants, uint64_t 
     own_core.wait();
     timings[variant] = session.run(variants[variant]);
   }
-  // Each run has a clock of its own, since the CPU's frequency drifts.
+  // Calibrate the clock for each run, since the CPU's frequency drifts.
   const Clock clock(tick_rate, session.timer_ticks(), session.chain_ticks());
   PassRun run{std::vector<std::vector<double>>(variants.size()),
               {},
               clock.ns_per_cycle(),
               clock.resolution_ns()};
-  for (size_t index = 0; index < turns_.size(); ++index) {
-    if (!turns_[index].call->is_studied) continue;
+  for (size_t index = 0; index < schedule_.size(); ++index) {
+    if (!schedule_[index].call->is_studied) continue;
     double& width = run.widths.emplace_back(timings.front()[index].width);
     for (size_t variant = 0; variant < variants.size(); ++variant) {
       const Timing& timing = timings[variant][index];
       if (timing.failure)
-        fail("call {} {}", turns_[index].call->subject->call.id, timing.failure->detail);
+        fail("call {} {}", schedule_[index].call->subject->call.id, timing.failure->detail);
       run.cycles[variant].push_back(clock.ns(timing.ticks) / clock.ns_per_cycle());
       width = std::min(width, timing.width);
     }
@@ -218,7 +232,7 @@ PassRun ScenarioPass::run_once(const std::vector<PassShots>& variants, uint64_t 
   return run;
 }
 
-PassTimings ScenarioPass::time(const std::vector<PassShots>& variants, int runs,
+PassTimings ScenarioPass::time(const std::vector<PassRequests>& variants, int runs,
                                const TickRate& tick_rate, OwnCore& own_core,
                                Progress& progress) const {
   std::vector<PassRun> made;

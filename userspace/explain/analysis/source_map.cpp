@@ -1,11 +1,11 @@
-#include "mfir/source_map.h"
+#include "explain/analysis/source_map.h"
 
 #include <algorithm>
 #include <map>
 
 #include "base/file.h"
 #include "base/text.h"
-#include "binary/code_origin.h"
+#include "binary/functions/code_origin.h"
 
 namespace microflow {
 namespace {
@@ -15,12 +15,12 @@ constexpr size_t kLongestSourceLine = 200;
 
 struct SeenInstruction {
   const DecodedInstruction* decoded = nullptr;
-  // Of its first operand's accesses.
+  // The range of addresses that its first memory operand accessed.
   Address lowest{UINT64_MAX};
   Address highest;
 };
 
-// The objects of one address space.
+// Describes instructions from the symbols and debug information of one address space.
 class SpaceOrigins {
  public:
   SpaceOrigins(RecordedObjects& objects, const std::vector<Mapping>& mappings) {
@@ -95,7 +95,7 @@ std::map<uint64_t, SeenInstruction> instructions_seen_in(
   return all;
 }
 
-// Under `directory`, the longest end of the path that is there.
+// Tries ever shorter suffixes of `path` under `directory`, and then `path` itself.
 UniqueFd open_source_file(const std::string& directory, const std::string& path) {
   const std::string rooted = '/' + path;
   for (size_t slash = 0; !directory.empty() && slash != std::string::npos;

@@ -1,14 +1,15 @@
-#include "mfir/stall_roots.h"
+#include "explain/analysis/stall_roots.h"
 
 #include <algorithm>
 #include <random>
 
-#include "mfir/critical_path.h"
+#include "explain/analysis/critical_path.h"
 
 namespace microflow {
 namespace {
 
-// A walk can be as long as the window, so a long call has only a sample of its stalls walked.
+// A walk can be as long as the window, so a call with more steps than this has only a random sample
+// of its stalls walked.
 constexpr double kWalkedSteps = 100'000;
 constexpr size_t kMostStalls = 10;
 constexpr double kLeastStallShare = 0.005;

@@ -1,18 +1,19 @@
-// Walks back from the steps that hold up commit, and finds where the walks of each instruction end.
+// Finds the root cause of each instruction's stalls. It walks back from every step that holds up
+// commit (see walk_to_root), and tallies the instructions and waits that the walks blame.
 #pragma once
 
 #include <map>
 #include <tuple>
 #include <vector>
 
-#include "mfir/studied_call.h"
+#include "explain/analysis/studied_call.h"
 
 namespace microflow {
 
 class StallRoots {
  public:
   void add(const StudiedCall& call);
-  // Of the instructions that hold up commit longest, the longest first.
+  // Returns the instructions that hold up commit longest, each with its main root, longest first.
   std::vector<RootedStall> largest(const ExplainResult& result) const;
 
  private:
@@ -21,7 +22,7 @@ class StallRoots {
     double longest = 0;
     std::optional<int64_t> iterations_earlier;
   };
-  // The root, its wait and its resource.
+  // The instruction at the root, the type of its wait, and the resource involved.
   using Root = std::tuple<CodeIndex, Wait, std::string>;
 
   std::map<CodeIndex, std::map<Root, Tally>> roots_;

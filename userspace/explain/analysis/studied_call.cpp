@@ -1,4 +1,4 @@
-#include "mfir/studied_call.h"
+#include "explain/analysis/studied_call.h"
 
 namespace microflow {
 

@@ -1,11 +1,12 @@
+// The model's results for one call, which the analyses in this folder share.
 #pragma once
 
 #include <vector>
 
-#include "mfir/attribution.h"
-#include "mfir/loops.h"
-#include "mfir/sample.h"
-#include "recording/explain_result.h"
+#include "explain/analysis/attribution.h"
+#include "explain/analysis/loops.h"
+#include "explain/analysis/sample.h"
+#include "model/results/explain_result.h"
 
 namespace microflow {
 
@@ -18,9 +19,9 @@ struct StudiedCall {
   std::vector<LoopPosition> loops;  // by step
 
   CodeIndex code_at(StepIndex step) const { return code[decoded.steps[step]]; }
-  // Nothing unless both are in one loop.
+  // Returns nullopt unless both steps are in the same loop.
   std::optional<int64_t> iterations_between(StepIndex earlier, StepIndex later) const;
-  // What the culprit of that edge held; empty if it is about no resource.
+  // The name of the port or queue that the edge waited for; empty for any other kind of wait.
   std::string resource_of(const WaitEdge& edge) const;
 };
 

@@ -1,4 +1,4 @@
-#include "mfir/branch_predictor.h"
+#include "explain/core/branch_predictor.h"
 
 namespace microflow {
 namespace {
@@ -7,7 +7,7 @@ constexpr size_t kGuessesPerTable = 4096;
 constexpr size_t kIndirectTargets = 1536;
 constexpr CacheShape kTargetBuffer = {6656, 8};
 constexpr uint8_t kSurest = 3;
-// A guess that needs a longer history comes late, and overrides a quick one.
+// A prediction that needs a longer history than this arrives late, and overrides the quick one.
 constexpr uint32_t kQuickHistory = 8;
 constexpr uint64_t kPathFactor = 0x9e37'79b9'7f4a'7c15;
 
@@ -64,7 +64,8 @@ uint64_t BranchPredictor::hash_of(uint64_t address, size_t table) const {
   return scrambled(now - then * kFactors[table] + address * kPathFactor);
 }
 
-// The guess with the longest matching history decides. A wrong one gets a rival with a longer.
+// The entry with the longest matching history makes the prediction. If it is wrong, a new entry is
+// allocated in a table with a longer history.
 Prediction BranchPredictor::predict_direction(uint64_t address, uint32_t next) {
   Guess* const quickest = &by_address_[scrambled(address) % by_address_.size()];
   bool is_quickly_right = quickest->next == next;
@@ -97,7 +98,8 @@ Prediction BranchPredictor::predict_direction(uint64_t address, uint32_t next) {
   return Prediction::kWrong;
 }
 
-// A branch goes where it last went, unless it has gone elsewhere after the same history.
+// Predicts that an indirect branch goes to its last target, unless an entry for the same history
+// names another.
 Prediction BranchPredictor::predict_target(uint64_t address, uint32_t next) {
   Guess& last = by_address_[scrambled(address) % by_address_.size()];
   const uint64_t hash = hash_of(address, 2);
@@ -111,7 +113,7 @@ Prediction BranchPredictor::predict_target(uint64_t address, uint32_t next) {
   return Prediction::kWrong;
 }
 
-// The call's own return goes back to a call that the trace does not have.
+// The recorded function's own return counts as predicted, since its call is not in the trace.
 bool BranchPredictor::returns_to(uint64_t next) {
   return call_depth_ == 0 || return_stack_[--call_depth_ % return_stack_.size()] == next;
 }

@@ -1,12 +1,13 @@
-// A TAGE predictor (Seznec and Michaud, 2006) over the path of taken branches, with a target buffer
-// and a return stack. No vendor publishes its own, so this is only of the same kind and size.
+// A TAGE predictor (Seznec and Michaud, 2006) indexed by the path of taken branches, with a branch
+// target buffer and a return stack. No vendor publishes its design, so this matches real predictors
+// only in kind and size.
 #pragma once
 
 #include <array>
 #include <vector>
 
-#include "mfir/cache.h"
-#include "mfir/machine_state.h"
+#include "explain/core/cache.h"
+#include "explain/core/machine_state.h"
 
 namespace microflow {
 
@@ -16,10 +17,10 @@ class BranchPredictor {
 
   // Predicts where `branch` goes, and then learns that it went to `next`.
   Prediction resolve(const Instruction& branch, uint64_t next);
-  // What running thousands of other branches does. It leaves most of the history tables as they
-  // were.
+  // Models running thousands of unrelated branches: the target buffer is cleared, but most entries
+  // of the history tables survive.
   void scrub();
-  // What the runner does before each call.
+  // Overwrites the path history with a fixed one, as the runner does before each call.
   void fill_history();
 
  private:
@@ -42,10 +43,12 @@ class BranchPredictor {
 
   LruCache taken_before_;
   std::vector<Guess> by_address_;
-  std::vector<std::vector<Guess>> by_history_;  // for those lengths that the core has
+  // One table for each history length that the core supports.
+  std::vector<std::vector<Guess>> by_history_;
   uint32_t indirect_histories_;
   std::vector<Guess> indirect_targets_;
-  // A rolling hash of the whole path, as it was after each of the last taken branches.
+  // A ring of rolling hashes of the whole path, one after each recent taken branch. The hash of any
+  // history length can be computed from two of them.
   std::array<uint64_t, 512> path_hashes_{};
   uint64_t taken_count_ = 0;
   std::array<uint64_t, 32> return_stack_{};

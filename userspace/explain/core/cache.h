@@ -1,14 +1,16 @@
+// The structure behind the modelled caches, TLBs and branch target buffer.
 #pragma once
 
 #include <algorithm>
 #include <span>
 #include <vector>
 
-#include "mfir/core_parameters.h"
+#include "explain/core/core_parameters.h"
 
 namespace microflow {
 
-// Holds numbers, of lines, pages or branches, and evicts the least recently used of a set.
+// A set-associative cache with LRU replacement. It holds numbers that identify cache lines, pages
+// or branches.
 class LruCache {
  public:
   explicit LruCache(CacheShape shape)
@@ -16,7 +18,7 @@ class LruCache {
         sets_(shape.entries / shape.ways),
         entries_(size_t{sets_} * ways_, kEmpty) {}
 
-  // Returns whether it was there before.
+  // Makes `number` the most recently used entry of its set. Returns true on a hit.
   bool touch(uint64_t number) {
     uint64_t moved = number;
     for (uint64_t& entry : set_of(number)) {
@@ -38,7 +40,7 @@ class LruCache {
  private:
   static constexpr uint64_t kEmpty = ~uint64_t{0};
 
-  // The most recently used first.
+  // The set that `number` maps to, with the most recently used entry first.
   std::span<uint64_t> set_of(uint64_t number) {
     return {&entries_[size_t{static_cast<uint32_t>(number) % sets_} * ways_], ways_};
   }

@@ -1,9 +1,9 @@
-#include "mfir/call_decoder.h"
+#include "explain/core/call_decoder.h"
 
 #include <algorithm>
 #include <unordered_map>
 
-#include "mfir/instruction_cost.h"
+#include "explain/core/instruction_cost.h"
 
 namespace microflow {
 

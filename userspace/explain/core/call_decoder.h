@@ -1,15 +1,17 @@
+// The step between the tracer and the core model.
 #pragma once
 
 #include <map>
 #include <memory>
 
-#include "mfir/decoded_call.h"
+#include "explain/core/decoded_call.h"
 
 namespace microflow {
 
 class SchedulingModel;
 
-// Gives traces their instruction costs. Making one takes milliseconds, so keep it.
+// Turns traces into the model's input, by looking up each instruction's cost. Constructing a
+// decoder takes milliseconds, so reuse it.
 class CallDecoder {
  public:
   explicit CallDecoder(CoreParameters core);

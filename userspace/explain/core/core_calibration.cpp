@@ -1,4 +1,4 @@
-// Measures what no scheduling model has: the costs of memory and of a misprediction.
+// Measures what LLVM's scheduling models lack: the costs of memory and of a misprediction.
 #include <immintrin.h>
 
 #include <algorithm>
@@ -6,7 +6,7 @@
 #include <random>
 
 #include "base/clock.h"
-#include "mfir/core_parameters.h"
+#include "explain/core/core_parameters.h"
 #include "stats/distribution.h"
 
 namespace microflow {
@@ -66,17 +66,17 @@ double cycles_per_misprediction(OwnCore& own_core) {
     branch_on_bits(words);
     const double predicted = cycles_for([&] { branch_on_bits(words); });
     std::ranges::generate(words, std::ref(random));
-    // Half of the guesses are wrong.
+    // Each word makes 32 random branches, half of which are mispredicted.
     return (cycles_for([&] { branch_on_bits(words); }) - predicted) / (kWords * 16);
   });
 }
 
 enum class LineOrder : uint8_t { kRising, kScattered };
 
-// For loads from memory that do not wait for each other.
+// The cycles per line of independent loads from DRAM.
 double cycles_per_cold_line(LineOrder order, OwnCore& own_core) {
   const size_t count = order == LineOrder::kRising ? 2048 : 512;
-  // Far enough apart that one does not bring in another.
+  // Scattered lines are far enough apart that loading one does not prefetch another.
   const size_t spacing = order == LineOrder::kRising ? kLineSize : 16 * kLineSize;
   std::mt19937_64 random(1);
   const Bytes memory(count * spacing, 1);
@@ -99,7 +99,8 @@ Cycle whole_cycles(double cycles, Cycle least) {
 }  // namespace
 
 CoreParameters calibrated(CoreParameters core, const Calibration& calibration, OwnCore& own_core) {
-  // L1's latency is known exactly, and is too short to measure that well.
+  // Measure the other levels relative to L1, whose latency is known exactly and is too short to
+  // measure as well.
   for (size_t level = 1; level < core.load_latency.size(); ++level) {
     const double beyond_l1 = calibration.load_ns.at(level) - calibration.load_ns.front();
     core.load_latency.at(level) =
@@ -114,7 +115,8 @@ CoreParameters calibrated(CoreParameters core, const Calibration& calibration, O
       core.miss_buffers,
       whole_cycles(core.load_latency.back() / cycles_per_cold_line(LineOrder::kScattered, own_core),
                    1));
-  // The model itself takes this long from the next branch's dispatch to its result.
+  // The model already takes this long from the next branch's dispatch to its result, so leave that
+  // out of the penalty.
   constexpr double kCyclesToResolve = 2;
   core.mispredict_penalty = whole_cycles(cycles_per_misprediction(own_core) - kCyclesToResolve, 1);
   return core;

@@ -1,14 +1,14 @@
-// Steps are timed one at a time, in program order: each stage is reached when the last thing that
-// it needs has come, and that thing becomes its edge. Nothing is done for a cycle in which nothing
-// happens, so a miss costs no more to model than a hit. The price is that a younger step can never
-// delay an older one.
-#include "mfir/core_model.h"
+// The model advances step by step in program order, not cycle by cycle. A step reaches each stage
+// when the last thing that it needs has arrived, and that thing is recorded as the stage's edge.
+// Idle cycles take no work, so a miss costs no more to model than a hit. The limitation is that a
+// younger step can never delay an older one.
+#include "explain/core/core_model.h"
 
 #include "base/error.h"
-#include "mfir/dispatcher.h"
-#include "mfir/front_end.h"
-#include "mfir/load_store_unit.h"
-#include "mfir/port_table.h"
+#include "explain/core/dispatcher.h"
+#include "explain/core/front_end.h"
+#include "explain/core/load_store_unit.h"
+#include "explain/core/port_table.h"
 
 namespace microflow {
 namespace {
@@ -28,18 +28,19 @@ CoreParameters with_limits_lifted(CoreParameters core, const Counterfactual& cou
   return core;
 }
 
-std::vector<Relief> reliefs_of(const DecodedCall& call, const Counterfactual& counterfactual) {
-  std::vector<Relief> reliefs;
+std::vector<Idealization> idealizations_of(const DecodedCall& call,
+                                           const Counterfactual& counterfactual) {
+  std::vector<Idealization> idealizations;
   for (const DecodedInstruction& each : call.instructions) {
     const uint64_t address = each.instruction.address;
-    reliefs.push_back({.hits_cache = counterfactual.cache_hits.contains(address),
-                       .hits_tlb = counterfactual.tlb_hits.contains(address),
-                       .is_predicted = counterfactual.predicted.contains(address),
-                       .has_no_latency = counterfactual.without_latency.contains(address),
-                       .has_no_inputs = counterfactual.without_inputs.contains(address),
-                       .has_no_ports = counterfactual.without_ports.contains(address)});
+    idealizations.push_back({.hits_cache = counterfactual.cache_hits.contains(address),
+                             .hits_tlb = counterfactual.tlb_hits.contains(address),
+                             .is_predicted = counterfactual.predicted.contains(address),
+                             .has_no_latency = counterfactual.without_latency.contains(address),
+                             .has_no_inputs = counterfactual.without_inputs.contains(address),
+                             .has_no_ports = counterfactual.without_ports.contains(address)});
   }
-  return reliefs;
+  return idealizations;
 }
 
 class CoreRun {
@@ -48,7 +49,7 @@ class CoreRun {
           const Counterfactual& counterfactual)
       : call_(call),
         core_(with_limits_lifted(core, counterfactual)),
-        reliefs_(reliefs_of(call, counterfactual)),
+        idealizations_(idealizations_of(call, counterfactual)),
         steps_(call.steps.size()),
         front_end_(call, outcomes, core_, steps_, counterfactual.has_warm_code),
         dispatcher_(call, core_, steps_),
@@ -59,16 +60,16 @@ class CoreRun {
            call.steps.size());
   }
 
-  // For each step in turn.
+  // Must be called for every step, in program order.
   const TimedStep& time(StepIndex step) {
-    const Relief& relief = reliefs_[call_.steps[step]];
+    const Idealization& ideal = idealizations_[call_.steps[step]];
     steps_[step] = {};
-    front_end_.fetch(step, relief);
+    front_end_.fetch(step, ideal);
     memory_.admit(step);
     dispatcher_.dispatch(step);
-    start_access(step, relief);
-    memory_.access(step, relief);
-    execute(step, relief);
+    start_access(step, ideal);
+    memory_.access(step, ideal);
+    execute(step, ideal);
     dispatcher_.note_issue(step);
     commit(step);
     memory_.commit(step);
@@ -76,36 +77,37 @@ class CoreRun {
   }
 
  private:
-  void start_access(StepIndex step, const Relief& relief) {
+  void start_access(StepIndex step, const Idealization& ideal) {
     const InstructionCost& cost = call_.at(step).cost;
     Arrival& start = steps_[step][Stage::kAddress];
     start = steps_.after({step, Stage::kDispatch}, 1, Wait::kPipeline);
     if (cost.is_fence && step > 0)
       wait_for(start, steps_.after({step - 1, Stage::kCommit}, 0, Wait::kFence));
-    if (!relief.has_no_inputs) {
+    if (!ideal.has_no_inputs) {
       registers_.wait_for_all(cost.address_inputs, start);
       memory_.keep_order(step);
     }
-    if (relief.has_no_ports) return;
-    ports_.book(cost.memory_ports, {step, Stage::kAddress}, start);
+    if (ideal.has_no_ports) return;
+    ports_.reserve(cost.memory_ports, {step, Stage::kAddress}, start);
     for (uint32_t left = memory_.pieces() - 1; left > 0; --left)
-      ports_.book_again(cost.memory_ports, {step, Stage::kAddress}, start.cycle);
+      ports_.reserve_from(cost.memory_ports, {step, Stage::kAddress}, start.cycle);
   }
 
-  void execute(StepIndex step, const Relief& relief) {
+  void execute(StepIndex step, const Idealization& ideal) {
     const InstructionCost& cost = call_.at(step).cost;
     TimedStep& timed = steps_[step];
     Arrival& issue = timed[Stage::kIssue];
     issue = steps_.after({step, Stage::kLoad}, 0, Wait::kPipeline);
-    if (!relief.has_no_inputs) registers_.wait_for_all(cost.inputs, issue);
-    if (!relief.has_no_ports)
-      ports_.bind_and_book(cost.ports, {step, Stage::kIssue}, timed[Stage::kDispatch].cycle, issue);
+    if (!ideal.has_no_inputs) registers_.wait_for_all(cost.inputs, issue);
+    if (!ideal.has_no_ports)
+      ports_.bind_and_reserve(cost.ports, {step, Stage::kIssue}, timed[Stage::kDispatch].cycle,
+                              issue);
     uint64_t latency = cost.latency;
     if (cost.is_repeated && !memory_.accesses().empty())
       latency += std::min<uint64_t>(memory_.accesses().front().range.size(), 1 << 30) /
                  kRepeatedBytesPerCycle;
     timed[Stage::kComplete] =
-        steps_.after({step, Stage::kIssue}, relief.has_no_latency ? 0 : latency, Wait::kExecution);
+        steps_.after({step, Stage::kIssue}, ideal.has_no_latency ? 0 : latency, Wait::kExecution);
     registers_.write(cost.outputs, step, timed[Stage::kComplete].cycle);
   }
 
@@ -128,14 +130,14 @@ class CoreRun {
 
   const DecodedCall& call_;
   const CoreParameters core_;
-  const std::vector<Relief> reliefs_;  // by InstructionIndex
+  const std::vector<Idealization> idealizations_;  // by InstructionIndex
   RecentSteps steps_;
   RegisterTimes registers_;
   FrontEnd front_end_;
   Dispatcher dispatcher_;
   LoadStoreUnit memory_;
   PortTable ports_;
-  // In the cycle of the last commit.
+  // How much has committed so far in the cycle of the latest commit.
   uint32_t slots_committed_ = 0;
   uint32_t steps_committed_ = 0;
 };

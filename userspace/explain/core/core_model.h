@@ -1,31 +1,34 @@
-// The out-of-order core. Documentation/model.md says what it has and lacks.
+// A trace-driven timing model of an out-of-order core. Documentation/internals/model.md lists what
+// it models and what it leaves out.
 #pragma once
 
 #include <set>
 
-#include "mfir/timeline.h"
+#include "explain/core/timeline.h"
 
 namespace microflow {
 
-// Causes to take away. Instructions are named by their addresses, and every execution is changed.
+// The causes of delay to remove in a what-if run. The sets hold instruction addresses, and apply to
+// every execution of those instructions.
 struct Counterfactual {
   std::set<uint64_t> cache_hits;  // their data is in L1
   std::set<uint64_t> tlb_hits;
   std::set<uint64_t> predicted;
   std::set<uint64_t> without_latency;  // their results, and loads that hit, take no time
   std::set<uint64_t> without_inputs;   // they wait for no register and no store
-  std::set<uint64_t> without_ports;    // they hold none, and wait for none
+  std::set<uint64_t> without_ports;    // they hold no port, and wait for none
   PortMask unlimited_ports = 0;
-  bool has_unlimited_window = false;  // with the scheduler and the load and store queues
+  // Also lifts the limits of the scheduler and the load and store queues.
+  bool has_unlimited_window = false;
   bool has_unlimited_miss_buffers = false;
   bool has_unlimited_width = false;  // of fetch, dispatch and commit
-  bool has_warm_code = false;        // no misses of code, and no late branches
+  bool has_warm_code = false;        // no instruction cache or TLB misses, and no Prediction::kLate
 };
 
-// Both fail if the call takes more cycles than a Cycle holds.
+// This and count_cycles() fail if the call takes more cycles than a Cycle can hold.
 Timeline simulate(const DecodedCall& call, const Outcomes& outcomes, const CoreParameters& core,
                   const Counterfactual& counterfactual = {});
-// The same run, without the memory that a timeline takes.
+// Like simulate(), but returns only the total, which saves the memory of a timeline.
 Cycle count_cycles(const DecodedCall& call, const Outcomes& outcomes, const CoreParameters& core,
                    const Counterfactual& counterfactual = {});
 

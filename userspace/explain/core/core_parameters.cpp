@@ -1,5 +1,5 @@
 // Only the figures of Zen 3, Zen 4 and Skylake have been checked against a real CPU.
-#include "mfir/core_parameters.h"
+#include "explain/core/core_parameters.h"
 
 #include <cpuid.h>
 #include <unistd.h>
@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "mfir/scheduling_model.h"
+#include "explain/core/scheduling_model.h"
 
 namespace microflow {
 namespace {
@@ -23,8 +23,9 @@ CoreParameters zen3_core() {
           .commit_width = 8,
           .window = 256,
           .fetch_queue = 72,
-          .scheduler = 64,         // of 96, which are four queues: dispatch stops when one is full
-          .vector_scheduler = 80,  // 64, and part of the queue before it, from which nothing issues
+          .scheduler = 64,  // really 96 in four queues, but dispatch stops as soon as one is full
+          // 64 entries, plus part of the non-scheduling queue in front of them.
+          .vector_scheduler = 80,
           .load_queue = 116,
           .store_queue = 64,
           .miss_buffers = 24,
@@ -163,7 +164,7 @@ std::optional<CoreParameters> known_core(const std::string& cpu) {
   return std::nullopt;
 }
 
-// The CPU's features tell roughly how new it is.
+// Picks the nearest modelled CPU for an unknown one, by its vendor and instruction set extensions.
 const char* stand_in_for_host() {
   const bool has_avx512 = __builtin_cpu_supports("avx512f") != 0;
   if (__builtin_cpu_is("amd") != 0) return has_avx512 ? "znver4" : "znver2";

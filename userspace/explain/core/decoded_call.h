@@ -1,12 +1,13 @@
-// A trace with the cost of each instruction: the model's input. It outlives the tracer.
+// The model's input: a trace with the cost of each instruction. It holds no pointers into the
+// tracer, so it can outlive it.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <vector>
 
-#include "mfir/core_parameters.h"
-#include "replay/trace.h"
+#include "explain/core/core_parameters.h"
+#include "sandbox/trace/trace.h"
 
 namespace microflow {
 
@@ -18,19 +19,20 @@ struct PortUse {
   uint16_t cycles = 1;
 };
 
-// The general registers under their own numbers, then all else that carries a dependency.
+// Anything that carries a dependency. The general registers keep their usual numbers, and the flags
+// and other registers follow them (see scheduling_model.h).
 using RenamedRegister = uint8_t;
 inline constexpr size_t kRenamedRegisterCount = 80;
 
 struct InstructionCost {
-  uint16_t slots = 1;        // none for a branch that is fused with the instruction before it
-  uint16_t latency = 1;      // without that of its load
-  uint16_t load_delay = 0;   // what its load takes beyond the simplest one
+  uint16_t slots = 1;        // 0 for a branch that is fused with the instruction before it
+  uint16_t latency = 1;      // not counting the latency of its load
+  uint16_t load_delay = 0;   // extra cycles that its load takes over a plain one
   bool is_vector = false;    // it waits in the vector scheduler
   bool is_prefetch = false;  // nothing waits for its load
   bool is_fence = false;     // it runs after all earlier instructions, and before all later ones
-  bool is_guess = false;     // the scheduling model does not have it
-  bool is_repeated = false;  // it takes longer the more bytes it covers
+  bool is_guess = false;     // LLVM's scheduling model has no reliable figures for it
+  bool is_repeated = false;  // a rep string instruction, whose time depends on its bytes
   std::vector<RenamedRegister> address_inputs;
   std::vector<RenamedRegister> inputs;
   std::vector<RenamedRegister> outputs;
@@ -44,20 +46,20 @@ struct DecodedInstruction {
   InstructionCost cost;
 };
 
-// Counts the instructions that a call executes, from 0.
+// A step is one execution of an instruction. Steps are numbered from 0 within a call.
 using StepIndex = uint32_t;
-// Into DecodedCall::instructions.
+// An index into DecodedCall::instructions.
 using InstructionIndex = uint32_t;
 
 struct DecodedCall {
-  // The most whose timeline fits in 2 GB.
+  // The largest number of steps whose timeline fits in 2 GB.
   static constexpr StepIndex kMostSteps = 10'000'000;
 
   std::vector<DecodedInstruction> instructions;  // one for each address
   std::vector<InstructionIndex> steps;
   std::vector<Access> accesses;  // in the order of their steps
   std::vector<std::string> port_names;
-  bool is_whole = true;  // or else it was cut, by the tracer or at kMostSteps
+  bool is_whole = true;  // false if it was truncated, by the tracer or at kMostSteps
 
   const DecodedInstruction& at(StepIndex step) const { return instructions[steps[step]]; }
 };

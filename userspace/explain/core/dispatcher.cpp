@@ -1,4 +1,4 @@
-#include "mfir/dispatcher.h"
+#include "explain/core/dispatcher.h"
 
 namespace microflow {
 namespace {
@@ -39,7 +39,7 @@ void Dispatcher::dispatch(StepIndex step) {
   const InstructionCost& cost = call_.at(step).cost;
   Arrival& arrival = steps_[step][Stage::kDispatch];
   if (step > 0) {
-    // A long instruction spills into later cycles.
+    // An instruction with more slots than the dispatch width spills into later cycles.
     const Cycle delay = cost.slots > 0 ? slots_in_cycle_ / core_.dispatch_width : 0;
     wait_for(arrival, steps_.after({step - 1, Stage::kDispatch}, delay, Wait::kDispatch));
     if (call_.at(step - 1).cost.is_fence)

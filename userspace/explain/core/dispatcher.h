@@ -1,9 +1,10 @@
-// Lets steps into the window in order, as far as its width and its free entries allow.
+// Models dispatch: steps enter the window (the reorder buffer) in order, limited by the dispatch
+// width and by the free entries in the window and the schedulers.
 #pragma once
 
 #include <queue>
 
-#include "mfir/recent_steps.h"
+#include "explain/core/recent_steps.h"
 
 namespace microflow {
 
@@ -12,13 +13,13 @@ class Dispatcher {
   Dispatcher(const DecodedCall& call, const CoreParameters& core, RecentSteps& steps)
       : call_(call), core_(core), steps_(steps) {}
 
-  // Puts off Stage::kDispatch, which holds the earliest that the front end allows.
+  // Delays the step's Stage::kDispatch, which on entry is the earliest cycle the front end allows.
   void dispatch(StepIndex step);
-  // Once the step has its times.
+  // Records when the step frees its scheduler entry. Call it once the step's issue time is known.
   void note_issue(StepIndex step);
 
  private:
-  // When a step gives up its entry, and which; the earliest on top.
+  // The cycle in which a step frees its scheduler entry, and that step. The earliest is on top.
   using Departure = std::pair<Cycle, StepIndex>;
   using Scheduler = std::priority_queue<Departure, std::vector<Departure>, std::greater<>>;
 

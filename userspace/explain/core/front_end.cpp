@@ -1,11 +1,12 @@
-#include "mfir/front_end.h"
+#include "explain/core/front_end.h"
 
-#include "mfir/load_store_unit.h"
+#include "explain/core/load_store_unit.h"
 
 namespace microflow {
 namespace {
 
-// From fetching a branch to decoding it.
+// The delay from fetching a branch that the predictor does not know until the decoder redirects
+// fetch.
 constexpr Cycle kLateBranchCycles = 14;
 constexpr Cycle kMostCyclesAhead = 12;
 
@@ -20,7 +21,7 @@ FrontEnd::FrontEnd(const DecodedCall& call, const Outcomes& outcomes, const Core
       steps_(steps),
       has_warm_code_(has_warm_code) {}
 
-// For the step after it.
+// The cycles that the predictor takes to find the step after `step`.
 Cycle FrontEnd::cycles_to_predict(StepIndex step) const {
   const Instruction& branch = call_.at(step).instruction;
   if (steps_[step].events.prediction == Prediction::kOverridden)
@@ -56,8 +57,8 @@ Arrival FrontEnd::after_previous(StepIndex step) {
   return arrival;
 }
 
-// A miss lies between fetch and dispatch, so that it is an edge apart from a misprediction before
-// it.
+// A code miss is placed between fetch and dispatch. That gives it an edge of its own, separate from
+// that of a misprediction just before it.
 void FrontEnd::wait_for_code(StepIndex step, const LineMiss& miss) {
   TimedStep& timed = steps_[step];
   timed.events.code_level = std::max(timed.events.code_level, miss.level);
@@ -72,7 +73,7 @@ void FrontEnd::wait_for_code(StepIndex step, const LineMiss& miss) {
                    fill >= translation ? Wait::kCodeMiss : Wait::kCodeTlbMiss});
 }
 
-void FrontEnd::fetch(StepIndex step, const Relief& relief) {
+void FrontEnd::fetch(StepIndex step, const Idealization& ideal) {
   TimedStep& timed = steps_[step];
   Arrival& fetched = timed[Stage::kFetch];
   if (step > 0) {
@@ -92,8 +93,7 @@ void FrontEnd::fetch(StepIndex step, const Relief& relief) {
     wait_for_code(step, misses_.front());
 
   const Prediction prediction = predictions_[step];
-  const bool is_excused =
-      relief.is_predicted || (prediction == Prediction::kLate && has_warm_code_);
+  const bool is_excused = ideal.is_predicted || (prediction == Prediction::kLate && has_warm_code_);
   timed.events.prediction = is_excused ? Prediction::kRight : prediction;
 }
 

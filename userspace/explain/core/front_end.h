@@ -1,9 +1,10 @@
-// Delivers instructions in order, a group each cycle, until a miss or a misprediction stops it.
+// Models instruction fetch. It delivers one group of instructions a cycle, in order, until a cache
+// miss or a misprediction stops it.
 #pragma once
 
 #include <span>
 
-#include "mfir/recent_steps.h"
+#include "explain/core/recent_steps.h"
 
 namespace microflow {
 
@@ -13,7 +14,7 @@ class FrontEnd {
            RecentSteps& steps, bool has_warm_code);
 
   // Fills in Stage::kFetch.
-  void fetch(StepIndex step, const Relief& relief);
+  void fetch(StepIndex step, const Idealization& ideal);
 
  private:
   Arrival after_previous(StepIndex step);
@@ -22,12 +23,12 @@ class FrontEnd {
 
   const DecodedCall& call_;
   const std::vector<Prediction>& predictions_;
-  std::span<const LineMiss> misses_;  // those still to come
+  std::span<const LineMiss> misses_;  // the misses of the steps that have not been fetched yet
   const CoreParameters& core_;
   RecentSteps& steps_;
   bool has_warm_code_;
   uint32_t slots_in_group_ = 0;
-  Cycle predicted_ = 0;  // when the predictor, which runs ahead, had found the block being fetched
+  Cycle predicted_ = 0;  // when the predictor, which runs ahead of fetch, found the current block
 };
 
 }  // namespace microflow

@@ -1,8 +1,8 @@
-#include "mfir/instruction_cost.h"
+#include "explain/core/instruction_cost.h"
 
 #include <algorithm>
 
-#include "binary/operation.h"
+#include "binary/x86/operation.h"
 
 namespace microflow {
 namespace {
@@ -40,7 +40,7 @@ void add_address(const TracedInstruction& traced, InstructionCost& cost) {
   }
 }
 
-// The renamer keeps count of pushes and pops, so they do not wait for each other.
+// The stack engine tracks rsp during renaming, so pushes and pops do not wait for each other.
 void leave_to_stack_engine(const Instruction& instruction, InstructionCost& cost) {
   if (instruction.stack_use != StackUse::kPush && instruction.stack_use != StackUse::kPop &&
       !instruction.is_call() && instruction.flow != Flow::kReturn)
@@ -49,7 +49,8 @@ void leave_to_stack_engine(const Instruction& instruction, InstructionCost& cost
   std::erase(cost.outputs, kRsp);
 }
 
-// LLVM gives these one latency that is all the load's or the store's.
+// For a plain load or store, LLVM's latency is entirely that of the memory access. The load-store
+// unit models the access, so the operation itself takes no time.
 void make_plain_transfer(const CoreParameters& core, const TracedInstruction& traced,
                          InstructionCost& cost) {
   if (reads_memory(traced) && cost.is_vector)
@@ -67,7 +68,7 @@ bool is_plain_transfer(const Operation& operation, const TracedInstruction& trac
          (writes_memory(traced) || cost.inputs.empty());
 }
 
-// Such an address takes a cycle longer.
+// A load from such an address takes one cycle longer on some cores.
 bool has_complex_address(const TracedInstruction& traced) {
   return std::ranges::any_of(traced.operands, [](const MemoryOperand& operand) {
     return operand.index && (operand.scale > 1 || operand.displacement != 0);
@@ -88,12 +89,12 @@ bool has_general(const std::vector<RenamedRegister>& registers) {
   return std::ranges::any_of(registers, [](auto reg) { return reg <= kOtherFlags; });
 }
 
-// Where chains and runs of an instruction, timed on the real CPU, contradict LLVM.
+// Corrects LLVM's figures where latency and throughput measured on the real CPU contradict them.
 void correct_for_zen(const CoreParameters& core, const SchedulingModel& model,
                      const Operation& operation, InstructionCost& cost) {
   const std::string_view name = operation.mnemonic;
   const auto has = [&](std::string_view part) { return name.find(part) != name.npos; };
-  // Two stores go in a cycle, or one of a vector.
+  // The core performs two scalar stores a cycle, or one vector store.
   for (PortUse& use : cost.memory_ports)
     use.cycles = cost.is_vector && use.ports == model.ports_named("Store") ? 2 : 1;
   if (is_one_of(name, {"mov", "adc", "sbb", "mul", "imul", "mulx"})) {
@@ -105,7 +106,8 @@ void correct_for_zen(const CoreParameters& core, const SchedulingModel& model,
     cost.slots = cost.latency = address.base && address.index && address.value != 0 ? 2 : 1;
     cost.ports = {{model.ports_named("ALU"), cost.slots}};
   } else if (name == "div" || name == "idiv") {
-    // It depends on the quotient, which a trace does not have: from 9 to 17 cycles, or to 11.
+    // The real latency depends on the quotient, which a trace does not record. It is 9 to 17 cycles
+    // for 64 bits, and up to 11 for narrower operands.
     cost.latency = operation.size == 8 ? 13 : 10;
     cost.ports = {{model.ports_named("ALU0")}, {model.ports_named("IntDivider"), 7}};
   } else if ((has("div") || has("sqrt")) && cost.is_vector && cost.ports.size() == 1) {
@@ -115,7 +117,8 @@ void correct_for_zen(const CoreParameters& core, const SchedulingModel& model,
     cost.slots = cost.latency = 1;
     cost.ports = {{model.ports_named("ALU1") | model.ports_named("ALU2")}};
   }
-  // The way from one register file to the other. Coming back takes most of a cycle from the ALUs.
+  // Add the delay of crossing between the general and the vector register files. A move to a
+  // general register also takes most of a cycle's ALU capacity.
   const bool comes_back = has_vector(cost.inputs) && has_general(cost.outputs);
   if (comes_back) cost.ports.push_back({model.ports_named("ALU"), 3});
   if (comes_back || (has_general(cost.inputs) && has_vector(cost.outputs))) {
@@ -126,8 +129,8 @@ void correct_for_zen(const CoreParameters& core, const SchedulingModel& model,
   }
 }
 
-// LLVM gives every division the time of a 128-bit dividend, which compilers hardly ever make.
-// These are as timed on Skylake, whose divider is much like Haswell's and Broadwell's.
+// LLVM gives every division the time of a 128-bit dividend, which compilers hardly ever emit. These
+// figures were measured on Skylake, whose divider is much like Haswell's and Broadwell's.
 void correct_for_skylake(const CoreParameters& core, const SchedulingModel& model,
                          const Operation& operation, InstructionCost& cost) {
   const PortMask divider = model.ports_named("Divider") & ~model.ports_named("FPDivider");
@@ -157,8 +160,8 @@ void correct_for_ice_lake(const SchedulingModel& model, const Operation& operati
   cost.is_guess = true;
 }
 
-// LLVM's models of Golden Cove know no zero idioms, and count a store's way to the cache as
-// latency.
+// LLVM's models of Golden Cove lack zero idioms, and count the time that a store takes to reach the
+// cache as latency.
 void correct_for_golden_cove(const SchedulingModel& model, const Operation& operation,
                              const TracedInstruction& traced, InstructionCost& cost) {
   if (model.ports_named("Port11") == 0) return;
@@ -174,7 +177,7 @@ void correct_for_golden_cove(const SchedulingModel& model, const Operation& oper
   cost.ports.clear();
 }
 
-// The renamer does it, which only Zen's models know.
+// Register renaming eliminates such a move, but only LLVM's Zen models know that.
 bool is_register_copy(const Operation& operation, const TracedInstruction& traced,
                       const InstructionCost& cost) {
   std::string_view name = operation.mnemonic;
@@ -200,7 +203,8 @@ InstructionCost cost_on(const CoreParameters& core, const SchedulingModel& model
   add_flags(operation, cost);
   add_address(traced, cost);
   leave_to_stack_engine(traced.instruction, cost);
-  // Intel's models count a load and its operation, and a store's two halves, apart.
+  // Allow for micro-fusion. LLVM's Intel models count a load separately from its operation, and a
+  // store's address separately from its data, but each pair takes one slot.
   if (!core.is_amd) {
     const int fused = (reads_memory(traced) ? 1 : 0) + (writes_memory(traced) ? 1 : 0);
     cost.slots = std::max(1, cost.slots - fused);

@@ -1,14 +1,15 @@
-// What an instruction costs the core: LLVM's figures, and what they leave out.
+// Computes an instruction's cost on a core: LLVM's figures, corrected where they are wrong or
+// incomplete.
 #pragma once
 
-#include "mfir/scheduling_model.h"
+#include "explain/core/scheduling_model.h"
 
 namespace microflow {
 
 InstructionCost cost_on(const CoreParameters& core, const SchedulingModel& model,
                         const TracedInstruction& traced);
 
-// Makes one operation of a comparison and the branch after it, if the core does.
+// Macro-fuses a comparison or arithmetic instruction with the branch after it, if the core would.
 void fuse_if_possible(const CoreParameters& core, DecodedInstruction& first,
                       DecodedInstruction& branch);
 

@@ -1,8 +1,8 @@
-#include "mfir/load_store_unit.h"
+#include "explain/core/load_store_unit.h"
 
 #include <algorithm>
 
-#include "mfir/memory_hierarchy.h"
+#include "explain/core/memory_hierarchy.h"
 
 namespace microflow {
 namespace {
@@ -43,8 +43,9 @@ LoadStoreUnit::LoadStoreUnit(const DecodedCall& call, const Outcomes& outcomes,
       miss_buffers_(core.miss_buffers),
       page_walkers_(core.page_walkers) {}
 
-// Steps come in program order, not in order of time. Taking the unit that was freed last leaves
-// the others to younger steps that are ready sooner.
+// Returns the unit that was freed most recently before `cycle`, or else the next to be freed. Steps
+// are modelled in program order, not in time order, so this leaves the units that were freed
+// earlier to younger steps that are ready sooner.
 LoadStoreUnit::Pending& LoadStoreUnit::first_free(std::vector<Pending>& units, Cycle cycle) {
   return *std::ranges::min_element(units, {}, [&](const Pending& unit) {
     return unit.done <= cycle ? cycle - unit.done : unit.done;
@@ -79,7 +80,8 @@ void LoadStoreUnit::translate(StepIndex step, const LineMiss& miss) {
   wait_for(timed[Stage::kTranslate], {walk.done, step, Stage::kAddress, Wait::kTlbMiss});
 }
 
-// A stride pays for the lines that it skips, up to the cost of lines that come in no order.
+// The cycles between prefetched lines. A strided stream also pays for the lines that it skips, but
+// never more than randomly scattered lines would cost.
 double LoadStoreUnit::cycles_to_stream(const LineMiss& miss) const {
   const double each = core_.cycles_per_line[static_cast<size_t>(miss.level)];
   const double scattered = static_cast<double>(latency_of(miss.level, core_)) / core_.miss_buffers;
@@ -108,8 +110,8 @@ void LoadStoreUnit::request(StepIndex step, const LineMiss& miss) {
   own_lines_arrive_ = std::max(own_lines_arrive_, fill.done);
 }
 
-// A line that an older step misses on may not have come. If this step is ready first, the miss is
-// in truth its own.
+// Waits for lines that an older step missed on and that may not have arrived yet. If this step was
+// ready before that one, it would really have started the miss, so the miss is charged to it.
 void LoadStoreUnit::wait_for_lines(StepIndex step, const Access& access, Arrival& data) const {
   const Cycle start = steps_[step][Stage::kTranslate].cycle;
   for_each_line(access.range, [&](Address line) {
@@ -121,23 +123,24 @@ void LoadStoreUnit::wait_for_lines(StepIndex step, const Access& access, Arrival
   });
 }
 
-void LoadStoreUnit::wait_for_store(StepIndex step, const Access& access, const Relief& relief) {
+void LoadStoreUnit::wait_for_store(StepIndex step, const Access& access,
+                                   const Idealization& ideal) {
   TimedStep& timed = steps_[step];
   const StoreQueue::Store* store =
-      relief.has_no_inputs
+      ideal.has_no_inputs
           ? nullptr
           : stores_.newest_overlapping(access.range, timed[Stage::kTranslate].cycle);
   const bool is_forwarded =
       store != nullptr && store->range.intersect(access.range) == access.range;
   Arrival& data = timed[Stage::kLoad];
-  if (!is_forwarded && !relief.hits_cache) wait_for_lines(step, access, data);
+  if (!is_forwarded && !ideal.hits_cache) wait_for_lines(step, access, data);
   if (store == nullptr) return;
   timed.events.forwarding = is_forwarded ? Forwarding::kForwarded : Forwarding::kFailed;
   if (steps_.cycle_of(store->step, Stage::kAddress, step) > timed[Stage::kAddress].cycle)
     has_overtaken_[call_.steps[step]] = true;
   const Cycle delay = call_.at(step).cost.load_delay;
-  if (is_forwarded || relief.has_no_latency) {
-    const bool is_free = relief.has_no_latency || is_renamed(step, access, *store);
+  if (is_forwarded || ideal.has_no_latency) {
+    const bool is_free = ideal.has_no_latency || is_renamed(step, access, *store);
     wait_for(data, {store->completed + (is_free ? 0 : core_.forwarding_latency + delay),
                     store->step, Stage::kComplete, Wait::kForwarding});
   } else {
@@ -146,7 +149,8 @@ void LoadStoreUnit::wait_for_store(StepIndex step, const Access& access, const R
   }
 }
 
-// The renamer has to tell that the addresses are the same before either is known.
+// Whether memory renaming applies. The core must be able to tell that the two addresses are equal
+// before it has computed either, so they must use the same, unchanged registers.
 bool LoadStoreUnit::is_renamed(StepIndex step, const Access& access,
                                const StoreQueue::Store& store) const {
   const InstructionCost& load = call_.at(step).cost;
@@ -171,12 +175,12 @@ uint32_t LoadStoreUnit::pieces() const {
   return std::clamp<uint32_t>(pieces, 1, 3);
 }
 
-void LoadStoreUnit::access(StepIndex step, const Relief& relief) {
+void LoadStoreUnit::access(StepIndex step, const Idealization& ideal) {
   TimedStep& timed = steps_[step];
   Arrival& translated = timed[Stage::kTranslate];
   translated = steps_.after({step, Stage::kAddress}, 0, Wait::kPipeline);
   const std::span<const LineMiss> misses = take_items_of(step, later_misses_);
-  if (!own_.empty() && !relief.hits_tlb) {
+  if (!own_.empty() && !ideal.hits_tlb) {
     const uint64_t page = own_.front().range.start.value() / kPageSize;
     if (const Pending& walk = pages_[page % pages_.size()]; walk.number == page) {
       wait_for(translated, {std::min(walk.done, translated.cycle + walk.latency), step,
@@ -188,14 +192,14 @@ void LoadStoreUnit::access(StepIndex step, const Relief& relief) {
   }
   own_lines_arrive_ = 0;
   for (const LineMiss& miss : misses) {
-    if (miss.level != Level::kL1 && !relief.hits_cache) request(step, miss);
+    if (miss.level != Level::kL1 && !ideal.hits_cache) request(step, miss);
   }
 
   const InstructionCost& cost = call_.at(step).cost;
   Arrival& data = timed[Stage::kLoad];
   data = steps_.after({step, Stage::kTranslate}, 0, Wait::kPipeline);
   if (cost.is_prefetch || std::ranges::none_of(own_, &Access::reads)) return;
-  const Cycle hit = relief.has_no_latency
+  const Cycle hit = ideal.has_no_latency
                         ? 0
                         : core_.load_latency.front() + cost.load_delay + (pieces() > 1 ? 1 : 0);
   data = steps_.after({step, Stage::kTranslate}, hit, Wait::kCacheHit);
@@ -203,7 +207,7 @@ void LoadStoreUnit::access(StepIndex step, const Relief& relief) {
     wait_for(data,
              {own_lines_arrive_ + cost.load_delay, step, Stage::kTranslate, Wait::kCacheMiss});
   for (const Access& access : own_) {
-    if (access.reads) wait_for_store(step, access, relief);
+    if (access.reads) wait_for_store(step, access, ideal);
   }
 }
 

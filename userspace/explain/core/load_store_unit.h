@@ -1,9 +1,10 @@
-// Times each access: its queue entry, its translation, and its data from a cache or a store.
+// Times each memory access: the wait for a queue entry, the address translation, and the arrival of
+// its data from a cache or from an earlier store.
 #pragma once
 
 #include <span>
 
-#include "mfir/store_queue.h"
+#include "explain/core/store_queue.h"
 
 namespace microflow {
 
@@ -15,21 +16,24 @@ class LoadStoreUnit {
   LoadStoreUnit(const DecodedCall& call, const Outcomes& outcomes, const CoreParameters& core,
                 RecentSteps& steps, const RegisterTimes& registers);
 
-  // In this order, for each step. The first puts off Stage::kDispatch until the queues have room.
+  // Call admit(), keep_order(), access() and commit() in that order for each step. admit() delays
+  // Stage::kDispatch until the load and store queues have room.
   void admit(StepIndex step);
-  // Puts off Stage::kAddress, if this is a load that may not overtake stores.
+  // Models memory dependence prediction. A load that once ran ahead of a store that it depends on
+  // has its Stage::kAddress delayed until all older store addresses are known.
   void keep_order(StepIndex step);
   // Fills in Stage::kTranslate and Stage::kLoad.
-  void access(StepIndex step, const Relief& relief);
+  void access(StepIndex step, const Idealization& ideal);
   void commit(StepIndex step);
 
-  // Of the admitted step.
+  // The accesses of the step that was last admitted.
   std::span<const Access> accesses() const { return own_; }
-  // How often it takes its memory ports.
+  // How many times the step uses its memory ports: more than once for a wide or split access.
   uint32_t pieces() const;
 
  private:
-  // A miss buffer, a page walker, or a line or translation on its way.
+  // An operation in flight: a cache line fill or a translation, or the miss buffer or page walker
+  // that it occupies.
   struct Pending {
     uint64_t number = 0;
     StepIndex step = 0;
@@ -43,7 +47,7 @@ class LoadStoreUnit {
   double cycles_to_stream(const LineMiss& miss) const;
   void request(StepIndex step, const LineMiss& miss);
   void wait_for_lines(StepIndex step, const Access& access, Arrival& data) const;
-  void wait_for_store(StepIndex step, const Access& access, const Relief& relief);
+  void wait_for_store(StepIndex step, const Access& access, const Idealization& ideal);
   bool is_renamed(StepIndex step, const Access& access, const StoreQueue::Store& store) const;
 
   const DecodedCall& call_;
@@ -55,11 +59,11 @@ class LoadStoreUnit {
   std::span<const Access> own_;
   Cycle own_lines_arrive_ = 0;
 
-  std::vector<Arrival> load_entries_;  // a ring of when each is free
+  std::vector<Arrival> load_entries_;  // a ring that holds when each entry becomes free
   uint64_t load_count_ = 0;
   StoreQueue stores_;
   Arrival last_store_address_;
-  std::vector<bool> has_overtaken_;  // by InstructionIndex
+  std::vector<bool> has_overtaken_;  // by InstructionIndex; see keep_order()
   std::vector<Pending> miss_buffers_;
   std::vector<Pending> page_walkers_;
   PendingTable lines_{};

@@ -1,18 +1,19 @@
-#include "mfir/machine_state.h"
+#include "explain/core/machine_state.h"
 
 #include <unordered_map>
 
-#include "mfir/branch_predictor.h"
-#include "mfir/memory_hierarchy.h"
-#include "mfir/prefetcher.h"
+#include "explain/core/branch_predictor.h"
+#include "explain/core/memory_hierarchy.h"
+#include "explain/core/prefetcher.h"
 #include "runner/protocol.h"
 
 namespace microflow {
 
 namespace {
 
-// Flushing a line early also leaves its page's entry in memory, unless a walk for one of the pages
-// that share its line of the table has brought that back.
+// Tracks which page table entries are out of the caches. A line that was flushed early also leaves
+// its page's entry in DRAM, unless another page in use has its entry in the same cache line: a walk
+// for that page brings both back.
 class PageTables {
  public:
   void flush(Address address) {
@@ -20,7 +21,7 @@ class PageTables {
     line.is_cold = !line.is_shared;
   }
 
-  // Returns whether it had to go to memory.
+  // Returns whether the walk had to go to DRAM.
   bool walk(Address address) {
     TableLine& line = line_of(address);
     line.is_shared |= line.page != address.page();
@@ -29,7 +30,7 @@ class PageTables {
 
  private:
   struct TableLine {
-    Address page;  // the first that was seen
+    Address page;  // the first page seen with an entry in this line
     bool is_shared = false;
     bool is_cold = false;
   };
@@ -67,7 +68,8 @@ struct MachineState::Parts {
     memory.translate(address, Side::kData);
   }
 
-  // The runner's branches overflow the target buffer, and their code the instruction cache.
+  // Models the runner's branch scrub. Its branches overflow the target buffer, and its code
+  // overflows the instruction cache.
   void scrub(Address code) {
     predictor.scrub();
     for_each_line({code, code + core.code_cache.entries * kLineSize},

@@ -1,12 +1,12 @@
-// What the caches, the TLBs and the branch predictor hold. None of it depends on timing, so a call
-// goes through them once, and every run of the core model reuses the outcomes.
+// Models the contents of the caches, the TLBs and the branch predictor. None of these depends on
+// timing, so a call goes through them once, and every run of the core model reuses the outcomes.
 #pragma once
 
 #include <memory>
 #include <vector>
 
-#include "mfir/decoded_call.h"
-#include "replay/conditioner.h"
+#include "explain/core/decoded_call.h"
+#include "measure/conditioner.h"
 
 namespace microflow {
 
@@ -18,29 +18,30 @@ struct LineMiss {
 
   Address line;
   StepIndex step = 0;
-  StepIndex prefetched_by = kOnDemand;  // the step that made the hardware ask for it
+  StepIndex prefetched_by = kOnDemand;  // the step that triggered the hardware prefetch
   Level level = Level::kL1;
   TlbResult translation = TlbResult::kFirstTlb;
-  bool has_cold_page_table = false;  // its walk goes to memory
-  uint8_t lines_apart = 1;           // in the stream that it was prefetched in
+  bool has_cold_page_table = false;  // its page walk has to go to DRAM
+  uint8_t lines_apart = 1;           // the stride of the stream that prefetched it
 };
 
 enum class Prediction : uint8_t {
   kRight,
-  kOverridden,  // right, but only once the branch's history had overruled a quicker guess
-  kLate,        // a direct branch that the predictor did not know, which the decoder put right
+  kOverridden,  // correct, but only after a slower, history-based prediction overrode the first
+  kLate,  // a direct branch that was not in the target buffer, so the decoder redirected fetch
   kWrong,
 };
 
 struct Outcomes {
-  // In the order of their steps.
+  // Both lists are ordered by step.
   std::vector<LineMiss> data_misses;
   std::vector<LineMiss> code_misses;
   std::vector<Prediction> predictions;  // for each step
 };
 
-// It starts with everything cold. To follow a Shot: run() once for each warm-up, then prepare(),
-// then run() for the outcomes. For the recorded order, run() the calls one after another.
+// The state starts with everything cold. To model a TimingRequest, call run() once for each
+// warm-up, then prepare(), then run() again for the outcomes. To model the recorded order, run()
+// the calls one after another.
 class MachineState {
  public:
   explicit MachineState(const CoreParameters& core);
@@ -49,9 +50,9 @@ class MachineState {
 
   Outcomes run(const DecodedCall& call);
 
-  // Does to the model what the runner does to the CPU.
+  // Applies to the model the actions that the runner performs on the real CPU.
   void prepare(const Preparation& preparation);
-  // Leaves the line that holds `address` in that level, and no nearer.
+  // Puts the line that holds `address` in `level`, and evicts it from the levels nearer the core.
   void place(Address address, Level level);
   void flush_tlbs();
   void forget_branches();

@@ -1,4 +1,4 @@
-#include "mfir/memory_hierarchy.h"
+#include "explain/core/memory_hierarchy.h"
 
 namespace microflow {
 

@@ -1,8 +1,8 @@
-// Which lines are in which cache, and which pages in which TLB.
+// Tracks which lines are in each cache, and which pages are in each TLB.
 #pragma once
 
-#include "mfir/cache.h"
-#include "mfir/machine_state.h"
+#include "explain/core/cache.h"
+#include "explain/core/machine_state.h"
 
 namespace microflow {
 
@@ -12,7 +12,7 @@ class MemoryHierarchy {
  public:
   explicit MemoryHierarchy(const CoreParameters& core);
 
-  // Each says where it was found, and brings it near.
+  // Each of these returns where the line or page was found, and fills the nearer levels with it.
   Level fetch(Address address, Side side);
   TlbResult translate(Address address, Side side);
 
@@ -20,7 +20,7 @@ class MemoryHierarchy {
   void flush_tlbs();
 
  private:
-  // By Side.
+  // Indexed by Side.
   std::array<LruCache, 2> first_caches_;
   std::array<LruCache, 2> first_tlbs_;
   LruCache second_cache_;
@@ -28,7 +28,8 @@ class MemoryHierarchy {
   LruCache second_tlb_;
 };
 
-// The first byte of each line that an access touches, up to a limit that no real access reaches.
+// Calls `visit` with the address of each cache line in `range`. The range is capped at a size that
+// no real access reaches.
 template <typename Visit>
 void for_each_line(AddressRange range, Visit visit) {
   constexpr uint64_t kMostBytes = 1 << 30;

@@ -1,4 +1,4 @@
-#include "mfir/port_table.h"
+#include "explain/core/port_table.h"
 
 #include <bit>
 
@@ -12,14 +12,14 @@ PortMask PortTable::busy_in(Cycle cycle) const {
   return row.cycle == cycle ? row.busy : 0;
 }
 
-// It grows as needed, since most calls are over long before the rows run out.
+// The table of holders grows on demand, since most calls end long before they use every row.
 Moment& PortTable::holder(Cycle cycle, int port) {
   const size_t row = cycle % kRows * queues_.size();
   if (row >= holders_.size()) holders_.resize(row + queues_.size());
   return holders_[row + port];
 }
 
-// Of equals, the one that was chosen longest ago.
+// Ties go to the port that was chosen longest ago.
 int PortTable::shortest_queue(PortMask ports, Cycle cycle) {
   const auto rank = [&](int port) {
     return std::pair(queues_[port].starts.size(), queues_[port].newest);
@@ -45,9 +45,10 @@ void PortTable::take(const PortUse& use, Cycle start, Moment moment) {
   }
 }
 
-// Only a use's first cycle has to be free, and the others come out of later gaps. So a divider is
-// never idle while work waits, which on a real core it pays for by delaying an older step.
-void PortTable::book(const std::vector<PortUse>& uses, Moment moment, Arrival& arrival) {
+// Only the first cycle of a use has to be free; its other cycles fill later gaps. So a divider is
+// never idle while work is waiting. A real core achieves that by delaying an older step, which this
+// model cannot do.
+void PortTable::reserve(const std::vector<PortUse>& uses, Moment moment, Arrival& arrival) {
   for (auto use = uses.begin(); use != uses.end();) {
     if ((use->ports & (unlimited_ | ~busy_in(arrival.cycle))) != 0) {
       ++use;
@@ -58,11 +59,11 @@ void PortTable::book(const std::vector<PortUse>& uses, Moment moment, Arrival& a
     arrival = {arrival.cycle + 1, from.step, from.stage, Wait::kPort, static_cast<uint8_t>(port)};
     use = uses.begin();
   }
-  book_again(uses, moment, arrival.cycle);
+  reserve_from(uses, moment, arrival.cycle);
 }
 
-void PortTable::bind_and_book(const std::vector<PortUse>& uses, Moment moment, Cycle dispatched,
-                              Arrival& arrival) {
+void PortTable::bind_and_reserve(const std::vector<PortUse>& uses, Moment moment, Cycle dispatched,
+                                 Arrival& arrival) {
   bound_ = uses;
   PortMask chosen = 0;
   for (PortUse& use : bound_) {
@@ -70,7 +71,7 @@ void PortTable::bind_and_book(const std::vector<PortUse>& uses, Moment moment, C
     use.ports = PortMask{1} << shortest_queue(use.ports, dispatched);
     chosen |= use.ports;
   }
-  book(bound_, moment, arrival);
+  reserve(bound_, moment, arrival);
   for (; chosen != 0; chosen &= chosen - 1) {
     Queue& queue = queues_[std::countr_zero(chosen)];
     queue.starts.push(arrival.cycle);
@@ -78,7 +79,7 @@ void PortTable::bind_and_book(const std::vector<PortUse>& uses, Moment moment, C
   }
 }
 
-void PortTable::book_again(const std::vector<PortUse>& uses, Moment moment, Cycle start) {
+void PortTable::reserve_from(const std::vector<PortUse>& uses, Moment moment, Cycle start) {
   for (const PortUse& use : uses) take(use, start, moment);
 }
 

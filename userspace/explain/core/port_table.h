@@ -1,10 +1,11 @@
-// Who holds each port in each cycle. Steps book in program order, so the oldest always wins.
+// A reservation table for the execution ports. Steps reserve ports in program order, so the oldest
+// step always wins a conflict.
 #pragma once
 
 #include <queue>
 #include <vector>
 
-#include "mfir/timeline.h"
+#include "explain/core/timeline.h"
 
 namespace microflow {
 
@@ -12,17 +13,19 @@ class PortTable {
  public:
   PortTable(size_t port_count, PortMask unlimited);
 
-  // Puts `arrival` off until there is a port for each use, and books them for `moment`.
-  void book(const std::vector<PortUse>& uses, Moment moment, Arrival& arrival);
-  // The same for an operation. It is bound at dispatch to the port that has the fewest waiting, and
-  // waits for that one even if another is free.
-  void bind_and_book(const std::vector<PortUse>& uses, Moment moment, Cycle dispatched,
-                     Arrival& arrival);
-  // For a second half, which takes its turn without holding up the first.
-  void book_again(const std::vector<PortUse>& uses, Moment moment, Cycle start);
+  // Delays `arrival` until every use has a free port, and reserves those ports for `moment`.
+  void reserve(const std::vector<PortUse>& uses, Moment moment, Arrival& arrival);
+  // Like reserve(), for an execution micro-op. It is bound at dispatch to the port with the fewest
+  // micro-ops waiting, and then waits for that port even if another is free.
+  void bind_and_reserve(const std::vector<PortUse>& uses, Moment moment, Cycle dispatched,
+                        Arrival& arrival);
+  // Reserves the first free cycles from `start` on, and delays nothing. The second half of a split
+  // access uses this, so that it does not hold up the first.
+  void reserve_from(const std::vector<PortUse>& uses, Moment moment, Cycle start);
 
  private:
-  // Cycles this far apart share a row, and the later booking drops the earlier.
+  // The table is a ring. Cycles this far apart share a row, and the newer reservation replaces the
+  // older.
   static constexpr Cycle kRows = 4096;
 
   struct Row {

@@ -1,4 +1,4 @@
-#include "mfir/prefetcher.h"
+#include "explain/core/prefetcher.h"
 
 #include <algorithm>
 #include <cmath>
@@ -13,7 +13,7 @@ constexpr double kMostLinesAhead = 128;
 
 }  // namespace
 
-// A stream runs as far ahead as it takes to reach the bandwidth that was measured.
+// A stream is prefetched as far ahead as is needed to reach the measured memory bandwidth.
 Prefetcher::Prefetcher(const CoreParameters& core)
     : lines_ahead_(std::lround(
           std::min(core.load_latency.back() / core.cycles_per_line.back(), kMostLinesAhead))) {}

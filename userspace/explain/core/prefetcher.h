@@ -1,10 +1,11 @@
-// The hardware's guesses at which lines come next: by each instruction's stride, and by runs of
-// neighbouring misses. A guess changes when a line comes, but not what the caches hold.
+// Models two hardware prefetchers: one follows each instruction's stride, and the other follows
+// streams of misses on adjacent lines. A prefetch changes when a line arrives, but not what the
+// caches hold.
 #pragma once
 
 #include <array>
 
-#include "mfir/machine_state.h"
+#include "explain/core/machine_state.h"
 
 namespace microflow {
 
@@ -13,7 +14,7 @@ class Prefetcher {
   explicit Prefetcher(const CoreParameters& core);
 
   void see_access(uint64_t instruction, Address address, StepIndex step);
-  // Fills in who made it ask for that line, if it did.
+  // If the missed line had been prefetched, records in `miss` which step triggered that.
   void see_miss(LineMiss& miss);
 
  private:

@@ -1,13 +1,14 @@
-// What the parts of the core model share: the steps in flight, and how one comes to wait.
+// State that the units of the core model share: the steps in flight, the times at which registers
+// are ready, and the rule by which a stage waits.
 #pragma once
 
 #include <vector>
 
-#include "mfir/timeline.h"
+#include "explain/core/timeline.h"
 
 namespace microflow {
 
-// The last steps, which are more than any window holds.
+// A ring of the most recent steps. It is larger than any core's reorder buffer.
 class RecentSteps {
  public:
   static constexpr StepIndex kCount = 2048;
@@ -17,12 +18,12 @@ class RecentSteps {
   TimedStep& operator[](StepIndex step) { return steps_[step % kCount]; }
   const TimedStep& operator[](StepIndex step) const { return steps_[step % kCount]; }
 
-  // `delay` cycles after `from`.
+  // An arrival `delay` cycles after `from`, by an edge of type `wait`.
   Arrival after(Moment from, Cycle delay, Wait wait) const {
     return {(*this)[from.step][from.stage].cycle + delay, from.step, from.stage, wait};
   }
 
-  // When `earlier` passed `stage`, as seen from `now`; 0 if that was long ago.
+  // The cycle in which step `earlier` passed `stage`, or 0 if it has left the ring by step `now`.
   Cycle cycle_of(StepIndex earlier, Stage stage, StepIndex now) const {
     return now - earlier < kCount ? (*this)[earlier][stage].cycle : 0;
   }
@@ -31,13 +32,14 @@ class RecentSteps {
   std::vector<TimedStep> steps_;
 };
 
-// The edge that arrives last is the one that counts. Of equals, the first to be offered stays.
+// Replaces `arrival` if `other` is later, so that each stage keeps its last-arriving edge. On a
+// tie, the existing edge stays.
 inline void wait_for(Arrival& arrival, const Arrival& other) {
   if (other.cycle > arrival.cycle) arrival = other;
 }
 
-// What a counterfactual takes away from one instruction.
-struct Relief {
+// The delays that a Counterfactual removes from one instruction.
+struct Idealization {
   bool hits_cache = false;
   bool hits_tlb = false;
   bool is_predicted = false;

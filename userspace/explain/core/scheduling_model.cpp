@@ -1,4 +1,4 @@
-#include "mfir/scheduling_model.h"
+#include "explain/core/scheduling_model.h"
 
 #include <llvm-c/Target.h>
 #include <llvm/MC/MCAsmInfo.h>
@@ -17,14 +17,15 @@
 #include <bit>
 
 #include "base/error.h"
+#include "binary/x86/assembler.h"
 
 namespace microflow {
 namespace {
 
 constexpr const char* kTargetTriple = "x86_64-unknown-linux-gnu";
-// The model with the most instructions, for the latency of those that another lacks.
+// The model that covers the most instructions. It supplies latencies that another model lacks.
 constexpr const char* kFullestModel = "icelake-server";
-// What the models give to microcode that nobody measured.
+// The placeholder latency that LLVM's models give to microcoded instructions.
 constexpr int kUnmeasuredLatency = 100;
 
 const llvm::Target& x86_target() {
@@ -39,7 +40,7 @@ const llvm::Target& x86_target() {
 
 struct RegisterPart {
   std::optional<RenamedRegister> whole;
-  bool is_merged = false;  // a write keeps the rest
+  bool is_merged = false;  // writing this part preserves the rest of the register
 };
 
 void add_once(std::vector<RenamedRegister>& registers, RenamedRegister reg) {
@@ -64,13 +65,14 @@ class SchedulingModel::Tables {
       fail("LLVM has no scheduling model for {}", cpu);
     number_registers();
     number_ports();
-    // These models have no dividers, and hold a whole port for a division instead.
+    // LLVM's Zen models have no dividers, and block a whole port for a division. Add the dividers.
     if (cpu == "znver3" || cpu == "znver4") {
       for (const char* unit : {"IntDivider", "FPDivider"})
         port_names.push_back(fmt::format("Zn{}{}", cpu.back(), unit));
     }
-    // mov rax, [rax]; mov [rax], rax
-    for (const Bytes& code : {Bytes{0x48, 0x8b, 0x00}, Bytes{0x48, 0x89, 0x00}}) {
+    // A plain load and a plain store.
+    for (const Bytes& code : {Assembler().emit(Mnemonic::kMov, {kRax, MemoryAt{kRax}}).code(),
+                              Assembler().emit(Mnemonic::kMov, {MemoryAt{kRax}, kRax}).code()}) {
       for (const PortUse& use : ports_of(*class_of(disassemble(code).value(), *cpu_)))
         memory_ports_ |= use.ports;
     }
@@ -147,7 +149,7 @@ class SchedulingModel::Tables {
     }
   }
 
-  // LLVM takes a lock prefix for an instruction of its own.
+  // LLVM decodes a lock prefix as a separate instruction, so this returns the last one decoded.
   std::optional<llvm::MCInst> disassemble(ByteView code) const {
     llvm::MCInst instruction;
     for (uint64_t size = 0; !code.empty(); code = code.subspan(size)) {
@@ -172,7 +174,7 @@ class SchedulingModel::Tables {
     return index != 0 && found->isValid() ? found : nullptr;
   }
 
-  // LLVM also lists the cycles on a port under every group that has the port.
+  // LLVM repeats the cycles of a port under every group that contains it, so subtract them again.
   std::vector<PortUse> ports_of(const llvm::MCSchedClassDesc& costs) const {
     std::vector<PortUse> uses;
     for (const auto* entry = cpu_->getWriteProcResBegin(&costs);
@@ -196,7 +198,8 @@ class SchedulingModel::Tables {
     int latency = std::max(0, llvm::MCSchedModel::computeInstrLatency(cpu, costs));
     cost.slots = std::max<uint16_t>(1, costs.NumMicroOps);
     if (std::ranges::any_of(traced.operands, &MemoryOperand::reads)) {
-      // A register that is combined with the loaded value is read that much later.
+      // LLVM gives the load's latency as a read advance: the register that is combined with the
+      // loaded value is read that much later.
       const auto plain = static_cast<int>(cpu.getSchedModel().LoadLatency);
       int load = plain;
       for (const llvm::MCReadAdvanceEntry& late : cpu.getReadAdvanceEntries(costs))

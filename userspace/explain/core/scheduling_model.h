@@ -1,15 +1,15 @@
-// LLVM's description of a CPU. Nothing else sees LLVM's headers.
+// Wraps LLVM's scheduling model of a CPU, so that the rest of the code needs no LLVM headers.
 #pragma once
 
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "mfir/decoded_call.h"
+#include "explain/core/decoded_call.h"
 
 namespace microflow {
 
-// After the general registers. The carry flag is renamed apart from the others.
+// These follow the general registers. The carry flag is renamed separately from the other flags.
 inline constexpr RenamedRegister kCarryFlag = 16;
 inline constexpr RenamedRegister kOtherFlags = 17;
 inline constexpr RenamedRegister kX87Stack = 18;
@@ -24,10 +24,11 @@ class SchedulingModel {
   explicit SchedulingModel(const std::string& cpu);
   ~SchedulingModel();
 
-  // As LLVM has it, but with the load taken out of the latency, and without the flags.
+  // LLVM's cost, except that the latency excludes the load, and the flags are not listed among the
+  // inputs and outputs.
   InstructionCost cost_of(const TracedInstruction& traced) const;
   const std::vector<std::string>& port_names() const;
-  // Those whose names hold `part`.
+  // The ports whose names contain `part`.
   PortMask ports_named(std::string_view part) const;
 
  private:

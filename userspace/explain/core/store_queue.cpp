@@ -1,9 +1,10 @@
-#include "mfir/store_queue.h"
+#include "explain/core/store_queue.h"
 
 namespace microflow {
 namespace {
 
-// The first and the last. A string operation counts as its first 64 bytes.
+// The numbers of the first and last words in `range`. A string operation counts as its first 64
+// bytes only.
 std::pair<uint64_t, uint64_t> words_in(AddressRange range) {
   const uint64_t start = range.start.value();
   return {start / kWord, (start + std::clamp<uint64_t>(range.size(), 1, kLineSize) - 1) / kWord};
@@ -17,7 +18,7 @@ void StoreQueue::wait_for_entry(Arrival& dispatch) const {
 }
 
 void StoreQueue::add(Store store, Cycle ready) {
-  // One line is written in a cycle, by two stores at most.
+  // Each cycle writes to one cache line, with at most two stores.
   const Store& before = stores_[(count_ + stores_.size() - 1) % stores_.size()];
   const uint64_t line = store.range.start.value() / kLineSize;
   const Cycle extra_lines = (store.range.end - 1).value() / kLineSize != line ? 1 : 0;

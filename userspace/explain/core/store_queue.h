@@ -1,9 +1,9 @@
-// Stores from their dispatch until they are written, which is after commit and in order.
+// Holds stores from dispatch until they are written to the cache, in order and after commit.
 #pragma once
 
 #include <vector>
 
-#include "mfir/recent_steps.h"
+#include "explain/core/recent_steps.h"
 
 namespace microflow {
 
@@ -19,7 +19,7 @@ class StoreQueue {
   explicit StoreQueue(uint32_t size) : stores_(size) {}
 
   void wait_for_entry(Arrival& dispatch) const;
-  // `ready` is when it has committed and its line has come.
+  // `ready` is the cycle by which the store has committed and its cache line has arrived.
   void add(Store store, Cycle ready);
   // The youngest store to any of those bytes that is still unwritten in `cycle`.
   const Store* newest_overlapping(AddressRange range, Cycle cycle) const;
@@ -27,9 +27,9 @@ class StoreQueue {
  private:
   std::vector<Store> stores_;  // a ring
   uint64_t count_ = 0;
-  bool is_paired_ = false;  // the last store was written with the one before it
-  // When the last store to each word, by a hash of its address, is written. It spares most
-  // searches.
+  bool is_paired_ = false;  // the last store was written in the same cycle as the one before it
+  // A filter that avoids most searches of the queue. It holds, by a hash of each word's address,
+  // the cycle in which the last store to that word is written.
   std::array<Cycle, 1024> words_written_{};
 };
 

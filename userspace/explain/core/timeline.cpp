@@ -1,4 +1,4 @@
-#include "mfir/timeline.h"
+#include "explain/core/timeline.h"
 
 namespace microflow {
 namespace {

@@ -1,17 +1,18 @@
-// When each step passed each stage, and what it last waited for: the dynamic part of the graph.
+// The model's output, a dependence graph: when each step passed each pipeline stage, and the last
+// thing that it waited for there.
 #pragma once
 
 #include <array>
 #include <optional>
 #include <vector>
 
-#include "mfir/machine_state.h"
+#include "explain/core/machine_state.h"
 
 namespace microflow {
 
-// In order of time. A step with nothing to do in a stage passes it at once.
+// The stages, in pipeline order. A step with nothing to do in a stage passes it at once.
 enum class Stage : uint8_t {
-  kFetch,      // the front end turns to it
+  kFetch,      // the front end starts to fetch it
   kDispatch,   // it is renamed, and enters the window
   kAddress,    // its access starts
   kTranslate,  // the TLB has answered, and a miss has its buffer
@@ -23,32 +24,32 @@ enum class Stage : uint8_t {
 inline constexpr std::array kStageNames = {"fetch", "dispatch", "address",  "translate",
                                            "load",  "issue",    "complete", "commit"};
 
-// The type of an edge.
+// The type of an edge: what a step waited for. "From" names where the edge starts.
 enum class Wait : uint8_t {
-  kPipeline,    // the way from one stage to the next
+  kPipeline,    // the fixed delay from one stage to the next
   kFetch,       // the front end's width, and taken branches
-  kFetchQueue,  // for room in it
-  kCodeMiss,    // in the instruction cache
+  kFetchQueue,  // room in the fetch queue
+  kCodeMiss,    // an instruction cache miss
   kCodeTlbMiss,
   kLateBranch,  // Prediction::kLate
   kMispredict,  // from the branch's result
-  kDispatch,    // its width, and its order
-  kWindow,      // these four come from the step that gave up its entry
+  kDispatch,    // the dispatch width, and in-order dispatch
+  kWindow,      // this and the next three: from the step that freed an entry
   kScheduler,
   kLoadQueue,
   kStoreQueue,
   kFence,
   kOperand,    // from the step that produced a register; it takes no time itself
-  kPort,       // from the step that held it
+  kPort,       // from the step that held the port
   kExecution,  // the operation's latency
   kTlbMiss,
   kCacheHit,      // L1's latency
-  kCacheMiss,     // from its own translation, or from that of the step that asked for the line
-  kMissBuffer,    // from the step that held it
-  kStoreAddress,  // of an older store, for a load that has overtaken its own store before
+  kCacheMiss,     // from its own translation, or from that of an older step that missed on the line
+  kMissBuffer,    // from the step that held the buffer
+  kStoreAddress,  // from an older store's address; see LoadStoreUnit::keep_order()
   kForwarding,    // from the store
   kFailedForwarding,
-  kCommit,  // its width, and its order
+  kCommit,  // the commit width, and in-order commit
 };
 inline constexpr size_t kWaitCount = static_cast<size_t>(Wait::kCommit) + 1;
 
@@ -57,7 +58,7 @@ const char* name_of(Wait wait);
 // or "window".
 const char* kind_of(Wait wait);
 
-// A step at a stage.
+// A node of the graph: one step at one stage.
 struct Moment {
   StepIndex step = 0;
   Stage stage = Stage::kFetch;
@@ -72,13 +73,13 @@ struct WaitEdge {
   Moment to;
   Wait wait = Wait::kPipeline;
   Cycle cycles = 0;
-  std::optional<uint8_t> port;  // for Wait::kPort, into DecodedCall::port_names
+  std::optional<uint8_t> port;  // for Wait::kPort: an index into DecodedCall::port_names
 
-  // The step to name as the cause: the branch, the holder of a resource, or else `to.step`.
+  // The step to blame for the wait: the branch, the holder of a resource, or otherwise `to.step`.
   StepIndex culprit() const;
 };
 
-// When a stage was reached, and by which edge: the last to arrive.
+// The cycle in which a stage was reached, and the last-arriving edge that decided it.
 struct Arrival {
   Cycle cycle = 0;
   StepIndex from_step = WaitEdge::kStart;
@@ -89,7 +90,7 @@ struct Arrival {
 
 enum class Forwarding : uint8_t { kNone, kForwarded, kFailed };
 
-// The worst of each kind, if it has several accesses.
+// What happened to a step. If it has several accesses, each field holds the worst outcome.
 struct StepEvents {
   Level data_level = Level::kL1;
   Level code_level = Level::kL1;
@@ -97,7 +98,7 @@ struct StepEvents {
   TlbResult code_translation = TlbResult::kFirstTlb;
   Prediction prediction = Prediction::kRight;
   Forwarding forwarding = Forwarding::kNone;
-  bool was_prefetched = false;  // the line was on its way from `data_level`, or had come
+  bool was_prefetched = false;  // a prefetcher had already requested the line from `data_level`
 };
 
 struct TimedStep {
@@ -113,7 +114,7 @@ inline constexpr uint32_t kMostCommitsPerCycle = 16;
 struct Timeline {
   std::vector<TimedStep> steps;
 
-  // The call takes cycles 1 to this, in the last of which its last step commits.
+  // The cycle in which the last step commits. The call occupies cycles 1 to this one.
   Cycle cycles() const { return steps.empty() ? 0 : steps.back()[Stage::kCommit].cycle; }
   Cycle cycle_of(Moment moment) const;
   WaitEdge edge_into(Moment moment) const;

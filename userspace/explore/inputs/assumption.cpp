@@ -1,4 +1,4 @@
-#include "explore/assumption.h"
+#include "explore/inputs/assumption.h"
 
 #include <algorithm>
 #include <cctype>
@@ -24,7 +24,7 @@ struct Operator {
   Op for_unsigned = for_signed;
 };
 
-// Each comes before those that it starts with.
+// An operator must come before any other that is a prefix of it.
 constexpr std::array<Operator, 18> kOperators = {{
     {"||", 1, Op::kOr},
     {"&&", 2, Op::kAnd},
@@ -196,7 +196,7 @@ void set_number(std::string_view text, size_t index, Seed& seed, Terms& terms) {
   seed.input[index] = bits;
 }
 
-void fill_region(std::string_view text, const Region& region, Seed& seed, Terms& terms) {
+void fill_region(std::string_view text, const InputArea& region, Seed& seed, Terms& terms) {
   const bool is_quoted = text.size() >= 2 && text.front() == '"' && text.back() == '"';
   const bool is_text =
       region.element_size == 1 && (is_quoted || region.is_text ||
@@ -233,7 +233,7 @@ void set_seed_value(std::string_view setting, Seed& seed, Terms& terms) {
   if (sign == std::string_view::npos) fail("it is not NAME=VALUE");
   const std::string_view name = trim(setting.substr(0, sign));
   const auto variable = std::ranges::find(seed.variables, name, &Variable::name);
-  const Region* region = seed.region_named(name);
+  const InputArea* region = seed.region_named(name);
   if (variable != seed.variables.end())
     return set_number(setting.substr(sign + 1), variable - seed.variables.begin(), seed, terms);
   if (region != nullptr && region->holds_numbers)

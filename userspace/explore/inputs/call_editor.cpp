@@ -1,4 +1,4 @@
-#include "explore/call_editor.h"
+#include "explore/inputs/call_editor.h"
 
 #include <algorithm>
 
@@ -28,23 +28,24 @@ uint64_t CallEditor::cover(AddressRange range) {
   return size;
 }
 
-std::optional<Variable> CallEditor::locate(Spot spot, uint64_t size) {
-  if (spot.parameter == nullptr) return Variable{.where = spot.position};
-  for (const auto& [place, where, piece_size] : spot.parameter->pieces) {
-    if (spot.position >= piece_size) {
-      spot.position -= piece_size;
+std::optional<Variable> CallEditor::locate(ValueLocation location, uint64_t size) {
+  if (location.parameter == nullptr) return Variable{.where = location.position};
+  for (const auto& [place, where, piece_size] : location.parameter->pieces) {
+    if (location.position >= piece_size) {
+      location.position -= piece_size;
       continue;
     }
     if (place == Place::kStack) {
       const Address start = call_.registers.stack_pointer() + where;
       cover({start, start + std::min(piece_size, kLargestBuffer)});
-      return Variable{.where = (start + spot.position).value()};
+      return Variable{.where = (start + location.position).value()};
     }
     const bool is_seen = place == Place::kRegister
                              ? (program_.function.unseen_registers >> where & 1) == 0
                              : place == Place::kVector && call_.vector_registers;
-    if (!is_seen || spot.position + size > kWord) break;
-    return Variable{.place = place, .where = where, .offset = static_cast<uint8_t>(spot.position)};
+    if (!is_seen || location.position + size > kWord) break;
+    return Variable{
+        .place = place, .where = where, .offset = static_cast<uint8_t>(location.position)};
   }
   return std::nullopt;
 }

@@ -1,19 +1,19 @@
 // Finds, reads and changes values in a call's registers and memory, as they are at its entry.
 #pragma once
 
-#include "explore/program.h"
-#include "explore/seed.h"
+#include "explore/inputs/program.h"
+#include "explore/inputs/seed.h"
 
 namespace microflow {
 
 inline constexpr uint64_t kLargestBuffer = kBufferSlotSize / 4;
 
-// Where a value is: at an offset in a parameter's pieces, or else at an address.
-struct Spot {
+// Where a value is. `position` is an offset into `parameter`, or an address if that is null.
+struct ValueLocation {
   const Parameter* parameter = nullptr;
   uint64_t position = 0;
 
-  Spot operator+(uint64_t bytes) const { return {parameter, position + bytes}; }
+  ValueLocation operator+(uint64_t bytes) const { return {parameter, position + bytes}; }
 };
 
 class CallEditor {
@@ -21,19 +21,22 @@ class CallEditor {
   CallEditor(Call& call, Program& program) : call_(call), program_(program) {}
 
   std::optional<uint8_t> byte_at(Address address);
-  // Makes one of the call's buffers hold as much of the range as there is. Returns that much.
+  // Makes sure that one of the call's buffers holds the range, up to the first byte that is
+  // unavailable. Returns the number of bytes held.
   uint64_t cover(AddressRange range);
-  // Only its place is filled in. Nothing if it is not all in one place that can be changed.
-  std::optional<Variable> locate(Spot spot, uint64_t size);
+  // Returns a Variable with only its location filled in. Returns nullopt unless the whole value is
+  // in one place that can be changed.
+  std::optional<Variable> locate(ValueLocation location, uint64_t size);
   std::optional<uint64_t> value_at(const Variable& at, uint64_t size);
   void set_pointer(const Variable& at, uint64_t value);
-  // False if any of it is taken: by another member of a union, or through another pointer.
+  // Reserves these bytes for one input. Returns false if any of them is already reserved, for
+  // another member of a union or through another pointer.
   bool claim(const Variable& at, uint64_t size);
 
  private:
   Call& call_;
   Program& program_;
-  std::set<std::pair<Place, uint64_t>> claimed_;  // bytes
+  std::set<std::pair<Place, uint64_t>> claimed_;  // one entry for each reserved byte
 };
 
 }  // namespace microflow

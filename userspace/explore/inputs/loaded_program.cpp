@@ -6,12 +6,12 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "collect/capture_plan.h"
-#include "collect/ifunc.h"
-#include "collect/launch.h"
-#include "collect/live_memory.h"
-#include "collect/object_cache.h"
-#include "explore/program.h"
+#include "explore/inputs/program.h"
+#include "model/argument_places.h"
+#include "os/launch.h"
+#include "target/ifunc.h"
+#include "target/live_memory.h"
+#include "target/object_cache.h"
 
 namespace microflow {
 namespace {
@@ -27,7 +27,7 @@ FoundFunction find_one(const std::shared_ptr<const Object>& object, const std::s
   std::vector<FoundFunction> found = finder.find(name);
   if (found.size() > 1 && is_glob(name))
     fail("'{}' matches {} functions, and explore takes one; `list` shows them", name, found.size());
-  // The compiler's clones have longer symbols.
+  // Prefer the original function to the compiler's clones, which have longer symbols.
   FoundFunction& chosen = *std::ranges::min_element(
       found, {}, [](const FoundFunction& each) { return each.symbol.name.size(); });
   if (found.size() > 1)
@@ -63,7 +63,7 @@ class LoadedProgram : public Program {
     Call& call = calls.emplace_back();
     call.entry = Address(function.address + bias_of(*found.object));
     call.thread = {command_->pid(), process_->name(), command_->registers().fs_base};
-    // Room for arguments on the stack, and aligned as after a call.
+    // Leave room for stack arguments, and align the stack as it is just after a call.
     call.registers.general[kRsp] =
         (kMadeUpStack.end - 16 * kPageSize + kPageSize / 2 - kWord).value();
     call.vector_registers.emplace();
@@ -79,10 +79,10 @@ class LoadedProgram : public Program {
  private:
   std::optional<Page> fetch_page(Address page) override { return memory_->page_at(page); }
 
-  // A library goes into a program that does nothing.
+  // Starts the program. A library is preloaded into `true`, which does nothing itself.
   void launch(const ElfFile& file) {
     const bool is_preloaded = is_library(file);
-    // The dynamic linker splits its list at these.
+    // The dynamic linker splits LD_PRELOAD at spaces and colons, so such a path goes through /proc.
     const std::string preloaded = file.path().find_first_of(" :") == std::string::npos
                                       ? file.path()
                                       : fmt::format("/proc/{}/fd/{}", ::getpid(), file.fd());
@@ -122,7 +122,8 @@ class LoadedProgram : public Program {
     return found == object.symbols().end() ? std::nullopt : std::optional(found->address);
   }
 
-  // The first malloc makes system calls, which would end every path that allocates.
+  // Calls malloc once. The first call makes system calls, which would otherwise end every path that
+  // allocates.
   void start_heap() {
     for (const CodeMapping& each : code) {
       const auto allocate = address_in(*each.object, "__libc_malloc");

@@ -1,4 +1,4 @@
-#include "explore/mutator.h"
+#include "explore/inputs/mutator.h"
 
 #include <algorithm>
 
@@ -16,9 +16,9 @@ uint64_t Mutator::new_value(const Variable& variable, uint64_t value) {
   }
 }
 
-// Slow inputs are often in some order, or say the same thing again and again.
+// Reorders or duplicates elements, since slow inputs are often ordered or repetitive.
 void Mutator::rearrange(std::span<uint64_t> elements) {
-  // Short stretches near the front, where a string's text is, come up most.
+  // Favour short ranges near the front, which is where a string's text is.
   const size_t start = below(1 + below(elements.size()));
   const std::span rest = elements.subspan(start);
   const std::span part = rest.first(1 + below(1 + below(rest.size())));
@@ -32,7 +32,7 @@ void Mutator::rearrange(std::span<uint64_t> elements) {
 }
 
 void Mutator::change_once(const Seed& seed, Input& input) {
-  const Region* region =
+  const InputArea* region =
       seed.regions.empty() || below(4) == 0 ? nullptr : &seed.regions[below(seed.regions.size())];
   const size_t count = region != nullptr ? region->end_variable - region->first_variable : 0;
   if (count > 1 && region->holds_numbers && below(2) == 0)
@@ -53,7 +53,7 @@ Input Mutator::mutate(const Seed& seed, const Input& input) {
     const Term* term = seed.variables[index].term;
     changed[index] = std::min(changed[index] & ones(term->width), term->bounds.high);
   }
-  for (const Region& region : seed.regions) {
+  for (const InputArea& region : seed.regions) {
     for (const size_t each : region.lengths) {
       if (input[each] <= region.count()) changed[each] = std::min(changed[each], region.count());
     }

@@ -1,15 +1,15 @@
-// Random changes to an input, which know nothing of the code.
+// Makes random changes to an input, as a fuzzer does, with no knowledge of the code.
 #pragma once
 
 #include <random>
 
-#include "explore/seed.h"
+#include "explore/inputs/seed.h"
 
 namespace microflow {
 
 class Mutator {
  public:
-  // The result meets the seed's assumptions. It keeps to its length limits, if `input` does.
+  // The result meets the seed's assumptions. Lengths that fit their buffers in `input` still do.
   Input mutate(const Seed& seed, const Input& input);
   uint64_t below(uint64_t limit) { return random_() % limit; }
 

@@ -1,12 +1,11 @@
-// Runs input after input natively, under the tracer, however each of them ends.
+// Runs one input after another natively under the tracer, including inputs that crash or hang.
 #pragma once
 
 #include <optional>
 
-#include "explore/program.h"
-#include "explore/seed.h"
-#include "replay/block_copier.h"
-#include "replay/sandbox.h"
+#include "explore/inputs/program.h"
+#include "explore/inputs/seed.h"
+#include "sandbox/sandbox.h"
 
 namespace microflow {
 
@@ -20,34 +19,29 @@ struct NativeRun {
 
 class PathRunner {
  public:
-  // For about 300,000 instructions.
+  // Enough for about 300,000 instructions.
   static constexpr uint64_t kMaxLogWords = 1 << 20;
 
-  PathRunner(Program& program, TraceDetail detail) : program_(program), detail_(detail) {}
+  PathRunner(Program& program, TraceDetail detail)
+      : program_(program), sandbox_(detail, {.words = kMaxLogWords}) {}
 
-  // All that follows is about the last run.
+  // Runs one input. The result and the accessors below are valid until the next run.
   const NativeRun& run(const Seed& seed, const Input& input);
 
   const Call& call() const { return call_; }
-  const Block* block(uint64_t number) const { return copier_->block(number); }
-  ByteView code_at(Address address);
-  // As at the call's entry; null if there is none.
+  const Block* block(uint64_t number) const { return sandbox_.log().copier().block(number); }
+  ByteView code_at(Address address) { return trial_->code_at(address); }
+  // The page's contents at the call's entry, or null if there is no such page.
   const PageBytes* page_at(Address page);
 
  private:
   void prepare(const Seed& seed, const Input& input);
-  bool serve(const runner::Trap& trap);
-  void read_log();
 
   Program& program_;
-  TraceDetail detail_;
-  std::optional<Sandbox> sandbox_;
-  std::optional<BlockCopier> copier_;
+  Sandbox sandbox_;
   std::optional<uint64_t> seed_number_;
   Call call_;
   std::optional<Trial> trial_;
-  bool is_spoilt_ = false;
-  Bytes redirected_vdso_;
   std::vector<std::shared_ptr<const PageBytes>> untouched_pages_;
   NativeRun run_;
 };

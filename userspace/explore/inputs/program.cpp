@@ -1,4 +1,4 @@
-#include "explore/program.h"
+#include "explore/inputs/program.h"
 
 #include <sys/mman.h>
 

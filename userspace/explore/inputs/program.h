@@ -7,15 +7,15 @@
 #include <vector>
 
 #include "base/progress.h"
-#include "binary/object.h"
-#include "replay/memory_source.h"
+#include "binary/elf/object.h"
+#include "sandbox/process/memory_source.h"
 
 namespace microflow {
 
-// Memory that no process had, for a stack and for buffers. It reads as zeroes.
+// Address ranges for a synthetic stack and synthetic buffers. They are filled with zeroes.
 inline constexpr AddressRange kMadeUpStack{Address(0x2fff'ff80'0000), Address(0x3000'0000'0000)};
 inline constexpr Address kMadeUpBuffers(0x3000'1000'0000);
-// Each buffer has a slot, whose second half is missing.
+// Each buffer has a slot of this size. Its second half is unmapped, so that overruns fault.
 inline constexpr uint64_t kBufferSlotSize = 128 << 10;
 inline constexpr uint64_t kMostBuffers = 64;
 
@@ -31,13 +31,13 @@ class Program : public MemorySource {
   virtual std::vector<Page> pages_of(const Call& /*call*/) { return {}; }
 
   const CodeMapping* code_mapping_at(Address address) const;
-  // Whether it is in memory that the process is known to have had.
+  // Whether `address` is in one of the process's known mappings.
   bool holds(Address address) const;
 
   Function function;
   std::string executable;
   bool is_recorded = false;
-  // Production's, without their pages; or one whose arguments are all zero.
+  // The recorded calls, without their pages. Without a recording, one call with all-zero arguments.
   std::vector<Call> calls;
   std::vector<CodeMapping> code;
   std::vector<Mapping> data;

@@ -3,9 +3,9 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "explore/program.h"
+#include "explore/inputs/program.h"
 #include "recording/summary.h"
-#include "replay/recorded_libraries.h"
+#include "replay/memory/recorded_libraries.h"
 
 namespace microflow {
 namespace {
@@ -49,7 +49,7 @@ class RecordedProgram : public Program {
     return code_mapping_at(page) == nullptr ? libraries_->constant_page(page) : std::nullopt;
   }
 
-  // Those of the process that has the most.
+  // Keeps the replayable calls of the process that has the most of them.
   void choose_calls(std::vector<FunctionSummary> functions, std::optional<RowId> only,
                     Progress& progress) {
     std::set<std::string> names;
@@ -78,6 +78,7 @@ class RecordedProgram : public Program {
     const auto largest =
         std::ranges::max_element(by_space, {}, [](const auto& each) { return each.second.size(); });
     function = functions[largest->first.first].function;
+    if (function.region) fail("{} is a part of a function; explore the whole one", function.name);
     executable = functions[largest->first.first].object_path;
     calls = std::move(largest->second);
     if (calls.size() < total)

@@ -1,4 +1,4 @@
-#include "explore/seed.h"
+#include "explore/inputs/seed.h"
 
 #include <algorithm>
 #include <cctype>
@@ -75,14 +75,14 @@ void Seed::install(const Input& values, const Call& applied, Machine& machine) c
       machine.set_general(reg, placed_in_register(variable, word, machine.general(reg)));
     }
   }
-  // The return address is the runner's.
+  // The return address points into the runner, so mark it as unknown.
   for (uint64_t offset = 0; offset < kWord; ++offset)
     machine.memory.at(applied.registers.stack_pointer() + offset) = {};
 }
 
 std::vector<const Term*> Seed::length_limits() const {
   std::vector<const Term*> limits;
-  for (const Region& region : regions) {
+  for (const InputArea& region : regions) {
     for (const size_t index : region.lengths) {
       const Term* length = variables[index].term;
       if (region.count() < length->bounds.high)
@@ -92,8 +92,8 @@ std::vector<const Term*> Seed::length_limits() const {
   return limits;
 }
 
-const Region* Seed::region_named(std::string_view name) const {
-  const auto found = std::ranges::find(regions, name, &Region::name);
+const InputArea* Seed::region_named(std::string_view name) const {
+  const auto found = std::ranges::find(regions, name, &InputArea::name);
   return found == regions.end() ? nullptr : &*found;
 }
 

@@ -1,13 +1,14 @@
-// A call to start from, and which parts of it are inputs.
+// A seed is a call that the search starts from, with a description of which of its values are
+// inputs that may be varied.
 #pragma once
 
 #include <set>
 #include <string>
 #include <vector>
 
-#include "explore/evaluator.h"
-#include "explore/machine.h"
-#include "recording/model.h"
+#include "explore/semantics/machine.h"
+#include "explore/terms/evaluator.h"
+#include "model/model.h"
 
 namespace microflow {
 
@@ -19,30 +20,32 @@ struct Variable {
   bool is_text = false;  // a character, or a byte of unknown type
   const std::vector<Enumerator>* enumerators = nullptr;
 
-  Place place = Place::kStack;  // which stands for any memory
+  Place place = Place::kStack;  // kStack stands for any memory
   uint64_t where = 0;           // a register's number, or an address
-  uint8_t offset = 0;           // in the register
+  uint8_t offset = 0;           // the byte offset within the register
   bool fills_register = false;
-  // What is stored is base + scale * value: a vector keeps its length as a pointer.
+  // The stored value is base + scale * value, because std::vector keeps its length as an end
+  // pointer.
   uint64_t base = 0;
   uint64_t scale = 1;
 
   unsigned size() const { return term->width / 8; }
 };
 
-// What a pointer leads to.
-struct Region {
+// The memory that one pointer points to.
+struct InputArea {
   std::string name;
   AddressRange range;
   uint64_t element_size = 1;
-  bool holds_numbers = false;  // then they are these variables, one for each
+  bool holds_numbers = false;  // if so, each element is one of the variables in the range below
   size_t first_variable = 0;
   size_t end_variable = 0;
   bool is_text = false;
   bool can_be_null = false;
-  AddressRange beyond;          // an access here has run over its end
-  bool is_cut_short = false;    // its end is our choice
-  std::vector<size_t> lengths;  // integer arguments beside it, which may give its length
+  AddressRange beyond;        // an access in this range has overrun the region
+  bool is_cut_short = false;  // its size was chosen by the planner, and is not the program's
+  // Neighbouring integer arguments that may be its length, as variable indexes.
+  std::vector<size_t> lengths;
 
   uint64_t count() const { return range.size() / element_size; }
 };
@@ -52,22 +55,23 @@ struct Seed {
   Call call;
   std::vector<Variable> variables;
   Input input;
-  std::vector<Region> regions;
+  std::vector<InputArea> regions;
   std::vector<const Term*> assumptions;
   std::set<std::string> nulls;  // pointers that were made null
   // Parts of the arguments that should be inputs and are not, with the reason.
   std::vector<std::pair<AddressRange, std::string>> unvaried;
 
-  // `into` is a copy of `call`.
+  // Writes `values` into the registers and buffers of `into`, which must be a copy of `call`.
   void apply(const Input& values, Call& into) const;
-  // `applied` has had the same values.
+  // Sets up `machine` for the call's entry, with the inputs symbolic. `applied` must have been
+  // through apply() with the same values.
   void install(const Input& values, const Call& applied, Machine& machine) const;
-  // Conditions that keep each possible length within its buffer.
+  // Conditions that keep each argument that may be a length within the size of its buffer.
   std::vector<const Term*> length_limits() const;
-  const Region* region_named(std::string_view name) const;
+  const InputArea* region_named(std::string_view name) const;
 };
 
-// Into each of the call's buffers that has a part of it.
+// Writes the bytes into every buffer of the call that overlaps them.
 void write_to_buffers(Call& call, Address address, ByteView bytes);
 
 bool sounds_like_length(std::string name);

@@ -1,10 +1,10 @@
-#include "explore/seed_planner.h"
+#include "explore/inputs/seed_planner.h"
 
 #include <algorithm>
 #include <bit>
 #include <deque>
 
-#include "explore/call_editor.h"
+#include "explore/inputs/call_editor.h"
 
 namespace microflow {
 namespace {
@@ -12,7 +12,8 @@ namespace {
 // Strings and allocators often keep a header just before the pointer.
 constexpr uint64_t kRoomBefore = 64;
 constexpr uint64_t kMostRecordsInBuffer = 4;
-// Inputs take after their seed, and short ones are easier to read.
+// The initial length of a buffer. Solved inputs resemble their seed, and short ones are easier to
+// read.
 constexpr uint64_t kFirstLength = 8;
 constexpr int kDeepestType = 32;
 
@@ -25,12 +26,12 @@ bool is_number(const Type& type) {
 
 struct Pointer {
   std::string name;
-  Spot spot;
+  ValueLocation location;
   const Type* target = nullptr;
   int depth = 1;
   bool can_be_null = true;
-  std::optional<size_t> parameter;  // if it is a whole one
-  const Type* sequence = nullptr;   // if it is that one's data
+  std::optional<size_t> parameter;  // its index, if the pointer is itself a parameter
+  const Type* sequence = nullptr;   // the container's type, if this is a container's data pointer
 };
 
 class SeedPlanner {
@@ -88,13 +89,13 @@ class SeedPlanner {
 
   void add_global(const Global& global) {
     const uint64_t size = global.range.size();
-    const Spot spot{nullptr, global.range.start.value()};
+    const ValueLocation location{nullptr, global.range.start.value()};
     editor_.cover({global.range.start, global.range.start + std::min(size, kLargestBuffer)});
     if (global.type != Signature::kVoid)
-      return add_value(global.name, spot, plan_.types.type(global.type), 0, 0);
+      return add_value(global.name, location, plan_.types.type(global.type), 0, 0);
     if (size <= kWord && std::has_single_bit(size))
-      return add_number(global.name, spot, {TypeKind::kSigned, "", size});
-    add_elements(global.name, spot, kByte, size, 0, 0);
+      return add_number(global.name, location, {TypeKind::kSigned, "", size});
+    add_elements(global.name, location, kByte, size, 0, 0);
   }
 
   void leave_unvaried(const Variable& at, uint64_t size, const std::string& why) {
@@ -108,10 +109,10 @@ class SeedPlanner {
     seed_.input.push_back(value);
   }
 
-  void add_number(const std::string& name, Spot spot, const Type& type) {
+  void add_number(const std::string& name, ValueLocation location, const Type& type) {
     if (type.size > kWord || !std::has_single_bit(type.size))
-      return add_bytes(name, spot, 0, std::min(type.size, kLargestBuffer));
-    auto variable = editor_.locate(spot, type.size);
+      return add_bytes(name, location, 0, std::min(type.size, kLargestBuffer));
+    auto variable = editor_.locate(location, type.size);
     const auto value = variable ? editor_.value_at(*variable, type.size) : std::nullopt;
     if (!value || !editor_.claim(*variable, type.size)) return;
     if (seed_.variables.size() == kMostVariables) {
@@ -130,7 +131,8 @@ class SeedPlanner {
     if (!type.enumerators.empty()) bound_enum(type);
   }
 
-  // Production's own value is possible, whatever the type says.
+  // Restricts the last variable to the enumerators. The recorded value is allowed too, even if it
+  // is not one of them.
   void bound_enum(const Type& type) {
     const Term* term = seed_.variables.back().term;
     if (!program_.is_recorded)
@@ -141,50 +143,53 @@ class SeedPlanner {
     seed_.assumptions.push_back(is_valid);
   }
 
-  void add_bytes(const std::string& name, Spot spot, uint64_t first, uint64_t end) {
+  void add_bytes(const std::string& name, ValueLocation location, uint64_t first, uint64_t end) {
     for (uint64_t index = first; index < end; ++index)
-      add_number(fmt::format("{}.byte{}", name, index - first), spot + index, kByte);
+      add_number(fmt::format("{}.byte{}", name, index - first), location + index, kByte);
   }
 
-  void add_elements(const std::string& name, Spot spot, const Type& element, uint64_t count,
-                    int depth, int nesting) {
+  void add_elements(const std::string& name, ValueLocation location, const Type& element,
+                    uint64_t count, int depth, int nesting) {
     for (uint64_t index = 0;
          index < count && element.size > 0 && index * element.size < kLargestBuffer; ++index)
-      add_value(fmt::format("{}[{}]", name, index), spot + index * element.size, element, depth,
+      add_value(fmt::format("{}[{}]", name, index), location + index * element.size, element, depth,
                 nesting + 1);
   }
 
   // `prefix` ends in . or ->.
-  void add_members(const std::string& prefix, Spot spot, const Type& type, int depth, int nesting) {
+  void add_members(const std::string& prefix, ValueLocation location, const Type& type, int depth,
+                   int nesting) {
     for (const Member& member : type.members) {
       const Type& inner = plan_.types.type(member.type);
       if (member.bit_size != 0) {
-        add_bytes(prefix + member.name, spot, member.offset(),
+        add_bytes(prefix + member.name, location, member.offset(),
                   (member.bit_offset + std::min(member.bit_size, 128U) + 7) / 8);
       } else if (member.name.empty() && nesting < kDeepestType) {
-        add_members(prefix, spot + member.offset(), inner, depth, nesting + 1);
+        add_members(prefix, location + member.offset(), inner, depth, nesting + 1);
       } else {
-        add_value(prefix + member.name, spot + member.offset(), inner, depth, nesting + 1);
+        add_value(prefix + member.name, location + member.offset(), inner, depth, nesting + 1);
       }
     }
   }
 
-  void add_value(const std::string& name, Spot spot, const Type& type, int depth, int nesting) {
+  void add_value(const std::string& name, ValueLocation location, const Type& type, int depth,
+                 int nesting) {
     // Types share their parts, so a small signature can describe a huge value.
     if (nesting > kDeepestType || ++values_seen_ > 8 * kMostVariables) return;
     const Type& target = plan_.types.type(type.target);
     switch (type.kind) {
       case TypeKind::kOpaque: return;
-      case TypeKind::kStruct: return add_members(name + '.', spot, type, depth, nesting);
-      case TypeKind::kArray: return add_elements(name, spot, target, type.count, depth, nesting);
+      case TypeKind::kStruct: return add_members(name + '.', location, type, depth, nesting);
+      case TypeKind::kArray:
+        return add_elements(name, location, target, type.count, depth, nesting);
       case TypeKind::kPointer:
       case TypeKind::kReference:
         return pending_.push_back(
-            {name, spot, &target, depth + 1, type.kind == TypeKind::kPointer});
+            {name, location, &target, depth + 1, type.kind == TypeKind::kPointer});
       case TypeKind::kSequence:
         return pending_.push_back(
-            {name, spot + type.sequence.data_offset, &target, depth + 1, false, {}, &type});
-      default: return add_number(name, spot, type);
+            {name, location + type.sequence.data_offset, &target, depth + 1, false, {}, &type});
+      default: return add_number(name, location, type);
     }
   }
 
@@ -208,7 +213,7 @@ class SeedPlanner {
     const auto& [data_offset, count_offset, end_offset] = pointer.sequence->sequence;
     if (!count_offset && !end_offset) return std::nullopt;
     return editor_.locate(
-        pointer.spot + (count_offset.value_or(end_offset.value_or(0)) - data_offset), kWord);
+        pointer.location + (count_offset.value_or(end_offset.value_or(0)) - data_offset), kWord);
   }
 
   uint64_t wanted_count(const Pointer& pointer, const Type& element, Address start) {
@@ -246,7 +251,7 @@ class SeedPlanner {
     if (const auto global = symbols_.global_at(start))
       room = std::min(room, global->range.end - start);
     for (const Pointer& other : pending_) {
-      const auto at = editor_.locate(other.spot, kWord);
+      const auto at = editor_.locate(other.location, kWord);
       const uint64_t value = at ? editor_.value_at(*at, kWord).value_or(0) : 0;
       if (value > start.value()) room = std::min(room, value - start.value());
     }
@@ -254,7 +259,7 @@ class SeedPlanner {
   }
 
   std::optional<Address> target_of(const Pointer& pointer) {
-    const auto at = editor_.locate(pointer.spot, kWord);
+    const auto at = editor_.locate(pointer.location, kWord);
     const auto value = at ? editor_.value_at(*at, kWord) : std::nullopt;
     if (!value || !editor_.claim(*at, kWord)) return std::nullopt;
     if (seed_.nulls.contains(pointer.name)) {
@@ -273,7 +278,7 @@ class SeedPlanner {
     return start;
   }
 
-  void add_sequence_length(const Pointer& pointer, const Region& region) {
+  void add_sequence_length(const Pointer& pointer, const InputArea& region) {
     auto extent = extent_of(pointer);
     if (!extent || !editor_.claim(*extent, kWord)) return;
     extent->name = pointer.name + ".size()";
@@ -297,9 +302,9 @@ class SeedPlanner {
     }
   }
 
-  void add_contents(const Pointer& pointer, const Type& element, Region& region) {
-    const Spot spot{nullptr, region.range.start.value()};
-    // A string stays one.
+  void add_contents(const Pointer& pointer, const Type& element, InputArea& region) {
+    const ValueLocation location{nullptr, region.range.start.value()};
+    // Keep a C string's terminating zero out of the inputs, so that it stays terminated.
     const bool needs_end = (region.is_text || &element == &kByte) && pointer.sequence == nullptr &&
                            region.count() > 1 &&
                            std::ranges::none_of(region.lengths, [&](size_t each) {
@@ -311,11 +316,11 @@ class SeedPlanner {
     region.first_variable = seed_.variables.size();
     if (region.count() > 1 || pointer.sequence != nullptr ||
         (pointer.can_be_null && is_number(element))) {
-      add_elements(pointer.name, spot, element, region.count(), pointer.depth, 0);
+      add_elements(pointer.name, location, element, region.count(), pointer.depth, 0);
     } else if (pointer.can_be_null && element.kind == TypeKind::kStruct) {
-      add_members(pointer.name + "->", spot, element, pointer.depth, 0);
+      add_members(pointer.name + "->", location, element, pointer.depth, 0);
     } else {
-      add_value(pointer.can_be_null ? fmt::format("(*{})", pointer.name) : pointer.name, spot,
+      add_value(pointer.can_be_null ? fmt::format("(*{})", pointer.name) : pointer.name, location,
                 element, pointer.depth, 0);
     }
     region.end_variable = seed_.variables.size();
@@ -334,7 +339,7 @@ class SeedPlanner {
         editor_.cover({*start, *start + std::min(wanted, room / element.size) * element.size}) /
         element.size;
     const Address end = *start + count * element.size;
-    Region region{pointer.name, {*start, end}, element.size, is_number(element)};
+    InputArea region{pointer.name, {*start, end}, element.size, is_number(element)};
     region.is_text = element.kind == TypeKind::kChar;
     region.can_be_null = pointer.can_be_null;
     region.beyond = {end, end + (is_ours ? kBufferSlotSize / 2 : kRoomBefore)};

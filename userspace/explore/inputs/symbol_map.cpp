@@ -1,4 +1,4 @@
-#include "explore/symbol_map.h"
+#include "explore/inputs/symbol_map.h"
 
 #include <elf.h>
 
@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "binary/type_reader.h"
+#include "binary/dwarf/type_reader.h"
 
 namespace microflow {
 namespace {

@@ -1,37 +1,37 @@
-// What a program's objects say about an address. Each is read when it is first asked about.
+// Looks up symbols and source lines by address. Each object is read on first use.
 #pragma once
 
 #include <map>
 #include <unordered_map>
 
-#include "base/signature.h"
-#include "binary/source_lines.h"
-#include "explore/library_models.h"
-#include "explore/program.h"
+#include "binary/dwarf/source_lines.h"
+#include "explore/inputs/program.h"
+#include "explore/semantics/library_models.h"
+#include "model/signature.h"
 
 namespace microflow {
 
 struct Global {
   std::string name;
   AddressRange range;
-  TypeId type = Signature::kVoid;  // if it has no debug information
+  TypeId type = Signature::kVoid;  // kVoid if it has no debug information
 };
 
 class SymbolMap {
  public:
   explicit SymbolMap(const Program& program) : program_(program) {}
 
-  // That the branch at `site` leads to, through that slot of the GOT.
+  // The modelled library function, if any, that the branch at `site` reaches through GOT `slot`.
   std::optional<LibraryFunction> library_function(Address site, Address slot);
-  // Without its type.
+  // The global variable that contains `address`. Its type is not filled in.
   std::optional<Global> global_at(Address address);
-  // Adds its type to `types`. Fails if there is none of that name.
+  // Finds a global variable and adds its type to `types`. Fails if there is none of that name.
   Global global_named(const std::string& name, Signature& types);
-  // That of the function.
+  // Whether `code` is in the same object as the function being explored.
   bool is_in_own_object(Address code) const;
-  // "file.c:12", or nothing.
+  // Returns "file.c:12", or an empty string.
   std::string line_at(Address code);
-  // That, or else "function+0x1c".
+  // Like line_at(), but falls back to the form "function+0x1c".
   std::string place_of(Address code);
 
  private:

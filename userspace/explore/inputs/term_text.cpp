@@ -1,4 +1,4 @@
-#include "explore/term_text.h"
+#include "explore/inputs/term_text.h"
 
 #include <algorithm>
 
@@ -10,7 +10,8 @@ namespace {
 constexpr size_t kLongestTermText = 150;
 constexpr int kDeepestTermText = 40;
 
-// As in C, except that bitwise operators always get brackets, for the reader's sake.
+// Operator precedence, loosest first. It is C's, except that bitwise operators always get brackets,
+// for clarity.
 enum Binding : uint8_t { kEither, kBoth, kCompared, kBitwise, kSummed, kMultiplied, kPrefixed };
 
 std::string number_text(uint64_t bits, unsigned width, bool is_signed) {
@@ -38,7 +39,7 @@ class TermWriter {
     write(term, kPrefixed);
   }
 
-  // With a cast if it would be read otherwise.
+  // Writes the term, with a cast if its signedness would otherwise be misread.
   void write_as(const Term* term, std::optional<bool> is_signed, Binding least) {
     if (term->is_constant()) {
       text_ += number_text(term->number, term->width, is_signed.value_or(false));
@@ -95,7 +96,7 @@ class TermWriter {
     text_ += fmt::format(" >> {})", term->number);
   }
 
-  // Bytes that were loaded as one word, the lowest first.
+  // Writes bytes that were loaded as one word, the lowest first.
   void write_word(const Term* term) {
     std::vector<const Term*> parts;
     for (; term->op == Op::kConcat; term = term->b) parts.push_back(term->a);
@@ -123,7 +124,7 @@ class TermWriter {
     });
   }
 
-  // By its name, if it is part of an array of inputs.
+  // Writes a table look-up. If the table is part of an input array, it uses the array's name.
   void write_entry(const Term* term) {
     const LookUpTable& table = term->owner->table_of(term);
     if (!is_array(table.entries)) return write_call("table", {term->a});

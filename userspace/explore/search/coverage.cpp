@@ -1,10 +1,10 @@
-#include "explore/coverage.h"
+#include "explore/search/coverage.h"
 
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/units.h"
-#include "binary/function_exits.h"
+#include "binary/functions/function_exits.h"
 
 namespace microflow {
 
@@ -16,8 +16,8 @@ Coverage::Coverage(const Program& program)
   for (const FunctionSymbol& symbol : object.symbols()) {
     if (symbol.name.starts_with(prefix + "cold")) add_code_at(symbol.address);
   }
-  // The compiler splits parts off, which lose their names when the object is stripped. And a
-  // function without a branch is only a wrapper of those that it calls.
+  // Also cover the parts that the compiler split off the function, which have no names in a
+  // stripped object. If the function has no branch, it is only a wrapper, so cover its callees too.
   size_t wrapper_end = code_.size();
   for (size_t index = 0; index < code_.size(); ++index) {
     if (code_[index].flow == Flow::kConditionalJump && !follows_canary_check(index))

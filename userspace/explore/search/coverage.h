@@ -1,15 +1,15 @@
-// Which branch edges have been taken, and why the function's other edges have not.
+// Tracks which branch edges have been taken, and why the function's other edges have not.
 #pragma once
 
 #include <map>
 #include <set>
 
-#include "explore/follower.h"
-#include "view/explore_result.h"
+#include "explore/search/follower.h"
+#include "model/results/explore_result.h"
 
 namespace microflow {
 
-// What became of the chances to take one edge.
+// Counts the outcomes of the attempts to take one edge.
 struct EdgeTries {
   uint64_t impossible = 0;
   uint64_t undecided = 0;
@@ -21,13 +21,13 @@ class Coverage {
  public:
   explicit Coverage(const Program& program);
 
-  // True if any of them is new.
+  // Returns true if any of the edges is new.
   bool add(const std::vector<BranchEdge>& edges);
   bool has(BranchEdge edge) const { return taken_.contains(edge); }
   bool is_own(Address site) const;
   EdgeTries& tries(BranchEdge edge) { return tries_[edge]; }
 
-  // `is_steered` says that a solver has tried the edges which the inputs decide.
+  // `is_steered` is true if the solver chose the inputs, and false if only mutation did.
   void report(SymbolMap& symbols, bool is_steered, ExploreResult& result) const;
 
  private:

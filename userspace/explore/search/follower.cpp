@@ -1,9 +1,9 @@
-#include "explore/follower.h"
+#include "explore/search/follower.h"
 
 #include <algorithm>
 #include <bit>
 
-#include "explore/result_choices.h"
+#include "explore/semantics/result_choices.h"
 
 namespace microflow {
 namespace {
@@ -14,13 +14,14 @@ constexpr std::string_view kDisagreement = "a value that the CPU computed otherw
 
 class Follower::Walk {
  public:
-  Walk(Follower& follower, Course& course)
+  Walk(Follower& follower, RunTrace& trace)
       : machine([&follower](Address page) { return follower.runner_.page_at(page); }),
-        course_(course) {}
+        trace_(trace) {}
 
   bool is_in_library() const { return library_call_.has_value(); }
 
-  // False if the log ends inside the block. `next` is null if it ends with it.
+  // Returns false if the log ends inside the block. `next` is the next block's address, or 0 if
+  // this block is the last.
   bool run_block(const Steps& steps, std::span<const uint64_t>& log, Address next) {
     if (!is_in_library())
       machine.decisions.enter_block(Address(steps.list.front().instruction.address));
@@ -28,8 +29,8 @@ class Follower::Walk {
       const size_t count = std::popcount(step.logged);
       if (count > log.size()) return false;
       logged_ = std::exchange(log, log.subspan(count)).first(count);
-      ++course_.instruction_count;
-      course_.registers_read |= step.instruction.reads & ~written_;
+      ++trace_.instruction_count;
+      trace_.registers_read |= step.instruction.reads & ~written_;
       written_ |= step.instruction.writes;
       is_in_library() ? watch_for_return(step) : run_step(step, next);
     }
@@ -38,7 +39,7 @@ class Follower::Walk {
 
   Machine machine;
   uint64_t steps_followed = 0;
-  Address last_approximated;  // if the last step was, for the first time
+  Address last_approximated;  // the last step's address, if that step added a new approximation
 
  private:
   uint64_t logged(const Step& step, Register reg) const {
@@ -52,7 +53,7 @@ class Follower::Walk {
     size_t index = 0;
     for (unsigned rest = step.logged; rest != 0; rest &= rest - 1) {
       if (!machine.observe(static_cast<Register>(std::countr_zero(rest)), logged_[index++]))
-        course_.approximations.emplace(site, kDisagreement);
+        trace_.approximations.emplace(site, kDisagreement);
     }
     if (step.instruction.flow == Flow::kNext) {
       execute(machine, step.operation, step.semantics);
@@ -61,7 +62,7 @@ class Follower::Walk {
       branch(step, next);
     }
     const bool is_new = machine.has_lost_input() &&
-                        course_.approximations.emplace(site, step.operation.mnemonic).second;
+                        trace_.approximations.emplace(site, step.operation.mnemonic).second;
     last_approximated = is_new ? site : Address();
     if (!step.calls) return;
     machine.begin_instruction();
@@ -79,7 +80,7 @@ class Follower::Walk {
     if (is_taken.term == nullptr || instruction.target == instruction.next()) return;
     const bool takes = is_taken.bits != 0;
     if (next != Address() && takes != (next == Address(instruction.target))) {
-      course_.approximations.emplace(instruction.address, kDisagreement);
+      trace_.approximations.emplace(instruction.address, kDisagreement);
       return;
     }
     machine.decisions.test(is_taken, DecisionKind::kBranch,
@@ -90,7 +91,7 @@ class Follower::Walk {
     const Instruction& instruction = step.instruction;
     if (instruction.flow == Flow::kConditionalJump) return branch_on_condition(step, next);
     if (instruction.flow == Flow::kIndirectJump || instruction.flow == Flow::kIndirectCall)
-      course_.last_target =
+      trace_.last_target =
           Address(machine.pin(machine.read(step.operation.operands[0]), DecisionKind::kTarget));
     if (instruction.is_call()) {
       machine.begin_instruction();
@@ -110,13 +111,13 @@ class Follower::Walk {
     machine.vectors = {};
     machine.flags = {};
     if (!library_call_->finish(machine, logged(step, kRax)))
-      course_.approximations.emplace(library_site_, "a library call on very long or unknown data");
+      trace_.approximations.emplace(library_site_, "a library call on very long or unknown data");
     machine.begin_instruction();
     machine.set_general(kRsp, machine.general(kRsp) + kWord);
     library_call_.reset();
   }
 
-  Course& course_;
+  RunTrace& trace_;
   std::span<const uint64_t> logged_;
   RegisterMask written_ = 0;
   std::optional<LibraryCall> library_call_;
@@ -152,60 +153,61 @@ Follower::Steps* Follower::take_block(std::span<const uint64_t>& log) {
   return &steps;
 }
 
-bool Follower::note_edge(Steps& steps, Address target, Course& course) const {
+bool Follower::note_edge(Steps& steps, Address target, RunTrace& trace) const {
   const bool is_first = std::exchange(steps.last_run, runs_) != runs_;
   if (is_first) steps.targets.clear();
   const Instruction& last = steps.list.back().instruction;
   if ((last.flow == Flow::kConditionalJump || last.flow == Flow::kIndirectJump) &&
       target != Address() && std::ranges::find(steps.targets, target) == steps.targets.end()) {
     steps.targets.push_back(target);
-    course.edges.emplace_back(last.address, target);
+    trace.edges.emplace_back(last.address, target);
   }
   return is_first;
 }
 
-Course Follower::skim(const Seed& seed, const Input& input) {
+RunTrace Follower::skim(const Seed& seed, const Input& input) {
   const NativeRun& run = runner_.run(seed, input);
   ++runs_;
-  Course course{run.failure, run.returned, run.is_cut};
+  RunTrace trace{run.failure, run.returned, run.is_cut};
   std::span<const uint64_t> log = run.log;
   while (Steps* steps = take_block(log)) {
     log = log.subspan(std::min(log.size(), steps->words));
-    course.instruction_count += steps->list.size();
-    note_edge(*steps, next_block(log), course);
+    trace.instruction_count += steps->list.size();
+    note_edge(*steps, next_block(log), trace);
   }
-  return course;
+  return trace;
 }
 
-Course Follower::follow(const Seed& seed, const Input& input) {
+RunTrace Follower::follow(const Seed& seed, const Input& input) {
   const NativeRun& run = runner_.run(seed, input);
   ++runs_;
-  Course course{run.failure, run.returned, run.is_cut};
-  Walk walk(*this, course);
+  RunTrace trace{run.failure, run.returned, run.is_cut};
+  Walk walk(*this, trace);
   Machine& machine = walk.machine;
   seed.install(input, runner_.call(), machine);
   std::span<const uint64_t> log = run.log;
   while (Steps* steps = take_block(log)) {
     const Address next = next_block(log.subspan(std::min(log.size(), steps->words)));
-    if (!walk.is_in_library() && note_edge(*steps, next, course)) {
+    if (!walk.is_in_library() && note_edge(*steps, next, trace)) {
       for (const Step& step : steps->list)
-        course.instructions.emplace_back(step.instruction.address);
+        trace.instructions.emplace_back(step.instruction.address);
     }
     if (!walk.run_block(*steps, log, next)) break;
   }
   if (!run.failure && !run.is_cut) decide_result(machine, program_.function, input);
-  // What it could not read is what it faulted on.
-  if (run.failure) course.approximations.erase(walk.last_approximated);
-  course.is_cut |= machine.decisions.is_cut();
-  // A fault may come anywhere in the last block.
+  // If the run faulted, the last step's unknown value was the faulting access, which is no
+  // approximation.
+  if (run.failure) trace.approximations.erase(walk.last_approximated);
+  trace.is_cut |= machine.decisions.is_cut();
+  // A fault may come anywhere in the last block, so its position is part of the path's identity.
   const uint64_t ending =
       run.failure ? mixed(walk.steps_followed, static_cast<uint64_t>(run.failure->status)) : 0;
-  course.path = mixed(machine.decisions.path(), ending);
-  course.sort_key = machine.decisions.sort_key();
-  course.decisions = std::move(machine.decisions.list());
-  course.touches = std::move(machine.touches);
-  course.null_tests = std::move(machine.null_tests);
-  return course;
+  trace.path = mixed(machine.decisions.path(), ending);
+  trace.sort_key = machine.decisions.sort_key();
+  trace.decisions = std::move(machine.decisions.list());
+  trace.touches = std::move(machine.touches);
+  trace.null_tests = std::move(machine.null_tests);
+  return trace;
 }
 
 }  // namespace microflow

@@ -1,4 +1,4 @@
-#include "explore/frontier.h"
+#include "explore/search/frontier.h"
 
 #include <bit>
 
@@ -61,12 +61,12 @@ void Frontier::add_outcome(std::unique_ptr<Fork>& fork, const Decision& decision
 
 void Frontier::add(const Seed& seed, const Input& input, std::span<const Decision> decisions,
                    bool is_promising) {
-  const auto trail = std::make_shared<Trail>(Trail{&seed, input});
-  trail->conditions.reserve(decisions.size());
+  const auto constraints = std::make_shared<PathConstraints>(PathConstraints{&seed, input});
+  constraints->conditions.reserve(decisions.size());
   bool has_dropped = false;
   for (const Decision& decision : decisions) {
-    const auto depth = static_cast<uint32_t>(trail->conditions.size());
-    trail->conditions.push_back(decision.holds);
+    const auto depth = static_cast<uint32_t>(constraints->conditions.size());
+    constraints->conditions.push_back(decision.holds);
     const uint64_t key = key_of(seed, decision);
     if (const auto known = forks_.find(key); known != forks_.end()) {
       add_outcome(known->second, decision);
@@ -79,7 +79,7 @@ void Frontier::add(const Seed& seed, const Input& input, std::span<const Decisio
       continue;
     }
     forks_[key] = std::make_unique<Fork>(
-        Fork{trail, depth, decision, {{decision.outcome, decision.holds}}, 0, queue});
+        Fork{constraints, depth, decision, {{decision.outcome, decision.holds}}, 0, queue});
     enqueue(queue, key);
   }
   if (has_dropped) gaps_.add("there are more branches to try than can be kept waiting");
@@ -90,7 +90,8 @@ std::optional<Fork> Frontier::take() {
     const auto [score, number] = turns_.top();
     turns_.pop();
     Queue& queue = queues_[number];
-    // A score only ever rises, so it is enough to check the lowest.
+    // The stored score may be out of date. Scores only rise, so it is enough to recheck the lowest
+    // one, and to reinsert it if it has changed.
     const Fork* fork = nullptr;
     while (score == score_of(queue) && fork == nullptr && !queue.keys.empty()) {
       std::swap(queue.keys[random_() % queue.keys.size()], queue.keys.back());
@@ -105,16 +106,16 @@ std::optional<Fork> Frontier::take() {
 }
 
 void Frontier::close(const Fork& fork) {
-  forks_.at(key_of(*fork.trail->seed, fork.decision)).reset();
+  forks_.at(key_of(*fork.constraints->seed, fork.decision)).reset();
 }
 
 bool Frontier::has_grown(const Fork& fork) const {
-  const auto& now = forks_.at(key_of(*fork.trail->seed, fork.decision));
+  const auto& now = forks_.at(key_of(*fork.constraints->seed, fork.decision));
   return now && now->outcomes.size() > fork.outcomes.size();
 }
 
 void Frontier::put_back(const Fork& fork) {
-  const uint64_t key = key_of(*fork.trail->seed, fork.decision);
+  const uint64_t key = key_of(*fork.constraints->seed, fork.decision);
   if (!forks_.at(key)) return;
   forks_.at(key)->timeouts = fork.timeouts;
   enqueue(fork.queue, key);

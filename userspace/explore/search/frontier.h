@@ -1,8 +1,8 @@
-// The decisions that have not yet gone every way, and which of them to try next.
+// The search's work list: the decisions that still have untried outcomes, called forks.
 //
-// Forks wait in a queue for each place in the code and each bucket of loop counts. The queues take
-// turns, so no loop can crowd out the rest; those that lead to an edge not yet taken get more
-// turns.
+// There is one queue of forks for each code address and each bucket of loop iteration counts. The
+// queues take turns, so that no loop can crowd out the rest. Queues that lead to a branch edge that
+// has not been taken yet get more turns.
 #pragma once
 
 #include <memory>
@@ -10,23 +10,23 @@
 #include <random>
 #include <unordered_map>
 
-#include "explore/coverage.h"
-#include "explore/gaps.h"
+#include "explore/search/coverage.h"
+#include "explore/search/gaps.h"
 
 namespace microflow {
 
-// A run, as far as solving from it needs.
-struct Trail {
+// What the solver needs from one run: its input, and the conditions that held along its path.
+struct PathConstraints {
   const Seed* seed = nullptr;
   Input input;
   std::vector<const Term*> conditions;
 };
 
 struct Fork {
-  std::shared_ptr<const Trail> trail;
-  uint32_t depth = 0;  // its place among the trail's conditions
+  std::shared_ptr<const PathConstraints> constraints;
+  uint32_t depth = 0;  // the index of its decision in `constraints->conditions`
   Decision decision;
-  std::map<uint64_t, const Term*> outcomes;  // so far, with their conditions
+  std::map<uint64_t, const Term*> outcomes;  // the outcomes seen so far, each with its condition
   int timeouts = 0;
   size_t queue = 0;
 
@@ -38,20 +38,20 @@ class Frontier {
   Frontier(Coverage& coverage, SymbolMap& symbols, Gaps& gaps)
       : coverage_(coverage), symbols_(symbols), gaps_(gaps) {}
 
-  // A promising run's forks get more turns.
+  // Adds a fork for each new decision of a run. Forks of a promising run get more turns.
   void add(const Seed& seed, const Input& input, std::span<const Decision> decisions,
            bool is_promising);
-  // Nothing if there is none. It has to be closed or put back.
+  // Returns the next fork to try, if there is one. The caller must close it or put it back.
   std::optional<Fork> take();
   void close(const Fork& fork);
-  // Whether it is open, and has had another outcome since it was taken.
+  // Whether the fork is still open, and has gained an outcome since it was taken.
   bool has_grown(const Fork& fork) const;
-  // Unless a run has closed it meanwhile.
+  // Queues the fork again, unless a run has closed it in the meantime.
   void put_back(const Fork& fork);
-  // Its queue sits out that many turns.
+  // Charges the fork's queue that many extra turns, so that other queues go first.
   void delay(const Fork& fork, uint64_t turns) { queues_[fork.queue].turns += turns; }
 
-  // Returns how many forks are open, and tells the coverage of them.
+  // Returns the number of open forks, and counts each in the coverage as untried or undecided.
   uint64_t count_untried();
 
  private:
@@ -59,7 +59,7 @@ class Frontier {
     Decision first;
     bool is_promising = false;
     uint64_t turns = 0;
-    std::vector<uint64_t> keys;  // some may have been closed
+    std::vector<uint64_t> keys;  // keys into `forks_`; some of those forks may have been closed
   };
   using Turn = std::pair<uint64_t, size_t>;
 
@@ -74,7 +74,8 @@ class Frontier {
   std::unordered_map<uint64_t, std::unique_ptr<Fork>> forks_;  // null once closed
   std::vector<Queue> queues_;
   std::unordered_map<uint64_t, size_t> queue_numbers_;
-  std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns_;  // of those with keys
+  // The score and index of each queue that is not empty.
+  std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns_;
   std::mt19937_64 random_{1};
 };
 

@@ -1,3 +1,4 @@
+// Lets a search report that it may be incomplete.
 #pragma once
 
 #include <algorithm>
@@ -6,7 +7,7 @@
 
 namespace microflow {
 
-// The reasons why a search may have missed paths, each once.
+// Collects the distinct reasons why a search may have missed paths.
 class Gaps {
  public:
   void add(std::string reason) {

@@ -1,9 +1,10 @@
-// Seeks the input that runs the most instructions, by mutating the longest ones so far. The solver
-// finds what a slow input is made of, such as a wildcard; this piles it up.
+// Searches for the input that runs the most instructions, by mutating the best inputs so far. The
+// solver finds the ingredients of a slow input, such as a wildcard, and hill climbing multiplies
+// them.
 #pragma once
 
-#include "explore/mutator.h"
-#include "explore/path_runner.h"
+#include "explore/inputs/mutator.h"
+#include "explore/inputs/path_runner.h"
 
 namespace microflow {
 
@@ -13,15 +14,16 @@ struct Candidate {
   uint64_t instruction_count = 0;
 };
 
-class Climber {
+class HillClimber {
  public:
-  explicit Climber(Program& program) : runner_(program, TraceDetail::kCount) {}
+  explicit HillClimber(Program& program) : runner_(program, TraceDetail::kCount) {}
 
-  // The first on an edge stays a starting point, however quick it is.
+  // Offers a starting point. An input that was the first to take a branch edge is kept even if it
+  // runs few instructions; any other must beat the best so far.
   void offer(Candidate candidate, bool is_first_on_an_edge);
-  // Returns the longest of all, if that has changed.
+  // Mutates one candidate until the deadline. Returns it if it has become the new best.
   std::optional<Candidate> climb(int64_t until_ns);
-  // Nothing unless it returns.
+  // Returns nullopt if the call does not return normally.
   std::optional<uint64_t> count_instructions(const Seed& seed, const Input& input);
 
   uint64_t runs() const { return runs_; }
@@ -29,7 +31,7 @@ class Climber {
  private:
   PathRunner runner_;
   Mutator mutator_;
-  std::vector<Candidate> climbers_;  // each goes up its own hill
+  std::vector<Candidate> candidates_;  // each is improved independently
   size_t best_ = 0;
   uint64_t runs_ = 0;
 };

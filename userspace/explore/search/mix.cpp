@@ -1,4 +1,4 @@
-#include "explore/mix.h"
+#include "explore/search/mix.h"
 
 #include <algorithm>
 #include <cmath>

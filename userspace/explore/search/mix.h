@@ -14,7 +14,8 @@ inline constexpr uint64_t kMostCallsInMix = 100000;
 enum class Order : uint8_t { kPredictable, kRandom };
 
 struct Mix {
-  // By the path's number. Those without a share split the rest. If empty, that is all of them.
+  // Each path's share of the calls, by path number. Paths listed without a share split the
+  // remainder equally. An empty map stands for all the paths.
   std::map<uint64_t, std::optional<double>> shares;
   std::optional<Order> order;
   std::optional<uint64_t> calls;
@@ -25,7 +26,8 @@ struct Mix {
 // "1=90%,4=10%", "1,2" or "1=50%,2,3"
 void parse_shares(std::string_view text, Mix& mix);
 
-// The number of each call's path, from 1 to `path_count`. Each once, unless a mix was chosen.
+// Returns the path number of each call, from 1 to `path_count`. Each path appears once, unless the
+// user chose a mix.
 std::vector<uint64_t> lay_out(const Mix& mix, uint64_t path_count);
 
 }  // namespace microflow

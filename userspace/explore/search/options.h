@@ -1,3 +1,4 @@
+// The options of the `explore` command.
 #pragma once
 
 #include <map>
@@ -6,21 +7,21 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "explore/mix.h"
-#include "recording/model.h"
+#include "explore/search/mix.h"
+#include "model/model.h"
 
 namespace microflow {
 
 struct ExploreOptions {
-  std::string input;   // a recording,
-  std::string object;  // or a program or a library
+  std::string input;   // a recording to start from
+  std::string object;  // a program or library to start from, instead of a recording
   std::string function;
   std::optional<RowId> call;
 
   std::vector<std::string> globals;
   std::vector<std::string> assumptions;
   std::vector<std::string> seed_values;
-  std::map<std::string, uint64_t> element_counts;  // by pointer; under "" for all others
+  std::map<std::string, uint64_t> element_counts;  // by pointer name; the key "" gives the default
 
   int64_t time_ns = 30 * kSecond;
   bool seeks_slowest = false;

@@ -1,11 +1,11 @@
-#include "explore/path_condition.h"
+#include "explore/search/path_condition.h"
 
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "explore/remainder.h"
-#include "explore/term_text.h"
+#include "explore/inputs/term_text.h"
+#include "explore/terms/remainder.h"
 
 namespace microflow {
 namespace {
@@ -40,10 +40,10 @@ std::string runs_text(const ValueSet& values, uint64_t bias, const Term* subject
   return fmt::format("{{{}}}", join(runs, ", "));
 }
 
-// Empty if it says nothing.
+// Returns an empty string if `values` allows all of `range` or none of it.
 std::string restriction_text(const Term* subject, ValueRange range, const ValueSet& values,
                              const Seed& seed) {
-  // With this added, signed numbers are in order too.
+  // Adding this bias puts signed numbers in unsigned order.
   const uint64_t bias = reads_as_signed(subject, seed) ? sign_bit(subject->width) : 0;
   const ValueSet possible = ValueSet(subject->width, range.low, range.high).plus(bias);
   const ValueSet inside = values.plus(bias).intersection(possible);
@@ -74,13 +74,13 @@ std::optional<char> letter_for(size_t variable, const ValueSets& sets, const See
   return is_plain ? std::optional(static_cast<char>(value)) : std::nullopt;
 }
 
-// If `subject` is among several letters in a row, or elements of which the same is known, says them
-// all and adds them to `said`.
+// If `subject` is in a run of array elements that are all fixed characters, or that all have the
+// same constraint, describes the whole run and adds its elements to `said`. Otherwise returns "".
 std::string stretch_text(const Term* subject, const ValueSets& sets, const Seed& seed,
                          std::set<const Term*>& said) {
   constexpr size_t kShortestStretch = 3;
   const size_t own = subject->number;
-  const auto region = std::ranges::find_if(seed.regions, [&](const Region& each) {
+  const auto region = std::ranges::find_if(seed.regions, [&](const InputArea& each) {
     return subject->op == Op::kVariable && each.holds_numbers && own >= each.first_variable &&
            own < each.end_variable;
   });
@@ -126,7 +126,8 @@ const ConditionWriter::Reading& ConditionWriter::read(const Term* condition) {
   return reading;
 }
 
-// "Not this string" reads best as that.
+// Writes one condition. A negated conjunction is written as !(...), so that a failed string
+// comparison still shows the string.
 std::string ConditionWriter::write_one(const Term* condition, const Seed& seed) {
   constexpr size_t kMostDenied = 4;
   if (condition->op != Op::kNot || condition->a->op != Op::kAnd)

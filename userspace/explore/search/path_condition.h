@@ -1,26 +1,27 @@
-// A path's condition as someone would write it: all that is said of one term is said once, and
-// what follows from the rest is left out.
+// Prints a path's condition as a person would write it. All the constraints on one term are merged
+// into one, and constraints that the others imply are left out.
 #pragma once
 
 #include <map>
 #include <unordered_map>
 
-#include "explore/ranges.h"
-#include "explore/seed.h"
+#include "explore/inputs/seed.h"
+#include "explore/terms/ranges.h"
 
 namespace microflow {
 
-// Paths share most of their conditions, so this keeps what it has worked out.
+// Paths share most of their conditions, so one writer caches its analysis of each condition.
 class ConditionWriter {
  public:
-  // They all have to hold.
+  // Returns the conjunction of `conditions`, as a list of expressions that all hold.
   std::vector<std::string> write(std::vector<const Term*> conditions, const Seed& seed);
 
  private:
   struct Reading {
     const Term* condition = nullptr;
     std::optional<Restriction> restriction;
-    std::vector<const Term*> parts;  // of its subject, or else its own; empty if there are many
+    // The subterms of the restricted term, or else of the condition; empty if there are too many.
+    std::vector<const Term*> parts;
   };
 
   const Reading& read(const Term* condition);

@@ -1,4 +1,4 @@
-#include "explore/path_facts.h"
+#include "explore/search/path_facts.h"
 
 #include <algorithm>
 
@@ -26,23 +26,19 @@ Bytes bytes_in(const Call& call, AddressRange range) {
 
 class BufferReader {
  public:
-  BufferReader(const Seed& seed, const Input& input, const Course& course, const Call& call,
+  BufferReader(const Seed& seed, const Input& input, const RunTrace& trace, const Call& call,
                const Function& function)
-      : seed_(seed),
-        input_(input),
-        course_(course),
-        call_(call),
-        is_untyped_(!function.signature) {}
+      : seed_(seed), input_(input), trace_(trace), call_(call), is_untyped_(!function.signature) {}
 
-  // Puts their contents in the place of pointers to numbers.
+  // Replaces each pointer to a buffer of numbers with the buffer's contents.
   void expand(Value& value) const {
     for (Value& part : value.parts) expand(part);
-    for (const Region& region : seed_.regions) {
+    for (const InputArea& region : seed_.regions) {
       const bool leads_there =
           value.kind == Value::Kind::kAddress
               ? value.text == region.range.start.hex()
               : value.kind == Value::Kind::kText && value.address == region.range.start;
-      // Untyped memory with pointers in it is no text.
+      // Untyped memory that contains pointers is a structure, so do not show it as text.
       const bool is_record =
           is_untyped_ && region.end_variable - region.first_variable + 1 < region.count();
       if (region.holds_numbers && leads_there && !is_record)
@@ -52,10 +48,11 @@ class BufferReader {
   }
 
  private:
-  // What lies beyond is left over from other inputs, and does not matter.
-  uint64_t elements_used(const Region& region) const {
-    uint64_t bytes = course_.is_cut ? region.range.size() : 0;
-    for (const Touch& touch : course_.touches) {
+  // How many elements the run read, or its length argument covers. Later elements are left over
+  // from other inputs, and do not matter.
+  uint64_t elements_used(const InputArea& region) const {
+    uint64_t bytes = trace_.is_cut ? region.range.size() : 0;
+    for (const Touch& touch : trace_.touches) {
       if (!touch.writes && touch.range.overlaps(region.range))
         bytes = std::max(bytes, touch.range.end - region.range.start);
     }
@@ -64,7 +61,7 @@ class BufferReader {
                              length_of(region).value_or(0)));
   }
 
-  std::optional<uint64_t> length_of(const Region& region) const {
+  std::optional<uint64_t> length_of(const InputArea& region) const {
     for (const size_t each : region.lengths) {
       if (sounds_like_length(seed_.variables[each].name) && input_[each] <= region.count())
         return input_[each];
@@ -72,7 +69,7 @@ class BufferReader {
     return std::nullopt;
   }
 
-  Value contents_of(const Region& region, const std::string& name) const {
+  Value contents_of(const InputArea& region, const std::string& name) const {
     const Bytes bytes = bytes_in(call_, region.range);
     const uint64_t count = std::min(elements_used(region), bytes.size() / region.element_size);
     if (region.is_text || is_untyped_) {
@@ -106,7 +103,7 @@ class BufferReader {
 
   const Seed& seed_;
   const Input& input_;
-  const Course& course_;
+  const RunTrace& trace_;
   const Call& call_;
   bool is_untyped_;
 };
@@ -116,7 +113,7 @@ std::vector<Value> read_globals(const Seed& seed, const Input& input, const Call
   std::vector<Value> values;
   for (const Global& global : plan.globals) {
     if (global.type != Signature::kVoid) {
-      // As the one argument of a function that is given its address.
+      // To reuse the argument reader, present the global as a parameter that is passed by address.
       Function holder{.signature = plan.types};
       holder.signature->parameters = {{global.name,
                                        global.type,
@@ -138,7 +135,7 @@ std::vector<Value> read_globals(const Seed& seed, const Input& input, const Call
 
 std::string name_of_memory(Address address, const Seed& seed, SymbolMap& symbols) {
   constexpr uint64_t kStackReach = 256 << 10;
-  for (const Region& region : seed.regions) {
+  for (const InputArea& region : seed.regions) {
     if (region.range.contains(address)) return region.name;
   }
   if (seed.call.registers.stack_pointer() + kPageSize - address < kStackReach) return "stack";
@@ -146,9 +143,9 @@ std::string name_of_memory(Address address, const Seed& seed, SymbolMap& symbols
   return global ? global->name : "other";
 }
 
-std::vector<MemoryUse> memory_used(const Seed& seed, const Course& course, SymbolMap& symbols) {
+std::vector<MemoryUse> memory_used(const Seed& seed, const RunTrace& trace, SymbolMap& symbols) {
   std::vector<std::tuple<bool, Address, Address>> ranges;
-  for (const Touch& touch : course.touches)
+  for (const Touch& touch : trace.touches)
     ranges.emplace_back(touch.writes, touch.range.start, touch.range.end);
   std::ranges::sort(ranges);
   std::map<std::string, MemoryUse> uses;
@@ -168,28 +165,28 @@ std::vector<MemoryUse> memory_used(const Seed& seed, const Course& course, Symbo
 
 }  // namespace
 
-ExploredPath describe_path(const Seed& seed, const Input& input, const Course& course,
+ExploredPath describe_path(const Seed& seed, const Input& input, const RunTrace& trace,
                            const Call& call, const Function& function, const InputPlan& plan,
                            SymbolMap& symbols) {
   ExploredPath path{read_arguments(function, call), read_globals(seed, input, call, plan)};
-  const BufferReader reader(seed, input, course, call, function);
+  const BufferReader reader(seed, input, trace, call, function);
   for (std::vector<Value>* values : {&path.arguments, &path.globals}) {
     for (Value& value : *values) reader.expand(value);
   }
-  for (const Region& region : seed.regions) {
+  for (const InputArea& region : seed.regions) {
     if (region.holds_numbers) path.buffers.emplace_back(region.name, bytes_in(call, region.range));
   }
   path.verdict = call.verdict;
   if (can_be_timed(call.verdict.status)) path.result = read_result(function, call);
   std::set<std::string> lines = {""};
-  for (const Address address : course.instructions) {
+  for (const Address address : trace.instructions) {
     if (!symbols.is_in_own_object(address)) continue;
     if (const auto [line, is_new] = lines.insert(symbols.line_at(address)); is_new)
       path.lines.push_back(*line);
   }
-  path.memory = memory_used(seed, course, symbols);
-  path.is_cut = course.is_cut;
-  if (!course.is_cut) path.instruction_count = course.instruction_count;
+  path.memory = memory_used(seed, trace, symbols);
+  path.is_cut = trace.is_cut;
+  if (!trace.is_cut) path.instruction_count = trace.instruction_count;
   return path;
 }
 

@@ -1,18 +1,18 @@
-// What is shown of one path, apart from its condition and its time.
+// Describes one path for the report, except for its condition and its time.
 #pragma once
 
-#include "explore/follower.h"
-#include "explore/seed_planner.h"
-#include "view/explore_result.h"
+#include "explore/inputs/seed_planner.h"
+#include "explore/search/follower.h"
+#include "model/results/explore_result.h"
 
 namespace microflow {
 
-// `call` has that input, and its results.
-ExploredPath describe_path(const Seed& seed, const Input& input, const Course& course,
+// `call` must hold `input` and the results of running it.
+ExploredPath describe_path(const Seed& seed, const Input& input, const RunTrace& trace,
                            const Call& call, const Function& function, const InputPlan& plan,
                            SymbolMap& symbols);
 
-// "n", "text[0..62]"
+// Returns names such as "n" and "text[0..62]".
 std::vector<std::string> names_of_inputs(const Seed& seed);
 
 }  // namespace microflow

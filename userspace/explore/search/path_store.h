@@ -1,14 +1,15 @@
-// The paths that are kept, each checked by running its input on the original code.
+// Stores the paths that will be reported. Each is checked by running its input on the original,
+// uninstrumented code.
 #pragma once
 
 #include <list>
 #include <unordered_map>
 
-#include "explore/follower.h"
-#include "explore/gaps.h"
-#include "explore/seed_planner.h"
-#include "replay/call_memory.h"
-#include "view/explore_result.h"
+#include "explore/inputs/seed_planner.h"
+#include "explore/search/follower.h"
+#include "explore/search/gaps.h"
+#include "model/results/explore_result.h"
+#include "sandbox/call_memory.h"
 
 namespace microflow {
 
@@ -25,18 +26,19 @@ struct KeptPath {
 
 enum class Novelty : uint8_t { kPath, kEdge, kSeed };
 
-class PathBook {
+class PathStore {
  public:
   static constexpr size_t kMostPaths = 2000;
 
-  PathBook(Program& program, SymbolMap& symbols, const InputPlan& plan, Gaps& gaps)
+  PathStore(Program& program, SymbolMap& symbols, const InputPlan& plan, Gaps& gaps)
       : program_(program), symbols_(symbols), plan_(plan), gaps_(gaps) {}
 
-  // Notes that it has been seen. False if it had been before.
-  bool is_new(const Course& course) { return seen_.insert(course.path).second; }
-  // Past the limits, only if it is more than a new path, or the longest yet.
-  void keep(const Seed& seed, const Input& input, const Course& course, Novelty novelty);
-  void keep_slowest(const Seed& seed, const Input& input, const Course& course,
+  // Marks the run's path as seen. Returns false if it had been seen before.
+  bool is_new(const RunTrace& trace) { return seen_.insert(trace.path).second; }
+  // Checks and stores a path. Once the store is full, it accepts only a seed, a path with a new
+  // edge, or the longest path so far.
+  void keep(const Seed& seed, const Input& input, const RunTrace& trace, Novelty novelty);
+  void keep_slowest(const Seed& seed, const Input& input, const RunTrace& trace,
                     uint64_t instruction_count);
 
   uint64_t seen() const { return seen_.size(); }
@@ -44,8 +46,8 @@ class PathBook {
   const std::set<Address>& code_used() const { return sandbox_.code_used(); }
 
  private:
-  KeptPath check(const Seed& seed, const Input& input, const Course& course);
-  void run_natively(const Course& course, KeptPath& path);
+  KeptPath check(const Seed& seed, const Input& input, const RunTrace& trace);
+  void run_natively(const RunTrace& trace, KeptPath& path);
 
   Program& program_;
   SymbolMap& symbols_;

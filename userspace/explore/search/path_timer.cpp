@@ -1,26 +1,26 @@
-#include "explore/path_timer.h"
+#include "explore/search/path_timer.h"
 
 #include <algorithm>
 
-#include "replay/timing.h"
+#include "measure/timing.h"
 #include "stats/distribution.h"
 
 namespace microflow {
 
 PathTimer::Ticks PathTimer::time(const std::vector<KeptPath*>& calls, bool is_warm) {
   std::set<const CheckedCall*> distinct;
-  std::vector<Shot> shots;
+  std::vector<TimingRequest> requests;
   for (const KeptPath* path : calls) {
     distinct.insert(&path->checked);
-    shots.push_back(
+    requests.push_back(
         {&path->checked, is_warm ? warm_ups_for(path->shown.instruction_count.value_or(0)) : 0});
   }
   Ticks ticks;
   for (auto& of_run : ticks) {
     TimingSession session({&program_, code_, {distinct.begin(), distinct.end()}});
-    // A new process has cold page tables.
-    if (!is_warm) session.run(shots);
-    const std::vector<Timing> timings = session.run(shots);
+    // Run one untimed pass first, since a new process has cold page tables.
+    if (!is_warm) session.run(requests);
+    const std::vector<Timing> timings = session.run(requests);
     for (size_t index = 0; index < calls.size(); ++index) {
       const std::optional<Verdict>& failure = timings[index].failure;
       if (failure) calls[index]->shown.verdict = *failure;

@@ -1,10 +1,10 @@
-#include "explore/search.h"
+#include "explore/search/search.h"
 
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/units.h"
-#include "explore/path_facts.h"
+#include "explore/search/path_facts.h"
 
 namespace microflow {
 namespace {
@@ -12,10 +12,11 @@ namespace {
 constexpr size_t kMostSeeds = 256;
 constexpr size_t kMostNullSeeds = 64;
 constexpr size_t kMostDecisionsAfterOverrun = 32;
-// A query that takes longer than one is put back, to have the next when its turn comes again.
+// Time limits for successive attempts at a query. One that times out is put back, and gets the next
+// limit when its turn comes again.
 constexpr std::array kQueryLimitsNs = {250 * kMillisecond, kSecond, 4 * kSecond, 16 * kSecond};
 constexpr int64_t kClimbNs = 20 * kMillisecond;
-// A turn of the frontier stands for about a millisecond.
+// These convert work into turns of the frontier. One turn stands for about a millisecond.
 constexpr uint64_t kInstructionsInTurn = 1000;
 constexpr uint64_t kConditionsInTurn = 100;
 
@@ -23,10 +24,10 @@ bool is_from_production(const Call& call) {
   return call.origin != Origin::kSolved && call.origin != Origin::kEdited;
 }
 
-bool keeps_to_prediction(const Fork& fork, const Course& course) {
-  return fork.depth < course.decisions.size() &&
-         course.decisions[fork.depth].history == fork.decision.history &&
-         !fork.outcomes.contains(course.decisions[fork.depth].outcome);
+bool keeps_to_prediction(const Fork& fork, const RunTrace& trace) {
+  return fork.depth < trace.decisions.size() &&
+         trace.decisions[fork.depth].history == fork.decision.history &&
+         !fork.outcomes.contains(trace.decisions[fork.depth].outcome);
 }
 
 }  // namespace
@@ -40,43 +41,43 @@ Search::Search(const ExploreOptions& options, Program& program, SymbolMap& symbo
       follower_(program, symbols),
       coverage_(program),
       frontier_(coverage_, symbols, gaps_),
-      book_(program, symbols, maker.plan(), gaps_),
-      climber_(program) {}
+      store_(program, symbols, maker.plan(), gaps_),
+      hill_climber_(program) {}
 
 bool Search::should_stop() {
-  if (!stop_reason_) stop_reason_ = watch_(book_.seen());
+  if (!stop_reason_) stop_reason_ = watch_(store_.seen());
   return stop_reason_ || is_outdated_;
 }
 
-Course Search::follow(const Seed& seed, const Input& input) {
+RunTrace Search::follow(const Seed& seed, const Input& input) {
   ++counts_.runs;
-  Course course = follower_.follow(seed, input);
-  registers_read_ |= course.registers_read;
-  is_outdated_ = is_outdated_ || maker_.learn_pointer(seed, input, course);
-  return course;
+  RunTrace trace = follower_.follow(seed, input);
+  registers_read_ |= trace.registers_read;
+  is_outdated_ = is_outdated_ || maker_.learn_pointer(seed, input, trace);
+  return trace;
 }
 
-void Search::note_gaps(const Seed& seed, const Course& course) {
-  for (const auto& [site, what] : course.approximations) {
+void Search::note_gaps(const Seed& seed, const RunTrace& trace) {
+  for (const auto& [site, what] : trace.approximations) {
     if (approximated_.insert(site).second)
       gaps_.add(fmt::format("approximated at {}: {}", symbols_.place_of(site), what));
   }
-  if (course.is_cut) gaps_.add("a path is too long to follow to its end");
-  for (const Region& region : seed.regions) {
-    if (course.failure && region.range.contains(course.last_target))
+  if (trace.is_cut) gaps_.add("a path is too long to follow to its end");
+  for (const InputArea& region : seed.regions) {
+    if (trace.failure && region.range.contains(trace.last_target))
       gaps_.add(region.name +
                 " is called, and a function cannot be made up; start from a recording");
   }
   for (const auto& [range, reason] : seed.unvaried) {
-    if (std::ranges::any_of(course.touches, [&, range = range](const Touch& each) {
+    if (std::ranges::any_of(trace.touches, [&, range = range](const Touch& each) {
           return each.range.overlaps(range);
         }))
       gaps_.add(reason);
   }
 }
 
-void Search::try_null_pointers(const Seed& seed, const Input& input, const Course& course) {
-  for (const std::string& name : pointers_tested(seed, course)) {
+void Search::try_null_pointers(const Seed& seed, const Input& input, const RunTrace& trace) {
+  for (const std::string& name : pointers_tested(seed, trace)) {
     std::set<std::string> nulls = seed.nulls;
     nulls.insert(name);
     if (nulls_tried_.contains({seed.call.id, nulls})) continue;
@@ -88,33 +89,34 @@ void Search::try_null_pointers(const Seed& seed, const Input& input, const Cours
   }
 }
 
-bool Search::take_in(const Seed& seed, const Input& input, const Course& course, Novelty least) {
-  const auto overrun = find_overrun(seed, input, course);
+bool Search::take_in(const Seed& seed, const Input& input, const RunTrace& trace, Novelty least) {
+  const auto overrun = find_overrun(seed, input, trace);
   if (overrun) {
     gaps_.add(fmt::format("{} has {}, and a path goes beyond them; see --buffer and --assume",
                           overrun->region->name, count_of(overrun->region->count(), "element")));
   }
-  // Such a run means nothing once it has left its buffer.
+  // The run is meaningless after it has left its buffer, so keep only the decisions before that.
   if (overrun && overrun->is_callers_fault && least != Novelty::kSeed) {
-    frontier_.add(seed, input, std::span(course.decisions).first(overrun->decisions_before), false);
+    frontier_.add(seed, input, std::span(trace.decisions).first(overrun->decisions_before), false);
     return false;
   }
-  note_gaps(seed, course);
-  const bool has_new_edge = coverage_.add(course.edges);
-  if (book_.is_new(course))
-    book_.keep(seed, input, course,
-               std::max(least, has_new_edge ? Novelty::kEdge : Novelty::kPath));
-  const Candidate candidate{&seed, input, course.instruction_count};
-  if (options_.seeks_slowest && !course.failure && !course.is_cut)
-    climber_.offer(candidate, has_new_edge);
+  note_gaps(seed, trace);
+  const bool has_new_edge = coverage_.add(trace.edges);
+  if (store_.is_new(trace))
+    store_.keep(seed, input, trace,
+                std::max(least, has_new_edge ? Novelty::kEdge : Novelty::kPath));
+  const Candidate candidate{&seed, input, trace.instruction_count};
+  if (options_.seeks_slowest && !trace.failure && !trace.is_cut)
+    hill_climber_.offer(candidate, has_new_edge);
   if (options_.uses_solver) {
-    // A loop that has run off its buffer would fill the frontier.
+    // Keep few decisions after an overrun, or a loop that ran off its buffer would fill the
+    // frontier.
     const size_t count =
         overrun ? overrun->decisions_before + kMostDecisionsAfterOverrun : Decisions::kMost;
     frontier_.add(seed, input,
-                  std::span(course.decisions).first(std::min(count, course.decisions.size())),
+                  std::span(trace.decisions).first(std::min(count, trace.decisions.size())),
                   has_new_edge);
-    try_null_pointers(seed, input, course);
+    try_null_pointers(seed, input, trace);
   } else {
     corpus_.push_back(candidate);
   }
@@ -124,13 +126,14 @@ bool Search::take_in(const Seed& seed, const Input& input, const Course& course,
 bool Search::start_from(Seed seed) {
   if (!maker_.meet_assumptions(seed, solver_)) return false;
   const Seed& kept = seeds_.emplace_back(std::move(seed));
-  const Course course = follow(kept, kept.input);
+  const RunTrace trace = follow(kept, kept.input);
   if (!is_outdated_)
-    take_in(kept, kept.input, course, kept.nulls.empty() ? Novelty::kSeed : Novelty::kPath);
+    take_in(kept, kept.input, trace, kept.nulls.empty() ? Novelty::kSeed : Novelty::kPath);
   return true;
 }
 
-// One call for each path that production took. The others only count toward it.
+// Starts from one recorded call for each path that production took. Other calls on the same path
+// only add to that path's count.
 void Search::start_from_calls() {
   const int64_t now_ns = monotonic_ns();
   const int64_t until_ns = now_ns + (deadline_ns_ - now_ns) / 3;
@@ -154,22 +157,23 @@ void Search::start_from_calls() {
   if (seeds_.empty()) fail("--assume: found no input that meets all the assumptions");
 }
 
-// A length is kept within its buffer if it can be.
+// Solves for a new outcome of the fork. Where possible, lengths are also kept within their buffers.
 Answer Search::solve(const Fork& fork, Input& input) {
-  const Trail& trail = *fork.trail;
-  std::vector<const Term*> given = trail.seed->assumptions;
-  given.insert(given.end(), trail.conditions.begin(), trail.conditions.begin() + fork.depth);
+  const PathConstraints& constraints = *fork.constraints;
+  std::vector<const Term*> given = constraints.seed->assumptions;
+  given.insert(given.end(), constraints.conditions.begin(),
+               constraints.conditions.begin() + fork.depth);
   std::vector<const Term*> goals;
   for (const auto& [outcome, holds] : fork.outcomes) goals.push_back(holds->owner->invert(holds));
   const auto limit_ns = [&] {
     return std::min(kQueryLimitsNs.at(fork.timeouts), deadline_ns_ - monotonic_ns());
   };
 
-  input = trail.input;
+  input = constraints.input;
   const Answer answer = solver_.solve(given, goals, limit_ns(), input);
   if (answer != Answer::kFound) return answer;
   std::vector<const Term*> broken;
-  for (const Term* limit : trail.seed->length_limits())
+  for (const Term* limit : constraints.seed->length_limits())
     (Evaluator({&limit, 1}).all_hold(input) ? given : broken).push_back(limit);
   given.insert(given.end(), goals.begin(), goals.end());
   for (const Term* limit : broken) {
@@ -204,17 +208,17 @@ bool Search::solve_next() {
     frontier_.close(*fork);
     return true;
   }
-  const Seed& seed = *fork->trail->seed;
-  const Course course = follow(seed, input);
+  const Seed& seed = *fork->constraints->seed;
+  const RunTrace trace = follow(seed, input);
   if (is_outdated_) return true;
   ++counts_.solved;
-  frontier_.delay(*fork, course.instruction_count / kInstructionsInTurn);
-  const bool is_as_predicted = keeps_to_prediction(*fork, course);
+  frontier_.delay(*fork, trace.instruction_count / kInstructionsInTurn);
+  const bool is_as_predicted = keeps_to_prediction(*fork, trace);
   if (!is_as_predicted) {
     ++counts_.left_prediction;
     gaps_.add("a solved input left its predicted path");
   }
-  if (!take_in(seed, input, course, Novelty::kPath)) ++tries.overran;
+  if (!take_in(seed, input, trace, Novelty::kPath)) ++tries.overran;
   const bool has_more_ways =
       is_as_predicted && !is_two_way(fork->decision.kind) && frontier_.has_grown(*fork);
   has_more_ways ? frontier_.put_back(*fork) : frontier_.close(*fork);
@@ -229,22 +233,22 @@ void Search::mutate_next() {
   if (std::ranges::all_of(follower_.skim(seed, input).edges,
                           [&](BranchEdge edge) { return coverage_.has(edge); }))
     return;
-  const Course course = follow(seed, input);
-  if (!is_outdated_) take_in(seed, input, course, Novelty::kPath);
+  const RunTrace trace = follow(seed, input);
+  if (!is_outdated_) take_in(seed, input, trace, Novelty::kPath);
 }
 
 void Search::climb() {
-  const auto best = climber_.climb(std::min(deadline_ns_, monotonic_ns() + kClimbNs));
+  const auto best = hill_climber_.climb(std::min(deadline_ns_, monotonic_ns() + kClimbNs));
   if (!best) return;
-  const Course course = follow(*best->seed, best->input);
-  const auto overrun = find_overrun(*best->seed, best->input, course);
+  const RunTrace trace = follow(*best->seed, best->input);
+  const auto overrun = find_overrun(*best->seed, best->input, trace);
   if (is_outdated_ || (overrun && overrun->is_callers_fault)) return;
-  note_gaps(*best->seed, course);
-  coverage_.add(course.edges);
-  // Calls that are too long to follow may differ after that.
-  if (book_.is_new(course) || course.is_cut)
-    book_.keep_slowest(*best->seed, best->input, course, best->instruction_count);
-  if (options_.uses_solver) frontier_.add(*best->seed, best->input, course.decisions, true);
+  note_gaps(*best->seed, trace);
+  coverage_.add(trace.edges);
+  // Two runs that are too long to follow may share a path hash and still differ later on.
+  if (store_.is_new(trace) || trace.is_cut)
+    store_.keep_slowest(*best->seed, best->input, trace, best->instruction_count);
+  if (options_.uses_solver) frontier_.add(*best->seed, best->input, trace.decisions, true);
 }
 
 bool Search::run(int64_t deadline_ns, const Watch& watch) {
@@ -259,7 +263,7 @@ bool Search::run(int64_t deadline_ns, const Watch& watch) {
     if (!climbs && !options_.uses_solver) {
       mutate_next();
     } else if (!climbs && !solve_next()) {
-      // Where the solver has found every path, it has found the longest.
+      // If the solver has found every path, the longest is among them, and climbing cannot help.
       climbs = options_.seeks_slowest && !gaps_.list().empty();
       if (!climbs) break;
     }
@@ -270,13 +274,14 @@ bool Search::run(int64_t deadline_ns, const Watch& watch) {
   return !is_outdated_;
 }
 
-// Without a signature, all six registers are taken for arguments.
+// Without a signature, all six argument registers are treated as inputs. This removes the trailing
+// ones that no run read.
 void Search::drop_unread_arguments(ExploreResult& result) {
   for (size_t count = kArgumentRegisters.size();
        count > 0 && (registers_read_ & mask_of(kArgumentRegisters.at(count - 1))) == 0; --count) {
     const std::string name = fmt::format("arg{}", count - 1);
     std::erase(result.inputs, name);
-    for (KeptPath& path : book_.paths())
+    for (KeptPath& path : store_.paths())
       std::erase_if(path.shown.arguments, [&](const Value& each) { return each.name == name; });
   }
 }
@@ -293,16 +298,16 @@ void Search::report(ExploreResult& result) {
   coverage_.report(symbols_, options_.uses_solver, result);
 
   const SolverCounts& queries = solver_.counts();
-  result.counts = {book_.seen(),    counts_.runs + climber_.runs(),
+  result.counts = {store_.seen(),   counts_.runs + hill_climber_.runs(),
                    counts_.solved,  counts_.left_prediction,
                    queries.queries, queries.cached,
                    queries.by_z3};
   for (const auto& [path, count] : production_calls_)
     result.recorded_calls = result.recorded_calls.value_or(0) + count;
-  for (KeptPath& path : book_.paths()) {
+  for (KeptPath& path : store_.paths()) {
     if (result.recorded_calls) path.shown.production_calls = production_calls_[path.hash];
     if (!path.shown.instruction_count && can_be_timed(path.call.verdict.status))
-      path.shown.instruction_count = climber_.count_instructions(*path.seed, path.input);
+      path.shown.instruction_count = hill_climber_.count_instructions(*path.seed, path.input);
   }
 }
 

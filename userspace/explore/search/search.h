@@ -1,40 +1,46 @@
-// Concolic search: follow a run, solve for another way at one of its decisions, and run that.
+// Concolic search for a function's paths. It runs an input natively, executes the run's log
+// symbolically, solves for an input that goes another way at one decision, and runs that input.
+//
+// The search may be incomplete: it has limits, and some instructions have no symbolic semantics.
+// Each such reason is collected in Gaps and reported.
 #pragma once
 
 #include <deque>
 #include <functional>
 
-#include "explore/climber.h"
-#include "explore/frontier.h"
-#include "explore/path_book.h"
-#include "explore/seed_maker.h"
+#include "explore/search/frontier.h"
+#include "explore/search/hill_climber.h"
+#include "explore/search/path_store.h"
+#include "explore/search/seed_maker.h"
 
 namespace microflow {
 
 class Search {
  public:
-  // Is asked between steps, with the paths found so far. Gives the reason to stop, if there is one.
+  // Called between steps with the number of paths found so far. Returns a reason to stop, if any.
   using Watch = std::function<std::optional<std::string>(uint64_t paths)>;
 
   Search(const ExploreOptions& options, Program& program, SymbolMap& symbols, SeedMaker& maker);
 
-  // False if the seed maker has learnt something, so that it has to begin again.
+  // Returns false if the seed maker found that an untyped argument is a pointer. The seeds are then
+  // out of date, and the caller must start a new search.
   bool run(int64_t deadline_ns, const Watch& watch);
-  // All but the paths.
+  // Fills in everything in the result except the paths.
   void report(ExploreResult& result);
 
-  PathBook& book() { return book_; }
+  PathStore& store() { return store_; }
 
  private:
   bool should_stop();
   void start_from_calls();
   bool start_from(Seed seed);
-  void try_null_pointers(const Seed& seed, const Input& input, const Course& course);
+  void try_null_pointers(const Seed& seed, const Input& input, const RunTrace& trace);
 
-  Course follow(const Seed& seed, const Input& input);
-  void note_gaps(const Seed& seed, const Course& course);
-  // False if the input is not one that a caller could give.
-  bool take_in(const Seed& seed, const Input& input, const Course& course, Novelty least);
+  RunTrace follow(const Seed& seed, const Input& input);
+  void note_gaps(const Seed& seed, const RunTrace& trace);
+  // Adds a run to the coverage, the stored paths and the frontier. Returns false if the input is
+  // invalid, because the run overran a buffer that is shorter than its length argument.
+  bool take_in(const Seed& seed, const Input& input, const RunTrace& trace, Novelty least);
 
   Answer solve(const Fork& fork, Input& input);
   bool solve_next();
@@ -57,8 +63,8 @@ class Search {
   Solver solver_;
   Coverage coverage_;
   Frontier frontier_;
-  PathBook book_;
-  Climber climber_;
+  PathStore store_;
+  HillClimber hill_climber_;
   Mutator mutator_;
 
   std::deque<Seed> seeds_;

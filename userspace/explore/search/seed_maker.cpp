@@ -1,15 +1,16 @@
-#include "explore/seed_maker.h"
+#include "explore/search/seed_maker.h"
 
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "explore/assumption.h"
+#include "explore/inputs/assumption.h"
 
 namespace microflow {
 namespace {
 
-// The variables that are added, unscaled, to make an address. None if a constant is its base.
+// The variables that may be the base pointer of `address`: those that are added without scaling.
+// There are none if a large constant is the base.
 std::vector<size_t> possible_bases(const Term* address) {
   constexpr uint64_t kLargestOffset = 1 << 20;
   constexpr size_t kMostAddends = 16;
@@ -65,7 +66,8 @@ Seed SeedMaker::make(const Call& call, std::set<std::string> nulls) {
   Call whole = call;
   whole.pages = program_.pages_of(call);
   Seed seed = plan_seed(plan_, std::move(whole), std::move(nulls), program_, symbols_, terms_);
-  // Other seeds may lack what a null pointer would have led to.
+  // Check names against the first seed only. A later seed may lack an input because the pointer to
+  // it is null.
   const bool is_first = made_ == 0;
   seed.number = ++made_;
   for (const auto& [name, count] : options_.element_counts) {
@@ -78,7 +80,7 @@ Seed SeedMaker::make(const Call& call, std::set<std::string> nulls) {
         seed.assumptions.push_back(holds);
     });
   }
-  // Buffers first, since a length that is given wins over theirs.
+  // Set the buffers first, so that an explicit length overrides the one that a buffer implies.
   std::vector<std::string> settings =
       seed.nulls.empty() ? options_.seed_values : std::vector<std::string>();
   std::stable_partition(settings.begin(), settings.end(), [&](const std::string& text) {
@@ -92,15 +94,15 @@ Seed SeedMaker::make(const Call& call, std::set<std::string> nulls) {
 bool SeedMaker::meet_assumptions(Seed& seed, Solver& solver) {
   constexpr int64_t kLimitNs = 5 * kSecond;
   if (seed.assumptions.empty() || Evaluator(seed.assumptions).all_hold(seed.input)) return true;
-  std::vector<const Term*> wishes = seed.length_limits();
-  wishes.insert(wishes.end(), seed.assumptions.begin(), seed.assumptions.end());
-  return solver.solve({}, wishes, kLimitNs, seed.input) == Answer::kFound ||
+  std::vector<const Term*> constraints = seed.length_limits();
+  constraints.insert(constraints.end(), seed.assumptions.begin(), seed.assumptions.end());
+  return solver.solve({}, constraints, kLimitNs, seed.input) == Answer::kFound ||
          solver.solve({}, seed.assumptions, kLimitNs, seed.input) == Answer::kFound;
 }
 
-bool SeedMaker::learn_pointer(const Seed& seed, const Input& input, const Course& course) {
+bool SeedMaker::learn_pointer(const Seed& seed, const Input& input, const RunTrace& trace) {
   if (program_.function.signature) return false;
-  for (const Touch& touch : course.touches) {
+  for (const Touch& touch : trace.touches) {
     if (touch.address == nullptr) continue;
     std::vector<size_t> bases = possible_bases(touch.address);
     std::erase_if(bases,
@@ -113,26 +115,26 @@ bool SeedMaker::learn_pointer(const Seed& seed, const Input& input, const Course
   return false;
 }
 
-std::optional<Overrun> find_overrun(const Seed& seed, const Input& input, const Course& course) {
+std::optional<Overrun> find_overrun(const Seed& seed, const Input& input, const RunTrace& trace) {
   std::optional<Overrun> first;
-  for (const Region& region : seed.regions) {
+  for (const InputArea& region : seed.regions) {
     const bool is_too_short = std::ranges::any_of(
         region.lengths, [&](size_t each) { return input[each] > region.count(); });
     if (!is_too_short && !region.is_cut_short) continue;
     const auto touch = std::ranges::find_if(
-        course.touches, [&](const Touch& each) { return each.range.overlaps(region.beyond); });
-    if (touch != course.touches.end() && (!first || is_too_short > first->is_callers_fault))
+        trace.touches, [&](const Touch& each) { return each.range.overlaps(region.beyond); });
+    if (touch != trace.touches.end() && (!first || is_too_short > first->is_callers_fault))
       first = {&region, touch->decisions_before, is_too_short};
   }
   return first;
 }
 
-std::vector<std::string> pointers_tested(const Seed& seed, const Course& course) {
+std::vector<std::string> pointers_tested(const Seed& seed, const RunTrace& trace) {
   std::vector<std::string> names;
-  for (const Region& region : seed.regions) {
-    const auto test = std::ranges::find(course.null_tests, region.range.start, &NullTest::pointer);
-    if (!region.can_be_null || test == course.null_tests.end()) continue;
-    if (std::ranges::none_of(std::span(course.touches).first(test->touches_before),
+  for (const InputArea& region : seed.regions) {
+    const auto test = std::ranges::find(trace.null_tests, region.range.start, &NullTest::pointer);
+    if (!region.can_be_null || test == trace.null_tests.end()) continue;
+    if (std::ranges::none_of(std::span(trace.touches).first(test->touches_before),
                              [&](const Touch& each) { return each.range.overlaps(region.range); }))
       names.push_back(region.name);
   }

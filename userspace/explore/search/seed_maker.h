@@ -1,30 +1,32 @@
-// Makes seeds as the user's options ask, and learns from runs what they should have been.
+// Makes seeds according to the user's options, and learns from runs which untyped arguments are
+// pointers.
 #pragma once
 
-#include "explore/follower.h"
-#include "explore/options.h"
-#include "explore/seed_planner.h"
-#include "explore/solver.h"
+#include "explore/inputs/seed_planner.h"
+#include "explore/search/follower.h"
+#include "explore/search/options.h"
+#include "explore/terms/solver.h"
 
 namespace microflow {
 
-// Where a run first left what its seed provides for.
+// The point at which a run first went past the end of one of its seed's buffers.
 struct Overrun {
-  const Region* region = nullptr;
+  const InputArea* region = nullptr;
   size_t decisions_before = 0;
-  bool is_callers_fault = false;  // the length that it was given is more than the buffer has
+  bool is_callers_fault = false;  // a length argument was larger than the buffer
 };
 
 class SeedMaker {
  public:
   SeedMaker(const ExploreOptions& options, Program& program, SymbolMap& symbols);
 
-  // `call` is one of the program's.
+  // `call` must be one of Program::calls.
   Seed make(const Call& call, std::set<std::string> nulls = {});
-  // Changes its input until it meets the assumptions. False if none does.
+  // Changes the seed's input so that it meets the assumptions. Returns false if none is found.
   bool meet_assumptions(Seed& seed, Solver& solver);
-  // True if an untyped argument was used as an address. Seeds made so far are then of no use.
-  bool learn_pointer(const Seed& seed, const Input& input, const Course& course);
+  // Returns true if the run used a new untyped argument as an address. All the seeds made so far
+  // are then out of date.
+  bool learn_pointer(const Seed& seed, const Input& input, const RunTrace& trace);
 
   const InputPlan& plan() const { return plan_; }
 
@@ -37,10 +39,10 @@ class SeedMaker {
   uint64_t made_ = 0;
 };
 
-std::optional<Overrun> find_overrun(const Seed& seed, const Input& input, const Course& course);
-// Those that the run compared with null before it used them.
-std::vector<std::string> pointers_tested(const Seed& seed, const Course& course);
-// For the variables that both have.
+std::optional<Overrun> find_overrun(const Seed& seed, const Input& input, const RunTrace& trace);
+// The names of the pointers that the run compared with null before it used them.
+std::vector<std::string> pointers_tested(const Seed& seed, const RunTrace& trace);
+// Copies the values of the variables that both seeds have, matching them by name.
 void copy_values(const Seed& from, const Input& values, Seed& to);
 
 }  // namespace microflow

@@ -1,5 +1,5 @@
 // Shifts, rotations, bit tests and scans, and BMI.
-#include "explore/semantics.h"
+#include "explore/semantics/semantics.h"
 
 namespace microflow {
 namespace {
@@ -75,7 +75,7 @@ Semantics double_shift(bool goes_left) {
   };
 }
 
-// `change` takes the word and the bit's mask.
+// bt, bts, btr and btc. `change` takes the word and the bit's mask; it is null for bt.
 Semantics bit_test(Word (*change)(Word, Word)) {
   return [=](Machine& machine, const Operation& op) {
     const Operand& target = op.operands[0];
@@ -112,7 +112,8 @@ Semantics bit_scan(bool is_forward) {
     const auto target = static_cast<Register>(op.operands[0].number);
     const Word old = machine.general(target);
     machine.write(op.operands[0], find_bit(a, is_forward, 0));
-    // For zero, both makers' CPUs leave the register whole, and compilers rely on it.
+    // If the source is zero, Intel and AMD CPUs both leave the whole destination unchanged, and
+    // compilers rely on that.
     machine.set_general(target, choose(is_zero(a), old, machine.general(target)));
     machine.flags.forget(op.flags_undefined);
     machine.flags.set(Flag::kZero, is_zero(a));
@@ -147,7 +148,8 @@ Word moved_by_mask(Word a, Word mask, bool deposits) {
   return result;
 }
 
-// From one or two sources. It has flags only if the manual says that it changes any.
+// An instruction that computes a result from one or two sources. It sets the flags only if the
+// decoder says that the instruction writes any.
 Semantics computes(Word (*result_of)(Word, Word), Word (*carry_of)(Word, Word) = nullptr) {
   return [=](Machine& machine, const Operation& op) {
     const Word a = machine.read(op.operands[op.visible_count > 1 ? 1 : 0]);

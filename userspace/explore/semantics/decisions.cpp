@@ -1,4 +1,4 @@
-#include "explore/decisions.h"
+#include "explore/semantics/decisions.h"
 
 #include <algorithm>
 
@@ -47,7 +47,8 @@ void Decisions::learn(const Term* holds) {
   if (test->op == Op::kEqual) {
     if (is_true) bounds = {limit, limit};
   } else if (is_on_left == is_true) {
-    // A signed limit from above leaves the negative numbers, unless they are ruled out already.
+    // Bounds are unsigned. A signed upper limit still allows the negative numbers, so it helps only
+    // if those are already ruled out.
     if (test->op == Op::kLess && (bounds.high >= sign || limit >= sign)) return;
     bounds.high = std::min(bounds.high, is_true ? limit - 1 : limit);
   } else {

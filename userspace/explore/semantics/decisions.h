@@ -1,4 +1,4 @@
-// The points at which a call's inputs decided how it went on.
+// Records a run's path condition: the points at which the inputs decided what happened next.
 #pragma once
 
 #include <unordered_map>
@@ -6,24 +6,25 @@
 #include <vector>
 
 #include "base/address.h"
-#include "explore/word.h"
+#include "explore/terms/word.h"
 
 namespace microflow {
 
 enum class DecisionKind : uint8_t {
-  // With two outcomes:
+  // These have two outcomes.
   kBranch,
   kCheck,   // inside an instruction, such as a division by zero
-  kResult,  // without a branch, of what is returned
-  // With more:
+  kResult,  // a branchless choice of the return value
+  // These can have more outcomes.
   kTarget,
   kResultValue,
-  kValue,   // an address or a count that has to be a number
-  kWindow,  // the stretch of memory that an unbounded index falls in
+  kValue,   // an address or a count that had to be made concrete
+  kWindow,  // the range of memory that an unbounded index falls in
 };
 
 constexpr bool is_two_way(DecisionKind kind) { return kind <= DecisionKind::kResult; }
-// The others may differ between calls that run the same instructions and are one path.
+// Whether this kind's outcome is added to the path's identity, on top of the blocks that ran. Calls
+// that run the same instructions are one path even if decisions of the other kinds differ.
 constexpr bool tells_paths_apart(DecisionKind kind) {
   return kind == DecisionKind::kResult || kind == DecisionKind::kResultValue;
 }
@@ -35,11 +36,11 @@ constexpr uint64_t mixed(uint64_t hash, uint64_t value) {
 
 struct Decision {
   const Term* holds = nullptr;
-  uint64_t history = 0;  // a hash of all that came before
+  uint64_t history = 0;  // a hash of all the earlier blocks and decisions
   uint64_t outcome = 0;
   Address site;
-  Address other_way;   // of a branch
-  uint32_t visit = 0;  // how often the site had decided before
+  Address other_way;   // for a branch, the address that it did not go to
+  uint32_t visit = 0;  // how many earlier decisions this site made in the run
   DecisionKind kind = DecisionKind::kBranch;
 };
 
@@ -50,12 +51,13 @@ class Decisions {
   void enter_block(Address block);
   void move_to(Address site) { site_ = site; }
 
-  // Each returns what this run has, and notes it unless that follows from earlier decisions.
+  // test() and pin() return the concrete value in this run, and record it as a decision unless the
+  // same condition has been recorded already. To pin a value is to make it concrete.
   bool test(Word condition, DecisionKind kind, Address other_way = {});
   uint64_t pin(Word word, DecisionKind kind = DecisionKind::kValue);
   void add(const Term* holds, DecisionKind kind, uint64_t outcome, Address other_way = {});
 
-  // As tight as the comparisons so far make them.
+  // The term's bounds, narrowed by the comparisons decided so far.
   ValueRange bounds_of(const Term* term, int depth = 0) const;
 
   std::vector<Decision>& list() { return list_; }

@@ -1,4 +1,4 @@
-#include "explore/flags.h"
+#include "explore/semantics/flags.h"
 
 #include <algorithm>
 

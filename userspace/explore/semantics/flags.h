@@ -1,15 +1,16 @@
-// The arithmetic flags, worked out only when they are read. That way a cmp and a jl make the one
-// term `a < b`.
+// The arithmetic flags, evaluated lazily. Because the operands are kept, a cmp followed by a jl
+// gives the simple term `a < b`.
 #pragma once
 
 #include <array>
 #include <optional>
 
-#include "explore/word.h"
+#include "explore/terms/word.h"
 
 namespace microflow {
 
-// Each is its bit in RFLAGS. The adjust flag is left out: no compiler reads it.
+// Each value is the flag's bit number in RFLAGS. The adjust flag is left out, since compiled code
+// does not read it.
 enum class Flag : uint8_t { kCarry = 0, kParity = 2, kZero = 6, kSign = 7, kOverflow = 11 };
 inline constexpr std::array kFlags = {Flag::kCarry, Flag::kParity, Flag::kZero, Flag::kSign,
                                       Flag::kOverflow};
@@ -18,17 +19,18 @@ constexpr uint32_t mask_of(Flag flag) { return 1U << static_cast<unsigned>(flag)
 
 class Flags {
  public:
-  // These three set them all.
+  // The three set_by functions set every flag.
   void set_by_sum(Word a, Word b) { reset(Source::kSum, a, b, a + b); }
   void set_by_difference(Word a, Word b) { reset(Source::kDifference, a, b, a - b); }
-  // With carry and overflow clear.
+  // Clears the carry and overflow flags.
   void set_by_result(Word result) { reset(Source::kResult, {}, {}, result); }
 
   void set(Flag flag, std::optional<Word> value);
   void forget(uint32_t mask) { unknown_ |= mask; }
 
   std::optional<Word> get(Flag flag) const;
-  // By its number in the opcode of a jcc.
+  // Evaluates a condition code, numbered as in the opcode of a jcc. Returns nullopt if it is
+  // unknown.
   std::optional<Word> condition(uint8_t code) const;
 
  private:

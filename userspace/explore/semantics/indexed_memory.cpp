@@ -1,4 +1,4 @@
-#include "explore/indexed_memory.h"
+#include "explore/semantics/indexed_memory.h"
 
 #include <algorithm>
 #include <bit>
@@ -27,7 +27,7 @@ struct Indexing {
   Address at(uint64_t entry) const {
     return Address(base + stride * (is_signed ? as_signed(entry, index->width) : entry));
   }
-  // Nothing if the product has wrapped around.
+  // The index that gives `address`, or nullopt if wraparound makes that ambiguous.
   std::optional<uint64_t> entry_at(uint64_t address) const {
     const __int128 distance = static_cast<int64_t>(address - base);
     const uint64_t entry =
@@ -38,12 +38,12 @@ struct Indexing {
   }
 };
 
-// A pointer that was itself chosen from a few. Their targets need not be near each other.
+// Whether the address is a choice among a few pointers, whose targets need not be near each other.
 bool is_chosen_pointer(const Term* address) {
   return address->leaves > 0 || address->op == Op::kLookUp;
 }
 
-// Empty if any of them is unknown.
+// Returns an empty list if any entry is unknown.
 std::vector<const Term*> read_entries(ShadowMemory& memory, const Indexing& indexing,
                                       ValueRange bounds, unsigned size) {
   std::vector<const Term*> entries;
@@ -55,7 +55,7 @@ std::vector<const Term*> read_entries(ShadowMemory& memory, const Indexing& inde
   return entries;
 }
 
-// The readable entries around `entry`, as far as its window goes.
+// The readable entries around `entry`, within its aligned group of kWindowEntries.
 ValueRange window_around(ShadowMemory& memory, const Indexing& indexing, uint64_t entry,
                          unsigned size) {
   const uint64_t first = entry / kWindowEntries * kWindowEntries;
@@ -87,7 +87,8 @@ std::optional<Word> load_indexed(ShadowMemory& memory, Decisions& decisions, Wor
   }
   if (entries.empty()) {
     if (!indexing.entry_at(address.bits)) {
-      // By the address, in steps of the largest power of two that divides the stride.
+      // The index cannot be recovered, so use the address itself as the index, in steps of the
+      // largest power of two that divides the stride.
       const uint64_t step = indexing.stride & (0 - indexing.stride);
       indexing.base %= step;
       indexing.stride = step;

@@ -1,12 +1,13 @@
 // Loads and stores at addresses that depend on the inputs.
 //
-// An address is taken apart into base + stride * index. If the index has few enough values, a load
-// is a look-up in a table of them all, and a store changes each entry on a condition. Otherwise the
-// stretch that it falls in, or the address itself, becomes a decision. Both ways are exact.
+// The address is split into base + stride * index. If the index has few enough values, a load
+// becomes a look-up in a table of all the entries, and a store updates each entry conditionally.
+// Otherwise the range that the address falls in, or the address itself, is recorded as a decision.
+// Neither method is an approximation.
 #pragma once
 
-#include "explore/decisions.h"
-#include "explore/shadow_memory.h"
+#include "explore/semantics/decisions.h"
+#include "explore/semantics/shadow_memory.h"
 
 namespace microflow {
 

@@ -1,5 +1,5 @@
 // Moves, the stack, and arithmetic.
-#include "explore/semantics.h"
+#include "explore/semantics/semantics.h"
 
 namespace microflow {
 namespace {
@@ -68,7 +68,7 @@ Semantics by_one(Word (*apply)(Machine&, Word, Word)) {
   };
 }
 
-// To where a multiplication or division leaves its two results.
+// Writes the two results of a multiplication or division to rax and rdx, or to al and ah.
 void set_pair(Machine& machine, Word low, Word high) {
   if (low.width == 8) return machine.set_general(kRax, joined(high, low));
   machine.set_general(kRax, low);
@@ -103,7 +103,7 @@ Semantics divide(bool is_signed) {
         equal(high, is_signed ? sign_extended(is_negative(dividend), width) : high.like(0));
     const auto extended = is_signed ? sign_extended : zero_extended;
     machine.flags.forget(op.flags_undefined);
-    // The faults are paths too.
+    // Division by zero and overflow are decisions, so that the search finds the faults too.
     if (machine.test(is_zero(divisor))) return;
     const bool is_double =
         width < 64 ? is_single.term != nullptr || is_single.bits == 0 : !machine.test(is_single);

@@ -1,4 +1,4 @@
-#include "explore/library_models.h"
+#include "explore/semantics/library_models.h"
 
 #include <map>
 
@@ -6,7 +6,7 @@ namespace microflow {
 namespace {
 
 constexpr uint64_t kMostBytesModelled = 1 << 20;
-// Of those that depend on the inputs, in one comparison or search.
+// The most symbolic bytes that one comparison or search may involve.
 constexpr size_t kMostBytesOpen = 4096;
 
 Word byte_at(Machine& machine, Address address) {
@@ -45,7 +45,8 @@ LibraryCall::LibraryCall(Machine& machine, LibraryFunction function)
     count_ = machine.pin(machine.general(kRdx));
 }
 
-// Only the result's sign is specified. Its size is this run's, on the side that this run took.
+// C specifies only the sign of the result. The term uses this run's real value for the sign that
+// this run had, and 1 or -1 for the opposite sign.
 Word LibraryCall::compare(Machine& machine, uint64_t returned) const {
   const bool ends_at_zero = function_ != LibraryFunction::kMemcmp;
   std::vector<std::pair<Word, Word>> pairs;

@@ -1,11 +1,11 @@
-// What the C library's memory and string functions do. Their code is vectorised and branches on
-// alignment, so following it would give many paths that mean nothing to the caller.
+// Symbolic models of the C library's memory and string functions. Their real code is vectorised and
+// branches on alignment, so following it would give many paths that mean nothing to the caller.
 #pragma once
 
 #include <optional>
 #include <string_view>
 
-#include "explore/machine.h"
+#include "explore/semantics/machine.h"
 
 namespace microflow {
 
@@ -25,10 +25,12 @@ std::optional<LibraryFunction> library_function_named(std::string_view symbol);
 
 class LibraryCall {
  public:
-  // At its entry. Pointers and counts become numbers here, since it may never return.
+  // Construct this at the function's entry. Pointers and counts are made concrete here, since the
+  // function may never return.
   LibraryCall(Machine& machine, LibraryFunction function);
 
-  // With what it really returned. False if a dependence on the inputs was lost.
+  // Applies the model, given the real return value. Returns false if a dependence on the inputs was
+  // lost.
   bool finish(Machine& machine, uint64_t returned) const;
 
  private:

@@ -1,8 +1,8 @@
-#include "explore/machine.h"
+#include "explore/semantics/machine.h"
 
 #include <algorithm>
 
-#include "explore/indexed_memory.h"
+#include "explore/semantics/indexed_memory.h"
 
 namespace microflow {
 namespace {

@@ -1,26 +1,26 @@
-// The registers, flags and memory of one run, as far as they are known, with how each depends on
-// the inputs.
+// The symbolic state of one run: its registers, flags and memory, each with its concrete value and
+// its dependence on the inputs.
 //
-// The real CPU has run the call already, and has logged the general registers that each instruction
-// touches. So nothing here has to be complete: what an instruction without semantics writes is
-// unknown, until the log shows it. Whatever is computed from something unknown is unknown too. If
-// an input went into it as well, that dependence is lost, and the caller counts an approximation.
+// The real CPU has already run the call, and has logged the general registers that each instruction
+// touches. So the semantics need not be complete. What an unsupported instruction writes is unknown
+// until the log shows it, and anything computed from an unknown value is unknown too. If an input
+// also went into that value, the dependence is lost, and the caller counts an approximation.
 #pragma once
 
 #include <array>
 #include <vector>
 
-#include "binary/operation.h"
-#include "explore/decisions.h"
-#include "explore/flags.h"
-#include "explore/shadow_memory.h"
+#include "binary/x86/operation.h"
+#include "explore/semantics/decisions.h"
+#include "explore/semantics/flags.h"
+#include "explore/semantics/shadow_memory.h"
 
 namespace microflow {
 
 struct Touch {
   AddressRange range;
   bool writes = false;
-  const Term* address = nullptr;  // if it depends on the inputs
+  const Term* address = nullptr;  // null unless the address depends on the inputs
   size_t decisions_before = 0;
 };
 
@@ -40,15 +40,17 @@ class Machine {
   void begin_instruction() { has_met_input_ = has_met_unknown_ = false; }
   bool has_met_unknown() const { return has_met_unknown_; }
   bool has_lost_input() const { return has_met_input_ && has_met_unknown_; }
-  // For an instruction without semantics.
+  // Handles an instruction that has no semantics, by making everything that it writes unknown.
   void approximate(const Operation& operation);
-  // Takes the CPU's word for it. False if that overrules a value which depends on the inputs.
+  // Sets a register to the value that the real CPU logged. Returns false if that contradicts a
+  // symbolic value.
   bool observe(Register reg, uint64_t value);
   void forget(Register reg) { general_.at(reg).reset(); }
 
   Word known(std::optional<Word> word, unsigned width);
   Word general(Register reg, unsigned width = 64);
-  // As an instruction would: 32 bits clear the rest, and fewer leave it.
+  // Writes as an instruction would: a 32-bit write clears the upper bits, and a narrower one keeps
+  // them.
   void set_general(Register reg, Word word);
   Word flag(Flag which) { return known(flags.get(which), 1); }
   Word condition(uint8_t code) { return known(flags.condition(code), 1); }
@@ -56,14 +58,14 @@ class Machine {
   Word address_of(const Operand& operand, unsigned width = 64);
   Word load(Word address, unsigned size);
   void store(Word address, Word word);
-  // An immediate has the width given.
+  // `width` applies only to an immediate operand.
   Word read(const Operand& operand, unsigned width = 0);
   void write(const Operand& operand, Word word);
 
-  // Any operand as bytes, which need not be known. Past its size they are zero.
+  // Reads any operand as bytes, which may be unknown. The bytes past the operand's size are zero.
   VectorCells read_cells(const Operand& operand);
   void write_cells(const Operand& operand, const VectorCells& cells, bool clears_rest);
-  // Notes the access, and returns the address as a number.
+  // Records a memory access, and returns its concrete address.
   Address touch(Word address, uint64_t size, bool writes);
 
   bool test(Word condition, DecisionKind kind = DecisionKind::kCheck);

@@ -1,4 +1,4 @@
-#include "explore/result_choices.h"
+#include "explore/semantics/result_choices.h"
 
 #include <algorithm>
 #include <bit>
@@ -7,7 +7,7 @@
 namespace microflow {
 namespace {
 
-// With more, it is arithmetic, and splitting it would only multiply the paths.
+// A result with more choices is really arithmetic, and splitting it would only multiply the paths.
 constexpr size_t kMostChoices = 8;
 constexpr size_t kMostTableValues = 64;
 constexpr size_t kMostParts = 200;
@@ -18,7 +18,8 @@ bool is_small_table(const Term* term) {
   return std::set(entries.begin(), entries.end()).size() <= kMostTableValues;
 }
 
-// Calls `choose` for each choice that the value is made of; it returns the arms to go on into.
+// Calls `choose` for each select or small table in `value`; it returns the arms to descend into.
+// Returns false if the term was too large to visit in full.
 template <typename Choose>
 bool for_each_choice(const Term* value, const Choose& choose) {
   std::vector<const Term*> pending = {value};

@@ -1,4 +1,4 @@
-#include "explore/semantics.h"
+#include "explore/semantics/semantics.h"
 
 namespace microflow {
 
@@ -19,7 +19,7 @@ const Semantics* semantics_of(const Operation& operation) {
   std::string_view name = operation.mnemonic.substr(operation.is_vex ? 1 : 0);
   if (operation.condition)
     name = name.starts_with("set") ? "setcc" : name.starts_with("cmov") ? "cmovcc" : "";
-  // Without the letter for its size, which would make movsd two instructions.
+  // Drop a string instruction's size suffix. Otherwise movsd would clash with the SSE instruction.
   if (operation.is_string) name.remove_suffix(1);
   const auto found = all_semantics().find(name);
   return found == all_semantics().end() || operation.is_unusual ? nullptr : &found->second;

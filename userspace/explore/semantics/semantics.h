@@ -1,11 +1,12 @@
-// What instructions do to a Machine. A unit test holds each of them against the real CPU.
+// The symbolic semantics of x86 instructions: what each does to a Machine. A unit test checks every
+// one against the real CPU.
 #pragma once
 
 #include <functional>
 #include <map>
 #include <string>
 
-#include "explore/machine.h"
+#include "explore/semantics/machine.h"
 
 namespace microflow {
 
@@ -20,10 +21,10 @@ void add_vector_moves(SemanticsTable& table);
 void add_vector_arithmetic(SemanticsTable& table);
 
 const SemanticsTable& all_semantics();
-// Null if there is none. Branches have none: following them is the caller's job.
+// Returns null for an unsupported instruction, and for branches, which the caller must follow.
 const Semantics* semantics_of(const Operation& operation);
 
-// Without `semantics`, what it writes becomes unknown.
+// If `semantics` is null, everything that the instruction writes becomes unknown.
 void execute(Machine& machine, const Operation& operation, const Semantics* semantics);
 
 }  // namespace microflow

@@ -1,4 +1,4 @@
-#include "explore/shadow_memory.h"
+#include "explore/semantics/shadow_memory.h"
 
 namespace microflow {
 

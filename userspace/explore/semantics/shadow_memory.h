@@ -8,12 +8,13 @@
 #include <unordered_map>
 
 #include "base/address.h"
-#include "explore/word.h"
+#include "explore/terms/word.h"
 
 namespace microflow {
 
 struct Cell {
-  // It is byte `part` of this. So a word that is stored and loaded again is the same term.
+  // The cell is byte number `part` of this term, so a word that is stored and loaded again is the
+  // same term. Null if the byte does not depend on the inputs.
   const Term* term = nullptr;
   uint8_t part = 0;
   uint8_t value = 0;
@@ -22,7 +23,7 @@ struct Cell {
 
 inline constexpr Cell kZeroCell{.is_known = true};
 
-// Of up to eight cells. Nothing if one of them is unknown.
+// Joins up to eight cells into a word. Returns nullopt if any of them is unknown.
 std::optional<Word> word_in(std::span<const Cell> cells);
 void spread(Word word, std::span<Cell> cells);
 

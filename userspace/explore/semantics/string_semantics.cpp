@@ -1,12 +1,13 @@
-// The string instructions, going upward: the ABI keeps the direction flag clear.
-#include "explore/semantics.h"
+// The string instructions. Only ascending addresses are modelled, since the ABI keeps the direction
+// flag clear.
+#include "explore/semantics/semantics.h"
 
 namespace microflow {
 namespace {
 
 constexpr uint64_t kMostRepetitions = 1 << 18;
 
-// `step` takes the element's size, and does one.
+// `step` processes one element, given its size.
 Semantics repeated(void (*step)(Machine&, unsigned), bool moves_source) {
   return [=](Machine& machine, const Operation& op) {
     using Repeat = Operation::Repeat;
@@ -31,7 +32,7 @@ Address pinned_element(Machine& machine, Register reg, unsigned size, bool write
   return machine.touch(machine.general(reg), size, writes);
 }
 
-// By cells, since padding need not be known.
+// Copies byte by byte, so that unknown padding does not make the other bytes unknown.
 void copy_element(Machine& machine, unsigned size) {
   const Address from = pinned_element(machine, kRsi, size, false);
   const Address to = pinned_element(machine, kRdi, size, true);

@@ -1,5 +1,5 @@
 // The integer SSE and AVX instructions that vectorised loops are made of.
-#include "explore/vector_operands.h"
+#include "explore/semantics/vector_operands.h"
 
 namespace microflow {
 namespace {
@@ -7,13 +7,15 @@ namespace {
 using Lanes = Machine::VectorCells;
 using ElementFunction = std::function<Word(Word, Word)>;
 
-// With one register twice, some give a result whatever it holds, and it need not be known.
-Semantics element_wise(size_t size, const ElementFunction& apply, bool ignores_twin = false) {
+// Applies `apply` to each pair of elements. `ignores_repeated_operand` is for idioms such as pxor
+// x, x, whose result is known even if the register's value is not.
+Semantics element_wise(size_t size, const ElementFunction& apply,
+                       bool ignores_repeated_operand = false) {
   return fills_vector(
       [=](Machine& machine, const Operation& op, const VectorSources& in, Lanes& out) {
         const Operand& a = op.operands[op.visible_count - 2];
         const Operand& b = op.operands[op.visible_count - 1];
-        const bool is_idiom = ignores_twin && a.kind == b.kind && a.number == b.number;
+        const bool is_idiom = ignores_repeated_operand && a.kind == b.kind && a.number == b.number;
         for (size_t at = 0; at < in.size; at += size) {
           const auto element = [&](const Lanes& cells) {
             return is_idiom ? Word(0, 8 * size) : element_of(machine, cells, at, size);
@@ -53,7 +55,7 @@ Semantics widen(size_t from, size_t to, Word (*extend)(Word, unsigned)) {
   });
 }
 
-// Signed elements of twice that size, saturated.
+// Narrows signed elements of twice `size` to `size` bytes, with saturation.
 Semantics pack(size_t size, bool is_signed) {
   return fills_vector([=](Machine& machine, const Operation&, const VectorSources& in, Lanes& out) {
     for (size_t at = 0; at < in.size; at += size) {
@@ -141,7 +143,7 @@ void add_vector_arithmetic(SemanticsTable& table) {
       table[std::string("pmovsx") + letter + wider_letter] = widen(size, wider, sign_extended);
     }
   }
-  // Four bytes at a time keep most elements apart.
+  // Bitwise operations have no element size. Four bytes keeps most elements in separate terms.
   table["pand"] = table["andps"] = table["andpd"] = element_wise(4, by_op(Op::kAnd));
   table["por"] = table["orps"] = table["orpd"] = element_wise(4, by_op(Op::kOr));
   table["pxor"] = table["xorps"] = table["xorpd"] = element_wise(4, by_op(Op::kXor), true);

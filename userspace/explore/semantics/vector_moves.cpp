@@ -1,7 +1,7 @@
 // SSE and AVX instructions that only move bytes. Compilers use them for copies of any type.
 #include <algorithm>
 
-#include "explore/vector_operands.h"
+#include "explore/semantics/vector_operands.h"
 
 namespace microflow {
 namespace {
@@ -9,7 +9,7 @@ namespace {
 using Cells = Machine::VectorCells;
 using Sources = const VectorSources&;
 
-// `pick` gives each byte of the result, by its offset.
+// An instruction for which `pick` returns each byte of the result, given its offset.
 template <typename Pick>
 Semantics picks(Pick pick) {
   return fills_vector([=](Machine&, const Operation&, Sources in, Cells& out) {
@@ -28,7 +28,7 @@ Semantics unpack(size_t size, bool is_high) {
   });
 }
 
-// Of the four elements from `start` on, in each stretch of `period` bytes.
+// In each group of `period` bytes, shuffles the four elements that begin at offset `start`.
 Semantics shuffle(size_t size, size_t start, size_t period, bool takes_low_half_from_a = false) {
   return picks([=](Sources in, size_t at) {
     const size_t element = (at % period - start) / size;
@@ -39,7 +39,8 @@ Semantics shuffle(size_t size, size_t start, size_t period, bool takes_low_half_
   });
 }
 
-// movd, movq, movss and movsd. Only the last two keep the rest, and only between registers.
+// movd, movq, movss and movsd. Only the last two keep the rest of the destination, and only when
+// the source is a register.
 Semantics move_scalar(size_t size, bool merges) {
   return fills_vector([=](Machine&, const Operation& op, Sources in, Cells& out) {
     if (merges && op.operands[1].kind == Operand::Kind::kVector) out = in.a;
@@ -47,7 +48,8 @@ Semantics move_scalar(size_t size, bool merges) {
   });
 }
 
-// Eight bytes from that offset of the source, to that offset of a register.
+// Moves eight bytes from offset `from` of the source to offset `to` of a register. The store form
+// writes the register's half at `to` to memory.
 Semantics move_half(size_t from, size_t to) {
   return fills_vector([=](Machine&, const Operation& op, Sources in, Cells& out) {
     const bool is_store = op.operands[0].kind == Operand::Kind::kMemory;

@@ -1,13 +1,13 @@
-// What the two files of SSE and AVX semantics share.
+// Operand helpers shared by vector_moves.cpp and vector_arithmetic.cpp.
 #pragma once
 
-#include "explore/semantics.h"
+#include "explore/semantics/semantics.h"
 
 namespace microflow {
 
 inline constexpr size_t kLaneSize = 16;
 
-// The sources of an instruction. The first is its destination too, unless it is a VEX form.
+// The sources of a vector instruction. The first is also the destination, except in a VEX form.
 struct VectorSources {
   Machine::VectorCells a;
   Machine::VectorCells b;
@@ -24,7 +24,7 @@ struct VectorSources {
   }
 };
 
-// One that fills the destination from the sources.
+// Makes the semantics of an instruction from `fill`, which computes its result from its sources.
 template <typename Fill>
 Semantics fills_vector(Fill fill) {
   return [=](Machine& machine, const Operation& op) {

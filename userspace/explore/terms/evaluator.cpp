@@ -1,4 +1,4 @@
-#include "explore/evaluator.h"
+#include "explore/terms/evaluator.h"
 
 #include <algorithm>
 

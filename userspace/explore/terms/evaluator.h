@@ -1,24 +1,25 @@
+// Computes the concrete values of terms for a given input.
 #pragma once
 
 #include <array>
 #include <span>
 #include <vector>
 
-#include "explore/term.h"
+#include "explore/terms/term.h"
 
 namespace microflow {
 
 // A value for each variable, by its number.
 using Input = std::vector<uint64_t>;
 
-// Works out some terms, for one input after another.
+// Evaluates a fixed set of terms for one input after another.
 class Evaluator {
  public:
-  // There must be at least one.
+  // `roots` must not be empty.
   explicit Evaluator(std::span<const Term* const> roots);
 
   void evaluate(const Input& input);
-  // Of a root or any part of one, for the last input.
+  // The value of a root or of any of its subterms, for the input that was last evaluated.
   uint64_t value_of(const Term* term) const { return values_[place_of(term)]; }
   bool all_hold(const Input& input);
 

@@ -1,4 +1,4 @@
-#include "explore/ranges.h"
+#include "explore/terms/ranges.h"
 
 #include <algorithm>
 

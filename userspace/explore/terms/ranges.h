@@ -1,22 +1,24 @@
-// Interval arithmetic: what the conditions on single variables say of whatever is made from them.
+// Interval arithmetic: derives bounds on terms from the conditions on single variables.
 #pragma once
 
 #include <span>
 #include <unordered_map>
 
-#include "explore/value_set.h"
-#include "explore/z3_query.h"
+#include "explore/terms/value_set.h"
+#include "explore/terms/z3_query.h"
 
 namespace microflow {
 
 class Ranges {
  public:
-  // Takes no notice of anything but a variable.
+  // Narrows a variable's range. A restriction on any other kind of term is ignored.
   void narrow(const Restriction& restriction);
-  // `parts` are those of the term, which is the last.
+  // Returns the range of a term. `parts` holds its subterms, operands first, and ends with the
+  // term.
   ValueRange of(std::span<const Term* const> parts);
-  // Halves one variable's range after another, and drops each half in which a condition cannot
-  // hold. That makes short work of long numbers in digits, which are hard for a SAT solver.
+  // Branch and prune: bisects one variable's range after another, and drops each half in which a
+  // condition cannot hold. This quickly solves for numbers parsed from many digits, which are hard
+  // for a SAT solver.
   Answer search(const std::vector<const Term*>& conditions, Input& input);
 
  private:

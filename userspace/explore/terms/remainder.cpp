@@ -1,9 +1,9 @@
-#include "explore/remainder.h"
+#include "explore/terms/remainder.h"
 
 #include <algorithm>
 #include <random>
 
-#include "explore/evaluator.h"
+#include "explore/terms/evaluator.h"
 
 namespace microflow {
 namespace {

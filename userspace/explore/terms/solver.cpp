@@ -1,4 +1,4 @@
-#include "explore/solver.h"
+#include "explore/terms/solver.h"
 
 #include <xxhash.h>
 
@@ -10,7 +10,7 @@
 namespace microflow {
 namespace {
 
-// In operations evaluated.
+// The budget for guessing, in term operations evaluated.
 constexpr int64_t kMostGuessWork = 200000;
 constexpr uint64_t kSmallNumber = 1000;
 
@@ -21,7 +21,7 @@ std::vector<uint64_t> guesses_for(const Term* variable, uint64_t now,
   constexpr size_t kMostGuesses = 160;
   std::vector<uint64_t> values;
   if (can_try_all(variable)) {
-    // Letters read best.
+    // Try printable characters first, starting at 'a', since they are the easiest to read.
     const uint64_t first = variable->width == 8 && variable->bounds.high == 255 ? 'a' : 0;
     if (now != 0 && now < ' ') values = {now + 1, now - 1};
     for (uint64_t step = 0; step < 256; ++step)
@@ -63,8 +63,8 @@ Answer guess(Evaluator& all, const std::vector<const Term*>& goals, bool has_one
   return Answer::kUnknown;
 }
 
-// Z3 changes whatever it may, and to anything. Where it makes no difference, a value goes back to
-// what it was, or a byte becomes a letter.
+// Z3 gives arbitrary values to variables that the conditions leave free. Wherever the conditions
+// allow, this restores the previous value, or turns an unprintable byte into a letter.
 void tidy(Evaluator& all, const Input& before, Input& input) {
   int64_t work = kMostGuessWork;
   for (const Term* variable : only_variables(all.parts())) {
@@ -91,7 +91,7 @@ const std::vector<const Term*>& Solver::variables_of(const Term* condition) {
 std::vector<const Term*> Solver::slice(const std::vector<const Term*>& given,
                                        const std::vector<const Term*>& goals,
                                        size_t variable_count) {
-  // The last group is that of the goals.
+  // Union-find over the variables. The extra, last element stands for the goals.
   std::vector<size_t> groups(variable_count + 1);
   std::iota(groups.begin(), groups.end(), 0);
   const auto group_of = [&](size_t member) {
@@ -128,7 +128,8 @@ Ranges Solver::ranges_from(const std::vector<const Term*>& conditions) {
   return ranges;
 }
 
-// Small numbers are easier to read, and a large one is often a loop's count.
+// If Z3's answer has large numbers, asks again for small ones. They are easier to read, and a large
+// number is often a loop count, which would make the run slow.
 Answer Solver::ask_z3(std::vector<const Term*> conditions,
                       const std::vector<const Term*>& variables, int64_t limit_ns, Input& input) {
   ++counts_.by_z3;
@@ -146,7 +147,7 @@ Answer Solver::ask_z3(std::vector<const Term*> conditions,
   return answer;
 }
 
-// The cheapest means first.
+// Tries the cheapest methods first.
 Answer Solver::decide(const std::vector<const Term*>& conditions,
                       const std::vector<const Term*>& goals, int64_t limit_ns, Input& input) {
   Evaluator all(conditions);

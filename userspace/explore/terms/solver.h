@@ -1,16 +1,16 @@
-// Finds an input that keeps to a path so far and then goes another way.
+// Finds an input that follows a path up to some decision and then goes another way.
 //
-// Only conditions that share variables with the goal matter, and the same few come up again and
-// again, so answers are kept. Before Z3 is asked, a few values of one variable at a time are tried:
-// that settles most queries, with inputs that stay close to the seed. Interval arithmetic rules out
-// many of the rest.
+// Each query is sliced down to the conditions that share variables with the goal. The same slices
+// recur often, so answers are cached. Interval arithmetic rules out many queries. Then a few values
+// of one variable at a time are tried, which settles most of the rest with inputs close to the
+// seed. Z3 gets only what remains.
 #pragma once
 
 #include <map>
 #include <unordered_map>
 
-#include "explore/ranges.h"
-#include "explore/z3_query.h"
+#include "explore/terms/ranges.h"
+#include "explore/terms/z3_query.h"
 
 namespace microflow {
 
@@ -22,7 +22,7 @@ struct SolverCounts {
 
 class Solver {
  public:
-  // `input` meets `given`. It is changed, if that can be done, to meet `goals` too.
+  // `input` must satisfy `given`. If possible, it is changed so that it satisfies `goals` too.
   Answer solve(const std::vector<const Term*>& given, const std::vector<const Term*>& goals,
                int64_t limit_ns, Input& input);
 

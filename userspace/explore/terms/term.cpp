@@ -1,5 +1,5 @@
-// What operations mean, and what bounds them. term_builder.cpp simplifies.
-#include "explore/term.h"
+// Evaluation, bounds and interning of terms. The simplifier is in term_builder.cpp.
+#include "explore/terms/term.h"
 
 #include <algorithm>
 #include <bit>

@@ -1,5 +1,8 @@
-// Bit-vector expressions over a call's inputs. Equal terms are one object, and a term's operands
-// are older than it is, so nothing has to recurse through them: a checksum is thousands deep.
+// Terms are bit-vector expressions over a call's inputs.
+//
+// Terms are hash-consed, so equal terms are the same object. A term's operands have smaller ids
+// than it has, so code can visit terms in id order instead of recursing. That matters because the
+// term for a checksum is thousands of levels deep.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +22,7 @@ enum class Op : uint8_t {
   kZeroExtend,
   kSignExtend,
   kExtract,
-  kConcat,  // a above b
+  kConcat,  // a is the high part, and b the low part
   kAdd,
   kSubtract,
   kMultiply,
@@ -40,7 +43,7 @@ enum class Op : uint8_t {
   kBelow,
   kLess,
   kSelect,  // a ? b : c
-  kLookUp,  // a table's entry a, or its last if there is none
+  kLookUp,  // a table's entry at index a, or its last entry if a is out of range
 };
 
 constexpr uint64_t ones(unsigned width) { return width >= 64 ? ~0ULL : (1ULL << width) - 1; }
@@ -53,7 +56,7 @@ constexpr bool is_comparison(Op op) { return op >= Op::kEqual && op <= Op::kLess
 // For the operations from kAdd to kLess, on operands of that width.
 uint64_t calculate(Op op, unsigned width, uint64_t a, uint64_t b);
 
-// Unsigned, with both ends.
+// A range of unsigned values that includes both ends.
 struct ValueRange {
   uint64_t low = 0;
   uint64_t high = 0;
@@ -66,7 +69,8 @@ class Terms;
 struct Term {
   Op op = Op::kConstant;
   uint8_t width = 0;  // 1 for a condition
-  // If it only selects among constants, among how many.
+  // If the term is a constant or a tree of selects among constants, its number of leaves; otherwise
+  // 0.
   uint16_t leaves = 0;
   uint32_t id = 0;
   const Term* a = nullptr;
@@ -79,7 +83,7 @@ struct Term {
 
   bool is_constant() const { return op == Op::kConstant; }
   bool is(uint64_t value) const { return is_constant() && number == value; }
-  // Whether it is that operation with a constant on the right.
+  // Whether the term is the operation `wanted`, with a constant as its second operand.
   bool is_with_constant(Op wanted) const { return op == wanted && b->is_constant(); }
 };
 
@@ -93,13 +97,13 @@ struct LookUpTable {
   }
 };
 
-// In the order of their numbers.
+// Returns the variables among `parts`, ordered by variable number.
 std::vector<const Term*> only_variables(std::vector<const Term*> parts);
 
-// What is known of an operation's result from its first two operands.
+// Bounds on the term's value, given bounds on its first two operands.
 ValueRange bounds_from(const Term& term, ValueRange a, ValueRange b);
 
-// Makes terms, simplified, and owns them.
+// Creates, simplifies and owns terms.
 class Terms {
  public:
   Terms() = default;
@@ -107,7 +111,7 @@ class Terms {
   Terms& operator=(const Terms&) = delete;
 
   const Term* constant(uint64_t value, unsigned width);
-  // Whoever solves for it must keep it at or under `most`.
+  // `most` is the variable's upper bound. The simplifier relies on it, so solvers must respect it.
   const Term* variable(uint64_t number, unsigned width, uint64_t most);
   const Term* invert(const Term* a);
   const Term* extend(Op op, const Term* a, unsigned width);
@@ -122,7 +126,7 @@ class Terms {
   const Term* within(const Term* a, ValueRange bounds);
 
   const LookUpTable& table_of(const Term* look_up) const { return tables_[look_up->number]; }
-  // These and all that they are made of, operands first.
+  // Returns the roots and all their subterms, with operands before the terms that use them.
   std::vector<const Term*> parts_of(std::span<const Term* const> roots);
 
  private:
@@ -134,7 +138,8 @@ class Terms {
   };
 
   const Term* intern(Term term);
-  // `change` applied to each constant that `a` can be; null unless `a` only chooses among some.
+  // Applies `change` to each constant that `a` can be. Returns null unless `a` is a constant or a
+  // choice among constants.
   template <typename Change>
   const Term* map_constants(const Term* a, const Change& change);
   const Term* fold_into_table(Op op, const Term* a, const Term* b);

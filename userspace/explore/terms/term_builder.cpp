@@ -1,10 +1,10 @@
-// Simplification. It undoes what registers and flags add to the source's own expressions, which
+// The simplifier. It removes what registers and flags add to the source code's expressions. That
 // makes conditions readable, keeps independent inputs apart, and leaves the solver less to do.
 #include <xxhash.h>
 
 #include <algorithm>
 
-#include "explore/term.h"
+#include "explore/terms/term.h"
 
 namespace microflow {
 namespace {
@@ -26,7 +26,8 @@ bool is_padded(const Term* term) {
   return term->is_constant() || is_extension(term) || term->op == Op::kConcat;
 }
 
-// `term` at the width from before `like` was extended; null if it is not the extension of anything.
+// Undoes on `term` the same extension that `like` is. Returns null if `term` is not such an
+// extension of any value.
 const Term* narrowed(const Term* term, const Term* like) {
   const unsigned width = like->a->width;
   if (term->op == like->op && term->a->width == width) return term->a;
@@ -136,7 +137,8 @@ const Term* Terms::within(const Term* a, ValueRange bounds) {
                 invert(binary(Op::kBelow, constant(bounds.high, a->width), a)));
 }
 
-// A table of truths, as a test of the runs in which the rarer one stands.
+// Turns a look-up in a table of booleans into range tests on the index. It tests for the runs of
+// entries that differ from the last entry.
 const Term* Terms::condition_on_index(const Term* index, const LookUpTable& table) {
   const Term* usual = table.entries.back();
   const Term* is_other = constant(0, 1);
@@ -227,7 +229,7 @@ const Term* Terms::simplify_equality(const Term* a, const Term* b) {
   if (a->is_with_constant(Op::kXor)) return binary(Op::kEqual, a->a, b->number ^ a->b->number);
   if (b->is(0) && (a->op == Op::kSubtract || a->op == Op::kXor))
     return binary(Op::kEqual, a->a, a->b);
-  // An inlined memcmp.
+  // An inlined memcmp has the form ((a ^ b) | (c ^ d)) == 0.
   if (b->is(0) && a->op == Op::kOr && a->a->op == Op::kXor && a->b->op == Op::kXor)
     return binary(Op::kAnd, binary(Op::kEqual, a->a, b), binary(Op::kEqual, a->b, b));
   if (a->op == Op::kConcat) {
@@ -245,7 +247,7 @@ const Term* Terms::simplify_order(Op op, const Term* a, const Term* b) {
   const uint64_t sign = sign_bit(a->width);
   if (op == Op::kLess)
     return a->bounds.high < sign && b->bounds.high < sign ? binary(Op::kBelow, a, b) : nullptr;
-  // A pointer against the end of its buffer.
+  // Cancel the base address when a pointer is compared with the end of its buffer.
   const Term* sum = a->is_constant() ? b : a;
   const Term* limit = a->is_constant() ? a : b;
   if (!limit->is_constant() || !sum->is_with_constant(Op::kAdd)) return nullptr;
@@ -261,7 +263,8 @@ const Term* Terms::binary(Op op, const Term* a, const Term* b) {
   if (a == b && (op == Op::kAnd || op == Op::kOr)) return a;
   if (a == b && op == Op::kXor) return constant(0, a->width);
   if (a == b && is_comparison(op)) return constant(op == Op::kEqual ? 1 : 0, 1);
-  // Two truths that were widened to be combined.
+  // Both operands choose between two constants, typically booleans that were widened to be
+  // combined.
   if (is_bitwise(op) && a->leaves == 2 && b->leaves == 2) {
     return select(a->a, fold_into_table(op, a->b, b), fold_into_table(op, a->c, b));
   }

@@ -1,8 +1,8 @@
-#include "explore/value_set.h"
+#include "explore/terms/value_set.h"
 
 #include <algorithm>
 
-#include "explore/evaluator.h"
+#include "explore/terms/evaluator.h"
 
 namespace microflow {
 namespace {
@@ -106,7 +106,7 @@ std::optional<Restriction> restriction_of(const Term* condition) {
     while (value <= byte->bounds.high && evaluator.all_hold(input)) ++value;
     if (value > first) values = values.united({byte->width, first, value - 1});
   }
-  // A test of one bit is shorter as it was.
+  // A set with many ranges, such as that of a bit test, is longer than the original condition.
   constexpr size_t kMostRuns = 12;
   return values.runs().size() <= kMostRuns ? Restriction{byte, values} : by_form;
 }

@@ -1,16 +1,16 @@
-// The values that conditions leave to a term, so that many of them can be said as one.
+// The set of values that conditions allow for a term. It lets many conditions be merged into one.
 #pragma once
 
 #include <optional>
 #include <vector>
 
-#include "explore/term.h"
+#include "explore/terms/term.h"
 
 namespace microflow {
 
 class ValueSet {
  public:
-  // From `first` up to `last`, round past the largest value if need be.
+  // The values from `first` to `last` inclusive. They wrap around if `last` is less than `first`.
   ValueSet(unsigned width, uint64_t first, uint64_t last);
 
   ValueSet complement() const;
@@ -20,7 +20,7 @@ class ValueSet {
   }
   ValueSet plus(uint64_t offset) const;
 
-  // In ascending order, with gaps between them.
+  // The ranges in ascending order. No two of them touch.
   const std::vector<ValueRange>& runs() const { return runs_; }
   std::optional<uint64_t> only_value() const;
 
@@ -36,7 +36,8 @@ struct Restriction {
   ValueSet values;
 };
 
-// If the condition only compares one term with constants, or only depends on one byte.
+// Expresses a condition as a set of values of one term. Returns nullopt unless the condition only
+// compares one term with constants, or depends on only one byte.
 std::optional<Restriction> restriction_of(const Term* condition);
 
 }  // namespace microflow

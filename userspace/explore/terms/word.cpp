@@ -1,4 +1,4 @@
-#include "explore/word.h"
+#include "explore/terms/word.h"
 
 namespace microflow {
 namespace {

@@ -1,10 +1,11 @@
+// The values that instruction semantics compute with, and their operators.
 #pragma once
 
-#include "explore/term.h"
+#include "explore/terms/term.h"
 
 namespace microflow {
 
-// A value as it is in this run and, if it depends on the inputs, as a term.
+// A concolic value: its concrete bits in this run and, if it depends on the inputs, its term.
 struct Word {
   uint64_t bits = 0;
   uint8_t width = 64;
@@ -28,7 +29,7 @@ Word combine(Op op, Word a, Word b);
 Word operator~(Word a);
 Word bits_of(Word a, unsigned low, unsigned width);
 Word joined(Word high, Word low);
-// Both also cut a wider word short.
+// Both of these truncate a word that is wider than `width`.
 Word zero_extended(Word a, unsigned width);
 Word sign_extended(Word a, unsigned width);
 Word choose(Word condition, Word yes, Word no);

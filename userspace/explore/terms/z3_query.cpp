@@ -1,4 +1,4 @@
-#include "explore/z3_query.h"
+#include "explore/terms/z3_query.h"
 
 #include <z3++.h>
 
@@ -28,7 +28,7 @@ class Translation {
     return z3::ite(condition, context_.bv_val(1, 1), context_.bv_val(0, 1));
   }
 
-  // By halves, so that it is shallow and runs of equal entries merge.
+  // Builds a balanced tree of if-then-else, so that it is shallow and runs of equal entries merge.
   z3::expr entry_of(const LookUpTable& table, const z3::expr& index, size_t start,
                     size_t end) const {
     const std::span part(&table.entries[start], end - start);
@@ -130,7 +130,7 @@ Answer Z3Queries::solve(std::span<const Term* const> conditions, int64_t limit_n
       input[variable->number] = model.eval(translation.of(variable), true).get_numeral_uint64();
     return Answer::kFound;
   } catch (const z3::exception&) {
-    // Out of memory, which a new context gives back.
+    // Z3 ran out of memory. Destroying the context frees it.
     context_.reset();
     return Answer::kUnknown;
   }

@@ -1,11 +1,11 @@
-// The only code that sees Z3.
+// Solves conditions with Z3. No other code includes Z3's headers.
 #pragma once
 
 #include <memory>
 #include <span>
 #include <vector>
 
-#include "explore/evaluator.h"
+#include "explore/terms/evaluator.h"
 
 namespace z3 {
 class context;
@@ -20,7 +20,7 @@ class Z3Queries {
   Z3Queries();
   ~Z3Queries();
 
-  // Changes only the variables that the conditions have, and only if it finds values for them.
+  // On success, changes only the variables that occur in the conditions. Otherwise changes nothing.
   Answer solve(std::span<const Term* const> conditions, int64_t limit_ns, Input& input);
 
  private:

@@ -1,4 +1,4 @@
-#include "view/export.h"
+#include "view/export/export.h"
 
 #include <map>
 

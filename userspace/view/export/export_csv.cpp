@@ -3,15 +3,15 @@
 
 #include "base/units.h"
 #include "view/arguments.h"
-#include "view/export.h"
+#include "view/export/export.h"
 #include "view/json_document.h"
-#include "view/query_output.h"
-#include "view/query_views.h"
+#include "view/query/query_output.h"
+#include "view/query/query_views.h"
 
 namespace microflow {
 namespace {
 
-// What a spreadsheet can open.
+// The most columns that a spreadsheet can open.
 constexpr size_t kMostCsvColumns = 16384;
 
 // A table that gains a column for each new name.
@@ -19,7 +19,7 @@ class CallSheet {
  public:
   void add_row() { result_.rows.emplace_back(); }
   void set(const std::string& name, SqlValue value);
-  // Each member of a struct has its own column.
+  // Sets one column for each member of a struct, or a single column for any other value.
   void set_members(const std::string& name, const Json& value);
   SqlResult finish() &&;
 
@@ -58,7 +58,7 @@ void add_csv_call(CallSheet& sheet, const FunctionSummary& summary, const Call& 
   sheet.set("run_id", summary.run.id);
   sheet.set("host", summary.run.host.name);
   sheet.set("function", summary.function.name);
-  sheet.set("origin", name_of(call.origin));
+  sheet.set("origin", call.shown_origin());
   sheet.set("start_ns", call.start_ns);
   sheet.set("thread", int64_t{call.thread.id});
   sheet.set("cpu", int64_t{call.cpu});

@@ -1,26 +1,29 @@
 // Folded stacks, as flame graph tools read them: frames joined by semicolons, then nanoseconds.
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "base/text.h"
-#include "view/export.h"
-#include "view/path_text.h"
+#include "view/explain_output.h"
+#include "view/export/export.h"
+#include "view/text/path_text.h"
 
 namespace microflow {
 namespace {
 
 using FoldedStacks = std::map<std::string, double>;
 
-// The lines grow with the square of the depth. Time below this goes to the frame at it.
+// The output grows with the square of the stack's depth. Time in frames deeper than this is added
+// to their ancestor at this depth.
 constexpr size_t kDeepestFolded = 128;
 
 void fold_causes(const Tail& tail, const std::string& stack, FoldedStacks& stacks) {
   for (const CauseShare& share : tail.causes) {
     const std::string below = fmt::format("{};[{}]", stack, name_of(share.cause));
-    // A cause's own detail is only that of its longest stretch.
+    // A cause's `detail` describes only its longest span, so the details are taken from the spans.
     int64_t left = share.duration_ns;
     for (const TailSpan& span : tail.spans) {
-      // Each fault has another address.
+      // Page faults are not split by detail, because each has a different address.
       if (span.cause != share.cause || span.detail.empty() || span.cause == Cause::kPageFault)
         continue;
       const int64_t taken = std::min(left, span.duration_ns);
@@ -31,7 +34,8 @@ void fold_causes(const Tail& tail, const std::string& stack, FoldedStacks& stack
   }
 }
 
-// Each frame's time moves from its parent's line to its own.
+// A folded line holds self time, so each frame's time is added to its own line and subtracted from
+// its parent's.
 void fold_frames(const CallPath& path, const std::string& stack, FoldedStacks& stacks) {
   std::vector<std::string> open;
   for (const PathFrame& frame : std::span(path.frames).subspan(call_frame_of(path))) {
@@ -51,7 +55,7 @@ void fold_tails(const FunctionSummary& summary, const std::string& name, FoldedS
     for (auto caller = tail.callers.rbegin(); caller != tail.callers.rend(); ++caller)
       stack += ';' + folded_frame(caller->name);
     stack += ';' + name;
-    // A replayed path has no times.
+    // A replayed path counts instructions and has no times, so only an Intel PT path can be used.
     if (tail.path && tail.path->source == PathSource::kPt && !tail.path->frames.empty()) {
       fold_frames(*tail.path, stack, stacks);
     } else {
@@ -89,6 +93,19 @@ std::string export_folded(const ExportSource& source) {
   std::string text;
   for (const auto& [stack, ns] : stacks) {
     if (ns >= 1) text += fmt::format("{} {:.0f}\n", stack, ns);
+  }
+  return text;
+}
+
+std::string explain_folded(const ExplainResult& result) {
+  const auto calls = static_cast<double>(std::ranges::count_if(
+      result.calls, [](const ExplainedCall& call) { return call.weight > 0; }));
+  std::string text;
+  for (const FoldedStack& stack : result.stacks) {
+    std::vector<std::string> frames;
+    for (const std::string& frame : stack.frames) frames.push_back(folded_frame(frame));
+    if (const auto cycles = std::llround(calls * stack.cycles); cycles > 0)
+      text += fmt::format("{} {}\n", join(frames, ";"), cycles);
   }
   return text;
 }

@@ -10,17 +10,17 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "recording/run_details.h"
-#include "view/export.h"
+#include "view/export/export.h"
 
 namespace microflow {
 namespace {
 
 constexpr uint32_t kHdrCookie = 0x1c849313;
 constexpr uint32_t kHdrCompressedCookie = 0x1c849314;
-// Finer than our own buckets: 1,024 for each doubling.
+// Three significant digits give 1,024 buckets for each doubling, which is finer than ours.
 constexpr uint32_t kHdrDigits = 3;
 constexpr int kHdrHalfBucketBits = 10;
-// Within what the encoding holds in eight bytes.
+// Values up to this fit in eight bytes of the variable-length encoding.
 constexpr double kHdrLargest = 0x1p54;
 
 template <std::unsigned_integral Number>
@@ -29,7 +29,8 @@ void put_big_endian(Bytes& out, Number number) {
     out.push_back(static_cast<uint8_t>(number >> shift));
 }
 
-// A count, or if negative a run of empty buckets.
+// Appends a ZigZag LEB128 number. A positive number is a count, and a negative one is a run of
+// empty buckets.
 void put_zigzag(Bytes& out, int64_t number) {
   uint64_t bits = number < 0 ? 2 * -number - 1 : 2 * number;
   for (; bits >= 0x80; bits >>= 7) out.push_back(static_cast<uint8_t>(bits | 0x80));
@@ -49,8 +50,9 @@ std::string base64_of(ByteView bytes) {
   return text;
 }
 
-// A log has no weights, and its readers take each count for a call that was seen. So the counts
-// share out the number of timed calls by weight, and what is rounded off goes to the next value.
+// Converts weighted samples to whole counts. An HdrHistogram log has no weights, and its readers
+// take each count for an observed call. So the number of timed calls is divided among the values in
+// proportion to their weights, and each rounding error is carried to the next value.
 class WholeCounts {
  public:
   explicit WholeCounts(const Distribution& all) : all_(all) {}
@@ -152,7 +154,8 @@ std::string export_hdr(const ExportSource& source) {
       text += fmt::format("#[Note on {}]\n", caveat);
       source.progress.note(caveat);
     }
-    // Readers add the others to the first, which has to have room for them.
+    // Readers add all later histograms into the first, so every one declares a range that is wide
+    // enough for all.
     const auto highest = static_cast<uint64_t>(
         std::clamp(2 * summary.latency.max().value_or(0), 3600.0 * kSecond, 2 * kHdrLargest));
     WholeCounts counts(summary.latency);

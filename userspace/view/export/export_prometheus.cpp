@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "view/export.h"
+#include "view/export/export.h"
 
 namespace microflow {
 namespace {
@@ -19,13 +19,13 @@ std::string prometheus_label(std::string_view name, std::string_view value) {
   return text + '"';
 }
 
-// One function's series of one family.
+// Writes one function's time series for one metric family.
 class SeriesWriter {
  public:
   SeriesWriter(std::string& text, std::string family, const std::string& labels)
       : text_(text), family_(std::move(family)), labels_(labels) {}
 
-  // Nothing becomes NaN.
+  // A missing value is written as NaN.
   void add(std::string_view suffix, std::optional<double> value,
            const std::string& label = "") const {
     text_ += fmt::format("{}{}{{{}{}{}}} {}\n", family_, suffix, labels_, label.empty() ? "" : ",",
@@ -62,7 +62,7 @@ void write_quantiles(const FunctionSummary& summary, const SeriesWriter& series)
   write_sum_and_count(summary.latency, series);
 }
 
-// The bounds are the same everywhere, so that hosts can be summed.
+// The bucket bounds are fixed, so that histograms from different hosts can be summed.
 void write_buckets(const FunctionSummary& summary, const SeriesWriter& series) {
   const Distribution& latency = summary.latency;
   for (int64_t decade = 100; decade <= 1'000'000'000; decade *= 10) {
@@ -120,12 +120,12 @@ std::string prometheus_labels(const FunctionSummary& summary) {
   std::vector<std::string> labels = {prometheus_label("function", summary.function.name),
                                      prometheus_label("host", summary.run.host.name)};
   std::map<std::string, std::string> keys;
-  for (const auto& [key, value] : summary.run.labels) {
+  for (const auto& [key, value] : summary.run.shown_labels()) {
     std::string name = "label_";
     for (const char each : key) name += std::isalnum(static_cast<uint8_t>(each)) != 0 ? each : '_';
     if (const auto [known, is_new] = keys.emplace(name, key); !is_new)
       fail("the labels '{}' and '{}' would both be {} in Prometheus", known->second, key, name);
-    // To Prometheus, an empty label is no label.
+    // Prometheus treats a label with an empty value as absent.
     if (!value.empty()) labels.push_back(prometheus_label(name, value));
   }
   return join(labels, ",");

@@ -7,15 +7,16 @@
 #include "base/units.h"
 #include "recording/run_details.h"
 #include "view/arguments.h"
-#include "view/export.h"
+#include "view/export/export.h"
 #include "view/json_document.h"
-#include "view/path_text.h"
-#include "view/query_views.h"
+#include "view/query/query_views.h"
+#include "view/text/path_text.h"
 
 namespace microflow {
 namespace {
 
-// Nanoseconds since the earliest run began. A double holds every one for a hundred days.
+// A range of time, in nanoseconds since the earliest run began. A double represents these exactly
+// for about a hundred days.
 struct TraceExtent {
   double start = 0;
   double end = 0;
@@ -34,13 +35,14 @@ struct TraceTrack {
   int64_t tid = 0;
 };
 
-// A viewer drops slices that overlap on a track, and joins tracks whose IDs are equal. So this
-// hands out further tracks, and IDs of its own where the real ones are taken.
+// Writes trace events. Viewers drop slices that overlap on one track, and merge tracks whose IDs
+// are equal. So this class adds tracks where slices would overlap, and invents IDs where the real
+// ones are already taken.
 class TraceWriter {
  public:
-  // An ID of 0 asks for a made-up one.
+  // Returns the ID under which the process appears. If `pid` is 0, an ID is invented.
   int64_t add_process(int pid, const std::string& name);
-  // One of that name on which nothing has yet reached `extent`.
+  // Returns a track for this thread and name that is free during `extent`, adding one if necessary.
   TraceTrack track_for(int64_t pid, int tid, const std::string& name, TraceExtent extent);
   void add_slice(TraceTrack track, TraceExtent extent, const std::string& name,
                  const char* category, Json details = Json::object());
@@ -62,7 +64,7 @@ class TraceWriter {
   std::vector<std::string> events_;
   std::set<int64_t> pids_;
   std::set<int64_t> tids_;
-  int64_t next_made_up_ = 10'000'000;  // above any that Linux gives
+  int64_t next_made_up_ = 10'000'000;  // above any PID that Linux assigns
   std::map<std::tuple<int64_t, int, std::string>, std::vector<Lane>> lanes_;
 };
 
@@ -144,13 +146,14 @@ Json timeline_details(const TimelineCall& each) {
   for (const CauseShare& share : each.tail->causes)
     details["breakdown_ns"][name_of(share.cause)] = share.duration_ns;
   for (const Caller& caller : each.tail->callers) details["callers"].push_back(caller.name);
-  if (each.tail->path) details["parting"] = each.tail->path->parting;
+  if (each.tail->path) details["parting"] = each.tail->path->divergence;
   return details;
 }
 
 void trace_spans(TraceWriter& trace, TraceTrack track, const TimelineCall& each) {
   TraceExtent rest = each.extent;
-  // Or it would look as if it had been on the CPU.
+  // If spans were dropped, mark the time between the others as unknown. Unmarked time would look
+  // like time on the CPU.
   const auto mark_unknown_until = [&](double end) {
     if (each.tail->spans_cut && end > rest.start)
       trace.add_slice(track, {rest.start, end}, "[on-cpu, or events not kept]", "gap");
@@ -172,7 +175,7 @@ void trace_frames(TraceWriter& trace, int64_t pid, const TimelineCall& each) {
   if (frames.empty()) return;
   const PathFrame& own = frames[call_frame_of(*each.tail->path)];
   const int64_t first = frames.front().start;
-  // What is left of each open frame, below the whole path.
+  // The unused remainder of each open frame. The first entry covers the whole path.
   std::vector<TraceExtent> open = {each.extent.part(first, std::max(first, own.end))};
   const TraceTrack track = trace.track_for(pid, each.call->thread.id, "Intel PT", open.front());
   for (const PathFrame& frame : frames) {
@@ -190,17 +193,18 @@ void trace_call(TraceWriter& trace, int64_t pid, const TimelineCall& each) {
   const std::string& name = each.summary->function.name;
   const TraceTrack track = trace.track_for(pid, call.thread.id, call.thread.name, each.extent);
   if (each.tail == nullptr && !call.latency_ns) {
-    return trace.add_instant(track, each.extent.start, name, name_of(call.origin),
+    return trace.add_instant(track, each.extent.start, name, call.shown_origin(),
                              timeline_details(each));
   }
-  trace.add_slice(track, each.extent, name, name_of(call.origin), timeline_details(each));
+  trace.add_slice(track, each.extent, name, call.shown_origin(), timeline_details(each));
   if (each.tail == nullptr) return;
   trace_spans(trace, track, each);
-  // A replayed path has no times.
+  // A replayed path counts instructions and has no times, so only an Intel PT path is drawn.
   if (each.tail->path && each.tail->path->source == PathSource::kPt) trace_frames(trace, pid, each);
 }
 
-// Slices and not counters, which would carry a value on through a time that has none.
+// Intervals are drawn as slices. A counter track would extend each value through the periods in
+// which nothing was measured.
 void trace_intervals(TraceWriter& trace, int64_t pid, Recording& recording,
                      const FunctionSummary& summary, TraceExtent run) {
   for_each_interval(recording, summary, [&](const IntervalLatency& interval) {
@@ -219,7 +223,7 @@ void trace_intervals(TraceWriter& trace, int64_t pid, Recording& recording,
   });
 }
 
-// More than its latency if probes inside it took time.
+// Returns the call's wall-clock time, which exceeds its latency if probes fired inside it.
 int64_t elapsed_ns(const Tail& tail) {
   if (tail.spans.empty()) return tail.latency_ns();
   return std::max(tail.latency_ns(), tail.spans.back().start_ns + tail.spans.back().duration_ns);

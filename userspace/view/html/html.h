@@ -1,12 +1,14 @@
-// Self-contained pages, for --html. Each loads nothing, and holds the text output as well.
+// Self-contained pages, for --html. A page loads no other resource, and includes the command's text
+// output.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "recording/diff_result.h"
-#include "recording/replay_result.h"
-#include "recording/summary.h"
+#include "model/results/diff_result.h"
+#include "model/results/replay_result.h"
+#include "model/summary.h"
+#include "recording/recording.h"
 
 namespace microflow {
 
@@ -20,11 +22,12 @@ std::string replay_html(Recording& recording, const ReplayResult& result,
 
 std::string diff_html(const DiffResult& result);
 
-// Fails unless `path` can be written, and is free, empty or an earlier page. So a page replaces no
-// input, under any name. For use before long work, which may itself write `other_output`.
+// Fails unless `path` can be written and is absent, empty or an earlier page. A page therefore
+// never overwrites an input file. Call this before starting long work; `other_output` is any other
+// file that the work will write.
 void check_html_path(const std::string& path, const std::string& other_output = "");
 
-// Checks the path, and then writes all of the page or nothing.
+// Checks the path again, and writes the page atomically.
 void write_html(const std::string& path, const std::string& page);
 
 }  // namespace microflow

@@ -1,4 +1,4 @@
-#include "view/html_arguments.h"
+#include "view/html/html_arguments.h"
 
 #include <fmt/core.h>
 
@@ -8,10 +8,10 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "view/html_page.h"
+#include "model/value_reader.h"
+#include "view/html/html_page.h"
 #include "view/json_document.h"
 #include "view/latency_driver.h"
-#include "view/value_reader.h"
 
 namespace microflow {
 namespace {
@@ -31,7 +31,7 @@ struct InputValue {
 };
 
 struct NumericInput {
-  std::string name;  // as find_latency_driver() has it
+  std::string name;  // spelled as by find_latency_driver()
   std::vector<InputValue> values;
   std::map<double, std::string> labels;  // of enumerators and booleans
 };
@@ -58,7 +58,8 @@ void gather_inputs(const Value& value, const std::string& path, const Call& call
     input->labels[value.number] = value.number != 0 ? "true" : "false";
 }
 
-// Those worth drawing, with their values in order. The driver is first, and members are last.
+// Returns the inputs worth plotting, each with its values sorted. `driver`, the input that best
+// predicts latency, comes first, and members of structs come last.
 std::vector<NumericInput> choose_inputs(const FunctionSummary& summary, const CallTimings& dots,
                                         const std::string& driver) {
   std::vector<NumericInput> inputs;
@@ -102,7 +103,7 @@ Json group_json(std::span<const InputValue> group, const std::vector<CallTimings
           {"medians", medians}};
 }
 
-// Of about equal size, and never parting equal values.
+// Divides the sorted values into groups of about equal size. Equal values stay in one group.
 Json groups_json(std::span<const InputValue> rest, const std::vector<CallTimings>& timings) {
   const size_t wanted = std::max(kLeastCallsInGroup, rest.size() / kMedianGroups);
   Json groups = Json::array();
@@ -126,7 +127,7 @@ Json input_json(const NumericInput& input, const std::vector<CallTimings>& timin
     const double ns = first.ns.at(call->id);
     dots.push_back({number, ns < first.resolution_ns ? Json() : drawn_ns(ns), call->id});
   }
-  // A value that no enumerator has makes this an axis of numbers.
+  // The axis is labelled with names only if every value has one.
   const bool is_named = std::ranges::all_of(
       input.values, [&](const InputValue& value) { return input.labels.contains(value.number); });
   return {{"name", printable(input.name)},

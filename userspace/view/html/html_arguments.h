@@ -1,15 +1,16 @@
+// The chart of latency against the values of arguments.
 #pragma once
 
 #include <map>
 #include <string>
 #include <vector>
 
-#include "recording/summary.h"
-#include "view/html_curves.h"
+#include "model/summary.h"
+#include "view/html/html_curves.h"
 
 namespace microflow {
 
-// One way of timing the captured calls.
+// The latency of each captured call, as timed in production or in one replay scenario.
 struct CallTimings {
   std::string name;
   LineStyle style;
@@ -19,8 +20,9 @@ struct CallTimings {
 
 CallTimings production_timings(const FunctionSummary& summary, const LineStyle& style);
 
-// Latency against each numeric argument, member or length that varies: a dot for each call of the
-// first timings that resolve any, and a line of medians for all. Nothing if none varies.
+// Plots latency against each numeric argument, member or length that varies. The dots come from the
+// first entry of `timings` that has measurable calls, and every such entry gets a line of medians.
+// Returns empty markup if no input varies.
 Html argument_card(const FunctionSummary& summary, std::vector<CallTimings> timings);
 
 }  // namespace microflow

@@ -1,4 +1,4 @@
-#include "view/html_curves.h"
+#include "view/html/html_curves.h"
 
 #include <fmt/core.h>
 
@@ -9,13 +9,14 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "import/formats.h"
-#include "view/html_page.h"
+#include "view/html/html_page.h"
 #include "view/json_document.h"
 
 namespace microflow {
 namespace {
 
-// Every half percent, and then the same steps within each further nine.
+// Returns the quantiles to plot: every half percent up to p98, and then a fixed number of steps
+// from p99 to p99.9, from p99.9 to p99.99, and so on.
 std::vector<double> drawn_fractions() {
   constexpr std::array kRests = {9.0, 8.0, 7.0, 6.0, 5.0, 4.0, 3.0, 2.5, 2.0, 1.5, 1.2, 1.0};
   std::vector<double> fractions = {0.001, 0.002};
@@ -27,10 +28,10 @@ std::vector<double> drawn_fractions() {
   return fractions;
 }
 
-// Few runs can give an end that is finite, and yet says nothing.
+// With few runs, an upper bound can be finite but too large to mean anything.
 bool is_bounded_above(const Bounds& bounds) { return bounds.high < kLongestImportedNs; }
 
-// Null unless some curve has a line's worth of points in that range of fractions.
+// Returns null unless some curve has at least two points within `fractions`.
 Json curves_json(const std::vector<PageCurve>& curves, const Bounds& fractions) {
   Json data;
   for (const PageCurve& curve : curves) {
@@ -68,7 +69,8 @@ ShownValue shown_quantile(const QuantileRow& row, double fraction) {
   const Distribution& latency = *row.latency;
   if (latency.count() > 0 && !latency.has_samples_for(fraction)) {
     const uint64_t needed = samples_needed(fraction);
-    // Repeated or unequally weighted timings count for less.
+    // Repeated or unequally weighted timings count as fewer samples, so even a large count can fall
+    // short.
     return {"–", latency.count() < needed ? "takes " + count_of(needed, "call") : "too few calls"};
   }
   const auto ns = latency.quantile(fraction);

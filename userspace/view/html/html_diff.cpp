@@ -5,10 +5,10 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "view/diff_output.h"
-#include "view/html.h"
-#include "view/html_curves.h"
-#include "view/html_page.h"
-#include "view/html_tails.h"
+#include "view/html/html.h"
+#include "view/html/html_curves.h"
+#include "view/html/html_page.h"
+#include "view/html/html_tails.h"
 #include "view/json_document.h"
 
 namespace microflow {

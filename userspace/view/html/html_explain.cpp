@@ -4,10 +4,10 @@
 #include "base/units.h"
 #include "view/explain_answer.h"
 #include "view/explain_output.h"
-#include "view/explain_tables.h"
-#include "view/html_curves.h"
-#include "view/html_page.h"
-#include "view/html_pipeline.h"
+#include "view/html/html_curves.h"
+#include "view/html/html_page.h"
+#include "view/html/html_pipeline.h"
+#include "view/text/explain_tables.h"
 
 namespace microflow {
 namespace {

@@ -1,13 +1,11 @@
 #include <unistd.h>
 
-#include <cstdio>
-
 #include "base/error.h"
 #include "base/file.h"
+#include "base/output_file.h"
 #include "base/text.h"
-#include "recording/output_file.h"
-#include "view/html.h"
-#include "view/html_page.h"
+#include "view/html/html.h"
+#include "view/html/html_page.h"
 
 namespace microflow {
 namespace {
@@ -29,7 +27,7 @@ void refuse_to_lose(const std::string& path) {
 void check_html_path(const std::string& path, const std::string& other_output) {
   refuse_to_lose(path);
   const OutputFile trial(path);
-  // Neither need exist yet, but the first one's directory does.
+  // The files may not exist yet, so compare their names and their directories.
   const auto directory = [](const std::string& file) {
     return file.substr(0, file.size() - base_name(file).size()) + ".";
   };
@@ -43,9 +41,8 @@ void write_html(const std::string& path, const std::string& page) {
   OutputFile file(path);
   file.write(page);
   file.sync();
-  // Not publish(), which would replace PATH.old, and that could be the input.
-  if (std::rename(file.current_path().c_str(), path.c_str()) != 0)
-    fail_errno("cannot create {}", path);
+  // publish() would overwrite PATH.old, which could be the input file.
+  file.replace();
 }
 
 }  // namespace microflow

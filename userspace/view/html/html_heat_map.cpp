@@ -1,4 +1,4 @@
-#include "view/html_heat_map.h"
+#include "view/html/html_heat_map.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "recording/run_details.h"
 #include "stats/latencies.h"
-#include "view/html_curves.h"
-#include "view/html_page.h"
+#include "view/html/html_curves.h"
+#include "view/html/html_page.h"
 #include "view/json_document.h"
 
 namespace microflow {
@@ -15,10 +15,12 @@ namespace {
 
 constexpr size_t kMostHeatColumns = 100;
 constexpr size_t kHeatRows = 36;
-// With this range, rows are several buckets high, so that the buckets leave no stripes.
+// The axis spans at least this ratio. Each row then covers several histogram buckets, which avoids
+// stripes.
 constexpr double kLeastHeatRange = 4;
 
-// Rising by a constant factor. Where some calls are too short to measure, row 0 is theirs.
+// Returns the rows' boundaries, which rise by a constant factor. If some calls are too short to
+// measure, row 0 holds them.
 std::vector<double> heat_edges(const Distribution& latency) {
   const double low = std::max(latency.min().value_or(latency.resolution()), 1.0);
   const double high = std::max(*latency.max(), kLeastHeatRange * low) * 1.001;
@@ -36,8 +38,8 @@ struct HeatColumn {
   std::vector<Batch> intervals;
 };
 
-// Neighbouring intervals are joined until they are wide enough. Wider gaps get columns of their
-// own.
+// Merges neighbouring intervals until a column is wide enough. A long period without probes gets
+// its own column.
 std::vector<HeatColumn> heat_columns(Recording& recording, const FunctionSummary& summary) {
   const double least_ns = summary.times.duration_ns / kMostHeatColumns;
   std::vector<HeatColumn> columns;

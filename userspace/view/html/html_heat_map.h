@@ -1,11 +1,13 @@
+// The heat map of latency over time.
 #pragma once
 
-#include "recording/summary.h"
-#include "view/html_markup.h"
+#include "model/summary.h"
+#include "recording/recording.h"
+#include "view/html/html_markup.h"
 
 namespace microflow {
 
-// Latency over time, from the histogram of each interval.
+// Draws the heat map from the histogram of each recorded interval.
 Html heat_map_card(Recording& recording, const FunctionSummary& summary);
 
 }  // namespace microflow

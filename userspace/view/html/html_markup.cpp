@@ -1,4 +1,4 @@
-#include "view/html_markup.h"
+#include "view/html/html_markup.h"
 
 #include <fmt/core.h>
 

@@ -1,3 +1,4 @@
+// Builds HTML in a way that escapes all text.
 #pragma once
 
 #include <string>
@@ -9,7 +10,8 @@ namespace microflow {
 
 using HtmlAttributes = std::vector<std::pair<const char*, std::string>>;
 
-// A piece of a page. Every string that becomes one is escaped, so no text can become markup.
+// A fragment of HTML. A string is escaped when it is converted to Html, so text can never be
+// interpreted as markup.
 class Html {
  public:
   Html() = default;
@@ -30,7 +32,7 @@ Html operator+(Html first, const Html& second);
 
 Html element(const char* name, const HtmlAttributes& attributes, const Html& content);
 Html element(const char* name, const Html& content);
-// With those classes.
+// Returns an element with the given CSS classes.
 Html styled(const char* name, const std::string& classes, const Html& content);
 
 }  // namespace microflow

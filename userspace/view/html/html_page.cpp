@@ -1,4 +1,4 @@
-#include "view/html_page.h"
+#include "view/html/html_page.h"
 
 #include <fmt/core.h>
 
@@ -8,15 +8,16 @@
 #include "base/text.h"
 #include "base/version.h"
 
-MICROFLOW_EMBED(page_style, "userspace/view/html_assets/page.css")
-MICROFLOW_EMBED(plot_script, "userspace/view/html_assets/plot.js")
-MICROFLOW_EMBED(charts_script, "userspace/view/html_assets/charts.js")
-MICROFLOW_EMBED(page_script, "userspace/view/html_assets/page.js")
+MICROFLOW_EMBED(page_style, "userspace/view/html/assets/page.css")
+MICROFLOW_EMBED(plot_script, "userspace/view/html/assets/plot.js")
+MICROFLOW_EMBED(charts_script, "userspace/view/html/assets/charts.js")
+MICROFLOW_EMBED(page_script, "userspace/view/html/assets/page.js")
 
 namespace microflow {
 namespace {
 
-// The browser itself keeps the page off the network, and its scripts from parsing text as markup.
+// This Content Security Policy makes the browser block all network access, and stop scripts from
+// parsing text as markup.
 constexpr const char* kPagePolicy =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; base-uri 'none'; "
     "form-action 'none'; require-trusted-types-for 'script'";

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "view/html_markup.h"
+#include "view/html/html_markup.h"
 
 namespace microflow {
 
@@ -18,12 +18,13 @@ struct PageSection {
   Html body;
 };
 
-// `text` is what the command prints. `holds` says what a reader of the page learns, beyond times.
+// Returns a complete page. `text` is the command's text output. `holds` is a sentence for the
+// footer that says what the page reveals apart from timings.
 std::string whole_page(const std::string& command, const std::vector<PageSection>& sections,
                        const std::string& text, const std::string& holds);
 
 Html card(const std::string& title, const Html& content);
-// Side by side where there is room.
+// Lays the cards out side by side if the window is wide enough.
 Html side_by_side(const Html& cards);
 Html warning_box(const std::string& text);
 Html footnote(const std::string& text);
@@ -32,10 +33,10 @@ Html fact_list(const std::vector<std::pair<Html, Html>>& facts);
 // The first row is the heading.
 Html grid_table(const std::vector<std::vector<Html>>& rows);
 
-// `kind` names a function of html_assets/charts.js, which draws `data`.
+// `kind` is a key of kCharts in assets/page.js, and selects the function that draws `data`.
 Html chart_card(const std::string& title, const char* kind, const nlohmann::ordered_json& data,
                 const std::string& caption);
-// Stands where a chart would.
+// Returns a card that takes the place of a chart and says why the chart is missing.
 Html unavailable_card(const std::string& title, const std::string& reason);
 
 }  // namespace microflow

@@ -1,11 +1,11 @@
-#include "view/html_pipeline.h"
+#include "view/html/html_pipeline.h"
 
 #include <algorithm>
 #include <cmath>
 #include <span>
 
 #include "base/units.h"
-#include "view/html_page.h"
+#include "view/html/html_page.h"
 
 namespace microflow {
 namespace {
@@ -98,7 +98,8 @@ Html pipeline_card(const ExplainResult& result, const CallGraph& graph) {
       std::span(graph.steps)
           .subspan(std::min(focus - std::min(focus, kStepsBeforeFocus), graph.steps.size() - count),
                    count);
-  // In a full window, steps wait for far longer than this stretch takes.
+  // When the reorder buffer is full, steps are fetched long before they execute. So the axis starts
+  // shortly before the first of these steps begins to execute.
   uint32_t first_start = UINT32_MAX;
   for (const GraphStep& step : steps) {
     for (size_t index = 1; index < step.edges.size(); ++index) {

@@ -1,11 +1,12 @@
+// The pipeline diagram on the page of `explain`.
 #pragma once
 
-#include "recording/explain_result.h"
-#include "view/html_markup.h"
+#include "model/results/explain_result.h"
+#include "view/html/html_markup.h"
 
 namespace microflow {
 
-// A row for each step around the graph's focus, with a bar from its fetch to its commit.
+// Draws a row for each step near the graph's focus, with a bar from its fetch to its commit.
 Html pipeline_card(const ExplainResult& result, const CallGraph& graph);
 
 }  // namespace microflow

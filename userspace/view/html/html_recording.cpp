@@ -1,4 +1,4 @@
-#include "view/html_recording.h"
+#include "view/html/html_recording.h"
 
 #include <fmt/chrono.h>
 #include <fmt/core.h>
@@ -11,13 +11,13 @@
 #include "base/units.h"
 #include "recording/run_details.h"
 #include "stats/latencies.h"
-#include "view/html_page.h"
-#include "view/summary_text.h"
+#include "view/html/html_page.h"
+#include "view/text/summary_text.h"
 
 namespace microflow {
 namespace {
 
-// As a share of a latency, at most.
+// Half the width of a histogram bucket is at most this fraction of the latency.
 constexpr double kHalfABucket = 0.004;
 std::string timed_calls_fact(const FunctionSummary& summary) {
   const CallCounts& counts = summary.counts;
@@ -40,7 +40,8 @@ Html recording_heading(const FunctionSummary& summary) {
   if (is_explored(summary))
     return styled("p", "muted", join(parts, " · ")) + warning_box(explored_note(summary));
   parts.push_back(format_duration(summary.times.duration_ns));
-  for (const auto& [key, value] : run.labels) parts.push_back(fmt::format("{}={}", key, value));
+  for (const auto& [key, value] : run.shown_labels())
+    parts.push_back(fmt::format("{}={}", key, value));
   Html heading = styled("p", "muted", join(parts, " · "));
   if (!run.finished)
     heading += warning_box("The recorder had not finished: this is what it saved so far.");

@@ -1,17 +1,18 @@
-// The parts that a report's page and a replay's both have.
+// The blocks that the pages of `report` and `replay` share.
 #pragma once
 
 #include <string>
 
-#include "recording/summary.h"
-#include "view/html_curves.h"
+#include "model/summary.h"
+#include "recording/recording.h"
+#include "view/html/html_curves.h"
 
 namespace microflow {
 
 inline constexpr const char* kPageHoldsArguments =
     "The page names hosts, paths and functions, and may hold the values of arguments.";
 
-// Where and when it was recorded, and whatever makes its latencies less than the whole truth.
+// Says where and when the function was recorded, and warns if its latencies are incomplete.
 Html recording_heading(const FunctionSummary& summary);
 
 Html recording_facts(const FunctionSummary& summary);
@@ -19,7 +20,7 @@ Html recording_facts(const FunctionSummary& summary);
 Html statuses_fact(const StatusTally& tally);
 
 QuantileRow production_row(Recording& recording, const FunctionSummary& summary);
-// What the intervals of that row allow for.
+// Returns a phrase that says which sources of error the intervals of production_row() include.
 std::string production_bands(const FunctionSummary& summary);
 
 }  // namespace microflow

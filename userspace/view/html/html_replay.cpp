@@ -4,12 +4,12 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "view/html.h"
-#include "view/html_arguments.h"
-#include "view/html_page.h"
-#include "view/html_recording.h"
-#include "view/replay_text.h"
-#include "view/summary_text.h"
+#include "view/html/html.h"
+#include "view/html/html_arguments.h"
+#include "view/html/html_page.h"
+#include "view/html/html_recording.h"
+#include "view/text/replay_text.h"
+#include "view/text/summary_text.h"
 
 namespace microflow {
 namespace {
@@ -18,7 +18,7 @@ constexpr LineStyle kProductionStyle = {"ink", ""};
 constexpr LineStyle kOwnTimingStyle = {"grey", "4 2"};
 constexpr size_t kMostPartsDrawn = 8;
 
-// A scenario looks the same on every page.
+// Each scenario has a fixed style, so that it looks the same on every page.
 LineStyle scenario_style(const std::string& name) {
   static const std::map<std::string, LineStyle> kStyles = {{"fitted", {"blue", ""}},
                                                            {"recorded-order", {"orange", "7 3"}},
@@ -81,7 +81,7 @@ Html replay_warnings(const FunctionReplay& function, const ReplayResult& result)
                           format_count(function.tail_calls_excluded),
                           format_count(function.tail_calls));
     }
-    warnings += warning_box(text + ".");
+    warnings += warning_box(text + ". " + coverage_text(function.coverage));
   }
   if (function.calls_with_emulated_syscalls > 0) {
     warnings += warning_box(
@@ -89,8 +89,10 @@ Html replay_warnings(const FunctionReplay& function, const ReplayResult& result)
                     count_of(function.calls_with_emulated_syscalls, "call")));
   }
   if (function.fit && !function.fit->is_good && is_judged(*function.fit))
-    warnings += warning_box(
-        "The fit is poor: something other than cache, TLB and branch state sets the latency.");
+    warnings += warning_box(function.fit->has_good_latencies
+                                ? profile_text(*function.fit)
+                                : "The fit is poor: something other than cache, TLB and branch "
+                                  "state sets the latency.");
   return warnings;
 }
 
@@ -108,6 +110,7 @@ Html fit_card(const FitResult& fit, const char* target) {
                      fmt::format("{:.0f}% to {:.0f}%", 100 * aspect.least, 100 * aspect.most)});
   }
   std::string note = is_judged(fit) ? "" : "Too few calls were held out to judge the fit. ";
+  note += profile_text(fit) + ' ';
   if (!fit.constrained_by.empty())
     note += fmt::format("Production's {} chose among the states that fit. ",
                         join(fit.constrained_by, " and "));
@@ -119,7 +122,7 @@ Html fit_card(const FitResult& fit, const char* target) {
               (is_judged(fit) ? grid_table(errors) : Html()) + grid_table(state) + footnote(note));
 }
 
-// Nothing if nothing was counted.
+// Returns empty markup if no events were counted.
 Html counters_card(const FunctionReplay& function, const ReplayResult& result) {
   const bool has_top_down = std::ranges::any_of(function.scenarios, [](const ScenarioResult& each) {
     return each.counters.top_down.has_value();
@@ -171,7 +174,7 @@ Html replay_facts(const FunctionReplay& function, const ReplayResult& result) {
   return card("How it was replayed", fact_list(facts));
 }
 
-// The steps of a sweep, or the values of --set, of one scenario.
+// Draws a curve for each part of a scenario: each step of a sweep, or each value of --set.
 Html part_cards(const FunctionReplay& function, const std::string& bands) {
   std::vector<PageCurve> curves;
   for (const ScenarioResult& scenario : function.scenarios) {
@@ -195,6 +198,15 @@ Html replay_section(Recording& recording, const FunctionReplay& function,
   std::vector<QuantileRow> rows = {production_row(recording, production)};
   rows[0].label = swatch(kProductionStyle.hue) + "production";
   std::vector<PageCurve> curves = {{"production", kProductionStyle, curve_of(rows[0])}};
+  const Distribution& kernel = production.kernel_time;
+  if (production.user_latency.count() > 0) {
+    rows.push_back({swatch(kOwnTimingStyle.hue) + "production, user", "less its system calls",
+                    &production.user_latency});
+    if (!function.application)
+      curves.push_back({"production, user", kOwnTimingStyle, curve_of(rows.back())});
+  }
+  if (kernel.count() > 0)
+    rows.push_back({"production, kernel", "recorded, in system calls or preempted", &kernel});
   if (function.application) {
     rows.push_back({swatch(kOwnTimingStyle.hue) + "own timing",
                     count_of(function.application->count(), "value") + ", from --fit-to",
@@ -206,7 +218,8 @@ Html replay_section(Recording& recording, const FunctionReplay& function,
     rows.push_back(scenario_row(scenario));
     if (scenario.is_part) continue;
     curves.push_back({scenario.name, scenario_style(scenario.name), curve_of(rows.back())});
-    // The recorded arguments are not those that an edited call ran with.
+    // With --set, calls ran with other arguments than the recorded ones, so their timings cannot be
+    // plotted against those.
     if (settings.empty()) timings.push_back(scenario_timings(result, function, scenario));
   }
 
@@ -215,7 +228,7 @@ Html replay_section(Recording& recording, const FunctionReplay& function,
           ? "One run gives a scenario no interval."
           : fmt::format("A scenario's are across {} fresh processes, for the captured calls alone.",
                         result.runs);
-  const char* target = function.application ? "its own timing" : "production";
+  const char* target = fit_target_name(function);
   if (function.tail_verdict)
     page += card("Is this call slow by itself?", function.tail_verdict->text);
   return page + replay_warnings(function, result) +

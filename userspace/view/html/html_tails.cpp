@@ -1,4 +1,4 @@
-#include "view/html_tails.h"
+#include "view/html/html_tails.h"
 
 #include <fmt/core.h>
 
@@ -9,9 +9,9 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "view/arguments.h"
-#include "view/html_page.h"
-#include "view/path_text.h"
+#include "view/html/html_page.h"
 #include "view/tail_output.h"
+#include "view/text/path_text.h"
 
 namespace microflow {
 namespace {
@@ -19,7 +19,7 @@ namespace {
 constexpr size_t kTailsInView = 10;
 constexpr size_t kMostTailsOnPage = 100;
 
-// A stretch of a bar whose whole width stands for `whole_ns`.
+// Returns one segment of a bar whose full width stands for `whole_ns`.
 Html bar_part(const char* hue, double start_ns, double duration_ns, double whole_ns,
               const std::string& tip) {
   const auto percent = [&](double ns) {

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "view/diff_output.h"
-#include "view/json_values.h"
+#include "view/json/json_values.h"
 
 namespace microflow {
 namespace {

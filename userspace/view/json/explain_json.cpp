@@ -2,7 +2,7 @@
 
 #include "view/explain_answer.h"
 #include "view/explain_output.h"
-#include "view/json_values.h"
+#include "view/json/json_values.h"
 
 namespace microflow {
 namespace {

@@ -1,13 +1,14 @@
-#include "view/json_output.h"
+#include "view/json/json_output.h"
 
 #include <cmath>
 
+#include "os/system_call.h"
 #include "view/arguments.h"
 #include "view/build_output.h"
 #include "view/diff_output.h"
-#include "view/json_values.h"
+#include "view/json/json_values.h"
 #include "view/latency_driver.h"
-#include "view/latency_text.h"
+#include "view/text/latency_text.h"
 
 namespace microflow {
 namespace {
@@ -36,6 +37,31 @@ Json histogram_json(const Distribution& latency) {
 Json pause_json(const FunctionSummary& summary) {
   const Distribution pauses = summary.pauses();
   return pauses.count() > 0 ? latency_json(pauses, {}) : Json();
+}
+
+Json coverage_json(const std::optional<Coverage>& coverage) {
+  if (!coverage) return nullptr;
+  return {{"calls", coverage->calls},
+          {"tail", or_null(coverage->tail)},
+          {"tail_is", coverage->is_tail_by_size ? "longest-tenth" : "above-p99"}};
+}
+
+Json user_latency_json(const FunctionSummary& summary, const std::vector<Quantile>& quantiles) {
+  return summary.user_latency.count() > 0 ? latency_json(summary.user_latency, quantiles) : Json();
+}
+
+Json kernel_json(const FunctionSummary& summary, const std::vector<Quantile>& quantiles) {
+  const Distribution& times = summary.kernel_time;
+  return times.count() > 0 ? latency_json(times, quantiles) : Json();
+}
+
+Json system_calls_json(const Call& call) {
+  Json list = Json::array();
+  for (const SystemCall& each : call.system_calls())
+    list.push_back({{"name", system_call_name(each.number)},
+                    {"result", each.result},
+                    {"kernel_ns", or_null(each.kernel_ns)}});
+  return list;
 }
 
 Json scenario_json(const ScenarioResult& scenario, const std::vector<std::string>& events,
@@ -72,7 +98,29 @@ Json fit_json(const FitResult& fit) {
   Json states;
   for (const FitResult::Aspect& aspect : fit.aspects)
     states[aspect.key] = {{"fitted", aspect.chosen}, {"range", {aspect.least, aspect.most}}};
+  const auto distance = [](const std::optional<ProfileMatch>& profile) {
+    return profile ? Json(profile->distance) : Json();
+  };
+  const auto noise = [](const std::optional<ProfileMatch>& profile) {
+    return profile ? Json(profile->noise) : Json();
+  };
+  Json candidates = Json::array();
+  for (const FitResult::Candidate& each : fit.candidates) {
+    candidates.push_back({{"state", each.name},
+                          {"allowed", each.is_allowed},
+                          {"latency_error", each.latency_error},
+                          {"profile_distance", distance(each.profile)},
+                          {"profile_noise", noise(each.profile)}});
+  }
   return {{"good", fit.is_good},
+          {"state", fit.state},
+          {"profile_distance", distance(fit.profile)},
+          {"profile_noise", noise(fit.profile)},
+          {"profile_samples", fit.profile ? Json(fit.profile->production_samples) : Json()},
+          {"profile_unreplayed_share", fit.profile ? Json(fit.profile->unreplayed_share) : Json()},
+          {"candidates", candidates},
+          {"replayed_share", fit.replayed_share},
+          {"target", fit.is_to_replayed_calls ? "replayed-calls" : "all-calls"},
           {"held_out", errors},
           {"states", states},
           {"constrained_by", fit.constrained_by},
@@ -86,8 +134,10 @@ Json function_json(const FunctionSummary& summary, const std::vector<Quantile>& 
       {"name", summary.function.name},
       {"symbol", summary.function.symbol},
       {"object", summary.object_path},
+      {"is_region", summary.function.region != nullptr},
+      {"copy_of", summary.function.copy_of.empty() ? Json() : Json(summary.function.copy_of)},
       {"host", summary.run.host.name},
-      {"labels", summary.run.labels},
+      {"labels", summary.run.shown_labels()},
       {"finished", summary.run.finished},
       {"duration_ns", std::llround(summary.times.duration_ns)},
       {"entries", summary.counts.entries},
@@ -96,7 +146,10 @@ Json function_json(const FunctionSummary& summary, const std::vector<Quantile>& 
       {"unpaired", summary.counts.unpaired},
       {"in_flight", summary.in_flight()},
       {"outlasted", summary.counts.outlasted},
+      {"untimed", summary.counts.untimed},
       {"lost", summary.counts.lost},
+      {"probes", name_of(summary.function.probes)},
+      {"overhead_ns", nanoseconds(summary.function.overhead_ns)},
       {"probed_time_fraction", summary.probed_fraction()},
       {"overhead_fraction", summary.overhead_fraction()},
       {"budget", or_null(summary.run.budget)},
@@ -105,6 +158,7 @@ Json function_json(const FunctionSummary& summary, const std::vector<Quantile>& 
       {"nested_probe_cost_ns", nanoseconds(summary.nested_cost_ns)},
       {"latency_ns", latency_json(summary.latency, quantiles)},
       {"raw_latency_ns", latency_json(summary.raw_latency, quantiles)},
+      {"user_latency_ns", user_latency_json(summary, quantiles)},
       {"effective_calls", std::llround(summary.latency.effective_count())},
       {"histogram", histogram_json(summary.latency)},
       {"goes_with", driver_json(summary)},
@@ -113,7 +167,9 @@ Json function_json(const FunctionSummary& summary, const std::vector<Quantile>& 
       {"captured", summary.captured.total()},
       {"verified", summary.captured.count(Status::kVerified)},
       {"unchecked", summary.captured.count(Status::kUnchecked)},
+      {"raced", summary.captured.count(Status::kRaced)},
       {"excluded", excluded_json(summary.captured)},
+      {"stands_for", coverage_json(summary.replayable_coverage())},
       {"notes", summary.function.notes},
   };
 }
@@ -125,7 +181,15 @@ std::string report_json(const std::vector<FunctionSummary>& functions,
   Json list = Json::array();
   for (const FunctionSummary& summary : functions)
     list.push_back(function_json(summary, quantiles));
-  return json_document({{"functions", list}});
+  Json totals = Json::array();
+  for (const CopyGroup& group : copy_groups(functions)) {
+    totals.push_back({{"name", group.name},
+                      {"copies", group.copies.size()},
+                      {"completed", group.latency.count()},
+                      {"probes", group.probes()},
+                      {"latency_ns", latency_json(group.latency, quantiles)}});
+  }
+  return json_document({{"functions", list}, {"all_copies", totals}});
 }
 
 std::string replay_json(const ReplayResult& result, const std::vector<Quantile>& quantiles) {
@@ -145,11 +209,16 @@ std::string replay_json(const ReplayResult& result, const std::vector<Quantile>&
         {"replayed", function.replayed.timeable()},
         {"verified", function.replayed.count(Status::kVerified)},
         {"unchecked", function.replayed.count(Status::kUnchecked)},
+        {"raced", function.replayed.count(Status::kRaced)},
         {"excluded", excluded_json(function.replayed)},
+        {"stands_for", coverage_json(function.coverage)},
         {"above_p99",
          {{"captured", function.tail_calls}, {"excluded", function.tail_calls_excluded}}},
         {"with_emulated_syscalls", function.calls_with_emulated_syscalls},
-        {"production", {{"latency_ns", latency_json(function.production.latency, quantiles)}}},
+        {"production",
+         {{"latency_ns", latency_json(function.production.latency, quantiles)},
+          {"user_latency_ns", user_latency_json(function.production, quantiles)},
+          {"kernel_ns", kernel_json(function.production, quantiles)}}},
         {"fit_to", function.application
                        ? Json{{"latency_ns", latency_json(*function.application, quantiles)}}
                        : Json()},
@@ -181,7 +250,7 @@ std::string calls_json(const std::vector<FunctionSummary>& functions) {
       list.push_back({
           {"call_id", call.id},
           {"function", summary.function.name},
-          {"origin", name_of(call.origin)},
+          {"origin", call.shown_origin()},
           {"args", std::move(values["args"])},
           {"return", std::move(values["return"])},
           {"incomplete", std::move(values["incomplete"])},
@@ -198,6 +267,7 @@ std::string calls_json(const std::vector<FunctionSummary>& functions) {
           {"thread", call.thread.id},
           {"cpu", call.cpu},
           {"counters", call.counters},
+          {"system_calls", system_calls_json(call)},
       });
     }
   }

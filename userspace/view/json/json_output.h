@@ -1,14 +1,15 @@
-// The JSON documents. Their keys are a contract: add, never rename.
+// The JSON documents of `report` and `replay`. Users depend on their keys, so keys may be added but
+// never renamed.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "recording/replay_result.h"
+#include "model/results/replay_result.h"
 
 namespace microflow {
 
-// `quantiles` are added to the four that are always there.
+// `quantiles` are reported in addition to the four default ones.
 std::string report_json(const std::vector<FunctionSummary>& functions,
                         const std::vector<Quantile>& quantiles);
 std::string replay_json(const ReplayResult& result, const std::vector<Quantile>& quantiles);

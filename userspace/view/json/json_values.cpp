@@ -1,4 +1,4 @@
-#include "view/json_values.h"
+#include "view/json/json_values.h"
 
 #include <cmath>
 

@@ -1,5 +1,5 @@
 #include "view/json_document.h"
-#include "view/path_text.h"
+#include "view/text/path_text.h"
 
 namespace microflow {
 
@@ -7,7 +7,7 @@ Json path_json(const CallPath& path) {
   Json json = {{"source", name_of(path.source)},
                {"unit", path.source == PathSource::kPt ? "ns" : "instructions"},
                {"coverage", path.coverage},
-               {"parting", path.parting},
+               {"parting", path.divergence},
                {"history", Json::array()},
                {"frames", Json::array()}};
   const size_t call = call_frame_of(path);

@@ -1,7 +1,7 @@
 #include "view/arguments.h"
 #include "view/json_document.h"
-#include "view/path_text.h"
 #include "view/tail_output.h"
+#include "view/text/path_text.h"
 
 namespace microflow {
 namespace {

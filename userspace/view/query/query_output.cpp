@@ -1,4 +1,4 @@
-#include "view/query_output.h"
+#include "view/query/query_output.h"
 
 #include <fmt/format.h>
 
@@ -37,9 +37,10 @@ std::string csv_text_cell(std::string_view text) {
   const std::string_view start = trim(cell).substr(0, 1);
   const bool is_negative_integer =
       cell.size() > 1 && cell[0] == '-' && cell.find_first_not_of("0123456789", 1) == cell.npos;
-  // A spreadsheet would run it as a formula, quoted or not.
+  // A spreadsheet would run such a cell as a formula, even if it is quoted.
   if (start.find_first_of("=+-@") == 0 && !is_negative_integer) cell.insert(cell.begin(), '\'');
-  // Quotes tell empty text from NULL, and hold where the locale's separator is a semicolon.
+  // Quotes distinguish empty text from NULL. Semicolons are quoted because some locales use them as
+  // the separator.
   if (!cell.empty() && cell.find_first_of(",;\"") == cell.npos) return cell;
   std::string quoted = "\"";
   for (const char each : cell) quoted.append(each == '"' ? 2 : 1, each);

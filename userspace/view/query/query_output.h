@@ -1,3 +1,4 @@
+// Formats the result of an SQL query as text, JSON or CSV.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -9,10 +10,11 @@ namespace microflow {
 
 std::string query_text(const SqlResult& result);
 std::string query_json(const SqlResult& result);
-// RFC 4180, but with Unix line ends. No cell can act on a terminal or a spreadsheet.
+// Follows RFC 4180, but with Unix line ends. Cells are escaped so that they cannot control a
+// terminal or run as a spreadsheet formula.
 std::string query_csv(const SqlResult& result);
 
-// As SQLite's ->> gives it: an object or an array stays JSON.
+// Converts JSON to an SQL value as SQLite's ->> operator does: objects and arrays stay JSON text.
 SqlValue sql_value(const nlohmann::ordered_json& json);
 
 }  // namespace microflow

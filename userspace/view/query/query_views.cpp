@@ -1,4 +1,4 @@
-#include "view/query_views.h"
+#include "view/query/query_views.h"
 
 #include <algorithm>
 #include <cmath>
@@ -10,7 +10,7 @@
 #include "recording/run_details.h"
 #include "view/arguments.h"
 #include "view/json_document.h"
-#include "view/query_output.h"
+#include "view/query/query_output.h"
 #include "view/table.h"
 
 namespace microflow {
@@ -55,7 +55,7 @@ void fill_runs(const ViewSource& source) {
                 is_record ? source.recording.times(run.id).duration_ns : SqlValue(),
                 whole(run.finished), run.host.name, run.host.kernel, run.host.cpu_model,
                 is_record ? run.command : SqlValue(), is_record ? name_of(run.capture) : SqlValue(),
-                nullable(run.budget), sql_value(run.labels)});
+                nullable(run.budget), sql_value(run.shown_labels())});
   }
 }
 
@@ -105,7 +105,7 @@ void fill_calls(const ViewSource& source) {
   for (const FunctionSummary& each : source.functions) {
     for (const Call& call : each.calls) {
       const Json values = captured_values_json(each, call);
-      source.add({call.id, each.function.id, each.run.id, each.function.name, name_of(call.origin),
+      source.add({call.id, each.function.id, each.run.id, each.function.name, call.shown_origin(),
                   call.start_ns, whole(processes[call.space].pid), whole(call.thread.id),
                   call.thread.name, whole(call.cpu), latency_value(call.latency_ns),
                   nullable(call.raw_latency_ns), weight_value(call), name_of(call.verdict.status),
@@ -127,8 +127,9 @@ void fill_replays(const ViewSource& source) {
   for (const FunctionSummary& each : source.functions) {
     for_each_execution(source.recording, each.function.id, [&](RowId run, const Execution& timing) {
       source.add({run, timing.call, each.function.id, each.function.name, timing.scenario,
-                  whole(timing.repetition), name_of(timing.status), timing.detail,
-                  whole(timing.detail == "disturbed"), latency_value(timing.latency_ns)});
+                  whole(timing.repetition), name_of(timing.status),
+                  timing.is_disturbed ? "disturbed" : timing.detail, whole(timing.is_disturbed),
+                  latency_value(timing.latency_ns)});
     });
   }
 }
@@ -141,7 +142,7 @@ void fill_tails(const ViewSource& source) {
                     tail.latency_ns(), tail.threshold_ns,    name_of(largest.cause),
                     largest.detail,    whole(tail.spans_cut)};
       if (const auto& path = tail.path) {
-        row.insert(row.end(), {name_of(path->source), path->coverage, path->parting});
+        row.insert(row.end(), {name_of(path->source), path->coverage, path->divergence});
       } else {
         row.resize(row.size() + 3);
       }

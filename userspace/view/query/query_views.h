@@ -1,23 +1,25 @@
-// What `query` shows of a recording. The names are a contract: add, never rename.
+// The SQL views through which `query` shows a recording. Users depend on the names of views and
+// columns, so they may be added but never renamed.
 #pragma once
 
 #include <vector>
 
+#include "model/summary.h"
+#include "recording/recording.h"
 #include "recording/sql_query.h"
-#include "recording/summary.h"
 
 namespace microflow {
 
-// They refer to both arguments.
+// The views keep references to both arguments, which must outlive them.
 std::vector<SqlView> query_views(Recording& recording,
                                  const std::vector<FunctionSummary>& functions);
 
 // Each view with its columns, for a help text.
 std::string query_views_text();
 
-// How many calls it stands for. NULL unless it was sampled fairly.
+// Returns how many production calls this call represents, or NULL if it is not a fair sample.
 SqlValue weight_value(const Call& call);
-// To a tenth of a nanosecond, as in JSON.
+// Rounds a latency to a tenth of a nanosecond, as the JSON output does.
 SqlValue latency_value(std::optional<double> ns);
 
 }  // namespace microflow

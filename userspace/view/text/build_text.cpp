@@ -1,18 +1,17 @@
-#include "view/build_output.h"
-
 #include <fmt/core.h>
 
+#include "base/text.h"
 #include "base/units.h"
 #include "view/arguments.h"
+#include "view/build_output.h"
 #include "view/diff_output.h"
-#include "view/json_document.h"
 #include "view/table.h"
+#include "view/text/summary_text.h"
 
 namespace microflow {
 namespace {
 
 constexpr size_t kCallsListed = 10;
-constexpr size_t kCallsInJson = 1000;
 
 std::string more_than_listed(size_t count) {
   return count > kCallsListed
@@ -22,8 +21,8 @@ std::string more_than_listed(size_t count) {
 
 std::string wrong_calls_text(const FunctionSummary& production, const BuildResult& build) {
   if (build.wrong.empty()) return "";
-  std::string text = paragraph(fmt::format("WRONG: B does not give production's result in {}.",
-                                           count_of(build.wrong.size(), "call")));
+  std::string text = paragraph(
+      fmt::format("WRONG: B does not do what A does in {}.", count_of(build.wrong.size(), "call")));
   for (const auto& [id, detail] :
        std::span(build.wrong).first(std::min(build.wrong.size(), kCallsListed))) {
     text += paragraph(
@@ -32,6 +31,67 @@ std::string wrong_calls_text(const FunctionSummary& production, const BuildResul
             paragraph("B: " + detail, 6, 8);
   }
   return text + more_than_listed(build.wrong.size()) + '\n';
+}
+
+std::string differences_text(const ComparedEffects& effects) {
+  std::vector<const ComparedEffects::Difference*> listed;
+  std::vector<std::string> ignored;
+  for (const ComparedEffects::Difference& difference : effects.differences) {
+    difference.is_ignored ? ignored.push_back(difference.name) : listed.push_back(&difference);
+  }
+  std::string text;
+  if (!listed.empty())
+    text = paragraph("The builds differ in these. --ignore-writes NAME accepts one on purpose.");
+  for (const auto* difference : std::span(listed).first(std::min(listed.size(), kCallsListed))) {
+    text += paragraph(
+        fmt::format("{}: {}, in {}. In call {}, B {}.", difference->name,
+                    difference->is_wrong ? "wrong" : "undecided",
+                    count_of(difference->calls, "call"), difference->call, difference->detail),
+        4, 6);
+  }
+  text += more_than_listed(listed.size());
+  if (!ignored.empty())
+    text += paragraph("Differences accepted by --ignore-writes: " + join(ignored, ", ") + ".");
+  return text.empty() ? text : text + '\n';
+}
+
+std::string compared_text(const FunctionSummary& production, const ComparedEffects& effects) {
+  if (effects.calls == 0) return "";
+  std::vector<std::string> parts;
+  if (effects.integer_results > 0)
+    parts.push_back(count_of(effects.integer_results, "integer result"));
+  if (effects.float_results > 0)
+    parts.push_back(count_of(effects.float_results, "floating-point result"));
+  parts.push_back(effects.bytes == 0
+                      ? "no long-lived memory, since neither build writes any"
+                      : fmt::format("all {} of long-lived memory that either build writes",
+                                    format_bytes(effects.bytes)));
+  return paragraph(fmt::format(
+      "Compared in {}: {}. Allocators' own lists, freed memory and padding are left out{}.",
+      count_of(effects.calls, "call"), join(parts, ", "),
+      production.function.signature
+          ? ""
+          : ", and without debug information so is a result in rdx or xmm1"));
+}
+
+std::string unrun_text(const ComparedEffects& effects) {
+  constexpr size_t kLinesListed = 6;
+  if (effects.calls == 0) return "";
+  if (effects.unrun.empty()) return paragraph("The calls ran all of the changed code.");
+  std::string text = paragraph("No captured call ran this changed code, so it is untested:");
+  for (const ComparedEffects::Unrun& code :
+       std::span(effects.unrun).first(std::min(effects.unrun.size(), kCallsListed))) {
+    std::vector<std::string> lines = code.lines;
+    if (lines.size() > kLinesListed) {
+      lines.resize(kLinesListed);
+      lines.emplace_back("...");
+    }
+    text += paragraph(
+        fmt::format("{}: {}{}{}", code.function, count_of(code.instructions, "instruction"),
+                    lines.empty() ? "" : " at ", join(lines, ", ")),
+        4, 6);
+  }
+  return text + more_than_listed(effects.unrun.size());
 }
 
 std::string slower_calls_text(const FunctionSummary& production, const BuildResult& build) {
@@ -48,11 +108,45 @@ std::string slower_calls_text(const FunctionSummary& production, const BuildResu
          table.render(4) + more_than_listed(build.slower.size()) + '\n';
 }
 
+std::string prediction_text(const std::optional<BuildPrediction>& prediction) {
+  if (!prediction || !prediction->comparison) return "";
+  Comparison comparison = *prediction->comparison;
+  comparison.summary = fmt::format("Prediction for production: {}. {}", name_of(comparison.verdict),
+                                   comparison.summary);
+  std::vector<std::string> names;
+  for (const ScenarioResult& state : prediction->states) names.push_back('`' + state.name + '`');
+  std::string text = comparison_text(comparison);
+  if (!prediction->why_wide.empty()) {
+    text += paragraph(fmt::format(
+        "Production's state is not known, since {}. So the intervals cover {}, and the change is "
+        "that of the first.",
+        prediction->why_wide, join(names, ", ")));
+  } else if (names.size() > 1) {
+    text +=
+        paragraph(fmt::format("The intervals cover each state that matches production: {}. The "
+                              "change is that of the first.",
+                              join(names, ", ")));
+  }
+  if (prediction->misses_production) {
+    text += paragraph(
+        "Do not rely on it: in none of those states is A's median within a factor of two of "
+        "production's, so something that replay lacks sets the latency.");
+  }
+  if (!prediction->disagreement.empty()) {
+    text += paragraph(fmt::format("The states disagree: {}. What would settle it is {}.",
+                                  prediction->disagreement, prediction->remedy));
+  }
+  if (prediction->ran_out_of_time)
+    text += paragraph("More runs might decide the gate, but its time is up: raise --gate-time.");
+  return text + '\n';
+}
+
 }  // namespace
 
 std::string build_text(const FunctionReplay& function, const BuildResult& build) {
   if (!build.incompatibility.empty()) return paragraph(build.incompatibility + ".");
-  std::string text = "\n" + wrong_calls_text(function.production, build);
+  std::string text = "\n" + wrong_calls_text(function.production, build) +
+                     differences_text(build.effects) + prediction_text(build.prediction);
   for (const ScenarioResult& scenario : function.scenarios) {
     if (!scenario.comparison) continue;
     Comparison comparison = *scenario.comparison;
@@ -70,44 +164,13 @@ std::string build_text(const FunctionReplay& function, const BuildResult& build)
                                   build.calls.commonest_detail(status)),
                       4, 6);
   }
+  if (const std::string coverage = coverage_text(function.coverage); !coverage.empty())
+    text += paragraph(coverage);
   if (build.with_new_system_calls > 0)
-    text += paragraph(fmt::format(
-        "In {}, B makes system calls that A does not. Their cost is not in these times.",
-        count_of(build.with_new_system_calls, "call")));
-  return text;
-}
-
-Json build_json(const FunctionReplay& function, const BuildResult& build) {
-  const auto call_json = [&](RowId id, const Json& more) {
-    Json json = {{"call_id", id}};
-    json.update(call_values_json(function.production.function, function.production.call(id)));
-    json.update(more);
-    return json;
-  };
-  Json wrong = Json::array();
-  for (const auto& [id, detail] : build.wrong) {
-    if (wrong.size() < kCallsInJson) wrong.push_back(call_json(id, {{"detail", detail}}));
-  }
-  Json slower = Json::array();
-  for (const auto& [id, baseline_ns, new_ns] : build.slower) {
-    if (slower.size() < kCallsInJson)
-      slower.push_back(call_json(id, {{"a_ns", baseline_ns}, {"b_ns", new_ns}}));
-  }
-  Json excluded = Json::object();
-  Json reasons = Json::object();
-  for (const auto& [status, count] : build.calls.counts()) {
-    if (can_be_timed(status)) continue;
-    excluded[name_of(status)] = count;
-    reasons[name_of(status)] = build.calls.commonest_detail(status);
-  }
-  return {{"incompatible", build.incompatibility.empty() ? Json() : Json(build.incompatibility)},
-          {"new_verified", build.compared},
-          {"new_excluded", excluded},
-          {"new_excluded_because", reasons},
-          {"new_system_calls", build.with_new_system_calls},
-          {"wrong", build.wrong.size()},
-          {"wrong_calls", wrong},
-          {"slower_calls", slower}};
+    text += paragraph(
+        fmt::format("In {}, B makes other system calls than A. Their cost is not in these times.",
+                    count_of(build.with_new_system_calls, "call")));
+  return text + compared_text(function.production, build.effects) + unrun_text(build.effects);
 }
 
 }  // namespace microflow

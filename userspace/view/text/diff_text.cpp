@@ -138,7 +138,8 @@ std::vector<std::string> diff_warnings(const DiffResult& result) {
       if (std::ranges::count(warnings, line) == 0) warnings.push_back(line);
     }
   }
-  // Unlike the program's own messages, these may not break lines.
+  // Error messages may contain line breaks, but these warnings hold untrusted text, so theirs are
+  // escaped.
   for (std::string& warning : warnings) warning = printable(warning);
   return warnings;
 }

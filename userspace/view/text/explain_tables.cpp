@@ -1,4 +1,4 @@
-#include "view/explain_tables.h"
+#include "view/text/explain_tables.h"
 
 #include <algorithm>
 #include <map>
@@ -9,7 +9,7 @@
 namespace microflow {
 namespace {
 
-// Shares of a call's cycles.
+// Thresholds for what is shown, as fractions of a call's cycles.
 constexpr double kLeastShareOfRow = 0.005;
 constexpr double kLeastShareOfHotCode = 0.01;
 constexpr double kLeastShareForContext = 0.05;
@@ -92,7 +92,7 @@ ExplainTable stall_table(const ExplainResult& result) {
   ExplainTable table{"What holds up commit, and its root (modelled)",
                      "rl",
                      {{"cycles", "instruction", "mostly waits for"}}};
-  // Unrolled code has the same row many times.
+  // Unrolled code would repeat the same row many times, so equal rows are merged.
   std::vector<std::pair<std::vector<std::string>, double>> rows;
   for (const RootedStall& stall : result.stalls) {
     const ExplainedInstruction& stalled = result.instructions[stall.instruction];
@@ -192,7 +192,7 @@ std::string line_heading(const ExplainResult& result, const ExplainedInstruction
   return text;
 }
 
-// The costly instructions, with a few around the costliest.
+// Selects the costly instructions, and a few neighbours of the costliest as context.
 std::vector<bool> worth_showing(const std::vector<const ExplainedInstruction*>& code,
                                 double all_cycles) {
   std::vector<bool> shown(code.size(), code.size() <= kMostInstructionsShownWhole);

@@ -1,23 +1,24 @@
-// The tables of an explanation, for the terminal and for the page alike.
+// The tables of `explain`, in a form that both the text and the HTML output use.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "recording/explain_result.h"
+#include "model/results/explain_result.h"
 
 namespace microflow {
 
 struct ExplainTable {
   std::string title;
-  std::string alignment;                       // as Table takes it
+  std::string alignment;                       // in the format of Table's constructor
   std::vector<std::vector<std::string>> rows;  // the first is the heading
   std::vector<std::string> remarks;
 };
 
-// Causes and experiments, then where the cycles go. None is empty.
+// Returns the tables of causes and experiments, then those that show where the cycles go. Empty
+// tables are left out.
 std::vector<ExplainTable> finding_tables(const ExplainResult& result);
-// Functions, source lines and assembly.
+// Returns the tables of cycles by function, by source line and by instruction.
 std::vector<ExplainTable> code_tables(const ExplainResult& result, bool shows_all);
 
 }  // namespace microflow

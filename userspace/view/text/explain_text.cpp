@@ -4,10 +4,9 @@
 #include "base/units.h"
 #include "view/explain_answer.h"
 #include "view/explain_output.h"
-#include "view/explain_tables.h"
-#include "view/export.h"
-#include "view/latency_text.h"
 #include "view/table.h"
+#include "view/text/explain_tables.h"
+#include "view/text/latency_text.h"
 
 namespace microflow {
 namespace {
@@ -60,19 +59,6 @@ std::string explain_text(const ExplainResult& result, const std::vector<Quantile
     text += paragraph("Caution: " + warning + '.', 2, 2);
   return text + rendered_tables(finding_tables(result)) + explained_times(result, quantiles) +
          rendered_tables(code_tables(result, shows_all)) + explanation_notes(result);
-}
-
-std::string explain_folded(const ExplainResult& result) {
-  const auto calls = static_cast<double>(std::ranges::count_if(
-      result.calls, [](const ExplainedCall& call) { return call.weight > 0; }));
-  std::string text;
-  for (const FoldedStack& stack : result.stacks) {
-    std::vector<std::string> frames;
-    for (const std::string& frame : stack.frames) frames.push_back(folded_frame(frame));
-    if (const auto cycles = std::llround(calls * stack.cycles); cycles > 0)
-      text += fmt::format("{} {}\n", join(frames, ";"), cycles);
-  }
-  return text;
 }
 
 }  // namespace microflow

@@ -26,7 +26,7 @@ std::string first_of(std::vector<std::string> items, size_t most, std::string_vi
          (left_out > 0 ? fmt::format(", and {} more", format_count(left_out)) : "");
 }
 
-// A short seed's time is known only roughly.
+// Rounds to two significant digits, because the time of a short seed call is known only roughly.
 std::string rough_ratio(double ratio) {
   if (ratio < 10) return fmt::format("{:.1f}", ratio);
   const double unit = std::pow(10, std::floor(std::log10(ratio)) - 1);
@@ -129,7 +129,7 @@ std::string cost_text(const ExploredPath& path, const ExploreResult& result) {
   return join(facts, ", ");
 }
 
-// A buffer is mostly left as it was made.
+// Hides a buffer's trailing zeroes, which are usually just its untouched initial contents.
 Value without_padding(Value value) {
   constexpr size_t kMostZeroesShown = 3;
   for (Value& part : value.parts) part = without_padding(part);
@@ -170,7 +170,8 @@ std::string explored_path_text(const ExploredPath& path, size_t number,
   return places.empty() ? text : text + paragraph(join(places, "; "), kIndent, kIndent + 2);
 }
 
-// Among many: the longest, then seeds and failures, then the first to take some edge.
+// If there are too many paths to show, prefers the longest, then the first with each kind of
+// failure, then seeds and paths that were the first to take some edge.
 std::vector<size_t> paths_to_show(const ExploreResult& result) {
   std::vector<size_t> chosen(result.paths.size());
   std::iota(chosen.begin(), chosen.end(), 0);

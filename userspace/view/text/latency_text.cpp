@@ -1,4 +1,4 @@
-#include "view/latency_text.h"
+#include "view/text/latency_text.h"
 
 #include <fmt/core.h>
 
@@ -17,7 +17,7 @@ namespace {
 constexpr size_t kMaxChartRows = 16;
 constexpr int kBarWidth = 40;
 
-// Round numbers that rise by about the same factor, from at most `low` to above `high`.
+// Returns round numbers that rise by a roughly constant factor, from at most `low` to above `high`.
 std::vector<double> scale_edges(double low, double high) {
   static const std::array<std::vector<double>, 5> kSeries = {{
       {1, 1.1, 1.25, 1.4, 1.6, 1.8, 2, 2.2, 2.5, 2.8, 3.2, 3.6, 4, 4.5, 5, 5.6, 6.3, 7, 8, 9},

@@ -1,3 +1,4 @@
+// Shows latency distributions on a terminal, as tables and charts.
 #pragma once
 
 #include <string>
@@ -13,11 +14,12 @@ struct LatencyRow {
   std::string basis;  // where the numbers come from
 };
 
-// With a note on each kind of missing value.
+// Returns a table of quantiles, followed by a note on each kind of missing value in it.
 std::string percentile_table(const std::vector<LatencyRow>& rows,
                              const std::vector<Quantile>& quantiles);
 
-// The share of calls up to each latency, with each curve drawn in its label's first letter.
+// Plots the fraction of calls up to each latency. Each curve is drawn with the first letter of its
+// label.
 std::string ecdf_chart(const std::vector<LatencyRow>& all);
 
 struct HistogramBin {
@@ -26,7 +28,8 @@ struct HistogramBin {
   double share = 0;
 };
 
-// At most about 16, on a logarithmic scale. None if no call can be told from the floor.
+// Returns up to about 16 bins on a logarithmic scale, or none if every call is too short to
+// measure.
 std::vector<HistogramBin> histogram_bins(const Distribution& latency);
 
 std::string histogram_chart(const Distribution& latency);

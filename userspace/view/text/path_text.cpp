@@ -1,4 +1,4 @@
-#include "view/path_text.h"
+#include "view/text/path_text.h"
 
 #include <fmt/core.h>
 
@@ -19,7 +19,7 @@ constexpr size_t kHistoryLines = 6;
 constexpr double kLeastShareShown = 0.01;
 constexpr size_t kWidestName = 64;
 
-// All the frames that have one name and one such parent.
+// The sum of all frames that have the same name and the same merged parent.
 struct MergedFrame {
   std::string name;
   bool is_gap = false;
@@ -29,7 +29,8 @@ struct MergedFrame {
   bool is_shown = false;
 };
 
-// The first stands above all those of depth 0. Direct recursion is one frame.
+// Element 0 of the result is a root above all frames of depth 0. Direct recursion is merged into
+// one frame.
 std::vector<MergedFrame> merge_frames(std::span<const PathFrame> frames) {
   std::vector<MergedFrame> merged(1);
   std::map<std::pair<size_t, std::string_view>, size_t> numbers;
@@ -56,7 +57,8 @@ std::vector<MergedFrame> merge_frames(std::span<const PathFrame> frames) {
   return merged;
 }
 
-// The largest whose parents are shown. A gap is shown however small it is.
+// Marks the largest frames whose parents are shown, up to `lines` of them. Very small frames are
+// skipped, unless they are gaps.
 void choose_shown(std::vector<MergedFrame>& merged, size_t lines) {
   std::priority_queue<std::pair<double, size_t>> candidates;
   candidates.emplace(0, 0);
@@ -120,15 +122,8 @@ class FrameTable {
 
 }  // namespace
 
-size_t call_frame_of(const CallPath& path) {
-  for (size_t index = path.frames.size(); index-- > 0;) {
-    if (path.frames[index].depth == 0) return index;
-  }
-  return 0;
-}
-
 std::string path_text(const CallPath& path, size_t indent) {
-  // Rounded down, so that only a whole path says 100%.
+  // Round down, so that only a complete path shows 100%.
   const std::string coverage = fmt::format("{:g}%", std::floor(path.coverage * 1000) / 10);
   std::string text = paragraph(
       path.source == PathSource::kPt
@@ -139,7 +134,7 @@ std::string path_text(const CallPath& path, size_t indent) {
   const std::span<const PathFrame> frames = path.frames;
   const size_t call = call_frame_of(path);
   text += FrameTable(frames.subspan(call), path.source, kCallLines).render(indent + 2);
-  if (!path.parting.empty()) text += paragraph(path.parting, indent, indent);
+  if (!path.divergence.empty()) text += paragraph(path.divergence, indent, indent);
   if (call > 0) {
     const auto span = static_cast<double>(frames[call].start - frames.front().start);
     text += paragraph(fmt::format("Its thread in the {} before:", format_duration(span)), indent,

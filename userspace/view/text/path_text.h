@@ -1,20 +1,19 @@
+// Formats the path of a slow call, as text and as JSON.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
-#include "recording/tail.h"
+#include "model/tail.h"
 
 namespace microflow {
 
-// Where it comes from, where it parts from a typical call's, and its tree in at most some 30 lines.
+// Says where the path came from and where it diverges from a typical call's, and shows its call
+// tree in at most about 30 lines.
 std::string path_text(const CallPath& path, size_t indent = 4);
 
-// "source", "unit", "coverage", "parting", and every frame: the call's in "frames", and those of
-// its thread before it in "history".
+// Returns an object with "source", "unit", "coverage" and "parting" (the divergence). The call's
+// frames are in "frames", and the thread's earlier frames are in "history".
 nlohmann::ordered_json path_json(const CallPath& path);
-
-// The position of the call's own frame. Those before it are its thread's history.
-size_t call_frame_of(const CallPath& path);
 
 }  // namespace microflow

@@ -1,12 +1,12 @@
-#include "view/replay_text.h"
+#include "view/text/replay_text.h"
 
 #include "base/text.h"
 #include "base/units.h"
 #include "view/build_output.h"
 #include "view/diff_output.h"
-#include "view/latency_text.h"
-#include "view/summary_text.h"
 #include "view/table.h"
+#include "view/text/latency_text.h"
+#include "view/text/summary_text.h"
 
 namespace microflow {
 namespace {
@@ -18,30 +18,56 @@ std::string basis_of(const ScenarioResult& scenario) {
                      format_duration(interval->second));
 }
 
+std::string candidates_table(const FitResult& fit) {
+  if (!fit.profile) return "";
+  Table table("lrrl");
+  table.add_row({"state", "latency error", "profile distance", ""});
+  for (const FitResult::Candidate& each : fit.candidates) {
+    table.add_row({each.name, fmt::format("{:.0f}%", 100 * each.latency_error),
+                   each.profile ? fmt::format("{:.2f}", each.profile->distance) : "-",
+                   each.name == fit.state ? "chosen"
+                   : each.is_allowed      ? "possible"
+                                          : "ruled out"});
+  }
+  return table.render(4) + '\n';
+}
+
 std::string fit_text(const FitResult& fit, const char* target) {
   std::vector<std::string> errors;
   for (const FitResult::Error& error : fit.held_out)
     errors.push_back(fmt::format("{} {:+.0f}%", error.quantile, 100 * error.relative()));
   const bool is_judged = !fit.tail_quantile.empty();
-  std::string text = paragraph(
-      !is_judged ? "Too few calls were held out to judge the fit."
-                 : fmt::format("On the calls held out of the fit, it is off from {} by: {}.",
-                               target, join(errors, ", ")));
-  if (!fit.is_good && is_judged) {
+  std::string text;
+  if (fit.is_to_replayed_calls) {
+    target = "those calls in production";
+    text = paragraph(fmt::format(
+        "The calls that replay are {} of production's. `fitted` is fitted to the latencies that "
+        "those had, and says nothing of the others.",
+        format_percentage(fit.replayed_share)));
+  } else if (fit.replayed_share < 1) {
+    text = paragraph(fmt::format("The calls that replay are {} of production's.",
+                                 format_percentage(fit.replayed_share)));
+  }
+  text += paragraph(!is_judged
+                        ? "Too few calls were held out to judge the fit."
+                        : fmt::format("On the calls held out of the fit, it is off from {} by: {}.",
+                                      target, join(errors, ", ")));
+  if (!fit.has_good_latencies && is_judged) {
     text += paragraph(
         "That is a poor fit. Something other than these states sets the latency: another CPU, "
         "contention, "
         "the kernel, or calls that were left out.");
   }
   if (fit.tail_unexplained) {
-    text += paragraph(fmt::format("It leaves {:.0f}% of the calls above {}'s {} unexplained.",
-                                  100 * *fit.tail_unexplained, target, fit.tail_quantile));
+    text += paragraph(fmt::format("It leaves {:.0f}% of the calls above the {} of {} unexplained.",
+                                  100 * *fit.tail_unexplained, fit.tail_quantile, target));
   }
   if (!fit.constrained_by.empty())
     text += paragraph("Production's " + join(fit.constrained_by, " and ") +
                       " chose among the states whose latencies fit.");
+  text += paragraph(profile_text(fit)) + candidates_table(fit);
   Table table("lrr");
-  table.add_row({"", "fitted", "fits as well"});
+  table.add_row({"", fit.state == "recorded-order" ? "nearest" : "fitted", "fits as well"});
   for (const FitResult::Aspect& aspect : fit.aspects) {
     table.add_row({aspect.label, fmt::format("{:.0f}%", 100 * aspect.chosen),
                    fmt::format("{:.0f}% to {:.0f}%", 100 * aspect.least, 100 * aspect.most)});
@@ -122,9 +148,8 @@ std::string builds_text(const FunctionReplay& function, const BuildResult& build
     text +=
         paragraph("As it was recorded:") + statuses_text(function.replayed, function.production);
   if (function.fit)
-    text += '\n' +
-            paragraph("`fitted` is the state that fits the recorded build. These errors are A's.") +
-            fit_text(*function.fit, function.application ? "its own timing" : "production");
+    text += '\n' + paragraph("How well A's replay in `fitted` matches production:") +
+            fit_text(*function.fit, fit_target_name(function));
   for (const ScenarioResult& scenario : function.scenarios) text += scenario_notes(scenario);
   for (const std::string& note : function.notes) text += paragraph(note);
   return text;
@@ -142,10 +167,17 @@ std::string function_text(const FunctionReplay& function, const ReplayResult& re
        fmt::format("{}, ±{}", count_of(production.latency.count(), "call"),
                    format_duration(production.latency.resolution()))}};
   if (is_explored(production)) rows.clear();
+  if (production.user_latency.count() > 0)
+    rows.push_back({"  user", &production.user_latency,
+                    "the rest, ±" + format_duration(production.user_latency.resolution())});
   if (function.application)
     rows.push_back({"own timing", &*function.application,
                     count_of(function.application->count(), "value") + ", from --fit-to"});
   std::vector<LatencyRow> curves = rows;
+  const Distribution& kernel = production.kernel_time;
+  if (kernel.count() > 0)
+    rows.insert(rows.end() - (function.application ? 1 : 0),
+                {"  kernel", &kernel, "recorded, in system calls or preempted"});
   for (const ScenarioResult& scenario : function.scenarios) {
     const std::string label =
         scenario.is_part ? "  " + scenario.name.substr(scenario.name.find(' ') + 1) : scenario.name;
@@ -155,11 +187,15 @@ std::string function_text(const FunctionReplay& function, const ReplayResult& re
   text += '\n' + percentile_table(rows, quantiles) + '\n' + ecdf_chart(curves) +
           counters_table(function, result);
   if (function.tail_verdict) text += paragraph(function.tail_verdict->text);
-  if (function.fit)
-    text += fit_text(*function.fit, function.application ? "its own timing" : "production");
+  if (function.fit) text += fit_text(*function.fit, fit_target_name(function));
   for (const ScenarioResult& scenario : function.scenarios) text += scenario_notes(scenario);
   for (const std::string& note : function.notes) text += paragraph(note);
+  if (kernel.count() > 0)
+    text += paragraph(
+        "System calls are played back from the recording, so the scenarios time only user code.");
   text += statuses_text(function.replayed, production);
+  if (const std::string coverage = coverage_text(function.coverage); !coverage.empty())
+    text += paragraph(coverage);
   if (function.replayed.timeable() < function.replayed.total() && function.tail_calls > 0) {
     text += paragraph(fmt::format("Left out above production's p99: {} of {}.",
                                   format_count(function.tail_calls_excluded),
@@ -175,7 +211,8 @@ std::string function_text(const FunctionReplay& function, const ReplayResult& re
 }
 
 std::string shared_core_text(const ReplayResult& result) {
-  // The gauge's own noise comes to a few percent.
+  // Noise in detecting a busy sibling thread amounts to a few percent, so small shares are not
+  // reported.
   constexpr double kLeastShareTold = 0.2;
   const double share = result.shared_core_share.value_or(0);
   if (share < kLeastShareTold) return "";
@@ -186,6 +223,33 @@ std::string shared_core_text(const ReplayResult& result) {
 }
 
 }  // namespace
+
+const char* fit_target_name(const FunctionReplay& function) {
+  if (function.application) return "its own timing";
+  return function.production.user_latency.count() > 0 ? "production's user time" : "production";
+}
+
+std::string profile_text(const FitResult& fit) {
+  if (!fit.profile) {
+    return fmt::format(
+        "Its state is `{}`. That could not be checked against where production's time falls, "
+        "which takes timer samples of the replayed calls: record for longer, or with a larger "
+        "--budget.",
+        fit.state);
+  }
+  const ProfileMatch& profile = *fit.profile;
+  std::string text = fmt::format(
+      "Its state is `{}`, in which the time {} where production's does: the profiles are {:.2f} "
+      "apart, and chance alone gives {:.2f} ({}{}).",
+      fit.state, profile.is_good() ? "falls" : "does NOT fall", profile.distance, profile.noise,
+      count_of(profile.production_samples, "sample"),
+      profile.is_unprobed ? "" : ", with the probes in");
+  if (profile.unreplayed_share >= 0.1) {
+    text += fmt::format(" {} of production's time is in code that no replayed call runs.",
+                        format_percentage(profile.unreplayed_share));
+  }
+  return text;
+}
 
 std::string replay_text(const ReplayResult& result, const std::vector<Quantile>& quantiles) {
   const std::string gate = result.gate ? gate_text(*result.gate) : "";

@@ -1,4 +1,4 @@
-#include "view/summary_text.h"
+#include "view/text/summary_text.h"
 
 #include <array>
 #include <ctime>
@@ -35,13 +35,43 @@ std::string heading(const FunctionSummary& summary) {
       fmt::format("{} on {}, {}", run.command, run.host.name, format_date(run.started_unix_ns));
   if (!is_explored(summary)) {
     origin += ", for " + format_duration(summary.times.duration_ns);
-    for (const auto& [key, value] : run.labels) origin += fmt::format(", {}={}", key, value);
+    for (const auto& [key, value] : run.shown_labels())
+      origin += fmt::format(", {}={}", key, value);
   }
   std::string text =
       paragraph(summary.function.name + " in " + summary.object_path, 0) + paragraph(origin);
   if (!run.finished)
     text += paragraph("The recorder had not finished: this is what it saved so far.");
   return text;
+}
+
+std::string no_calls_diagnosis(const FunctionSummary& summary) {
+  if (summary.counts.entries > 0)
+    return "It was entered, but no call returned while it was probed.";
+  if (!summary.calls.empty() || summary.counts.lost > 0)
+    return "It was called, but every call that was seen was held, and held calls are not timed.";
+  // Probes cover only one copy of the code in the chosen processes, so the function may still have
+  // run.
+  std::string text =
+      "No call reached its probes. Either it was never called while it was probed, or its work was "
+      "done where they do not see: in another process (--children adds a server's workers), in "
+      "another file's function of the same name (choose with -x), in a remapped copy or an inlined "
+      "one that is not listed, or in a call that had begun earlier.";
+  if (summary.probed_fraction() < 0.99) {
+    text += fmt::format(" The probes were in for only {} of the time.",
+                        format_percentage(summary.probed_fraction()));
+  }
+  return text;
+}
+
+std::string coverage_text(const std::optional<Coverage>& coverage) {
+  if (!coverage || coverage->calls == 1 || coverage->calls == 0) return "";
+  const char* tail =
+      coverage->is_tail_by_size ? "the tenth that run the most instructions" : "those above p99";
+  return fmt::format("The calls that replay stand for {} of production's, and for {} of {}.",
+                     format_percentage(coverage->calls),
+                     coverage->tail ? format_percentage(*coverage->tail) : "an unknown share",
+                     tail);
 }
 
 std::string statuses_text(const StatusTally& tally, const FunctionSummary& summary) {

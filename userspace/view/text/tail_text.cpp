@@ -6,10 +6,10 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "view/arguments.h"
-#include "view/path_text.h"
-#include "view/summary_text.h"
 #include "view/table.h"
 #include "view/tail_output.h"
+#include "view/text/path_text.h"
+#include "view/text/summary_text.h"
 
 namespace microflow {
 namespace {

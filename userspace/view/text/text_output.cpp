@@ -1,16 +1,19 @@
-#include "view/text_output.h"
+#include "view/text/text_output.h"
 
 #include <fmt/core.h>
+
+#include <algorithm>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "os/system_call.h"
 #include "view/arguments.h"
 #include "view/latency_driver.h"
-#include "view/latency_text.h"
-#include "view/summary_text.h"
 #include "view/table.h"
 #include "view/tail_output.h"
+#include "view/text/latency_text.h"
+#include "view/text/summary_text.h"
 
 namespace microflow {
 namespace {
@@ -21,26 +24,26 @@ std::string counts_text(const FunctionSummary& summary) {
   const auto add = [&](uint64_t count, std::string_view what) {
     if (count > 0) text += fmt::format("; {} {}", format_count(count), what);
   };
-  add(counts.abandoned, "abandoned (left by an exception, longjmp or exit)");
+  add(counts.abandoned, summary.function.region
+                            ? "abandoned (they did not come to its end)"
+                            : "abandoned (left by an exception, longjmp or exit)");
   add(counts.unpaired - std::min(counts.unpaired, counts.outlasted),
       "unpaired (their return was not seen, or they spanned a hold)");
   add(counts.outlasted,
       "still running when the budget took the probes out, so the tail is understated");
+  add(counts.untimed, "left out, because sampling slowed them");
   add(summary.in_flight(), "still running at the end");
   return text + ".";
-}
-
-std::string no_calls_diagnosis(const FunctionSummary& summary) {
-  if (summary.counts.entries > 0)
-    return "It was entered, but no call returned while it was probed.";
-  return "It was never called while it was probed. Check that the load reaches it, that this is "
-         "the process that does the work, and that the compiler has not inlined it.";
 }
 
 std::string floor_text(const FunctionSummary& summary) {
   std::string text = fmt::format(
       "A probe floor of {} has been taken off, and these times are good to about ±{}.",
       format_duration(summary.floor_ns.value_or(0)), format_duration(summary.latency.resolution()));
+  if (summary.function.probes == ProbeMethod::kPatch) {
+    text += fmt::format(" The function was patched, which added about {} to each call.",
+                        format_duration(summary.function.overhead_ns.value_or(0)));
+  }
   if (summary.nested_cost_ns >= 1) {
     text += fmt::format(" So has the modelled cost of probes inside the calls, {} on average.",
                         format_duration(summary.nested_cost_ns));
@@ -51,6 +54,7 @@ std::string floor_text(const FunctionSummary& summary) {
   }
   if (summary.latency.unchecked_quantile(0.5) < summary.latency.resolution()) {
     text += " The typical call is below the probe floor: `replay` can time it, probes cannot.";
+    if (summary.function.probes == ProbeMethod::kKernel) text += " `--probes patch` may.";
   }
   return text;
 }
@@ -92,12 +96,18 @@ std::string hold_text(const FunctionSummary& summary) {
   }
   const StatusTally& tally = summary.captured;
   const uint64_t curable = tally.count(Status::kNeedsHold) + tally.count(Status::kDiverged) +
-                           tally.count(Status::kFault) + summary.live_calls_that_wrote();
+                           tally.count(Status::kFault) + tally.count(Status::kSyscall) +
+                           summary.live_calls_that_wrote();
   if (summary.run.capture != CaptureMode::kLive || curable * 100 <= tally.total()) return "";
+  const auto gives_command = [](const std::string& note) {
+    return note.find("--capture auto") != std::string::npos;
+  };
+  if (std::ranges::any_of(summary.function.notes, gives_command)) return "";
   return paragraph(
-      "Live capture reads memory a moment after each call, and cannot see floating-point "
-      "arguments. "
-      "Try --capture hold, which stops the thread at the entry for up to --max-pause.");
+      "Live capture reads memory a moment after each call, and sees neither system calls nor "
+      "floating-point arguments. "
+      "Try --capture hold, which stops the thread for up to --max-pause, or --capture auto, which "
+      "does so only where it must.");
 }
 
 std::string capture_text(const FunctionSummary& summary) {
@@ -107,6 +117,9 @@ std::string capture_text(const FunctionSummary& summary) {
                                   count_of(summary.captured.total(), "call")));
   } else if (summary.captured.total() > 0) {
     text += statuses_text(summary.captured, summary) + hold_text(summary);
+    if (const std::string coverage = coverage_text(summary.replayable_coverage());
+        !coverage.empty())
+      text += paragraph(coverage);
   }
   std::vector<std::string> counts;
   for (const auto& [event, count] : summary.counts_per_call())
@@ -123,6 +136,21 @@ std::string capture_text(const FunctionSummary& summary) {
   return text;
 }
 
+std::string system_calls_text(const Call& call) {
+  constexpr size_t kMostListed = 12;
+  std::vector<std::string> parts;
+  for (const SystemCall& each : call.system_calls()) {
+    if (parts.size() == kMostListed) {
+      parts.push_back(fmt::format("and {} more", call.system_calls().size() - kMostListed));
+      break;
+    }
+    parts.push_back(fmt::format(
+        "{} = {}{}", system_call_name(each.number), each.result,
+        each.kernel_ns ? " in " + format_duration(static_cast<double>(*each.kernel_ns)) : ""));
+  }
+  return parts.empty() ? "" : "  [" + join(parts, ", ") + "]";
+}
+
 std::string function_report(const FunctionSummary& summary,
                             const std::vector<Quantile>& quantiles) {
   if (is_explored(summary)) return heading(summary) + paragraph(explored_note(summary));
@@ -131,13 +159,30 @@ std::string function_report(const FunctionSummary& summary,
     return text + paragraph(no_calls_diagnosis(summary)) + paragraph(overhead_text(summary)) +
            capture_text(summary);
   }
-  text += '\n' + percentile_table({{"latency", &summary.latency, "measured, less the probe floor"},
-                                   {"raw", &summary.raw_latency, "measured"}},
-                                  quantiles);
+  std::vector<LatencyRow> rows = {{"latency", &summary.latency, "measured, less the probe floor"},
+                                  {"raw", &summary.raw_latency, "measured"}};
+  if (summary.user_latency.count() > 0) {
+    rows.push_back({"kernel", &summary.kernel_time, "measured, in system calls or preempted"});
+    rows.push_back({"user", &summary.user_latency,
+                    "the rest, ±" + format_duration(summary.user_latency.resolution())});
+  }
+  text += '\n' + percentile_table(rows, quantiles);
   if (const std::string chart = histogram_chart(summary.latency); !chart.empty())
     text += '\n' + chart;
   return text + '\n' + driver_text(summary) + paragraph(floor_text(summary)) +
          paragraph(overhead_text(summary)) + capture_text(summary);
+}
+
+std::string copies_report(const CopyGroup& group, const std::vector<Quantile>& quantiles) {
+  std::vector<LatencyRow> rows = {{"all", &group.latency, count_of(group.latency.count(), "call")}};
+  for (const FunctionSummary* copy : group.copies) {
+    if (const uint64_t count = copy->latency.count(); count > 0)
+      rows.push_back({group.label_of(*copy), &copy->latency, count_of(count, "call")});
+  }
+  return paragraph(fmt::format("{}: its {} copies together, of which {} had calls", group.name,
+                               group.copies.size(), rows.size() - 1),
+                   0) +
+         (rows.size() > 1 ? '\n' + percentile_table(rows, quantiles) : "");
 }
 
 }  // namespace
@@ -145,9 +190,12 @@ std::string function_report(const FunctionSummary& summary,
 std::string report_text(const std::vector<FunctionSummary>& functions,
                         const std::vector<Quantile>& quantiles) {
   std::vector<std::string> sections;
-  sections.reserve(functions.size());
-  for (const FunctionSummary& summary : functions)
-    sections.push_back(function_report(summary, quantiles));
+  const std::vector<CopyGroup> groups = copy_groups(functions);
+  sections.reserve(groups.size() + functions.size());
+  for (const CopyGroup& group : groups) sections.push_back(copies_report(group, quantiles));
+  for (const FunctionSummary& summary : functions) {
+    if (!is_idle_copy(summary, groups)) sections.push_back(function_report(summary, quantiles));
+  }
   return join(sections, "\n");
 }
 
@@ -160,15 +208,15 @@ std::string calls_text(const std::vector<FunctionSummary>& functions) {
       const Verdict& verdict = call.verdict;
       const bool explains =
           !can_be_timed(verdict.status) && summary.run.capture != CaptureMode::kArgs;
-      table.add_row(
-          {std::to_string(call.id),
-           fmt::format("{:.6f} s", static_cast<double>(call.start_ns) / kSecond),
-           std::to_string(call.thread.id),
-           call.latency_ns       ? format_duration(*call.latency_ns)
-           : call.raw_latency_ns ? "too short"
-                                 : "-",
-           name_of(verdict.status),
-           captured_call_text(summary, call) + (explains ? "  # " + verdict.detail : "")});
+      table.add_row({std::to_string(call.id),
+                     fmt::format("{:.6f} s", static_cast<double>(call.start_ns) / kSecond),
+                     std::to_string(call.thread.id),
+                     call.latency_ns       ? format_duration(*call.latency_ns)
+                     : call.raw_latency_ns ? "too short"
+                                           : "-",
+                     name_of(verdict.status),
+                     captured_call_text(summary, call) + system_calls_text(call) +
+                         (explains ? "  # " + verdict.detail : "")});
     }
     sections.push_back(
         heading(summary) + '\n' +
@@ -180,12 +228,23 @@ std::string calls_text(const std::vector<FunctionSummary>& functions) {
 std::string recorded_text(const std::vector<FunctionSummary>& functions, const MemoryHeld& memory,
                           const std::string& path, uint64_t size) {
   std::string text;
+  const std::vector<CopyGroup> groups = copy_groups(functions);
+  for (const CopyGroup& group : groups) {
+    text += paragraph(fmt::format("{}: {} timed in its {} copies together.", group.name,
+                                  count_of(group.latency.count(), "call"), group.copies.size()),
+                      0);
+  }
   for (const FunctionSummary& summary : functions) {
+    if (is_idle_copy(summary, groups)) continue;
     text += paragraph(summary.function.name + ": " + counts_text(summary), 0);
     if (summary.counts.completed == 0) text += paragraph(no_calls_diagnosis(summary));
     text += capture_text(summary);
   }
   text += paragraph(overhead_text(functions.front()), 0, 0);
+  const bool has_system_calls = std::ranges::any_of(functions, [](const FunctionSummary& each) {
+    return std::ranges::any_of(each.calls,
+                               [](const Call& call) { return !call.system_calls().empty(); });
+  });
   std::string holds = "It holds no process memory.";
   if (functions.front().run.capture == CaptureMode::kArgs) {
     holds = fmt::format("It holds arguments and results, with {} of the memory that they name.",
@@ -194,6 +253,8 @@ std::string recorded_text(const std::vector<FunctionSummary>& functions, const M
     holds = fmt::format("It holds {} of process memory and {}: guard it like a core dump.",
                         format_bytes(memory.pages * kPageSize + memory.buffer_bytes),
                         count_of(memory.objects, "ELF file"));
+    if (has_system_calls)
+      holds += " It also holds the data that calls read and wrote through system calls.";
   } else if (memory.objects > 0) {
     holds = fmt::format("It holds {} and no process memory.", count_of(memory.objects, "ELF file"));
   }

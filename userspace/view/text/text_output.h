@@ -1,9 +1,11 @@
+// The text output of `report`, and the summary that `record` prints.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "recording/summary.h"
+#include "model/summary.h"
+#include "recording/recording.h"
 
 namespace microflow {
 

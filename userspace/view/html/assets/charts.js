@@ -1,10 +1,11 @@
-// One function for each kind of chart: it fills a legend, and returns what draws the chart at a
-// given width. Every statistic comes from view/html_*.cpp, and what is null there is not drawn.
+// The charts, with one function for each kind. Each function fills in a legend, and returns a
+// function that draws the chart at a given width. All statistics are computed in view/html/*.cpp,
+// and null values are not drawn.
 'use strict';
 
 // ---- Quantile curves ----
 
-// A click on a name hides that series, unless it is the last.
+// Clicking a name hides or shows its series. The last visible series cannot be hidden.
 function seriesLegend(legend, allSeries, redraw) {
   for (const series of allSeries) {
     const button = html('button', {'aria-pressed': true}, legendKey(series), series.name);
@@ -31,7 +32,8 @@ function describePoint(series, point) {
   return [...name, value, ` (${range})`];
 }
 
-// `place` turns a fraction and a latency into a position, whose `axis` is the fraction's.
+// `place` maps a quantile's fraction and a latency to [x, y]. `axis` is the index of the coordinate
+// that depends on the fraction.
 function drawCurves(plot, shown, place, axis) {
   for (const series of shown) {
     for (const run of unbroken(series.points.map((point) => point.low === null ? null : point))) {
@@ -64,7 +66,8 @@ function curveChart(data, legend, redraw, drawShown) {
   return (width) => {
     const shown = data.series.filter((series) => !series.isHidden);
     const points = shown.flatMap((series) => series.points);
-    // A band may run off the edge, or a very wide one would squeeze the curves into a corner.
+    // Confidence bands may run off the plot. Otherwise a very wide one would squeeze the curves
+    // into a corner.
     const [least, most] = extent(points.map((point) => point.ns));
     const banded = points.filter((point) => point.low !== null);
     const lows = banded.map((point) => Math.max(point.low, least / 3));
@@ -110,11 +113,13 @@ function describeCell(data, column, row) {
 
 function heatChart(data, legend) {
   const {columns, edges} = data;
-  // The row of calls that are too short to measure can hold most of them, and sets no shade.
+  // The row of calls that are too short to measure can hold most calls, so it is left out of the
+  // colour scale.
   const measured =
       columns.flatMap(({cells}) => cells).filter(({row}) => row > 0 || !data.has_floor_row);
   const [least, most] = measured.length > 0 ? extent(measured.map((cell) => cell.share)) : [1, 1];
-  // The root keeps a lone slow call visible, without flattening the bulk as a logarithm would.
+  // A square-root scale keeps a single slow call visible, without flattening the bulk of the calls
+  // as a logarithm would.
   const heat = (share) => Math.min(1, Math.sqrt(share / most));
   legend.append(
       html('span', {}, formatShare(least), html('i', {class: 'ramp'}), formatShare(most)));
@@ -170,7 +175,7 @@ function namedScale(labels) {
   };
 }
 
-// The dots are in order of their values.
+// `dots` must be sorted by value.
 function argumentScale({dots, labels}) {
   if (labels.length > 0) return namedScale(labels);
   const [low, middle, high] = [0, dots.length >> 1, -1].map((index) => dots.at(index)[0]);
@@ -187,7 +192,8 @@ function drawArgument(width, data, argument) {
   const latencies =
       latencyScale([...argument.dots.map(([, ns]) => ns ?? data.floor_ns), ...medians]);
   const plot = new Plot(width, values, latencies, argument.name);
-  // A few values would make a few solid columns, so their dots are spread out a little.
+  // With few distinct values the dots would merge into solid columns, so they are jittered
+  // sideways.
   const spread = new Set(argument.dots.map(([value]) => value)).size <= kFewValues ? 14 : 0;
   const dots = argument.dots.map(([value, ns, id], index) => {
     const offset = spread * (index * 0.618 % 1 - 0.5);

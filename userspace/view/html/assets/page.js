@@ -1,4 +1,4 @@
-// Starts the page: the theme, each figure's chart, and the tooltips of what is not a chart.
+// Initialises the page: the theme, each figure's chart, and the tooltips outside the charts.
 'use strict';
 
 const kCharts = {
@@ -34,7 +34,7 @@ function startChart(holder) {
   };
   const draw = kCharts[holder.dataset.kind](JSON.parse(holder.dataset.chart), legend, redraw);
   redraw();
-  // Drawing changes sizes, which an observer may not do within its own frame.
+  // Redraw in the next frame, because a ResizeObserver callback must not change sizes itself.
   new ResizeObserver(() => {
     if (canvas.clientWidth !== width) requestAnimationFrame(redraw);
   }).observe(canvas);

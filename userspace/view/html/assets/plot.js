@@ -50,7 +50,7 @@ function formatQuantile(fraction) {
   return `p${Number((100 * fraction).toFixed(decimals))}`;
 }
 
-// Cut to about that many pixels of a label.
+// Truncates a label to about `width` pixels.
 function shorten(text, width) {
   const most = Math.max(Math.floor(width / 7), 2);
   return text.length <= most ? text : `${text.slice(0, most - 1)}…`;
@@ -60,7 +60,10 @@ function countOf(count, noun) {
   return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
 }
 
-// ---- Scales: `share` gives a value's place from 0 to 1, and `ticks` at most that many values ----
+// ---- Scales ----
+//
+// A scale's `share(value)` gives the value's position from 0 to 1, and `ticks(most)` gives at most
+// that many values to label.
 
 function extent(values) {
   const known = values.filter((value) => value !== null);
@@ -101,14 +104,16 @@ function logScale(low, high, format) {
   return {share, ticks, format};
 }
 
-// Around `values`. Whatever lies beyond it, as zero does, is drawn at its edge.
+// Returns a logarithmic scale that covers `values`. Anything outside it, such as zero, is drawn at
+// the edge.
 function latencyScale(values) {
   const [low, high] = extent(values.map((value) => value > 0 ? value : null));
   const room = Math.max((high / low) ** 0.04, 1.02);
   return logScale(low / room, high * room, formatDurationTick);
 }
 
-// From p50, with the same room for each further nine.
+// Returns a percentile scale that starts at p50, and on which p90, p99, p99.9 and so on are evenly
+// spaced.
 function ninesScale(lastFraction) {
   const nines = (fraction) => -Math.log10(1 - fraction);
   const last = Math.max(nines(lastFraction), 1) + 0.02;
@@ -124,7 +129,7 @@ function ninesScale(lastFraction) {
 
 const tooltip = html('div', {class: 'tooltip', role: 'tooltip', hidden: ''});
 
-// A line is text, or a list of text and nodes. The first is the title.
+// Each line is a string, or an array of strings and nodes. The first line is the title.
 function showTooltip(event, [title, ...lines]) {
   tooltip.replaceChildren(
       html('b', {}, title), ...lines.map((line) => html('div', {}, ...[line].flat())));
@@ -200,7 +205,7 @@ class Plot {
     this.path('cursor', ends);
   }
 
-  // It breaks where a point is null. A point without neighbours becomes a mark.
+  // Draws a line that is broken wherever a point is null. An isolated point is drawn as a dot.
   line({hue, dashes}, points, hasHalo = false) {
     for (const run of unbroken(points)) {
       if (run.length === 1) this.root.append(mark(hue, run[0], 2.5));
@@ -209,7 +214,8 @@ class Plot {
     }
   }
 
-  // `describe` takes a position, and gives the tooltip's `lines` and the `marks` to show meanwhile.
+  // `describe` takes the pointer's position. It returns the tooltip's `lines`, and the `marks` to
+  // draw while the tooltip is shown.
   onHover(describe) {
     const layer = this.add('g', {});
     const hover = (event) => {
@@ -236,7 +242,7 @@ function box(classes, [x1, y1], [x2, y2]) {
   return svg('rect', {class: classes, x: Math.min(x1, x2), y: Math.min(y1, y2), width, height});
 }
 
-// The stretches between nulls.
+// Splits `items` at each null, and returns the non-empty runs.
 function unbroken(items) {
   const runs = [[]];
   for (const item of items) {
