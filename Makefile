@@ -11,20 +11,23 @@ CLANGXX ?= clang++
 BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
 # `make WERROR=` builds with a compiler that has new warnings.
 WERROR ?= -Werror
-# `make JOINED=no` compiles file by file: slower from scratch, but quicker after an edit, and with
-# less memory. A build directory that was begun that way stays that way.
+# `make JOINED=no` compiles file by file: slower from scratch, but with less memory. A build
+# directory that was begun that way stays that way.
 JOINED ?= $(if $(wildcard $(BUILD)/release/userspace/base/*.o),no,yes)
 
 WARNINGS := -Wall -Wextra $(WERROR) -Wno-missing-field-initializers
 GENERATED := $(BUILD)/generated
 RUNNER := $(BUILD)/microflow-runner
+STUB := $(BUILD)/microflow-stub.bin
+DLFILTER := $(BUILD)/microflow-dlfilter.so
 PROGRAM := $(BUILD)/bin/perf-microflow
 # Programs of their own, so that a production host needs neither Z3 nor LLVM.
 EXPLORE := $(BUILD)/libexec/perf-microflow/explore
 EXPLAIN := $(BUILD)/libexec/perf-microflow/explain
 
 PROJECT_FLAGS := -std=c++20 $(WARNINGS) -pthread -Iuserspace -Ibpf -isystem $(GENERATED) \
-	-DMICROFLOW_RUNNER_PATH='"$(RUNNER)"'
+	-DMICROFLOW_RUNNER_PATH='"$(RUNNER)"' -DMICROFLOW_DLFILTER_PATH='"$(DLFILTER)"' \
+	-DMICROFLOW_STUB_PATH='"$(STUB)"'
 LIBS := -lbpf -ldw -lelf -lZydis -lsqlite3 -lzstd -lxxhash -lfmt -liberty -lz -ltraceevent
 LLVM_CONFIG ?= $(firstword $(wildcard /usr/bin/llvm-config-19) llvm-config)
 LLVM_FLAGS := -isystem $(shell $(LLVM_CONFIG) --includedir)
@@ -41,47 +44,51 @@ SANITIZE_FLAGS := -O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 # GCC takes any included file for a header, in which a file-local type would be a mistake.
 JOINED_FLAGS := -iquote . -Wno-subobject-linkage
 
-# The largest come first, so that no CPU idles while the last one compiles.
-LIBRARIES := $(addprefix userspace/,view replay collect recording tail binary import diff stats \
-	base)
-# Every program's command line. They are linked without the rest of their directory.
+reversed = $(if $(1),$(call reversed,$(wordlist 2,$(words $(1)),$(1))) $(firstword $(1)))
+
+# From the highest layer down, which is the order that the linker needs.
+FOLDERS := $(call reversed,$(shell grep -o '^[a-z][a-z0-9/]*' userspace/layers.txt))
+LIBRARIES := $(filter-out runner stub, \
+	$(call reversed,$(shell grep -o '^[a-z][a-z0-9]*' userspace/layers.txt | uniq)))
+# Every program's command line. They are linked without the rest of their folder.
 SHELL_SOURCES := perf-plugin/options.cpp perf-plugin/run_command.cpp
 
 sources_in = $(sort $(wildcard $(addsuffix /*.cpp,$(1)) $(addsuffix /*.S,$(1))))
 
-# Reading headers is most of the work, so the compiler and clang-tidy take each directory as one
-# file. File-local names must be unique within a directory. The order is fixed, so that a file that
-# leans on a neighbour's includes builds for everybody if it builds for anybody.
+# Reading headers is most of the work, so the compiler and clang-tidy take each folder as one file.
+# File-local names must therefore be unique within a folder. That would hide a missing #include, so
+# `make lint` also checks that each file compiles alone.
 joined_in = $(filter-out %.S $(SHELL_SOURCES),$(call sources_in,$(1)))
-with_code = $(foreach directory,$(1),$(if $(call joined_in,$(directory)),$(directory)))
-TESTED_DIRECTORIES := $(call with_code,tests/unit tests/unit/explore tests/unit/mfir \
-	userspace/explore userspace/mfir $(LIBRARIES))
-JOINED_DIRECTORIES := $(TESTED_DIRECTORIES) perf-plugin tests/intel-pt
+with_code = $(foreach folder,$(1),$(if $(call joined_in,$(folder)),$(folder)))
+folders_of = $(addprefix userspace/,$(filter $(1) $(addsuffix /%,$(1)),$(FOLDERS)))
+TESTED_LIBRARIES := $(notdir $(call with_code,$(addprefix tests/unit/,$(LIBRARIES))))
+JOINED_FOLDERS := $(call with_code,$(call folders_of,$(LIBRARIES)) perf-plugin tests/intel-pt \
+	tests/model $(addprefix tests/unit/,$(TESTED_LIBRARIES)))
 
-release_objects = $(patsubst %,$(BUILD)/release/%.o,$(1))
+# objects_in FOLDERS[,VARIANT], where the variant is `release` or `sanitized`.
+objects_of = $(patsubst %,$(BUILD)/$(or $(2),release)/%.o,$(1))
 ifeq ($(JOINED),no)
-objects_in = $(call release_objects,$(filter-out $(SHELL_SOURCES),$(call sources_in,$(1))))
+objects_in = $(call objects_of,$(filter-out $(SHELL_SOURCES),$(call sources_in,$(1))),$(2))
 else
-objects_in = $(patsubst %,$(BUILD)/release/%.joined.o,$(call with_code,$(1))) \
-	$(call release_objects,$(filter %.S,$(call sources_in,$(1))))
+objects_in = $(call objects_of,$(addsuffix .joined,$(call with_code,$(1))) \
+	$(filter %.S,$(call sources_in,$(1))),$(2))
 endif
+archives_of = $(patsubst %,$(BUILD)/$(or $(2),release)/lib%.a,$(1))
+# libraries_from LIBRARY,LIST: that library, and all after it in the list that it may depend on.
+libraries_from = $(if $(filter $(1),$(firstword $(2))),$(1) $(filter-out expl% $(1),$(2)), \
+	$(call libraries_from,$(1),$(wordlist 2,$(words $(2)),$(2))))
+system_libs_of = $(if $(filter explore,$(1)),-lz3) $(if $(filter explain,$(1)),$(LLVM_LIBS))
 
-LIBRARY_OBJECTS := $(call objects_in,$(LIBRARIES))
-SHELL_OBJECTS := $(call release_objects,$(SHELL_SOURCES))
-PROGRAM_OBJECTS := $(LIBRARY_OBJECTS) $(call objects_in,perf-plugin) $(SHELL_OBJECTS)
-EXPLORE_OBJECTS := $(call objects_in,userspace/explore)
-MFIR_OBJECTS := $(call objects_in,userspace/mfir)
-LIBEXEC_OBJECTS := $(call release_objects,$(call sources_in,perf-plugin/libexec))
-TOOL_OBJECT := $(call release_objects,tests/tools/compare_traces.cpp)
-RUNNER_OBJECTS := $(patsubst %,$(BUILD)/freestanding/%.o,$(call sources_in,userspace/runner))
-UNIT_OBJECTS := $(patsubst %,$(BUILD)/sanitized/%.o,$(TESTED_DIRECTORIES)) \
-	$(filter %.S.o,$(LIBRARY_OBJECTS) $(EXPLORE_OBJECTS) $(MFIR_OBJECTS))
+ARCHIVES := $(call archives_of,$(filter-out explain explore,$(LIBRARIES)))
+SHELL_OBJECTS := $(call objects_of,$(SHELL_SOURCES))
+RUNNER_OBJECTS := $(call objects_of,$(call sources_in,userspace/runner),freestanding)
 GENERATED_HEADERS := $(GENERATED)/collector.skel.h $(GENERATED)/system_call_names.inc
-MAN_PAGES := $(patsubst Documentation/%.adoc,$(BUILD)/man/%.1,$(wildcard Documentation/*.adoc))
+MAN_PAGES := $(patsubst Documentation/%.adoc,$(BUILD)/%.1,$(wildcard Documentation/man/*.adoc))
 
+.SECONDEXPANSION:
 .DELETE_ON_ERROR:
 .PHONY: all install dist check test test-programs unit-test end-to-end-test bench demo clean
-.PHONY: lint lint-text format
+.PHONY: kernels lint lint-text format
 
 all: $(PROGRAM) $(EXPLORE) $(EXPLAIN) $(MAN_PAGES)
 
@@ -95,20 +102,31 @@ endif
 
 # ---- The product ----
 
-$(PROGRAM): $(PROGRAM_OBJECTS)
-$(BUILD)/compare-traces: $(TOOL_OBJECT) $(LIBRARY_OBJECTS)
-$(EXPLORE): $(filter %/explore.cpp.o,$(LIBEXEC_OBJECTS)) $(EXPLORE_OBJECTS)
-$(EXPLORE): LIBS += -lz3
-$(EXPLAIN): $(filter %/explain.cpp.o,$(LIBEXEC_OBJECTS)) $(MFIR_OBJECTS)
-$(EXPLAIN): LIBS += $(LLVM_LIBS)
-$(EXPLORE) $(EXPLAIN): $(SHELL_OBJECTS) $(LIBRARY_OBJECTS)
-$(PROGRAM) $(EXPLORE) $(EXPLAIN) $(BUILD)/compare-traces:
+define link
 	$(call step,LINK)
-	$(Q)$(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread $^ $(LIBS) -o $@
+	$(Q)$(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread $^ $(LIBS) $(1) -o $@
+endef
+
+$(PROGRAM): $(call objects_in,perf-plugin) $(SHELL_OBJECTS) $(ARCHIVES)
+	$(link)
+
+$(EXPLORE) $(EXPLAIN): $(BUILD)/libexec/perf-microflow/%: \
+		$(call objects_of,perf-plugin/libexec/%.cpp) $(SHELL_OBJECTS) $(call archives_of,%) $(ARCHIVES)
+	$(call link,$(call system_libs_of,$*))
+
+$(call archives_of,$(LIBRARIES)) $(call archives_of,$(LIBRARIES),sanitized): $(BUILD)/%.a: \
+		$$(call objects_in,$$(call folders_of,$$(subst lib,,$$(*F))),$$(*D))
+	$(call step,AR)
+	$(Q)rm -f $@ && $(AR) qcsT $@ $^
 
 $(RUNNER): $(RUNNER_OBJECTS)
 	$(call step,LINK)
 	$(Q)$(CXX) $(RUNNER_LINK_FLAGS) $^ -o $@
+
+$(STUB): $(call objects_of,$(call sources_in,userspace/stub),freestanding) userspace/stub/stub.ld
+	$(call step,LINK)
+	$(Q)$(CXX) -nostdlib -static -Wl,--build-id=none,--oformat=binary $(filter %.o,$^) \
+		-T $(lastword $^) -o $@
 
 $(BUILD)/release/%.o: % | $(GENERATED_HEADERS)
 	$(call step,CXX)
@@ -123,6 +141,8 @@ $(BUILD)/release/%.joined.o: $(BUILD)/joined/%.cpp | $(GENERATED_HEADERS)
 	$(call step,CXX)
 	$(Q)$(CXX) $(PROJECT_FLAGS) $(CPPFLAGS) $(CXXFLAGS) $(JOINED_FLAGS) -MMD -MP -c $< -o $@
 
+$(BUILD)/freestanding/userspace/runner/tape_player.cpp.o: RUNNER_FLAGS += -mgeneral-regs-only
+$(BUILD)/freestanding/userspace/stub/%: RUNNER_FLAGS += -Ibpf -mgeneral-regs-only
 $(BUILD)/freestanding/%.o: % Makefile
 	$(call step,CXX)
 	$(Q)$(CXX) $(RUNNER_FLAGS) -MMD -MP -c $< -o $@
@@ -140,105 +160,164 @@ $(GENERATED)/system_call_names.inc:
 	$(Q)$(CXX) -E -dM -include asm/unistd_64.h -x c++ /dev/null \
 		| sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/{\2, "\1"},/p' > $@
 
-$(BUILD)/man/%.1: Documentation/%.adoc
+$(BUILD)/man/%.1: Documentation/man/%.adoc
 	$(call step,MAN)
 	$(Q)asciidoctor --backend manpage --failure-level WARN --out-file $@ $<
 
+# The plugin for `perf script`, which is embedded in the program. It needs only the C library,
+# which perf has loaded already.
+$(DLFILTER): userspace/paths/pt/dlfilter.c
+	$(call step,CC)
+	$(Q)$(CXX) -x c $(WARNINGS) -O2 -fPIC -shared -s -Wl,--as-needed $< -o $@
+
 # What the compiler's dependency lists leave out: embedded files and generated headers.
-objects_of = $(BUILD)/release/userspace/$(1).o \
-	$(patsubst %/,$(BUILD)/release/userspace/%.joined.o,$(dir $(1))) \
-	$(patsubst %/,$(BUILD)/sanitized/userspace/%.o,$(dir $(1)))
-$(call objects_of,replay/runner_process.cpp): $(RUNNER)
-$(call objects_of,recording/format.cpp): $(wildcard userspace/recording/schema*.sql)
-$(call objects_of,collect/bpf_collector.cpp): $(GENERATED)/collector.skel.h
-$(call objects_of,view/html_page.cpp): $(wildcard userspace/view/html_assets/*)
+compiled_from = $(foreach variant,release sanitized, \
+	$(call objects_of,userspace/$(1) $(patsubst %/,userspace/%.joined,$(dir $(1))),$(variant)))
+$(call compiled_from,sandbox/process/runner_process.cpp): $(RUNNER)
+$(call compiled_from,record/patch/stub_code.cpp): $(STUB)
+$(call compiled_from,paths/pt/pt_decoder.cpp): $(DLFILTER)
+$(call compiled_from,recording/format.cpp): $(shell find userspace -name '*.sql')
+$(call compiled_from,record/uprobes/bpf_collector.cpp): $(GENERATED)/collector.skel.h
+$(call compiled_from,view/html/html_page.cpp): $(wildcard userspace/view/html/assets/*)
 
 install: all
 	install -D -m 755 -t '$(DESTDIR)$(PREFIX)/bin' $(PROGRAM)
 	install -D -m 755 -t '$(DESTDIR)$(PREFIX)/libexec/perf-microflow' $(EXPLORE) $(EXPLAIN)
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man1' $(MAN_PAGES)
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/include' perf-plugin/include/microflow_label.h
 	install -D -m 644 scripts/completion.bash \
 		'$(DESTDIR)$(PREFIX)/share/bash-completion/completions/perf-microflow'
 
-# For production hosts. An old-style RPATH also covers the libraries' own dependencies.
-VERSION := $(shell sed -n 's/.*kVersion = "\(.*\)".*/\1/p' userspace/base/version.h)
-DIST := $(BUILD)/perf-microflow-$(VERSION)-x86_64
+# ---- Packages ----
 
-dist: all
-	rm -rf $(DIST)
-	$(Q)$(MAKE) --no-print-directory install DESTDIR= PREFIX=$(DIST)
-	rm -r $(DIST)/libexec
-	$(Q)$(CXX) $(LDFLAGS) -s -pthread $(PROGRAM_OBJECTS) $(LIBS) -o $(DIST)/bin/perf-microflow \
-		-Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib'
-	scripts/make-dist $(DIST)
+VERSION := $(shell sed -n 's/.*kVersion = "\(.*\)".*/\1/p' userspace/base/version.h)
+STAGE := $(BUILD)/stage
+LAUNCHER := $(BUILD)/microflow-launcher
+TARBALL := $(BUILD)/perf-microflow-$(VERSION)-x86_64.tar.gz
+DEBS := $(patsubst %,$(BUILD)/%_$(VERSION)_amd64.deb,perf-microflow perf-microflow-analysis)
+
+dist: $(TARBALL) $(DEBS)
+
+$(STAGE)/bin/perf-microflow: $(PROGRAM) $(EXPLORE) $(EXPLAIN) $(MAN_PAGES) scripts/completion.bash
+	$(Q)rm -rf $(STAGE)
+	$(Q)$(MAKE) --silent install DESTDIR= PREFIX=$(STAGE)
+	$(Q)strip $@ $(STAGE)/libexec/perf-microflow/*
+
+$(LAUNCHER): perf-plugin/launcher/launcher.c
+	$(call step,CC)
+	$(Q)$(CC) $(WARNINGS) -O2 -static -s $< -o $@
+
+$(TARBALL): $(STAGE)/bin/perf-microflow $(LAUNCHER) scripts/make-tarball README.md
+	$(call step,TAR)
+	$(Q)scripts/make-tarball $(STAGE) $(LAUNCHER) $@
+
+$(DEBS): $(STAGE)/bin/perf-microflow scripts/make-deb
+	$(call step,DEB)
+	$(Q)scripts/make-deb $(STAGE) $@
 
 # ---- The demo, tests and benchmarks ----
 
 DEMO_PROGRAMS := $(BUILD)/demo/order-book $(BUILD)/demo/order-book-branchy
 
 $(BUILD)/demo/order-book-branchy: DEMO_FLAGS := -DBRANCHY
-$(DEMO_PROGRAMS): demo/order_book.cpp Makefile
+$(DEMO_PROGRAMS): Documentation/demo/order_book.cpp Makefile
 	$(call step,CXX)
 	$(Q)$(CXX) -std=c++20 $(WARNINGS) $(DEMO_FLAGS) -O2 -g -pthread $< -o $@
 
 demo: $(PROGRAM) $(DEMO_PROGRAMS)
-	@demo/run $(BUILD)
+	@scripts/demo $(BUILD)
 
-$(BUILD)/sanitized/%.o: $(BUILD)/joined/%.cpp | $(GENERATED_HEADERS)
+$(BUILD)/sanitized/%.o: % | $(GENERATED_HEADERS)
+	$(call step,CXX)
+	$(Q)$(CLANGXX) $(PROJECT_FLAGS) $(SANITIZE_FLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/sanitized/%.joined.o: $(BUILD)/joined/%.cpp | $(GENERATED_HEADERS)
 	$(call step,CXX)
 	$(Q)$(CLANGXX) $(PROJECT_FLAGS) $(SANITIZE_FLAGS) -iquote . -MMD -MP -c $< -o $@
 
-$(BUILD)/unit-tests: $(UNIT_OBJECTS)
+# Each library's tests are a program of their own, linked with that library and those below it.
+$(addprefix $(BUILD)/unit-tests/,$(TESTED_LIBRARIES)): $(BUILD)/unit-tests/%: \
+		$$(call objects_in,tests/unit/$$*,sanitized) \
+		$$(call archives_of,$$(call libraries_from,$$*,$(LIBRARIES)),sanitized)
 	$(call step,LINK)
-	$(Q)$(CLANGXX) $(SANITIZE_FLAGS) -pthread $^ $(LIBS) -lz3 $(LLVM_LIBS) \
-		-lgtest_main -lgtest -lrapidcheck -o $@
+	$(Q)$(CLANGXX) $(SANITIZE_FLAGS) -fuse-ld=lld -pthread $^ $(LIBS) $(call system_libs_of,$*) \
+		-lgtest_main -lgtest -lrapidcheck -lcapstone -o $@
 
-unit-test: $(BUILD)/unit-tests
-	RC_PARAMS='seed=1' $(BUILD)/unit-tests --gtest_brief=1
+unit-test-%: $(BUILD)/unit-tests/%
+	RC_PARAMS='seed=1' $< --gtest_brief=1
+
+# `make unit-test-record` builds and runs only the tests of that library.
+unit-test: $(addprefix unit-test-,$(TESTED_LIBRARIES))
+
+$(BUILD)/compare-traces: $(call objects_of,tests/tools/compare_traces.cpp) $(ARCHIVES)
+	$(link)
 
 test-programs: all $(DEMO_PROGRAMS) $(BUILD)/compare-traces
+
+# Debian 12's kernels, for scripts/in-kernel. Remove the directory to get newer ones.
+kernels: $(BUILD)/kernels/6.1/vmlinuz $(BUILD)/kernels/6.12/vmlinuz
+
+$(BUILD)/kernels/%/vmlinuz:
+	$(call step,FETCH)
+	$(Q)scripts/fetch-kernel $* $(@D)
 
 # `make end-to-end-test TESTS='redis recursion'` runs only those.
 end-to-end-test: test-programs
 	@tests/run $(BUILD) end-to-end $(TESTS)
 
-# The end-to-end tests start when all else is over, and have the machine to themselves.
-check: lint
-check test: unit-test test-programs
-	@$(MAKE) --no-print-directory end-to-end-test
+# The end-to-end tests mostly wait, and none asserts on time, so the linters run beside them.
+check test: unit-test test-programs dist kernels
+	@$(MAKE) --no-print-directory end-to-end-test $(if $(filter check,$@),lint)
 
+# `make bench TESTS=census` runs only that one. The run ends with a table of the missed targets.
 bench: all $(DEMO_PROGRAMS) $(BUILD)/compare-traces
 	@tests/run $(BUILD) benchmarks $(TESTS)
 
 # Parts with rules of their own.
-include $(wildcard perf-plugin/*/rules.mk tests/*/rules.mk)
+include $(wildcard tests/*/rules.mk)
 
 # ---- Lint ----
 
-CODE := $(shell find bpf demo perf-plugin tests userspace \
+CODE := $(shell find bpf Documentation/demo perf-plugin tests userspace \
 	-name '*.c' -o -name '*.cpp' -o -name '*.h')
-SCRIPTS := .ci/run demo/run tests/run $(wildcard scripts/* tests/*.sh tests/*/*.sh)
-JOINED_CODE := $(call joined_in,$(JOINED_DIRECTORIES))
-TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.joined.ok,$(JOINED_DIRECTORIES)) \
-	$(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h $(JOINED_CODE),$(CODE)))
+SCRIPTS := .ci/run tests/run $(wildcard scripts/*) $(shell find tests -name '*.sh')
+JOINED_CODE := $(call joined_in,$(JOINED_FOLDERS))
+LINT_STAMPS := $(patsubst %,$(BUILD)/tidy/%.joined.ok,$(JOINED_FOLDERS)) \
+	$(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h $(JOINED_CODE),$(CODE))) \
+	$(patsubst %,$(BUILD)/alone/%.ok,$(JOINED_CODE))
 
-tidy_flags = $(if $(filter bpf/%,$(1)),$(BPF_FLAGS),$(if $(filter %.c,$(1)),,$(PROJECT_FLAGS)))
+lint_flags = -iquote . \
+	$(if $(filter bpf/%,$<),$(BPF_FLAGS),$(if $(filter %.c,$<),,$(PROJECT_FLAGS)))
+lint_dependencies = -MP -MT $@ -MF $(@:.ok=.d)
 
 define tidy
 	$(call step,TIDY)
-	$(Q)clang-tidy --quiet --config-file=.clang-tidy $< -- -iquote . $(call tidy_flags,$<) \
-		2> $@.log || { cat $@.log; exit 1; }
-	$(Q)touch $@
+	$(Q)clang-tidy --quiet --config-file=.clang-tidy $< -- $(lint_flags) 2> $@.log \
+		|| { cat $@.log; exit 1; }
+	$(Q)$(CLANG) $(lint_flags) -MM $(lint_dependencies) $< && touch $@
 endef
 
-$(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(CODE)) | $(GENERATED_HEADERS)
+$(BUILD)/tidy/%.ok: % .clang-tidy | $(GENERATED_HEADERS)
 	$(tidy)
 
-$(BUILD)/tidy/%.joined.ok: $(BUILD)/joined/%.cpp .clang-tidy $(filter %.h,$(CODE)) $(JOINED_CODE) \
-		| $(GENERATED_HEADERS)
+$(BUILD)/tidy/%.joined.ok: $(BUILD)/joined/%.cpp .clang-tidy | $(GENERATED_HEADERS)
 	$(tidy)
 
-lint: lint-text $(TIDY_STAMPS)
+# Nearly every file gets these headers through those of base/ or model/, so they are read only once.
+COMMON_HEADERS := algorithm array fmt/core.h functional map memory optional set span string vector
+COMMON_PCH := $(BUILD)/alone/common.pch
+
+$(COMMON_PCH):
+	$(call step,PCH)
+	$(Q)printf '#include <%s>\n' $(COMMON_HEADERS) > $(@:.pch=.h)
+	$(Q)$(CLANGXX) $(PROJECT_FLAGS) -fpch-instantiate-templates -x c++-header $(@:.pch=.h) -o $@
+
+$(BUILD)/alone/%.ok: % $(COMMON_PCH) | $(GENERATED_HEADERS)
+	$(call step,ALONE)
+	$(Q)$(CLANGXX) $(PROJECT_FLAGS) -include-pch $(COMMON_PCH) -fsyntax-only \
+		-MMD $(lint_dependencies) $< && touch $@
+
+lint: lint-text $(LINT_STAMPS)
 
 lint-text:
 	$(Q)clang-format --dry-run --Werror $(CODE)
@@ -251,6 +330,4 @@ format:
 clean:
 	rm -rf $(BUILD)
 
--include $(patsubst %.o,%.d,$(PROGRAM_OBJECTS) $(RUNNER_OBJECTS) $(UNIT_OBJECTS) $(TOOL_OBJECT) \
-		$(EXPLORE_OBJECTS) $(MFIR_OBJECTS) $(LIBEXEC_OBJECTS)) \
-	$(BUILD)/bpf/collector.bpf.d
+-include $(shell find $(BUILD) -name '*.d' -type f 2>/dev/null)

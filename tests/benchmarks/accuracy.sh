@@ -1,9 +1,10 @@
 # shellcheck shell=bash
-# A function of 4 and 20 microseconds: our figures over the program's own, with no probe attached.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../bench.sh
-source "$TESTS/bench.sh"
+# Our latencies divided by those that the program measures itself with no probe attached, for a
+# function that takes either 4 or 20 microseconds.
+# shellcheck source=../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../lib/bench.sh
+source "$TESTS/lib/bench.sh"
 need_privilege
 
 compile two_modes.c
@@ -38,16 +39,15 @@ for source in recorded recorded-order best; do
 done
 show 'bpftrace p50 / own' "$(median <bpftrace.txt)"
 target 'calls replayed and verified' "$(median <verified.txt)" 'x == 2000'
-target 'seconds to replay them' "$(median <seconds.txt)" 'x < 2'
+target 'seconds to replay 2,000 calls' "$(median <seconds.txt)" 'x < 2'
 
 compile counted.c
 record_work './counted 100000' -e scale
 target 'a function of a nanosecond is called too short to time' \
-  "$(microflow report | grep -c 'below the probe floor')" 'x == 1'
+  "$(microflow report | grep -c 'below the probe floor' || true)" 'x == 1'
 
 "$BUILD/demo/order-book" 60 >demo.out &
 wait_for_text $! demo.out ready
 microflow record -p $! -e OrderBook::cost_to_buy -d 5s 2>/dev/null
 target "share of the demo's captured calls that verify" \
   "$(microflow report --json | jq '.functions[0] | .verified / .captured')" 'x >= 0.9'
-all_met

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
 # Each condition, on a function whose cost under it is known.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../bench.sh
-source "$TESTS/bench.sh"
+# shellcheck source=../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../lib/bench.sh
+source "$TESTS/lib/bench.sh"
 need_privilege
 
 compile workloads.cpp -g -lsqlite3
@@ -46,7 +46,7 @@ show 'branchy: cycles when trained and when shuffled' "$(each branchy "\$1") $(e
 # Half of its 256 branches are mispredicted.
 target 'cycles for one misprediction' "$(each branchy "(\$2 - \$1) / 128")" 'x >= 10 && x <= 30'
 target 'branch_free: shuffled / trained' "$(each branch_free "\$2 / \$1")" 'x > 0.95 && x < 1.05'
-# One call, which the predictors would know by heart from run to run.
+# A single call, whose branches the predictors would otherwise learn from one run to the next.
 record_workload branchy
 call=$(microflow report --calls --json |
   jq 'first(.calls[] | select(.status == "verified")).call_id')
@@ -65,4 +65,3 @@ alone=$p50
 custom --mode throughput
 show '32 dependent imuls: ns alone and back to back' "$alone $p50"
 target 'back to back, cycles for each imul' "$(calculate "$p50 / $cycle / 32")" 'x < 2.5'
-all_met

@@ -1,9 +1,10 @@
 # shellcheck shell=bash
-# H35: one recording, replayed again and again. Each replay is compared with the one before it.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../bench.sh
-source "$TESTS/bench.sh"
+# How often `diff` raises a false alarm. One recording is replayed again and again, and each replay
+# is compared with the one before it.
+# shellcheck source=../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../lib/bench.sh
+source "$TESTS/lib/bench.sh"
 need_privilege
 
 compile workloads.cpp -g -lsqlite3
@@ -11,7 +12,7 @@ diffs=${DIFFS:-40}
 
 count() { jq -s "map(select(.comparisons | $1)) | length * 40 / $diffs" diffs.json; }
 
-# One is bound by the core. The other is bound by memory, and drifts too far to be called the same.
+# One workload is bound by the core, and the other by memory.
 for name in ${WORKLOADS:-multiply look_up}; do
   record_work "./workloads $name 1" -e "$name" --captures 500
   rm -f diffs.json
@@ -24,13 +25,12 @@ for name in ${WORKLOADS:-multiply look_up}; do
     "$(count 'any(.verdict | test("slower|faster|mixed"))')" 'x <= 5'
   for scenario in best recorded-order fitted adverse; do
     same=$(count "any(.scenario == \"$scenario\" and .verdict == \"same\")")
-    if [[ $name == multiply && $scenario == recorded-order ]]; then
-      target "$name: those with $scenario the same" "$same" 'x >= 20'
+    if [[ $scenario == recorded-order ]]; then
+      target "$name: of 40 diffs, those with $scenario the same" "$same" 'x >= 20'
     else
-      show "$name: those with $scenario the same" "$same"
+      show "$name: of 40 diffs, those with $scenario the same" "$same"
     fi
   done
   show "$name: those across a change of clock speed" \
     "$(jq -s 'map(select(.warnings | any(test("GHz")))) | length' diffs.json)"
 done
-all_met

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
 # `diff` of two large text files, against NumPy's loadtxt and SciPy's ks_2samp.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../bench.sh
-source "$TESTS/bench.sh"
+# shellcheck source=../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../lib/bench.sh
+source "$TESTS/lib/bench.sh"
 
 cat >peer.py <<'PYTHON'
 import sys, numpy, scipy.stats
@@ -42,9 +42,10 @@ for format in %.0f %.6f; do
   check large.out ".comparisons[0].tests.kolmogorov_smirnov.statistic - $(<peer.out) | fabs < 1e-12"
   show "10 million a side as $format: our seconds, and the peer's" \
     "$(seconds_of large) $(seconds_of peer)"
-  target 'times as fast' "$(calculate "$(seconds_of peer) / $(seconds_of large)")" 'x >= 5'
-  target "peak memory in MB (the peer's: $(megabytes_of peer))" "$(megabytes_of large)" 'x < 400'
-  target 'time, over that for 1 million' \
+  target "$format: times as fast" \
+    "$(calculate "$(seconds_of peer) / $(seconds_of large)")" 'x >= 5'
+  target "$format: peak memory in MB (the peer's: $(megabytes_of peer))" \
+    "$(megabytes_of large)" 'x < 400'
+  target "$format: time, over that for 1 million" \
     "$(calculate "$(seconds_of large) / $(seconds_of small)")" 'x <= 13'
 done
-all_met

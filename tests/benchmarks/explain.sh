@@ -1,28 +1,29 @@
 # shellcheck shell=bash
 # Planted bottlenecks, as `explain` finds them by default; then Redis, and a very long call.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../bench.sh
-source "$TESTS/bench.sh"
-# shellcheck source=../explain.sh
-source "$TESTS/explain.sh"
-# shellcheck source=../redis.sh
-source "$TESTS/redis.sh"
+# shellcheck source=../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../lib/bench.sh
+source "$TESTS/lib/bench.sh"
+# shellcheck source=../lib/explain.sh
+source "$TESTS/lib/explain.sh"
+# shellcheck source=../lib/redis.sh
+source "$TESTS/lib/redis.sh"
 need_privilege
 
 value() { jq -r "$1" explain.json; }
 # holds LABEL FILTER
-holds() { target "$1" "$(value "if $2 then 1 else 0 end")" 'x == 1'; }
+holds() { target "$explained: $1" "$(value "if $2 then 1 else 0 end")" 'x == 1'; }
 
 # explain_and_show NAME [OPTIONS...]
 explain_and_show() {
   local began=$EPOCHREALTIME
   microflow explain --json "${@:2}" >explain.json
-  show "$1, $(value .scenario): cycles modelled and measured; seconds" \
+  explained="$1, $(value .scenario)"
+  show "$explained: cycles modelled and measured; seconds" \
     "$(value '.cycles | map(round) | join(" ")') $(calculate "$EPOCHREALTIME - $began")"
 }
 
-# planted FUNCTION: its nodes fill 256 MB.
+# planted FUNCTION: records and explains it, with 256 MB of nodes.
 planted() {
   record_work "./bottlenecks $1 50000 22" -e "$1" --captures 500
   explain_and_show "$1"
@@ -30,15 +31,15 @@ planted() {
 
 # first_cause KIND COMMENT
 first_cause() {
-  holds "  the first cause is $1, at $2" \
+  holds "the first cause is $1" \
     ".causes[0] | .kind == \"$1\" and .source == \"$(line_of "$2")\""
 }
 
 percents='map(if . then 1000 * . | round / 10 else "-" end) | join(" ")'
 gains_agree() {
-  show '  its gain, predicted and measured, %' \
+  show "$explained: gain predicted and measured, %" \
     "$(value ".causes[0] | [.predicted_gain, .measured_gain] | $percents")"
-  target '  points between them' \
+  target "$explained: points between the two gains" \
     "$(value '.causes[0] | 1000 * (.predicted_gain - (.measured_gain // infinite)) | fabs
       | round / 10')" 'x <= 15'
 }
@@ -62,9 +63,9 @@ planted port_pressure
 first_cause port 'the port pressure'
 planted branch_behind_miss
 explain_and_show branch_behind_miss --cache dram --branch recorded-order
-holds '  the root of the misprediction is the cache miss' "$(branch_waits_for_miss)"
+holds 'the root of the misprediction is the cache miss' "$(branch_waits_for_miss)"
 planted shared_divider
-holds "  the roots delay the next iteration's divide" "$(delays_next_iteration)"
+holds "the roots delay the next divide" "$(delays_next_iteration)"
 
 start_redis
 fill_redis 1000000 200000
@@ -85,5 +86,4 @@ record_work './bottlenecks long 1' -e nested
 has_text explain.err 'is cut after 10,000,000'
 read -r seconds kilobytes <usage.txt
 show "a call of $(value '.calls[0].instructions') instructions, cut: seconds" "$seconds"
-target '  peak memory, GB' "$(calculate "$kilobytes * 1024 / 1e9")" 'x < 2'
-all_met
+target 'the call that is cut: peak memory, GB' "$(calculate "$kilobytes * 1024 / 1e9")" 'x < 2'

@@ -1,13 +1,12 @@
 # shellcheck shell=bash
 # How much explore finds and how soon, beside mutation in the same time.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../bench.sh
-source "$TESTS/bench.sh"
-# shellcheck source=../solvable.sh
-source "$TESTS/solvable.sh"
+# shellcheck source=../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../lib/bench.sh
+source "$TESTS/lib/bench.sh"
+# shellcheck source=../lib/solvable.sh
+source "$TESTS/lib/solvable.sh"
 
-# shellcheck disable=SC2317  # it is called by name
 note_fixture() {
   is_whole "$1" && whole=1 || whole=0
   echo "$whole $(<seconds.txt) $(jq -r '.search | "\(.solved) \(.left_predicted_path)"' paths.json)"
@@ -16,7 +15,7 @@ for_each_solvable note_fixture >fixtures.txt
 column() { cut -d' ' -f"$1" fixtures.txt; }
 sum() { awk '{ sum += $1 } END { print sum }'; }
 target 'Builds of fixtures with every path found' "$(column 1 | sum)" "x == $(wc -l <fixtures.txt)"
-target 'The longest of them, in seconds' "$(column 2 | sort -g | tail -1)" 'x < 2'
+target 'Seconds for the slowest of those builds' "$(column 2 | sort -g | tail -1)" 'x < 2'
 target "Solved inputs that left their path, of $(column 3 | sum)" "$(column 4 | sum)" 'x == 0'
 
 # cover OBJECT FUNCTION OPTIONS...
@@ -60,4 +59,3 @@ read -r seconds kilobytes <usage.txt
 show '2^40 paths: those found in 30 s' "$(jq .search.paths many.json)"
 target '2^40 paths: seconds until it has ended' "$seconds" 'x < 33'
 target '2^40 paths: peak memory in MB' $((kilobytes / 1024)) 'x < 2000'
-all_met

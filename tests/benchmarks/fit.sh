@@ -1,11 +1,11 @@
 # shellcheck shell=bash
 # How near `fitted` comes to production on held-out calls, and to the programs' unprobed timing.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../bench.sh
-source "$TESTS/bench.sh"
-# shellcheck source=../redis.sh
-source "$TESTS/redis.sh"
+# shellcheck source=../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../lib/bench.sh
+source "$TESTS/lib/bench.sh"
+# shellcheck source=../lib/redis.sh
+source "$TESTS/lib/redis.sh"
 need_privilege
 
 compile workloads.cpp -g -lsqlite3
@@ -26,17 +26,21 @@ judge() {
 }
 count_if_good() { good=$((good + $(jq 'if .fit.good then 1 else 0 end' replay.json))); }
 
-# against_own LABEL: the errors of `fitted` and of the hot loop against own.ns.
+# against_own LABEL: the errors of `fitted` and of the hot loop against the unprobed timing.
 against_own() {
   local p50 p90
   read -r p50 p90 < <(sort -n unprobed.ns |
     awk '{ v[NR] = $1 } END { print v[int(NR / 2)], v[int(NR * 0.9)] }')
-  errors() {
-    jq -r "$percent .scenarios.$1.latency_ns
-      | [(.p50 // nan) / $p50, (.p90 // nan) / $p90 | . - 1 | percent] | join(\" \")" replay.json
+  # error_of SCENARIO QUANTILE OWN_NS
+  error_of() {
+    jq ".scenarios.$1.latency_ns.$2 | if . then 100 * . / $3 - 100 | round else . end" replay.json
   }
-  show "$1: against its own timing, $p50 and $p90 ns" "$(errors fitted)"
-  show "$1: the hot loop against the same" "$(errors best)"
+  target "$1: fitted p50 against its own $p50 ns, %" "$(error_of fitted p50 "$p50")" \
+    'x >= -25 && x <= 25'
+  target "$1: fitted p90 against its own $p90 ns, %" "$(error_of fitted p90 "$p90")" \
+    'x >= -25 && x <= 25'
+  show "$1: the hot loop against the same two, %" \
+    "$(error_of best p50 "$p50") $(error_of best p90 "$p90")"
 }
 
 # record_workload NAME OPTIONS...
@@ -78,4 +82,3 @@ record_workload move_order --capture hold --budget 40%
 judge 'order book, with --fit-to' --fit-to unprobed.ns
 against_own 'order book'
 target 'order book: within 15%' "$(jq 'if .fit.good then 1 else 0 end' replay.json)" 'x == 1'
-all_met

@@ -1,12 +1,12 @@
 # shellcheck shell=bash
 # The core model and llvm-mca beside the real CPU, on the calls that `explain` takes. CASES is a
 # pattern that chooses among them: use CASES='tuned|redis' while changing the model.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../bench.sh
-source "$TESTS/bench.sh"
-# shellcheck source=../redis.sh
-source "$TESTS/redis.sh"
+# shellcheck source=../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../lib/bench.sh
+source "$TESTS/lib/bench.sh"
+# shellcheck source=../lib/redis.sh
+source "$TESTS/lib/redis.sh"
 # shellcheck source=../model/cases.sh
 source "$TESTS/model/cases.sh"
 need_privilege
@@ -70,4 +70,3 @@ if [[ -s redis-calls.txt ]]; then
   show "Redis, call by call: % of $(wc -l <redis-calls.txt) within 15%" \
     "$(awk '{ print 100 * ($1 >= 0.85 && $1 <= 1.15) }' redis-calls.txt | mean)"
 fi
-all_met

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
 # CPU time from a trace to its attribution and critical path, beside llvm-mca on the same trace.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../bench.sh
-source "$TESTS/bench.sh"
+# shellcheck source=../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../lib/bench.sh
+source "$TESTS/lib/bench.sh"
 # shellcheck source=../model/cases.sh
 source "$TESTS/model/cases.sh"
 need_privilege
@@ -25,6 +25,6 @@ target 'million instructions a second over all kernels, with start-up' \
   "$BUILD/judge-model" speed kernels.data long_call best 1 >long.txt
 read -r instructions extent seconds <long.txt
 target "a longer call: instructions modelled, after it was $extent" "$instructions" 'x == 1e7'
-target 'million instructions a second' "$(calculate "$instructions / $seconds / 1e6")" 'x >= 1'
+target 'a longer call: million instructions a second' \
+  "$(calculate "$instructions / $seconds / 1e6")" 'x >= 1'
 target 'peak memory with the trace, GB' "$(calculate "$(cat kilobytes.txt) * 1024 / 1e9")" 'x < 2'
-all_met

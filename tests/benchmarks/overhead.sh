@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# What probes take from a hot loop, by the loop's own clock, beside bpftrace.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../bench.sh
-source "$TESTS/bench.sh"
+# How much time probes take from a hot loop, by the loop's own clock, compared with bpftrace.
+# shellcheck source=../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../lib/bench.sh
+source "$TESTS/lib/bench.sh"
 need_privilege
 
 compile hot.c
@@ -31,7 +31,7 @@ under_bpftrace() {
       @ns = hist(nsecs - @began[tid]); delete(@began[tid]) }" \
     >bpftrace.out 2>&1 {target_input}>&- &
   local tracer=$!
-  wait_until has_breakpoints
+  wait_until has_breakpoints "$target" hot
   sleep 0.5
   begin_work
   wait_for_text_quietly
@@ -40,8 +40,6 @@ under_bpftrace() {
   stop_target
   own_figures
 }
-# shellcheck disable=SC2317 # wait_until calls it
-has_breakpoints() { ! code_is_intact "$target" hot; }
 # Polling would take the loop's CPU now and then.
 wait_for_text_quietly() {
   sleep "$seconds"
@@ -60,14 +58,14 @@ done
 noise=$(column_median 1 unprobed.txt)
 added() { calculate "100 * ($(column_median 1 "$1") - $noise)"; }
 show 'stalled with no probe, %' "$(calculate "100 * $noise")"
-target 'stalled beyond that under the default budget, %' "$(added default.txt)" 'x <= 1.5'
-target 'calls timed in 5 s' "$(median <timed.txt)" 'x >= 1000'
-target 'the same with exception-safe exits, %' "$(added stepped.txt)" 'x <= 1.5'
-target 'calls timed in 5 s' "$(median <stepped_timed.txt)" 'x >= 1000'
+target 'extra stalls under the default budget, %' "$(added default.txt)" 'x <= 1.5'
+target 'calls timed in 5 s under the default budget' "$(median <timed.txt)" 'x >= 1000'
+target 'extra stalls with exception-safe exits, %' "$(added stepped.txt)" 'x <= 1.5'
+target 'calls timed in 5 s with exception-safe exits' "$(median <stepped_timed.txt)" 'x >= 1000'
 under_bpftrace $seconds >bpftrace.txt
-show 'stalled under bpftrace, %' "$(added bpftrace.txt)"
+show 'extra stalls under bpftrace, %' "$(added bpftrace.txt)"
 MICROFLOW_UPROBES=perf seconds=20 under_microflow 20 >perf.txt
-target 'stalled with perf-event uprobes, over 20 s, %' "$(added perf.txt)" 'x <= 1.5'
+target 'extra stalls with perf-event uprobes, over 20 s, %' "$(added perf.txt)" 'x <= 1.5'
 show 'calls timed' "$(microflow report --json | jq '.functions[0].completed')"
 
 seconds=0.5
@@ -78,10 +76,12 @@ for pair in mov:0.5 push:1.1; do
   for _ in 1 2 3 4 5; do
     base=$(unprobed $seconds | cut -d ' ' -f 2)
     less_base() { awk -v base="$base" '{ print $2 - base }'; }
-    under_microflow $seconds --budget off --capture none >run.txt && less_base <run.txt >>ours.ns
-    HANDLER=1 under_microflow $seconds --budget off --capture none >run.txt && less_base <run.txt \
-      >>safe.ns
-    under_bpftrace $seconds >run.txt && less_base <run.txt >>bpftrace.ns
+    under_microflow $seconds --budget off --capture none >run.txt
+    less_base <run.txt >>ours.ns
+    HANDLER=1 under_microflow $seconds --budget off --capture none >run.txt
+    less_base <run.txt >>safe.ns
+    under_bpftrace $seconds >run.txt
+    less_base <run.txt >>bpftrace.ns
   done
   peer=$(median <bpftrace.ns)
   show "$function: ns added by bpftrace, by us, and with safe exits" \
@@ -91,4 +91,3 @@ for pair in mov:0.5 push:1.1; do
   show "$function: with exception-safe exits / bpftrace's" \
     "$(calculate "$(median <safe.ns) / $peer")"
 done
-all_met

@@ -1,11 +1,11 @@
 # shellcheck shell=bash
 # What Redis's clients lose while dictFind is recorded under the default budget.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../bench.sh
-source "$TESTS/bench.sh"
-# shellcheck source=../redis.sh
-source "$TESTS/redis.sh"
+# shellcheck source=../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../lib/bench.sh
+source "$TESTS/lib/bench.sh"
+# shellcheck source=../lib/redis.sh
+source "$TESTS/lib/redis.sh"
 need_privilege
 
 start_redis
@@ -32,7 +32,29 @@ run_as() {
 for _ in $(seq "${PAIRS:-60}"); do
   for mode in $(shuf -e without none live); do run_as "$mode"; done
 done
+
+# A whole five-second recording, start-up included, while the client leaves no CPU idle.
+taskset --cpu-list 1 redis-benchmark -h 127.0.0.1 -p "$redis_port" -l -q -c 50 -n 100000000 \
+  -r 500000 get key:__rand_int__ >/dev/null 2>&1 &
+served() { redis info stats | awk -F '[:\r]' '$1 == "total_commands_processed" { print $2 }'; }
+rate_during() {
+  local before began=$EPOCHREALTIME
+  before=$(served)
+  "$@"
+  calculate "($(served) - $before) / ($EPOCHREALTIME - $began)"
+}
+before=$(rate_during sleep 2)
+for _ in $(seq "${SHORT_RUNS:-20}"); do
+  during=$(rate_during microflow record -p "$redis_pid" -e dictFind -d 5s 2>/dev/null)
+  after=$(rate_during sleep 2)
+  calculate "100 * (1 - 2 * $during / ($before + $after))" >>short-loss.txt
+  microflow report --json | jq '.functions[0].verified' >>short-verified.txt
+  before=$after
+done
 stop_redis
+target 'five seconds with no idle CPU: median loss of throughput, %' \
+  "$(median <short-loss.txt)" 'x <= 3'
+target 'five seconds with no idle CPU: calls verified' "$(median <short-verified.txt)" 'x >= 500'
 
 medians() { for column in 1 2 3; do cut -d ' ' -f $column "$1.txt" | median; done | xargs; }
 show 'unrecorded: requests a second, p99 and p99.9 in ms' "$(medians without)"
@@ -44,4 +66,3 @@ for mode in none live; do
     k = int(NR / 2 - 0.98 * sqrt(NR)); printf "%.1f %.1f", v[k], v[NR + 1 - k] }' loss.txt)"
   show "--capture $mode: requests a second, p99 and p99.9 in ms" "$(medians $mode)"
 done
-all_met

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
 # Ten minutes on 64 threads: the recorder's memory, and its counts.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../bench.sh
-source "$TESTS/bench.sh"
+# shellcheck source=../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../lib/bench.sh
+source "$TESTS/lib/bench.sh"
 need_privilege
 
 seconds=${SOAK_SECONDS:-600}
@@ -19,7 +19,7 @@ stop_recorder
 microflow report --json >report.json
 
 show "the recorder's memory after each tenth, MB" "$(xargs printf '%.0f ' <memory.txt)"
-target 'its growth from the second tenth on, MB' \
+target 'growth of its memory from the second tenth on, MB' \
   "$(calculate "$(tail -n 1 memory.txt) - $(sed -n 2p memory.txt)")" 'x < 2'
 show 'entries, completed, abandoned, unpaired, in flight' \
   "$(jq -r '.functions[0] | [.entries, .completed, .abandoned, .unpaired, .in_flight]
@@ -28,4 +28,3 @@ target 'entries that are not accounted for' \
   "$(jq '.functions[0] | .entries - .completed - .abandoned - .unpaired' report.json)" \
   'x >= 0 && x <= 64'
 show 'the recording, MB' "$(calculate "$(stat -c %s microflow.data) / 1e6")"
-all_met

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
 # How often `diff` is right about simulated latencies, out of 1,000 seeded trials each.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../bench.sh
-source "$TESTS/bench.sh"
+# shellcheck source=../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../lib/bench.sh
+source "$TESTS/lib/bench.sh"
 
 "$BUILD/simulate-diffs" >figures.tsv
 while IFS=$'\t' read -r label value condition; do
@@ -13,4 +13,3 @@ while IFS=$'\t' read -r label value condition; do
     show "$label" "$value"
   fi
 done <figures.tsv
-all_met

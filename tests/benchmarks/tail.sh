@@ -1,11 +1,12 @@
 # shellcheck shell=bash
-# What --tail costs, what a storm of slow calls does to it, and how much of the truth it catches.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../bench.sh
-source "$TESTS/bench.sh"
-# shellcheck source=../redis.sh
-source "$TESTS/redis.sh"
+# What --tail costs, whether it stays bounded when every call is slow, and how many planted slow
+# calls it catches.
+# shellcheck source=../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../lib/bench.sh
+source "$TESTS/lib/bench.sh"
+# shellcheck source=../lib/redis.sh
+source "$TESTS/lib/redis.sh"
 need_privilege
 
 # Its functions have no types, so each register that they read is tried as a pointer.
@@ -56,15 +57,15 @@ kill "$target"
 show 'storm: slow calls' "$(microflow report --tails --json | jq '.watches[0].triggered')"
 growth() { calculate "$(tail -n 1 "$1") / $(head -n 1 "$1")"; }
 show "storm: the recorder's memory after 7, 14 and 21 s, MB" "$(xargs printf '%.0f ' <memory.txt)"
-target 'storm: last / first' "$(growth memory.txt)" 'x < 1.2'
+target 'storm: memory, last / first' "$(growth memory.txt)" 'x < 1.2'
 show 'storm: its file, MB' "$(xargs printf '%.1f ' <size.txt)"
-target 'storm: last / first' "$(growth size.txt)" 'x < 1.5'
+target 'storm: file size, last / first' "$(growth size.txt)" 'x < 1.5'
 
 compile spikes.c -g
 record_work './spikes 500' -e serve --tail 500us
 microflow report --tails --json | jq '[.tails[] | select(.args.id % 500 == 0)]' >spikes.json
 target 'spikes caught, of 500' "$(jq length spikes.json)" 'x >= 495'
-target 'with the right cause' "$(jq 'map(select(.cause
+target 'spikes with the right cause' "$(jq 'map(select(.cause
   == ["blocked", "blocked", "page-fault", "preempted", "on-cpu"][.args.reason])) | length' \
   spikes.json)" 'x >= 475'
 
@@ -83,6 +84,5 @@ microflow report --tails --json >tails.json
 show 'Redis: calls timed' "$(microflow report --json | jq '.functions[0].completed')"
 show 'Redis: calls over 5 ms, and the slowest in ms' \
   "$(jq -r '.tails | "\(length) \(.[0].latency_ns / 1e6 | round)"' tails.json)"
-target 'Redis: of those, on-cpu' "$(jq '.tails | map(select(.cause == "on-cpu")) | length' \
+target 'Redis: on-cpu calls over 5 ms' "$(jq '.tails | map(select(.cause == "on-cpu")) | length' \
   tails.json)" 'x == 1'
-all_met

@@ -1,11 +1,11 @@
 # shellcheck shell=bash
 # The tracer beside trap-flag stepping, on the same calls in the same run.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../bench.sh
-source "$TESTS/bench.sh"
-# shellcheck source=../redis.sh
-source "$TESTS/redis.sh"
+# shellcheck source=../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../lib/bench.sh
+source "$TESTS/lib/bench.sh"
+# shellcheck source=../lib/redis.sh
+source "$TESTS/lib/redis.sh"
 need_privilege
 
 # compare CALLS
@@ -35,4 +35,3 @@ microflow record -p "$redis_pid" -e zsetRank -d 5s --budget off 2>/dev/null
 stop_load
 stop_redis
 compare 2000
-all_met

@@ -1,9 +1,10 @@
 # shellcheck shell=bash
-# Windows must not change the share of slow calls, in a mix of 5 microseconds and 5 milliseconds.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../bench.sh
-source "$TESTS/bench.sh"
+# Probing only part of the time must not change the recorded share of slow calls, in a mix of 5
+# microseconds and 5 milliseconds.
+# shellcheck source=../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../lib/bench.sh
+source "$TESTS/lib/bench.sh"
 need_privilege
 
 compile mix.c
@@ -31,4 +32,3 @@ target 'most of the time probed in any run' \
 target "runs of 20 whose 95% interval covers the program's own share" "$(total 1)" 'x >= 16'
 show 'mean of recorded share / own share' "$(calculate "$(total 2) / 20")"
 show 'calls that outlasted their window' "$(total 4)"
-all_met

@@ -1,4 +1,4 @@
-#include "../unit/hdr_line.h"
+#include "../unit/import/hdr_line.h"
 #include "fuzz.h"
 
 using namespace microflow;

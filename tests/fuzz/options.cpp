@@ -1,9 +1,9 @@
-#include "base/cpu_set.h"
-#include "base/memory_map.h"
 #include "base/units.h"
 #include "fuzz.h"
-#include "replay/conditions.h"
-#include "replay/value_spec.h"
+#include "measure/conditions.h"
+#include "measure/value_spec.h"
+#include "os/cpu_set.h"
+#include "os/memory_map.h"
 #include "stats/gate.h"
 
 using namespace microflow;

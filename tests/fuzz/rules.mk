@@ -8,8 +8,9 @@ FUZZ_FLAGS := -O1 -g1 -fsanitize=fuzzer,address,undefined,float-cast-overflow \
 	-fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
 
 FUZZED_SOURCES := $(call sources_in,userspace/stats userspace/import) \
-	$(addprefix userspace/,base/cpu_set.cpp base/file.cpp base/memory_map.cpp base/text.cpp \
-		base/units.cpp recording/signature_json.cpp replay/conditions.cpp replay/value_spec.cpp)
+	$(addprefix userspace/,base/file.cpp base/text.cpp base/units.cpp os/cpu_set.cpp \
+		os/memory_map.cpp model/tape.cpp \
+		recording/signature_json.cpp measure/conditions.cpp measure/value_spec.cpp)
 FUZZED_OBJECTS := $(patsubst %,$(BUILD)/fuzzed/%.o,$(FUZZED_SOURCES))
 FUZZER_OBJECTS := $(patsubst %,$(BUILD)/fuzzed/tests/fuzz/%.cpp.o,$(FUZZERS))
 FUZZER_PROGRAMS := $(addprefix $(BUILD)/fuzz/,$(FUZZERS))
@@ -32,5 +33,3 @@ fuzz: fuzzers
 			-print_final_stats=1 -artifact_prefix=$(BUILD)/fuzz/$$name. \
 			$(BUILD)/fuzz/$$name.corpus tests/fuzz/seeds/$$name; \
 	done
-
--include $(FUZZED_OBJECTS:.o=.d) $(FUZZER_OBJECTS:.o=.d)

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # `make test-hardware`: what only a CPU with Intel PT can show. Run it as root.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# shellcheck source=../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 [[ -e /sys/bus/event_source/devices/intel_pt ]] || skip 'this machine has no Intel PT'
 
@@ -9,7 +9,8 @@ need_privilege
 readonly length=20000
 compile paths.c -g
 
-# A path that a replay has stood in for does not count.
+# check_paths [OPTIONS...]: the paths of the long call and of the call that rebuilds the table. Each
+# file must hold exactly one, and it must come from Intel PT and not from a replay.
 check_paths() {
   microflow report --tails --json "$@" >tails.json
   jq ".tails[] | select(.args.length == $length).path" tails.json >long.json

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "binary/instruction.h"
+#include "binary/x86/instruction.h"
 
 namespace microflow {
 

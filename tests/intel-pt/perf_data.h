@@ -1,6 +1,6 @@
 #pragma once
 
-#include "binary/elf_file.h"
+#include "binary/elf/elf_file.h"
 
 namespace microflow {
 

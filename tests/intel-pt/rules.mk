@@ -1,10 +1,7 @@
 # Intel PT: a tool that stands in for the hardware, and the test that needs the real thing.
 
-ENCODER_OBJECTS := $(call objects_in,tests/intel-pt)
-
-$(BUILD)/encode-pt: $(ENCODER_OBJECTS) $(call objects_in,userspace/base userspace/binary)
-	$(call step,LINK)
-	$(Q)$(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread $^ $(LIBS) -lipt -o $@
+$(BUILD)/encode-pt: $(call objects_in,tests/intel-pt) $(call archives_of,binary model os base)
+	$(call link,-lipt)
 
 test-programs: $(BUILD)/encode-pt
 
@@ -12,5 +9,3 @@ test-programs: $(BUILD)/encode-pt
 .PHONY: test-hardware
 test-hardware: $(PROGRAM)
 	@CI=true tests/run $(BUILD) intel-pt hardware
-
--include $(ENCODER_OBJECTS:.o=.d)

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "binary/object.h"
+#include "binary/elf/object.h"
 
 namespace microflow {
 

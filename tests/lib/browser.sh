@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Pages, as headless Chromium shows them.
+# Opens our HTML pages in headless Chromium, and checks what they show.
 
 # browse FILE [FLAGS...]: leaves the document in browser.html, and the console in console.txt.
 browse() {
@@ -17,16 +17,15 @@ browse() {
 
 # inspect PAGE [FLAGS...]: uses every control of the page, and leaves what it showed in page.json.
 inspect() {
-  { cat "$1" && echo '<script>' && cat "$TESTS/tools/inspect_page.js" && echo '</script>'; } \
-    >inspected.html
+  cat "$1" <(echo '<script>') "$TESTS/tools/inspect_page.js" <(echo '</script>') >inspected.html
   browse inspected.html "${@:2}"
   [[ ! -s console.txt ]] || fail "$1 wrote to the console: $(cat console.txt)"
   grep -oP '<body data-found="\K[^"]+' browser.html | base64 --decode >page.json
-  jq -e '.faults == []' page.json >/dev/null || fail "in $1: $(jq .faults page.json)"
+  is_true page.json '.faults == []' || fail "in $1: $(jq .faults page.json)"
 }
 
-# check_page FILTER [JSON]: of page.json, with the document in JSON as $json.
+# check_page FILTER [FILE]: the filter must be true of page.json. It can read FILE as $json.
 check_page() {
-  jq -e --slurpfile documents "${2:-/dev/null}" "\$documents[0] as \$json | $1" page.json \
-    >/dev/null || fail "not true: $1"$'\n'"$(jq -c 'del(.charts[].data)' page.json | cut -c 1-5000)"
+  is_true page.json "\$documents[0] as \$json | $1" --slurpfile documents "${2:-/dev/null}" ||
+    fail "not true: $1"$'\n'"$(jq -c 'del(.charts[].data)' page.json | cut -c 1-5000)"
 }

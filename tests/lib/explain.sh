@@ -1,12 +1,12 @@
 # shellcheck shell=bash
-# For tests and benchmarks of `explain`, on fixtures/bottlenecks.c.
+# For tests and benchmarks of `explain`, on bottlenecks.c.
 
 # Without errno, a square root is one instruction.
 compile_bottlenecks() { compile bottlenecks.c -fno-math-errno "$@"; }
 
-# line_of COMMENT: prints "bottlenecks.c:LINE".
+# line_of COMMENT: prints "bottlenecks.c:LINE" for the line that ends with that comment.
 line_of() {
-  echo "bottlenecks.c:$(grep -n -- "// $1\$" "$TESTS/fixtures/bottlenecks.c" | cut -d : -f 1)"
+  echo "bottlenecks.c:$(grep -n -- "// $1\$" "$(fixture bottlenecks.c)" | cut -d : -f 1)"
 }
 
 # check_explain FILTER [OPTIONS...]: leaves the document in explain.json.
@@ -15,7 +15,7 @@ check_explain() {
   check explain.json "$1"
 }
 
-# These two print filters, which say that the culprit of a stall is named.
+# Each prints a jq filter, which is true if `explain` names the instruction that causes the stall.
 branch_waits_for_miss() {
   echo ".stalls | any(.source == \"$(line_of 'the branch that waits')\" and (.root
     | .kind == \"cache-miss\" and .source == \"$(line_of 'the miss that the branch waits for')\"))"

@@ -20,7 +20,8 @@ start_redis() {
   fail "Redis did not start: $(cat redis.log)"
 }
 
-# fill_redis KEYS MEMBERS: names them as redis-benchmark's __rand_int__ does.
+# fill_redis KEYS MEMBERS: adds that many keys, and members of a sorted set. They are numbered as
+# redis-benchmark's __rand_int__ is.
 fill_redis() {
   awk -v keys="$1" -v members="$2" 'BEGIN {
     srand(1)
@@ -29,7 +30,7 @@ fill_redis() {
   }' | redis --pipe >/dev/null
 }
 
-# start_load RANGE COMMAND...
+# start_load RANGE COMMAND...: ten clients repeat the command, with __rand_int__ below RANGE.
 start_load() {
   timeout 600 redis-benchmark -h 127.0.0.1 -p "$redis_port" -n 100000000 -c 10 -q -r "$@" \
     >/dev/null &

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# What the core model is judged on. Needs lib.sh and redis.sh.
+# The recordings on which the CPU model is compared with the real CPU. Needs common.sh and redis.sh.
 
 kernel_rows() { grep -v '^#' "$TESTS/model/kernels.txt"; }
 
-# record_fixture FIXTURE [MORE FUNCTIONS...]: into FIXTURE.data
+# record_fixture FIXTURE [MORE FUNCTIONS...]: records the fixture's kernels into FIXTURE.data.
 record_fixture() {
   local names
   mapfile -t names < <(kernel_rows | awk -v fixture="$1" '$3 == fixture { print $1 }')
@@ -18,7 +18,7 @@ record_kernels() {
   record_fixture held_out
 }
 
-# Into dictFind.data and zsetRank.data.
+# Records two functions of Redis, into dictFind.data and zsetRank.data.
 # shellcheck disable=SC2154  # redis.sh sets redis_pid
 record_redis() {
   start_redis
@@ -32,7 +32,7 @@ record_redis() {
   stop_redis
 }
 
-# RECORDING FUNCTION STATE CALLS SET, for each case
+# Prints "RECORDING FUNCTION STATE CALLS SET" for each case.
 case_rows() {
   kernel_rows | awk '{ print $3 ".data", $1, $2, 5, $3 == "held_out" ? "held-out" : "tuned" }'
   local function state

@@ -9,12 +9,12 @@
 
 #include <cstdlib>
 
+#include "../unit/explain/samplers.h"
 #include "base/clock.h"
-#include "base/cpu_set.h"
 #include "base/error.h"
-#include "mfir/core_model.h"
-#include "mfir/critical_path.h"
-#include "mfir/samplers.h"
+#include "explain/analysis/critical_path.h"
+#include "explain/core/core_model.h"
+#include "os/cpu_set.h"
 #include "states.h"
 
 namespace microflow {
@@ -30,7 +30,7 @@ void print_samplers(const DecodedCall& call, const Timeline& timeline) {
   }
 }
 
-// All that it takes to get from a trace to the answers, LLVM's start included.
+// Prints the CPU time from a trace to its attribution and critical path, including LLVM's start-up.
 void print_speed(const RecordedCalls& calls, const CoreParameters& core) {
   const int64_t began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
   const DecodedCall& call = calls.decoded.front();
@@ -71,9 +71,9 @@ void answer(const std::string& question, const RecordedCalls& calls, const std::
   OwnCore own_core(5 * kSecond);
   const Calibration calibration = calibrate(own_core);
   const CoreParameters core = calibrated(host_core(), calibration, own_core);
-  const std::vector<Shot> shots = shots_in(state, calls, calibration.recipes);
+  const std::vector<TimingRequest> requests = requests_in(state, calls, calibration.recipes);
   const DecodedCall& call = calls.decoded.front();
-  const Timeline timeline = simulate(call, modelled_outcomes(calls, shots, core).front(), core);
+  const Timeline timeline = simulate(call, modelled_outcomes(calls, requests, core).front(), core);
   if (question == "samplers") return print_samplers(call, timeline);
   if (question == "path") return print_path(call, timeline, core);
   fail("there is no question '{}'", question);

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "replay/call_tracer.h"
+#include "sandbox/call_tracer.h"
 
 namespace microflow {
 

@@ -1,18 +1,19 @@
+// Loads calls from a recording as input for the model tests.
 #pragma once
 
 #include <deque>
 #include <set>
 
-#include "mfir/call_decoder.h"
+#include "explain/core/call_decoder.h"
 #include "recording/summary.h"
-#include "replay/call_memory.h"
-#include "replay/footprint.h"
-#include "replay/recorded_memory.h"
+#include "sandbox/call_memory.h"
+#include "sandbox/footprint.h"
+#include "sandbox/recorded_memory.h"
 
 namespace microflow {
 
-// The first calls of a function that replay, checked and traced. They are among `ids`, if it has
-// any.
+// Checks and traces the first `most` replayable calls of a function. If `ids` is not empty, only
+// those calls are considered.
 class RecordedCalls {
  public:
   RecordedCalls(const std::string& path, const std::string& function, size_t most,

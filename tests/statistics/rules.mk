@@ -1,11 +1,7 @@
 # Seeded simulations of `diff`, for benchmarks/statistics.sh.
 
-SIMULATION_OBJECT := $(BUILD)/release/tests/statistics/simulate_diffs.cpp.o
-
-$(BUILD)/simulate-diffs: $(SIMULATION_OBJECT) $(call objects_in,userspace/stats userspace/base)
-	$(call step,LINK)
-	$(Q)$(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread $^ $(LIBS) -o $@
+$(BUILD)/simulate-diffs: $(call objects_of,tests/statistics/simulate_diffs.cpp) \
+		$(call archives_of,stats base)
+	$(link)
 
 bench: $(BUILD)/simulate-diffs
-
--include $(SIMULATION_OBJECT:.o=.d)

@@ -8,10 +8,10 @@
 #include <deque>
 
 #include "base/clock.h"
-#include "base/cpu_set.h"
+#include "os/cpu_set.h"
 #include "recording/summary.h"
-#include "replay/call_tracer.h"
-#include "replay/recorded_memory.h"
+#include "sandbox/call_tracer.h"
+#include "sandbox/recorded_memory.h"
 
 namespace microflow {
 namespace {

@@ -1,5 +1,5 @@
-// Appended to a page by tests/browser.sh. It uses the page as a reader would, and leaves what it
-// found, as JSON in base64, in an attribute of the body.
+// Appended to a page by tests/lib/browser.sh. It uses the page as a reader would, and leaves what
+// it found, as JSON in base64, in an attribute of the body.
 'use strict';
 
 addEventListener('load', () => {

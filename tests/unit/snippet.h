@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "replay/call_memory.h"
+#include "sandbox/call_memory.h"
 
 namespace microflow {
 
@@ -28,6 +28,7 @@ class Snippet : public MemorySource {
                     const std::map<Register, uint64_t>& registers = {}) {
     Call call;
     call.origin = expected ? Origin::kSampled : Origin::kEdited;
+    if (!expected) call.exactness = Exactness::kAtEntry;
     call.entry = kCode;
     call.registers.general[kRsp] = kStackTop.value();
     for (const auto& [reg, value] : registers) call.registers.general[reg] = value;

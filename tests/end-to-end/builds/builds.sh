@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2016 # jq's variables
 # replay --binary: other builds of the same source verify, and planted changes are found.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 # build NAME SOURCE FLAGS...
@@ -33,7 +33,7 @@ build wrong rebuilt.c -DWRONG_RARELY
 try 1 wrong '[.wrong_calls[].args.key] | sort == [7, 207]'
 try 1 wrong '$gate.result == "fail"' --fail-above 1000% --inconclusive pass
 microflow replay --binary wrong --scenario best -r 1 >wrong.txt || true
-has_text wrong.txt 'WRONG.* call [0-9]+: [(]key=7, .*"request 7".* where production'
+has_text wrong.txt 'WRONG.* call [0-9]+: [(]key=7, .*"request 7".* B: leaves "odd" in .reply->label'
 
 build kernel rebuilt.c -DCALLS_KERNEL_RARELY
 try 3 kernel '.new_excluded.syscall == 5 and ($gate.reason | test("system calls"))' \
@@ -51,13 +51,14 @@ expect_error '`started` needs a constructor' microflow replay --binary construct
 build fixed rebuilt.c -fno-pie -no-pie
 expect_error 'build it with -fPIE' microflow replay --binary fixed
 expect_error 'no function handle' microflow replay --binary "$(type -P true)"
-expect_error 'not an ELF file' microflow replay --binary "$TESTS/lib.sh"
+expect_error 'not an ELF file' microflow replay --binary "$TESTS/lib/common.sh"
 cp faster headless
 printf '\0\0' | dd of=headless bs=1 seek=56 conv=notrunc status=none # no program headers
 expect_error 'no code to load' microflow replay --binary headless
 expect_error 'are for --binary' microflow replay --fail-above 5%
 
-# What `further` lacked: a neighbouring page, and a library function that production never called.
+# With --widen, the recording has what the build `further` needs: a neighbouring page, and a library
+# function that production never called.
 record_work './recorded 100' -e handle --widen 1,256K
 try 0 further "$all_verify"
 

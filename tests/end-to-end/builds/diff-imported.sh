@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# `diff` and `report` of other tools' files, its gates, and H37.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# `diff` and `report` read other tools' files, and a gate's result sets the exit status.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 
 check_diff() {
   microflow diff --json "${@:2}" >diff.json 2>diff.err
@@ -14,7 +14,7 @@ expect_gate() {
   ((status == $1)) || fail "exit status $status and not $1: $(jq -c .gate gate.json)"
   check gate.json ".gate.result == \"$2\" and (.gate.reason | length > 0)"
 }
-# latencies COUNT FACTOR: each of 1000 to 1999 in turn, shuffled.
+# latencies COUNT FACTOR: prints the numbers 1000 to 1999 in a mixed order, times the factor.
 latencies() {
   awk -v n="$1" -v f="$2" 'BEGIN { for (i = 0; i < n; ++i) print (1000 + i * 377 % 1000) * f }'
 }
@@ -79,12 +79,16 @@ microflow report -i histogram.txt --html histogram.html >report.txt
 for file in report.txt histogram.html; do has_text $file '1.02 µs to 2.05 µs'; done
 expect_error 'is not a recording' microflow report -i a.txt --calls
 
-# H37
+# Markup and escape codes in a name stay text, in the terminal and in HTML.
 name=$'<script>alert(1)</script>\e[31m'
-{ echo 'function,latency' && sed "s|^|$name,|" a.txt && echo "$name,"; } >hostile.csv
+{
+  echo 'function,latency'
+  sed "s|^|$name,|" a.txt
+  echo "$name,"
+} >hostile.csv
 microflow diff hostile.csv hostile.csv --fail-above 0% --html page.html >out.txt 2>&1 || (($? == 3))
 microflow diff hostile.csv hostile.csv --json >>out.txt 2>&1
 microflow report -i hostile.csv --html report.html >>out.txt 2>&1
 has_text out.txt 'warning: <script>alert.1.</script>.x1b.31m: A has 1 row without a latency'
-if grep -q $'\e' out.txt ./*.html; then fail 'an escape code got through'; fi
-if grep -q '<script>alert' ./*.html; then fail 'a name became markup'; fi
+expect_no_match -l $'\e' out.txt page.html report.html
+expect_no_match -l '<script>alert' page.html report.html

@@ -1,12 +1,16 @@
 # shellcheck shell=bash
 # `diff` of recordings, merged recordings, replays and scenarios.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 compile regressing.c -g
 check_diff() {
-  microflow diff --json "${@:2}" >diff.json 2>diff.err || [[ $* == *--fail-above* ]]
+  local status=0 expected=0
+  # Every gate in this test is undecided.
+  if [[ $* == *--fail-above* ]]; then expected=3; fi
+  microflow diff --json "${@:2}" >diff.json 2>diff.err || status=$?
+  ((status == expected)) || fail "exit status $status and not $expected: $(cat diff.err)"
   check diff.json "$1"
 }
 
@@ -44,7 +48,7 @@ microflow export --format hdr -o export.hlog
 microflow export --format csv -o export.csv
 check_diff '.comparisons[0] | .name == "serve" and .b.count == 400
   and (.verdict | test("same|inconclusive"))' microflow.data export.hlog
-# This is a sample, which may differ from the whole by chance.
+# The CSV has only the captured calls, which may differ from all calls by chance.
 check_diff '.comparisons[0] | .name == "serve" and .b.count == 100' microflow.data export.csv
 
 microflow replay -i microflow.data.old --fit-to export.hlog --scenario fitted -r 1 --json >fit.json
@@ -52,7 +56,7 @@ check fit.json '.functions[0].fit_to.latency_ns.p99 > 1e7'
 
 # The timings are replaced, so that the verdicts do not depend on this machine.
 microflow replay -i microflow.data.old -o a.data --scenario best,adverse >/dev/null
-sqlite3 a.data "DELETE FROM labels WHERE key = 'ns_per_cycle';
+sqlite3 a.data "UPDATE runs SET ns_per_cycle = NULL;
   UPDATE executions SET latency_ns = iif(scenario = 'best', 5000, 5500) + call + repetition
     WHERE latency_ns NOT NULL"
 # later_replay FILE FACTOR [NS_PER_CYCLE]
@@ -60,7 +64,7 @@ later_replay() {
   cp a.data "$1"
   sqlite3 "$1" "UPDATE executions SET latency_ns = latency_ns * $2;
     UPDATE runs SET started_unix_ns = started_unix_ns + random() % 1000000000 WHERE kind = 'replay';
-    INSERT INTO labels SELECT max(id), 'ns_per_cycle', '${3:-0.25}' FROM runs"
+    UPDATE runs SET ns_per_cycle = ${3:-0.25} WHERE id = (SELECT max(id) FROM runs)"
 }
 later_replay same.data 1
 later_replay slow.data 1.2
@@ -69,11 +73,12 @@ check_diff '[.comparisons[] | .name, .verdict, .describes, .b.runs] == ["serve:b
   "builds", 3, "serve:adverse", "same", "builds", 3] and (.warnings[0] | test("does not say"))' \
   a.data same.data
 check_diff '.comparisons
-  | all(.verdict == "slower" and (.quantiles.p50.ratio - 1.2 | fabs) < 1e-9)' \
+  | length > 0 and all(.verdict == "slower" and (.quantiles.p50.ratio - 1.2 | fabs) < 1e-9)' \
   same.data slow.data
-check_diff '(.comparisons | all(.verdict == "inconclusive" and (.needed | test("clock"))))
+check_diff '(.comparisons
+  | length > 0 and all(.verdict == "inconclusive" and (.needed | test("clock"))))
   and (.warnings[0] | test("4.00 GHz for A and 3.33 GHz"))' same.data throttled.data
-share_core() { sqlite3 "$1" "UPDATE labels SET value = '$2' WHERE key = 'shared_core_share'"; }
+share_core() { sqlite3 "$1" "UPDATE runs SET shared_core_share = $2 WHERE kind = 'replay'"; }
 share_core same.data 0.1
 share_core slow.data 0.8
 check_diff '.warnings | any(test("other thread .* 10% of A.* 80% of B"))' same.data slow.data

@@ -1,7 +1,8 @@
 # shellcheck shell=bash
-# H21 and H22: arguments and results equal what the program logs itself.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# Recorded arguments and results equal what the program logs itself, for each way that the calling
+# convention passes them.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 functions=(nine enums unused_first floats wide small_structs mixed large no_room by_hidden_reference
@@ -12,7 +13,7 @@ recorded() {
   microflow report --calls --json >calls.json
   jq -cS '.calls[] | {function: (.function | sub("[[(].*"; "")), args, return}' calls.json | sort -u
 }
-# BPF cannot read these.
+# BPF cannot read floating-point registers, so those arguments are null unless the thread is held.
 without_floats='if .function == "floats" then .args.a = null | .args.c = null
   elif .function == "mixed" then .args.value.weight = null else . end'
 

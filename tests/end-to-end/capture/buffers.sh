@@ -1,11 +1,11 @@
 # shellcheck shell=bash
-# H23 and H24: unreadable memory, long buffers, and what each capture mode keeps.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# Arguments that point to unreadable memory or to long buffers, and what each capture mode stores.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 compile buffers.cpp -g
-# The recorder is held back, so that memory is read after the work is over.
+# The recorder is stopped while the target works, so it reads memory only after the calls are over.
 start_target ./buffers
 start_recorder -p "$target" --budget off -e is_null first_byte checksum
 work_while_recorder_is_stopped

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# Holding a thread: exact captures, the limit on a pause, and a target that never notices.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../redis.sh
-source "$TESTS/redis.sh"
+# --capture hold: captures are exact, a pause has a limit, and the target computes the same results.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../../lib/redis.sh
+source "$TESTS/lib/redis.sh"
 need_privilege
 
 # hold_calls COUNT OPTIONS...
@@ -50,12 +50,14 @@ begin_work
 hold_calls 3 -p "$target" -e touches_much --max-pause 1ms
 check_calls 'all(.status == "not-captured" and (.detail | test("let go at --max-pause 1.00 ms")))'
 
-# A tracer that wakes late finds the release waiting, though not all pages were copied by then.
+# A call that ran past --max-pause must not count as captured, even if the tracer was stopped and
+# finds that the recorder has already asked it to release the thread.
 start_recorder -p "$target" -e touches_much --capture hold --budget off --max-pause 2ms
+tracer=$(pgrep --parent "$recorder" microflow-hold)
 for _ in {1..100}; do
-  pkill -STOP --parent "$recorder" microflow-hold
-  sleep 0.02
-  pkill -CONT --parent "$recorder" microflow-hold
+  kill -STOP -- "-$tracer"
+  sleep 0.004
+  kill -CONT -- "-$tracer"
   sleep "0.0$((RANDOM % 3))$((RANDOM % 10))"
 done
 wait_until reports '.captured >= 3'

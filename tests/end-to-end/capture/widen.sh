@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # record --widen: which pages it adds, its limits, and that a plain replay does not see them.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 record_calls() {
@@ -13,15 +13,14 @@ query() { sqlite3 microflow.data "$1"; }
 expect_extra() {
   local start found
   start=$(sed -n "s/^$1 //p" target.out)
+  reports '.verified > 0' || fail 'no call is verified'
   found=$(query "SELECT DISTINCT (SELECT group_concat(number, ' ') FROM (
       SELECT (address - $start) / 4096 AS number FROM call_pages JOIN pages ON pages.id = page
-      WHERE call = calls.id AND protection & 256 AND address >= $start AND number < $2
+      WHERE call = calls.id AND is_extra AND address >= $start AND number < $2
       ORDER BY number)) FROM calls WHERE status = 'verified'")
   [[ $found == "$3" ]] || fail "the extra pages of $1 are '$found' and not '$3'"
 }
-has_libc_code() {
-  (($(query "SELECT count(*) FROM mappings WHERE path LIKE '%/libc.so%' AND object") > 0))
-}
+libc_mappings() { query "SELECT count(*) FROM mappings WHERE path LIKE '%/libc.so%' AND object"; }
 
 compile wide.c -g
 start_target ./wide
@@ -30,21 +29,21 @@ begin_work
 record_calls --widen 2
 expect_extra small 16 '0 2 3'
 expect_extra large 4096 '98 99 101 102'
-expect_extra shared 8 2
+expect_extra shared 8 '1 2'
 expect_extra untouched 1 ''
-if has_libc_code; then fail 'code that no call entered was stored'; fi
+[[ $(libc_mappings) == 0 ]] || fail 'code that no call entered was stored'
 
 record_calls --widen 64K
 expect_extra small 16 "0 $(seq -s ' ' 2 15)"
 expect_extra large 4096 ''
-expect_extra shared 8 2
+expect_extra shared 8 "$(seq -s ' ' 1 7)"
 expect_extra untouched 1 0
-has_libc_code
-if grep -q -- --widen recorder.err; then fail "a needless warning: $(cat recorder.err)"; fi
+(($(libc_mappings) > 0))
+expect_no_match -- --widen recorder.err
 check_replay '.verified == .captured' -r 1
 
-# Replay does not so much as unpack them.
-query "UPDATE pages SET data = x'00' WHERE protection & 256
+# A plain replay does not even decompress the extra pages, so damage to them does no harm.
+query "UPDATE pages SET data = x'00' WHERE is_extra
   AND id NOT IN (SELECT base FROM pages WHERE base IS NOT NULL)"
 check_replay '.verified == .captured' -r 1
 
@@ -54,7 +53,7 @@ has_text recorder.err 'cut short at the limit of 4,096 pages'
 expect_extra untouched 1 0
 check_replay '.verified == .captured' -r 1
 
-# A page that changes after each call has one version, the entry's.
+# A page that changes after each call is stored once, as it was when the call began.
 record_calls --widen 1 --capture hold --max-pause 1s
 expect_extra small 16 '0 2'
 changing=$(($(sed -n 's/^small //p' target.out) + 2 * 4096))

@@ -1,12 +1,12 @@
 # shellcheck shell=bash
-# Each planted bottleneck is the first cause, and the graph names the culprits of two stalls. Only
-# modelled values are checked; benchmarks/explain.sh has the measured ones.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../recordings.sh
-source "$TESTS/recordings.sh"
-# shellcheck source=../explain.sh
-source "$TESTS/explain.sh"
+# `explain` ranks each planted bottleneck first, and its graph names the instructions that cause two
+# indirect stalls. Only modelled values are checked; benchmarks/explain.sh has the measured ones.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../../lib/recordings.sh
+source "$TESTS/lib/recordings.sh"
+# shellcheck source=../../lib/explain.sh
+source "$TESTS/lib/explain.sh"
 need_privilege
 
 compile_bottlenecks -g

@@ -1,19 +1,20 @@
 # shellcheck shell=bash disable=SC2016
 # Source mapping, totals that add up, each kind of output, the stored graph, and bad input.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../recordings.sh
-source "$TESTS/recordings.sh"
-# shellcheck source=../explain.sh
-source "$TESTS/explain.sh"
-# shellcheck source=../browser.sh
-source "$TESTS/browser.sh"
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../../lib/recordings.sh
+source "$TESTS/lib/recordings.sh"
+# shellcheck source=../../lib/explain.sh
+source "$TESTS/lib/explain.sh"
+# shellcheck source=../../lib/browser.sh
+source "$TESTS/lib/browser.sh"
 need_privilege
 
-# The source moves away after it is compiled. Its name and its text must stay text.
+# The source file is moved after it is compiled. Its name and one line hold markup, which must stay
+# text.
 mkdir built moved
-sed 's|// the inlined line|// <script>\x1b[2J|' "$TESTS/fixtures/bottlenecks.c" >'built/<b>.c'
-gcc -O2 -g -fno-math-errno -I"$TESTS/fixtures" 'built/<b>.c' -o bottlenecks
+sed 's|// the inlined line|// <script>\x1b[2J|' "$(fixture bottlenecks.c)" >'built/<b>.c'
+gcc -O2 -g -fno-math-errno -I"$TESTS/fixtures/explain" 'built/<b>.c' -o bottlenecks
 mv 'built/<b>.c' moved
 inlined=$(line_of 'the inlined line' | sed 's/bottlenecks/<b>/')
 caller=$(line_of 'the call that is inlined')
@@ -49,7 +50,7 @@ explain_quickly --folded >stacks.txt
 grep -qE "^nested;weigh;$inlined [0-9]+$" stacks.txt
 grep -qE '^nested;scramble;<b>.c:[0-9]+ [0-9]+$' stacks.txt
 
-# check_graph FILE: the one graph of that call.
+# check_graph FILE: the steps of the slow call, and its critical path, each add up to its cycles.
 check_graph() {
   check_query "SELECT sum(cycles) AS steps, (SELECT sum(cycles) FROM mfir_edges WHERE critical)
     AS path FROM mfir_steps JOIN mfir_graphs USING (graph_id) JOIN calls USING (call_id)
@@ -63,7 +64,8 @@ check_query 'SELECT role, steps FROM mfir_graphs' \
   '. == [{role: "typical", steps: 100}, {role: "slowest", steps: 100}]' -i short.data
 cmp microflow.data original.data
 
-# Every ID moves in a merge. The graph holds code and addresses, so a stripped copy has none.
+# A merge renumbers every ID, and the graph must follow. The graph holds code and addresses, so a
+# stripped copy has none.
 version_1 old.data
 explain_quickly -i old.data --call 3 -o other.data >/dev/null
 microflow merge other.data graph.data -o merged.data 2>/dev/null
@@ -72,10 +74,11 @@ check_query 'SELECT function FROM explanations' 'map(.function) == ["serve", "ne
 sqlite3 merged.data 'DELETE FROM mfir_edges WHERE graph = 1'
 check_graph merged.data
 microflow export -i graph.data --format microflow --strip memory -o stripped.data 2>/dev/null
-if grep -qa 'imul' stripped.data; then fail 'the stripped copy holds code'; fi
+grep -qa imul graph.data
+expect_no_match -la imul stripped.data
 check_query 'SELECT * FROM explanations' '. == []' -i stripped.data
 
-# Solved calls have nothing to fit to.
+# Calls that `explore` made up have no production latencies, so there is no `fitted` scenario.
 microflow explore -x bottlenecks -e scramble -o solved.data >/dev/null
 check_explain '.scenario == "recorded-order" and (.instructions | length) == 3' -i solved.data -r 2
 expect_error '`fitted` is unavailable: a solver' microflow explain -i solved.data --scenario fitted

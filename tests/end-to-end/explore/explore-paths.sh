@@ -1,9 +1,10 @@
 # shellcheck shell=bash
-# Every path of small functions, from the program alone; and paths that end badly.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../solvable.sh
-source "$TESTS/solvable.sh"
+# `explore` finds every path of small functions without a recording, and reports the paths that
+# crash, hang or make a system call.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../../lib/solvable.sh
+source "$TESTS/lib/solvable.sh"
 
 expect_whole() {
   is_whole "$1" || fail "a path of $1 is missed with $2: $(jq -c . paths.json | cut -c 1-5000)"
@@ -19,7 +20,7 @@ explore() {
 returns() { echo "([.paths[].return] | unique) == [$1]"; }
 
 compile solvable.c -g -O0
-line=$(grep -n 'n % 5 == 0' "$TESTS/fixtures/solvable.c" | cut -d: -f1)
+line=$(grep -n 'n % 5 == 0' "$(fixture solvable.c)" | cut -d: -f1)
 explore "all(.paths[]; .return == (.args.n as \$n | .globals.fizz as \$fizz |
     if \$fizz == 0 then 0 elif \$n % 15 == 0 then 1 elif \$n % 5 == 0 then 2
     elif \$fizz == 3 and \$n % 3 == 0 then 3 else 4 end) and .production_calls == null)
@@ -37,8 +38,8 @@ explore '.paths[] | select(.return == 1) | .args.text == "subscribe"' -x ./solva
 explore '(.complete | not) and any(.gaps[]; test("message has 6 elements"))' \
   -x ./solvable -e parse_message --buffer message=6
 
-# A library without types, whose pointers show only by their use.
-gcc -O2 -shared -fPIC -s -fno-semantic-interposition "$TESTS/fixtures/solvable.c" -o libsolvable.so
+# A library without debug information, where only its use shows that an argument is a pointer.
+gcc -O2 -shared -fPIC -s -fno-semantic-interposition "$(fixture solvable.c)" -o libsolvable.so
 explore "$(returns 0,1,2,3,4,5) and .complete and .inputs == [\"arg1\", \"arg0[0..62]\"]" \
   -x ./libsolvable.so -e parse_message
 if [[ $(</proc/cpuinfo) == *' bmi2 '* ]]; then

@@ -1,7 +1,8 @@
 # shellcheck shell=bash
-# From production's calls to the paths that it did not take, and on to replay and diff.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# `explore` starts from recorded calls and finds the paths that production did not take. Its output
+# can be replayed, explained and compared.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 compile solvable.c -g -O0 -Wl,-z,now
@@ -27,7 +28,7 @@ has_text report.txt '6 solved calls'
 microflow explain -i paths.data --call 3 --wait off --json >explained.json
 check explained.json '.cycles.model > 0 and (.instructions | length > 0)'
 
-# mix FILE ORDER: prints what its calls return.
+# mix FILE ORDER: writes 400 calls that take two paths, and lists them in calls.json.
 mix() {
   microflow explore -e fizz_buzz --global fizz --time 10m --mix 1=75%,2=25% --order "$2" \
     --calls 400 -o "$1" >/dev/null
@@ -43,7 +44,7 @@ check calls.json "$repeats | not"
 microflow diff steady.data random.data --json >diff.json
 check diff.json '.comparisons | length == 2 and all(.name | test("fizz_buzz"))'
 
-# Solved calls are not production's.
+# Calls that `explore` made up are not counted as production's.
 microflow explore -i paths.data --json >paths.json
 check paths.json '.recorded_calls == null and all(.paths[]; .production_calls == null)'
 

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# Merged runs stay apart and whole, and H35: no run can count twice.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../recordings.sh
-source "$TESTS/recordings.sh"
+# Merged runs stay apart and whole, and no run can count twice.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../../lib/recordings.sh
+source "$TESTS/lib/recordings.sh"
 
 version_1 a.data
 with_tails b.data
@@ -40,7 +40,9 @@ microflow export --format hdr | grep -o '^Tag=[^,]*' | sort -u | xargs >tags.txt
 has_text tags.txt '^Tag=serve@other Tag=serve@web1 $'
 edited_copy a.data later.data 'UPDATE runs SET started_unix_ns = started_unix_ns + 1'
 microflow merge a.data later.data --strip args -o twice.data
-[[ -z $(microflow export -i twice.data --format prometheus | sed 's/ [^ ]*$//' | sort | uniq -d) ]]
+microflow export -i twice.data --format prometheus >twice.prom
+has_text twice.prom microflow_latency_seconds
+[[ -z $(sed 's/ [^ ]*$//' twice.prom | sort | uniq -d) ]]
 microflow export -i twice.data --format trace >trace.json
 check trace.json '[.traceEvents[] | select(.cat == "sampled") | .tid] | unique | length == 2'
 
@@ -54,13 +56,17 @@ refused 'before.data and b.data hold the same run' before.data b.data
 refused 'would replace the input' microflow.data later.data
 refused 'name the recordings'
 refused 'cannot open absent' a.data absent
-damaged() { edited_copy b.data bad.data "$1" && refused "bad.data is damaged: $2" a.data bad.data; }
+damaged() {
+  edited_copy b.data bad.data "$1"
+  refused "bad.data is damaged: $2" a.data bad.data
+}
 damaged 'UPDATE executions SET call = 100000' 'executions.call refers to a row'
 damaged 'DELETE FROM object_chunks' 'its copy of'
 damaged 'DROP TABLE probe_sites' 'it has no column probe_sites'
 damaged "UPDATE histograms SET buckets = X'ff'" 'a histogram'
 edited_copy b.data big.data 'WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n
-  LIMIT 262144) INSERT INTO pages SELECT NULL, 1, i, 0, 0, NULL, 0 FROM n'
+  LIMIT 262144) INSERT INTO pages (space, address, protection, hash, data)
+  SELECT 1, i, 0, 0, 0 FROM n'
 refused 'may hold 1.07 GB; add --strip memory' a.data big.data
 expect_error 'with -o' microflow merge a.data b.data
 cmp microflow.data before.data

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
 # A stripped copy has the timings, and no trace of what it was told to leave out.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../recordings.sh
-source "$TESTS/recordings.sh"
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../../lib/recordings.sh
+source "$TESTS/lib/recordings.sh"
 
 with_tails microflow.data
 # Secrets in each place that can hold one. The fourth register is rbx and the seventh rsi.
@@ -16,7 +16,10 @@ sqlite3 -bail microflow.data "
   UPDATE executions SET status = 'diverged', detail = 'returned SECRET' WHERE call = 5;
   UPDATE call_buffers SET at_entry = CAST(at_entry || 'SECRET' AS BLOB) WHERE call = 5;
   UPDATE threads SET tls_base = 0x544552434553"
-found_in() { LC_ALL=C grep -aoE 'SECRET|TERCES|ARGUMENT|/index|turns' "$1" | sort -u | xargs; }
+found_in() {
+  [[ -s $1 ]] || fail "$1 is missing or empty"
+  { LC_ALL=C grep -aoE 'SECRET|TERCES|ARGUMENT|/index|turns' "$1" || true; } | sort -u | xargs
+}
 [[ $(found_in microflow.data) == '/index ARGUMENT SECRET TERCES turns' ]]
 
 microflow export --format microflow --strip memory -o memory.data 2>memory.txt
@@ -41,7 +44,7 @@ for copy in memory.data args.data; do
   expect_error 'no memory to replay' microflow replay -i $copy
 done
 
-# What has gone reads as unknown, never as zero.
+# Stripped values are reported as unknown, never as zero.
 check_calls 'all(.args.request == null) and any(.args.turns == 20000)' -i memory.data
 check_calls 'all(.args == {} and .return == null and .status == "not-captured")' -i args.data
 check_report '.labels.stripped == "memory,args"' -i args.data

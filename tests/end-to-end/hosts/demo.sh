@@ -1,15 +1,15 @@
 # shellcheck shell=bash
 # The demo, with and without privilege, and the status line that a terminal gets.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 mkdir -p build/bin build/demo
 cp "$BUILD/bin/perf-microflow" build/bin
 cp "$BUILD"/demo/order-book{,-branchy} build/demo
-cp "$TESTS/../demo/run" .
+cp "$TESTS/../scripts/demo" .
 
-TERM=xterm script --quiet --return --command './run build' terminal.txt >/dev/null
+TERM=xterm script --quiet --return --command './demo build' terminal.txt >/dev/null
 has_text terminal.txt 'recording: [0-9.]+ s, [0-9,]+ calls timed'
 has_text terminal.txt '\[#* *\] checking'
 has_text terminal.txt 'production .* best .* fitted .* adverse .* captured calls verified'
@@ -19,7 +19,7 @@ check_replay '.verified > 0' -i build/demo/microflow.data -r 1
 if ((EUID == 0)); then
   chmod -R a+rwX .
   status=0
-  as_nobody ./run build >unprivileged.txt 2>&1 || status=$?
+  as_nobody ./demo build >unprivileged.txt 2>&1 || status=$?
   ((status == 2))
   has_text unprivileged.txt 'sudo scripts/bootstrap demo'
 fi

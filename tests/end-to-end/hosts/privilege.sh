@@ -1,7 +1,7 @@
-# shellcheck shell=bash
-# Only recording needs privilege; a lack of it is named; the runner has none.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# shellcheck shell=bash disable=SC2016 # an inner shell's variables
+# Only recording needs privilege, a missing capability is named, and the runner has no privilege.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 ((EUID == 0)) || skip 'changing user takes root'
 
@@ -26,7 +26,7 @@ has_text list.txt 'scale.*Costs are unavailable: .*missing CAP_BPF and CAP_PERFM
 as_nobody ./perf-microflow doctor >doctor.txt
 has_text doctor.txt 'privilege missing .*CAP_BPF.* Fix: .*sandbox ok'
 
-# H30: with_capabilities LIST COMMAND...
+# with_capabilities LIST COMMAND...: runs it as nobody, with only those capabilities.
 with_capabilities() { as_nobody --inh-caps "$1" --ambient-caps "$1" "${@:2}"; }
 own=(./perf-microflow record -e scale --budget off -o own.data -- ./counted 50)
 expect_error 'missing CAP_PERFMON Run' with_capabilities +bpf "${own[@]}"
@@ -39,6 +39,17 @@ else
   has_text own.err 'not permitted to attach uprobes: missing CAP_SYS_ADMIN'
 fi
 
+# The setting belongs to a PID namespace, so the machine's own stays as it is.
+with_memfd_noexec() {
+  unshare --pid --fork --mount-proc sh -c 'echo "$0" >/proc/sys/vm/memfd_noexec && "$@"' "$@"
+}
+if [[ -w /proc/sys/vm/memfd_noexec ]]; then
+  with_memfd_noexec 1 ./perf-microflow replay -i before.data -r 1 --json >replay.json
+  check replay.json '.functions[0].verified == 50'
+  expect_error 'vm.memfd_noexec = 2 forbids' \
+    with_memfd_noexec 2 ./perf-microflow replay -i before.data
+fi
+
 start_recorder -p "$target" -e scale --budget off
 begin_work
 await_work
@@ -47,5 +58,7 @@ is_sandboxed() {
 }
 wait_until is_sandboxed
 has_text "/proc/$runner/status" 'Uid:.65534.65534.*CapPrm:.0+ CapEff:.0+ .*NoNewPrivs:.1'
-[[ $(ls "/proc/$runner/fd") == 0 ]]
+echo "besides its socket, it has only what it needs to read the target's pages"
+find "/proc/$runner/fd" -type l ! -name 0 -printf '%M %l\n' >descriptors.txt
+expect_no_match -Ev "^lr-x-+ /proc/$target/(mem|pagemap)$|userfaultfd" descriptors.txt
 stop_recorder

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# Each format of `export` says what `report` says, and H37: names stay text in all of them.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../recordings.sh
-source "$TESTS/recordings.sh"
+# Each format of `export` agrees with `report`, and hostile names stay text in all of them.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../../lib/recordings.sh
+source "$TESTS/lib/recordings.sh"
 
 with_tails microflow.data
 microflow report --json >report.json
@@ -20,7 +20,7 @@ jq '.calls | map([.call_id, .latency_ns, .return, .args.turns, .args.request.pat
   if .origin == "tail" then null else .weight end])' calls.json >wanted.json
 same_json got.json wanted.json
 
-# Read back, it has every sampled call, even those that were too short to time.
+# When it is read back, the CSV has every sampled call, even those that were too short to time.
 edited_copy microflow.data short.data "UPDATE calls SET latency_ns = NULL
   WHERE origin = 'sampled' AND id % 4 > 0"
 microflow export -i short.data --format csv -o short.csv
@@ -56,7 +56,7 @@ typed;main;serve;parse;copy 100000
 END
 )
 
-# As if it had been probed for a tenth of the time.
+# This copy looks as if the function had been probed for a tenth of the time.
 edited_copy microflow.data tenth.data 'UPDATE intervals SET duration_ns = 10 * admitted_ns'
 microflow export -i tenth.data --format prometheus -o metrics.prom
 metric() { sed -n "s/^microflow_$1{.*${2:-}} //p" metrics.prom; }
@@ -64,7 +64,7 @@ p99=$(metric latency_seconds '"0.99"')
 check report.json ".functions[0].latency_ns.p99 == ($p99 * 1e9 | round)"
 [[ $(metric latency_seconds '"0.999"') == NaN && $(metric slow_calls_total) == 7 ]]
 [[ $(metric probed_calls_total '"completed"') == 400 && $(metric latency_seconds_count) == 4000 ]]
-metric call_duration_seconds_bucket | sort --check --numeric-sort
+metric call_duration_seconds_bucket | grep . | sort --check --numeric-sort
 fast=$(metric call_duration_seconds_bucket '"5e-06"')
 check_query 'SELECT sum(estimated_calls) AS n FROM histogram WHERE ifnull(latency_ns, 0) <= 5000' \
   ". == [{n: $fast}]" -i tenth.data
@@ -88,12 +88,14 @@ check diff.json '.comparisons[0].quantiles | .p10.b_ns < 20000 and .p25.b_ns > 9
 # The slow calls of --capture none have no arguments, and none may be made up for them.
 edited_copy microflow.data none.data "UPDATE runs SET capture = 'none'"
 for format in csv trace; do
-  if microflow export -i none.data --format $format | grep turns; then fail "in $format"; fi
+  microflow export -i none.data --format $format >none.txt
+  has_text none.txt serve
+  expect_no_match turns none.txt
 done
 check_query 'SELECT DISTINCT args, return FROM calls' '. == [{args: null, return: null}]' \
   -i none.data
 
-# H37
+# Formulas, markup, escape codes and invalid UTF-8 in names and arguments stay text.
 name="'=1+1,\"<script>\\;' || char(27) || '[2J' || char(10) || CAST(x'ff' AS TEXT)"
 edited_copy microflow.data odd.data "UPDATE functions SET name = $name;
   UPDATE runs SET host = $name; UPDATE tail_spans SET detail = $name WHERE position = 0;
@@ -101,10 +103,11 @@ edited_copy microflow.data odd.data "UPDATE functions SET name = $name;
   UPDATE call_buffers SET at_entry = CAST(replace(at_entry, '/index', '@A1;=1') AS BLOB)"
 for format in csv hdr trace folded prometheus; do
   microflow export -i odd.data --format $format >odd.$format 2>notes.txt
-  if LC_ALL=C grep -P '[\x1b\xff]' odd.$format notes.txt; then fail "raw bytes in $format"; fi
+  LC_ALL=C expect_no_match -lP '[\x1b\xff]' odd.$format notes.txt
   [[ $(wc -l <odd.$format) == $(microflow export --format $format | wc -l) ]]
 done
 read_csv odd.csv >odd.json
+check odd.json 'length == 300'
 check odd.json 'all(.function == "\u0027=1+1,\"<script>\\;\\x1b[2J\\x0a\\xff")'
 check odd.json 'all(."args.request.path" == "\u0027@A1;=1")'
 check odd.trace 'any(.traceEvents[]; .name == "=1+1,\"<script>\\;\u001b[2J\n\ufffd")'

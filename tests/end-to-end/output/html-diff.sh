@@ -1,9 +1,9 @@
 # shellcheck shell=bash disable=SC2016
 # The pages of a diff and of imported data.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../browser.sh
-source "$TESTS/browser.sh"
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../../lib/browser.sh
+source "$TESTS/lib/browser.sh"
 
 # latencies SEED SCALE: 2,000 of them, from SCALE to twice that.
 latencies() {
@@ -13,7 +13,7 @@ latencies() {
   }'
 }
 
-# H37: the names of files and of functions stay text.
+# Markup in the names of files and of functions stays text.
 hostile='<img src=x onerror=f()><script>console.log(1)'
 named() { sed "s/^/$1,/"; }
 {
@@ -32,18 +32,19 @@ microflow diff a.csv "$hostile" --fail-above 20% --html page.html --json >diff.j
 ((status == 1))
 inspect page.html
 check_page ".titles[1] == \"$hostile\" and (.text | contains(\"B: $hostile\"))"
-# H35: a function that has not changed is not shown as changed, and two runs are not two builds.
+# An unchanged function is not shown as changed, and the page does not claim that one run a side
+# compares two builds.
 check_page '.verdicts == ["Gate: fail", "B is slower", "B is the same as A"]
   and (.text | test("these two runs, and not their builds"))'
 check_page '[.charts[].kind] == (["ratios", "ecdf", "percentiles"] | . + .)'
-# 2,000 values show no p99.9, and each ratio that is drawn is diff's own.
+# 2,000 values are too few for p99.9. Each ratio that is drawn is the one in diff's JSON.
 check_page '.charts[0].data.rows | map(.name) == ["p50", "p90", "p99"] and all(
   $json.comparisons[0].quantiles[.name] as $own
   | (.ratio - $own.ratio | fabs) < 0.001 and .low <= $own.ci[0] and .high >= $own.ci[1])' diff.json
 check_page '.charts[2] | .bands == 2 and all(.data.series[].points[]; .fraction < 0.999)'
 expect_error 'would replace a.csv' microflow diff a.csv "$hostile" --html a.csv
 
-# Wide buckets give a range and no more, and means of batches give no curve.
+# A histogram with wide buckets gives only a range, and means of batches give no chart.
 printf '%s\n' '@ns:' '[1K, 2K)  700 |@@@@@@@|' '[2K, 4K)  300 |@@@    |' >buckets.txt
 microflow report -i buckets.txt --html page.html >/dev/null
 inspect page.html

@@ -1,9 +1,9 @@
 # shellcheck shell=bash disable=SC2016
 # The page of a replay, and the files that a page may not replace.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../browser.sh
-source "$TESTS/browser.sh"
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../../lib/browser.sh
+source "$TESTS/lib/browser.sh"
 need_privilege
 
 compile typed.c -g
@@ -22,7 +22,8 @@ check_page '.charts[1].lines == [3, 2, 1, 1]'
 check_page '.rows[2] | (.[0] | startswith("best")) and (.[4] | test("too few calls"))'
 check_page '.charts[2].data.series | map(.name) == ["production", "best", "adverse"]'
 
-# One run bounds nothing, and edited calls are not drawn against the recorded arguments.
+# One run gives no confidence interval, and calls with edited arguments are not drawn against the
+# recorded arguments.
 microflow replay -r 1 --set turns=10,1000 --html page.html >/dev/null
 inspect page.html
 check_page '[.charts[].data.series[] | select(.name | startswith("custom")) | .points[]

@@ -1,16 +1,16 @@
 # shellcheck shell=bash disable=SC2016
-# The page of a report: its numbers are the report's, and H37: a target's text stays text.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../browser.sh
-source "$TESTS/browser.sh"
+# The page of a report has the report's numbers, and text that comes from the target stays text.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../../lib/browser.sh
+source "$TESTS/lib/browser.sh"
 need_privilege
 
 compile typed.c -g
 record_work './typed 1000 100000' -e serve --captures 500
 
-# Time is cut up afresh: two slices of 500 calls, of 4 µs and then 9 µs, around one without probes.
-# The probe floor is 1,000 ns, give or take 100.
+# Replace the timings with three intervals: 500 calls of 4 µs, one without probes, and 500 calls of
+# 9 µs. The probe floor is 1,000 ns, give or take 100.
 sqlite3 microflow.data "
   DELETE FROM histograms; DELETE FROM call_counts; DELETE FROM intervals;
   INSERT INTO intervals VALUES (1, 1, 0, 1e9, 1e9, 1e9, 0), (2, 1, 1e9, 1e9, 0, 0, 0),
@@ -34,7 +34,8 @@ check_page '.charts[3] | .dots == $json.functions[0].captured
   and (.data.arguments[0] | .name == "turns" and (.groups | map(.at)) == [0, 100000])' report.json
 check_page '.backgrounds[0] > 200 and .backgrounds[1] < 50'
 
-# Each place where a recording holds text, and a slow call with all that one can have.
+# Put hostile text in each place where a recording holds text, and add a slow call with every kind
+# of detail.
 hostile="</script></title></pre><script>console.log(1)</script><img src=x onerror='f()'>\"&lt;<!--"
 quoted="'${hostile//\'/\'\'}' || char(27) || CAST(X'ff' AS TEXT)"
 sqlite3 microflow.data "
@@ -63,7 +64,7 @@ check_page '.bars | map(select(.tip | startswith("blocked"))) | length == 3
   and all(.width == "75%") and (last.tip | contains($json))' hostile.json
 check_page '.backgrounds[0] < 50 and .backgrounds[1] > 200'
 
-# H13: one call, and none.
+# Pages for one call, and for none.
 record_work './typed 1 100000' -e serve
 microflow report --html page.html >/dev/null
 inspect page.html

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# The views say what `report` says and are all documented, and a query can only read.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../recordings.sh
-source "$TESTS/recordings.sh"
+# The views agree with `report` and are all documented, and a query can only read.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../../lib/recordings.sh
+source "$TESTS/lib/recordings.sh"
 
 with_tails microflow.data
 cp microflow.data original.data
@@ -38,14 +38,15 @@ mapfile -t views < <(grep -oP '\w+(?=:)' views.txt)
 ((${#views[@]} >= 12))
 microflow explain --call 3 --scenario adverse -r 1 --wait off --steps 100 -o explained.data \
   >/dev/null
+manual=$TESTS/../Documentation/man/perf-microflow-query.adoc
 for view in "${views[@]}"; do
   microflow query -i explained.data --json "SELECT * FROM $view" >view.json
   check view.json '.rows | length > 0'
-  sed -n "/^\`$view\`::/,/^\$/p" "$TESTS/../Documentation/perf-microflow-query.adoc" >section.txt
+  sed -n "/^\`$view\`::/,/^\$/p" "$manual" >section.txt
   for column in $(jq -r '.columns[]' view.json); do has_text section.txt "\`$column\`"; done
 done
 
-# H37
+# Formulas and escape codes in a result stay text, in CSV and in the terminal.
 odd="SELECT '=1+1' AS \"@a\", -2 AS b, ' -2+3' AS c, 'x' || char(27, 10) || ';\"' AS d,
   '' AS e, NULL"
 microflow query --csv "$odd" | diff - <(printf '%s\n' "'@a,b,c,d,e,NULL" \

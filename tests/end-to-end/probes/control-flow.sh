@@ -1,7 +1,8 @@
 # shellcheck shell=bash
-# H9, H10 and H11: recursion, tail calls, loops to the entry and cold parts.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# Each call is counted once despite recursion, tail calls, loops back to the first instruction, and
+# code that the compiler moved to a .cold part.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 compile control_flow.c

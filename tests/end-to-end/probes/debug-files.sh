@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# H20: wherever the debug information is, the arguments are the same.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# Arguments are read the same wherever the debug information is kept.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 has_types() {
@@ -27,7 +27,7 @@ for COMPILER in gcc clang; do
     echo "trying $COMPILER $flags"
     compile typed.c $flags
     has_types
-    $COMPILER -O2 $flags -gsplit-dwarf -c "$TESTS/fixtures/typed.c"
+    $COMPILER -O2 $flags -gsplit-dwarf -c "$(fixture typed.c)"
     $COMPILER typed.o -o typed
     has_types
     rm typed.dwo

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# H1: an exception passes through a probed function.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# An exception passes through a probed function unharmed, and that call counts as abandoned.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 for COMPILER in gcc clang; do

@@ -1,10 +1,11 @@
 # shellcheck shell=bash
-# H4 and H14 to H18: the code that is probed is the code that was meant.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# A name finds the code that the user meant, despite inlining, clones, identical code folding,
+# symbol versions and IFUNCs. Go programs are refused.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
-build() { compile optimised.c "$TESTS/fixtures/optimised_other.c" "$@"; }
+build() { compile optimised.c "$(fixture optimised_other.c)" "$@"; }
 choices() { sed -n "s/^ *-e '\(.*\)'$/\1/p" error.err; }
 
 for COMPILER in gcc clang; do
@@ -13,8 +14,7 @@ for COMPILER in gcc clang; do
     echo "trying $COMPILER $flags"
     read -ra words <<<"$flags"
     build -g "${words[@]}"
-    expect_error 'inlined everywhere, at 2 call sites' microflow record -e everywhere -- ./optimised
-    record_work ./optimised -e sometimes
+    record_work ./optimised -e 'sometime?'
     check_report '.completed == 10 and (.notes[0] | test("inlined at 3 call sites"))'
 
     record_work ./optimised -e cloned

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# H19: however a program is compiled and linked, its calls count the same and replay.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# However a program is compiled and linked, its calls count the same and replay.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 try() {

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# H2: half of 100,000 calls leave by longjmp.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# Half of 100,000 calls leave by longjmp, and exactly those count as abandoned.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 compile longjmp.c

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Several functions at once, by any of their names, in the program or in a library.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 compile library.c -shared -fPIC
@@ -32,7 +32,7 @@ check_report '.completed == 50'
 expect_error 'Did you mean: shop::run_fast' microflow record -e run_fsat -- ./names
 expect_error 'Did you mean: from_library' microflow record -e from_librar -- ./names
 
-# H31: a recording needs neither the program nor its libraries.
+# A recording can be replayed after the program and its libraries are deleted.
 record_work ./names -e from_library
 rm names libshop.so
 check_replay '.verified == 50'

@@ -1,7 +1,8 @@
 # shellcheck shell=bash
-# H25 to H29: containers, replaced files, late libraries, other copies and children.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# The right processes and files are probed: in containers, after a file is replaced, in libraries
+# that load late, beside other copies of the program, and in children.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 ((EUID == 0)) || skip 'namespaces take root'
 
@@ -39,12 +40,14 @@ check_calls 'all(.return == .args.value + 2000 and .thread < 100)'
 
 echo 'a new version renamed over the running one'
 start_target ./family
-cp second new && mv new family
+cp second new
+mv new family
 start_recorder -p "$target" -e serve -x ./family --budget off
 record_to_end
 is_build 1
 stop_target
-cp first new && mv new family
+cp first new
+mv new family
 
 echo 'a library that is loaded later'
 for name in "$PWD/libplugin.so" libplugin.so; do
@@ -103,7 +106,7 @@ start_recorder -p "$target" -e serve --budget off
 begin_work
 wait_until has_forks 2
 for child in $(pgrep --parent "$target"); do wait_until code_is_intact "$child" family; done
-if code_is_intact "$target" family; then fail 'the parent has lost its probes'; fi
+has_breakpoints "$target" family || fail 'the parent has lost its probes'
 stop_recorder
 check_report '.completed == 0'
 touch stop

@@ -1,7 +1,8 @@
 # shellcheck shell=bash
-# H3 and H5: fibers, seccomp, and the leaves for which a uretprobe is and is not safe.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# Calls are timed correctly across fibers and under seccomp, and a leaf function gets a uretprobe
+# only where that is safe.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 compile fibers.c -g
@@ -33,7 +34,7 @@ check_report '.completed == 90 and .abandoned == 10'
 microflow record -e load --budget off -- ./leaves throws >launched.out
 cmp launched.out target.out
 
-# A handler that comes later makes the recorder give the uretprobe up.
+# When the target installs a signal handler later, the recorder stops using the uretprobe.
 start_target ./leaves throws-later
 start_recorder -p "$target" -e load --budget off
 begin_work

@@ -1,15 +1,16 @@
 # shellcheck shell=bash
-# H8 and H12: the books balance under a budget and under a full ring buffer. How much time the
-# target really loses is for the benchmarks.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# Every call that enters is accounted for, under a budget and with a full ring buffer. The
+# benchmarks measure how much time the target really loses.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 balanced='.entries == .completed + .abandoned + .unpaired + .in_flight'
 has_intervals() {
   (($(sqlite3 -cmd '.timeout 5000' microflow.data 'SELECT count(*) FROM intervals') >= $1))
 }
-# record_spinning FILTER OPTIONS...: until the probes have been out for as long as the filter asks.
+# record_spinning FILTER OPTIONS...: records the target until it has completed calls and the filter
+# is true.
 record_spinning() {
   start_recorder -p "$target" -e step "${@:2}"
   wait_until has_intervals 2
@@ -26,6 +27,12 @@ check_report "$balanced and .budget == 0.01 and .unpaired == 0 and .raw_latency_
 microflow report >report.txt
 has_text report.txt 'Probed .* of the time.*budget 1'
 
+# The recorder reuses the threads that detach probes, and does not start new ones for each window.
+start_recorder -p "$target" -e step --capture none
+until has_intervals 12; do ls "/proc/$recorder/task"; done >threads.txt
+stop_recorder
+(($(sort -u threads.txt | wc -l) <= 12)) || fail "threads came and went: $(sort -u threads.txt)"
+
 record_spinning '.probed_time_fraction < 0.5' --budget off --max-probed 2%
 check_report "$balanced and .budget == null"
 
@@ -40,8 +47,10 @@ await_work
 has_text target.out 'result 0 '
 stop_target
 
-# A call that was running when the probes came is not timed from the middle.
-# That takes a turn of its loop before calls are admitted, for which it may not get a CPU.
+# A call that is already running when the probes go in must not be timed from its middle. The
+# fixture makes one such call and then one whole call, so exactly one must be counted. The recorder
+# learns of the first call only if its loop gets a CPU before counting starts, so this may take
+# several tries.
 compile long_loop.c
 record_long_loop() {
   start_target ./long_loop
@@ -54,7 +63,7 @@ record_long_loop() {
   stop_recorder
   stop_target
 }
-repeat_until record_long_loop reports '.entries == 0 and .completed == 0'
+repeat_until record_long_loop reports '.entries == 1 and .completed == 1'
 
 # With the reader stopped, the ring fills, and only samples are lost.
 compile counted.c
@@ -64,7 +73,8 @@ work_while_recorder_is_stopped
 check_report '.entries == 20000 and .completed == 20000 and .lost > 100 and .verified == .captured'
 has_text recorder.err 'samples lost because the recorder fell behind'
 
-# Calls that still wait at the limit on finishing are kept, and say why they cannot be replayed.
+# Calls that are not yet captured when the recorder must finish are kept, with the reason why they
+# cannot be replayed.
 compile effects.c
 stop_in_a_hurry() {
   start_target ./effects

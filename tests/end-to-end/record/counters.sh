@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2016 # jq's variables
 # Event counts in production and in replay. What cannot be counted is unavailable, never zero.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 compile delays.c -g

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # A recording that cannot start says why, and leaves an earlier one as it was.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 compile counted.c

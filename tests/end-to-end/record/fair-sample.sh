@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Captured calls are spread over the whole run, and their weights add up to all calls.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 compile counted.c
@@ -14,7 +14,7 @@ check_calls '(map(.weight * .weight) | add | sqrt) as $error
   | (map(.weight) | add - 12000 | fabs) < 6 * $error and (group_by(.args.arg0 / 3000 | floor)
     | length == 4 and all(map(.weight) | add - 3000 | fabs < 3 * $error))'
 
-# Nothing is left of the calls that made room for others.
+# When a captured call is dropped to make room for another, its pages are deleted too.
 unused=$(sqlite3 microflow.data 'SELECT count(*) FROM pages WHERE id NOT IN
   (SELECT page FROM call_pages UNION SELECT base FROM pages WHERE base IS NOT NULL)')
 ((unused == 0))

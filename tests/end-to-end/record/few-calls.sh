@@ -1,16 +1,16 @@
 # shellcheck shell=bash
-# H13: no calls, one, a few, and extreme values.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# Reports of no calls, one call, a few calls, and extreme latencies.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 compile counted.c
 
 record_work './counted 0' -e scale
-has_text recorder.err 'never called'
+has_text recorder.err 'No call reached its probes.*--children'
 check_report '.completed == 0 and (.latency_ns | all(. == null)) and .probe_floor_ns == null'
 microflow report >report.txt
-has_text report.txt 'never called'
+has_text report.txt 'No call reached its probes.*--children'
 expect_error 'no captured calls' microflow replay
 
 record_work './counted 1' -e scale
@@ -28,7 +28,8 @@ check_report ".raw_latency_ns | .min == $least and .max == $most
 microflow report >report.txt
 has_text report.txt 'too few calls: p99 takes 299, p99.9 takes 2,995'
 
-# replace_latencies MIN MAX BUCKETS, with a floor of 1,000 give or take 100
+# replace_latencies MIN MAX BUCKETS: replaces the histogram, and sets the probe floor to 1,000 ns,
+# give or take 100.
 replace_latencies() {
   sqlite3 microflow.data "
     DELETE FROM histograms WHERE rowid > (SELECT min(rowid) FROM histograms);

@@ -1,7 +1,8 @@
 # shellcheck shell=bash
-# H36: the disk is full from the start, or fills up during a recording.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# A full disk gets a clear error and leaves earlier data intact, whether it is full from the start
+# or fills up during a recording.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 if [[ -z ${IN_NAMESPACE:-} ]]; then
   unshare --mount true || skip 'mounting a small file system takes CAP_SYS_ADMIN'

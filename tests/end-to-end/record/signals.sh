@@ -1,17 +1,17 @@
 # shellcheck shell=bash
-# H6: whatever happens to the recorder, the target runs on and the file opens.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# Whatever signal the recorder gets, the target keeps running and the recording can be opened.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 compile endings.c
 
-rounds() { grep -c round target.out; }
+rounds() { awk '/round/ { ++count } END { print count + 0 }' target.out; }
 has_more_rounds_than() { (($(rounds) > $1)); }
 check_target_runs() {
   wait_until has_more_rounds_than "$(rounds)"
   wait_until grep -q '^TracerPid:.0' "/proc/$target/status"
-  if grep -q '^State:.*[tT]' "/proc/$target"/task/*/status; then fail 'a thread is stopped'; fi
+  expect_no_match '^State:.*[tT]' "/proc/$target"/task/*/status
 }
 has_state() { grep -q "^State:.$2" "/proc/$1/status"; }
 
@@ -52,11 +52,12 @@ for capture in none args live hold; do
   done
 done
 
-# perf passes no signal on; it just dies.
+# perf dies on a signal without passing it on, and the recorder must still finish its file.
+rm recorder.err # it says "attached" already
 perf microflow record -p "$target" -e step --budget off 2>recorder.err &
 perf_pid=$!
 wait_for_text "$perf_pid" recorder.err attached
-if code_is_intact "$target" endings; then fail 'the check for breakpoints cannot see them'; fi
+has_breakpoints "$target" endings
 kill -TERM "$perf_pid"
 wait_until grep -q Wrote recorder.err
 check_report '.finished'

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# `list`, `doctor` and `record --dry-run`, which look and do not touch.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# `list`, `doctor` and `record --dry-run` describe the target without changing it.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 compile typed.c -g
@@ -22,12 +22,13 @@ check list.json '.functions | any(.name == "memcmp" and (.object | test("libc"))
 
 microflow record --dry-run -p "$target" -e serve >dry.txt
 has_text dry.txt 'serve in .*typed.*start.*A call takes .*, about .*Nothing was probed'
-if grep -q uprobes "/proc/$target/maps" || ! code_is_intact "$target" typed; then
-  fail 'the dry run touched the target'
-fi
+expect_no_match uprobes "/proc/$target/maps"
+code_is_intact "$target" typed
 microflow record --dry-run -e serve malloc -- ./typed >dry.txt
 has_text dry.txt 'serve in .*malloc in .*libc'
-if grep -q ready dry.txt || [[ -e microflow.data ]]; then fail 'the dry run ran the command'; fi
+# The command would have printed this, if the dry run had run it.
+expect_no_match ready dry.txt
+[[ ! -e microflow.data ]]
 
 microflow doctor --json >doctor.json
 check doctor.json '(["privilege", "bpf", "pmu", "intel_pt", "tsc", "governor", "isolation"]

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# H7: the target exits, execs or is killed while it is being recorded.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# The recording is valid when the target exits, execs or is killed while it is being recorded.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 compile endings.c
@@ -20,7 +20,8 @@ check_report '.completed == 200 and .finished and .captured == 200'
 check_calls 'all(.status == "verified"
   or (.status == "not-captured" and (.detail | test("ended"))))'
 
-# The recorder first looks when another program is there, with or without the same addresses.
+# The recorder reads memory only after the exec, when another program is there, with or without the
+# same addresses. No call may be captured from that program.
 for addresses in env 'setarch -R'; do
   read -ra launcher <<<"$addresses"
   start_target "${launcher[@]}" ./endings exec
@@ -30,10 +31,11 @@ for addresses in env 'setarch -R'; do
   check_calls 'all(.status == "not-captured" and (.detail | test("ended")))'
 done
 
-# Nor do the next program's symbols name a slow call's callers, though they have the addresses.
+# The next program's symbols must not name a slow call's callers, though they cover the same
+# addresses.
 mkdir next
 echo 'void padding(void) { __asm__(".skip 64"); }' >padding.c
-gcc -O2 -o next/cat "$TESTS/fixtures/endings.c" padding.c
+gcc -O2 -o next/cat "$(fixture endings.c)" padding.c
 objcopy --redefine-sym main=impostor next/cat
 PATH=$PWD/next:$PATH start_target setarch -R ./endings exec
 start_recorder -p "$target" -e step --budget off --tail 1ns
@@ -57,7 +59,8 @@ wait "$recorder"
 check_report '.completed >= 20000 and .finished and .entries == .completed + .abandoned'
 check_replay '.verified > 0 and .verified + (.excluded["not-captured"] // 0) == .captured' -r 1
 
-# A launched command's status becomes ours, except the one that perf would misread.
+# The recorder exits with the launched command's status, except for 127, which perf would take for a
+# missing subcommand.
 status=0
 microflow record -e step --budget off -- ./endings exit || status=$?
 ((status == 7))

@@ -1,15 +1,16 @@
 # shellcheck shell=bash
-# Every scenario and condition runs, still verifies, and says what it did. What they do to the
-# time is for the benchmarks.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# Each scenario and each option that sets the CPU's state runs, still verifies, and reports the
+# state. The benchmarks measure the effect on latency.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 compile workloads.cpp -g -lsqlite3
 record_work './workloads small_chase 0.3' -e chase --captures 100
-# On a busy machine, so short a run has weights too uneven to judge a fit by.
+# On a busy machine, the calls of so short a run get very uneven weights, which would spoil the fit.
 sqlite3 microflow.data 'UPDATE calls SET weight = 1; UPDATE functions SET least_weight = 1'
-timed='.verified == .captured and (.scenarios | all(.calls > 0 and .left_out == 0))'
+timed='.verified == .captured
+  and (.scenarios | length > 0 and all(.calls > 0 and .left_out == 0))'
 in_state() { check_replay "$timed and (.scenarios.custom.state | test(\"$1\"))" -r 1 "${@:2}"; }
 refused() { expect_error "$1" microflow replay -r 1 "${@:2}"; }
 
@@ -21,10 +22,10 @@ microflow replay --fit-to own.ns >replay.txt
 has_text replay.txt \
   'own timing.*best.*fitted.*adverse.*50% │.*held out of the fit.*data lines in DRAM'
 
-# No state makes it take a millisecond, and no time is ever scaled to pretend so.
+# No CPU state makes the call take a millisecond, so the fit must be reported as poor.
 seq 1000000 1000099 >slow.ns
 check_replay '(.fit.good | not) and .fit.held_out.p50.error < -0.5' --fit-to slow.ns -r 1
-{ printf '\xef\xbb\xbflatency (us)\r\n\r\n' && seq 1 99 | sed 's/$/\r/'; } >titled.csv
+printf '%s\r\n' $'\xef\xbb\xbflatency (us)' '' {1..99} >titled.csv
 check_replay '.fit_to.latency_ns.p50 == 50000' --fit-to titled.csv -r 1
 printf '1\n2\n#N/A\n' >bad.ns
 refused "bad.ns, line 3: '#N/A' is not a latency" --fit-to bad.ns
@@ -50,7 +51,8 @@ refused "'nodes_' is neither a symbol .* nor an argument of chase, which has nod
 refused "--branch: 'lucky' is not one of" --branch lucky
 refused "--tlb: 'tepid' is neither warm nor cold" --tlb tepid
 refused "--align: '8' is not a multiple of 16" --align stack=8
-refused "--align: 'heap' is neither code nor stack" --align heap=0
+refused "--align: 'heap' is not code, stack or callees" --align heap=0
+refused "--align: 'callees=1' must ask for 2 to" --align callees=1
 refused 'leave out --cache' --mode throughput --cache dram
 check_replay '.replayed == 0 and (.excluded | keys) == ["not-captured"]' --set node=0x1000000 -r 1
 
@@ -74,7 +76,11 @@ compile arguments.cpp -g
 record_work ./arguments -e large no_room
 for function in large no_room; do check_replay "$timed" -e $function --align stack,code -r 1; done
 
+echo 'callees move with the function, and cold parts too'
 compile control_flow.c
+record_work ./control_flow -e has_cold_part
+check_replay "$timed"' and (.scenarios | keys[1:]) == ["custom callees#1", "custom callees#2"]
+  and any(.notes[]; test("Over 2 layouts of 2 callees"))' --align callees=2 -r 1
 record_work ./control_flow -e tail_indirect
 refused 'cannot be moved: it has an indirect jump' --align code
 

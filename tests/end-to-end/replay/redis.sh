@@ -1,9 +1,9 @@
 # shellcheck shell=bash
 # Debian's Redis under load, recorded by an installed copy and replayed after it is gone.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../redis.sh
-source "$TESTS/redis.sh"
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../../lib/redis.sh
+source "$TESTS/lib/redis.sh"
 need_privilege
 
 env -u MAKEFLAGS make -C "$TESTS/.." install DESTDIR="$PWD/stage" PREFIX=/opt/microflow \

@@ -1,11 +1,12 @@
 # shellcheck shell=bash
-# H31, H32 and H33: what a replay restores, what it checks, and what it will not do.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# A replay restores memory before each call, checks the results, and lets no system call out of the
+# sandbox.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 compile effects.c
-# The recorder is held back, so that every call's memory is read after the work is over.
+# The recorder is stopped while the target works, so it reads memory only after the calls are over.
 start_target ./effects
 start_recorder -p "$target" --budget off -e sort_in_place writes_file waits_for_lock \
   follows_pointer reads_clock maps_memory counts takes_double returns_nothing needs_extension \
@@ -26,8 +27,8 @@ left_out() {
     and ([.scenarios[].latency_ns[]] | all(. == null))" -e "$1"
 }
 left_out writes_file 20 syscall openat
-left_out waits_for_lock 3 timeout 'still running'
-left_out follows_pointer 3 fault 'invalid memory access'
+left_out waits_for_lock 3 needs-hold 'memory had changed.*still running'
+left_out follows_pointer 3 needs-hold 'memory had changed.*invalid memory access'
 left_out counts 20 needs-hold 'long-lived'
 left_out takes_double 20 needs-hold 'floating-point'
 (($(stat -c %s written) == 20))
@@ -58,7 +59,8 @@ microflow replay -e needs_extension >replay.txt 2>replay.err
 has_text replay.txt '19 of 20 .* 1 fault, left out: this CPU lacks AMD3DNOW'
 has_text replay.err 'this CPU lacks avx1024'
 
-# Not even the calls that the runner itself may make: write to its channel, exit, and so on.
+# Replayed code may not even make the system calls that the runner itself makes, such as write and
+# exit.
 for call in write:01 kill:3e fork:39 exit_group:e7 socket:29; do
   change_first_call raw_call at_entry "${call#*:}00000000000000"
   microflow replay -e raw_call -r 1 >replay.txt

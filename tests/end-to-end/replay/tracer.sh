@@ -1,9 +1,9 @@
 # shellcheck shell=bash
 # The tracer sees the instructions and the accesses that trap-flag stepping sees.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../redis.sh
-source "$TESTS/redis.sh"
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../../lib/redis.sh
+source "$TESTS/lib/redis.sh"
 need_privilege
 
 agree() { "$BUILD/compare-traces" microflow.data "$1"; }

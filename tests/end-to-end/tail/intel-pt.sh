@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # A program's real control flow, encoded as Intel PT, goes through `perf script` and our dlfilter.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 compile paths.c -g -no-pie
@@ -10,7 +10,8 @@ read -r call thread < <(microflow report --calls --json |
   jq -r '.calls[] | select(.args.length == 100) | "\(.call_id) \(.thread)"')
 readonly start=5000000000 spacing=1200000
 
-# trace INDEX DAMAGE: makes that call of the trace the recording's slow one, and reports it.
+# trace INDEX DAMAGE: encodes a trace, makes its call INDEX the recording's slow call, and leaves
+# the reported path in path.json and the true one in truth.json.
 trace() {
   "$BUILD/encode-pt" perf.data "$thread" handle "$1" $start "$2" serve ./paths 100 |
     jq -s . >trees.json
@@ -26,11 +27,8 @@ trace() {
 report_path() {
   microflow report --tails --perf-data perf.data --json "$@" | jq '.tails[0].path' >path.json
 }
-check_path() {
-  jq -e --argjson truth "$(<truth.json)" ".source == \"pt\" and ($1)" path.json >/dev/null ||
-    fail "not true: $1"$'\n'"$(jq -c . path.json | cut -c 1-5000)"
-}
-line_of() { echo "paths.c:$(grep -n "// $1" "$TESTS/fixtures/paths.c" | cut -d: -f1)"; }
+check_path() { check path.json ".source == \"pt\" and ($1)" --argjson truth "$(<truth.json)"; }
+line_of() { echo "paths.c:$(grep -n "// $1" "$(fixture paths.c)" | cut -d: -f1)"; }
 set_start() { sqlite3 microflow.data "UPDATE tails SET perf_start_ns = $1"; }
 # shellcheck disable=SC2016
 readonly truth='$truth' gaps='.frames | map(select(.gap))'
@@ -46,12 +44,12 @@ has_text report.txt 'Intel PT, covering 100% .* mix x100 .* Its thread in the 1.
 report_path --before 1.3ms
 check_path '.history | map(select(.name == "handle") | .start) == [-1200000]'
 
-# Unpaired, the clocks would have been this far apart, and given the next call's tree.
+# The start time selects the call: moved by one call's spacing, it gives the next call's tree.
 set_start $((start + spacing))
 report_path
 check_path 'any(.frames[]; .name == "rebuild")'
 
-# Between two calls there is none to take for it, and the replay stands in.
+# A start time between two calls matches neither, so the path comes from a replay.
 set_start $((start + spacing / 2))
 report_path
 check path.json '.source == "replayed"'
@@ -60,13 +58,15 @@ trace 6 none
 check_path ".frames == $truth"
 check_path ".parting | test(\"path at handle.*$(line_of 'the fork').*loop at rebuild.*never\")"
 
-# With probes inside it, a call's latency is well short of its length.
+# The call is still found when nested probes make its latency much shorter than its span in the
+# trace.
 sqlite3 microflow.data 'UPDATE histograms SET nested_cost_ns = 100000;
   UPDATE tail_causes SET duration_ns = duration_ns / 2'
 report_path
 check_path ".frames == $truth"
 
-# The second quarter of its instructions is lost. Each call that is shown whole is a true one.
+# The second quarter of the call's instructions is lost. Each frame that is shown whole must be a
+# true one.
 trace 5 overflow
 check_path "$gaps | length == 1 and .[0].name == \"the trace overflowed\""
 check_path "(($gaps)[0] | .end - .start) as \$lost | 1 - .coverage - \$lost / ${truth}[0].end
@@ -80,20 +80,30 @@ trace 5 cut
 check_path "$gaps | length == 1 and .[0].name == \"not in the trace\" and .[0].start == 0"
 check_path ".coverage > 0.45 and .coverage < 0.55 and .frames[-50:] == ${truth}[-50:]"
 
-# Every call has our probes in it. perf reports only the first two that it cannot follow.
+# Every call has our probes in it. perf reports only the first two traps that it cannot follow.
 trace 5 trap
 check_path "$gaps | map([.name, .end - .start]) == [range(2) | [\"a probe's trap\", 6000]]"
 check_path "(.frames | map(select(.gap | not))) == $truth and .coverage == 1"
 check_path '.parting | test("repeats 99 times, against 11")'
 
-# H36
+# A perf.data that is missing, truncated or damaged gets an error that names the cause.
 unusable() { expect_error "$1" microflow report --tails --perf-data "$2"; }
 unusable 'cannot open absent' absent
 unusable 'not a file from .perf record' microflow.data
-mkfifo pipe && unusable 'not a regular file' pipe
-for size in 20 300; do head -c $size perf.data >bad.data && unusable 'is truncated' bad.data; done
-{ head -c 48 perf.data && head -c 9999 /dev/zero; } >bad.data && unusable 'is unfinished' bad.data
-{ head -c 104 perf.data && head -c 9999 /dev/zero; } >bad.data &&
-  unusable 'could not decode' bad.data
+mkfifo pipe
+unusable 'not a regular file' pipe
+for size in 20 300; do
+  head -c $size perf.data >bad.data
+  unusable 'is truncated' bad.data
+done
+# zeros_after SIZE: bad.data gets that many bytes of perf.data, and then zeros.
+zeros_after() {
+  head -c "$1" perf.data >bad.data
+  head -c 9999 /dev/zero >>bad.data
+}
+zeros_after 48
+unusable 'is unfinished' bad.data
+zeros_after 104
+unusable 'could not decode' bad.data
 perf record -q -e page-faults:u -o faults.data -- true
 unusable 'trace is empty.*intel_pt' faults.data

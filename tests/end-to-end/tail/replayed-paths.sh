@@ -1,7 +1,8 @@
 # shellcheck shell=bash
-# Without Intel PT, a slow call's path comes from its replay. Its time on perf's clock is kept.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# Without Intel PT, a slow call's path comes from its replay. The call's start time is stored on
+# perf's clock, so that it can be matched with perf's samples.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 
 readonly length=20000
@@ -9,8 +10,9 @@ compile paths.c -g
 recording=(perf-microflow record -e handle --budget off --tail 4us --pt off -- ./paths "$length" 10)
 "${recording[@]}"
 
-line_of() { echo "paths.c:$(grep -n "// $1" "$TESTS/fixtures/paths.c" | cut -d: -f1)"; }
-# path_where CONDITION: of a slow call whose arguments meet it.
+line_of() { echo "paths.c:$(grep -n "// $1" "$(fixture paths.c)" | cut -d: -f1)"; }
+# path_where CONDITION: leaves in path.txt and path.json the path of a slow call whose arguments
+# meet the condition.
 path_where() {
   local call
   call=$(microflow report --calls --json |
@@ -31,8 +33,9 @@ path_where '.stale > 0'
 has_text path.txt "leaves a typical call's path at handle.*$(line_of 'the fork').*loop at rebuild.*\
 $(line_of "the rebuild's loop").*39,999 times, and never in a typical call"
 
-# Only calls with a stale table enter rebuild(), so perf's samples of it must lie inside those.
-# perf may miss it altogether, and a stall while the clocks are paired leaves them apart.
+# Only calls with a stale table enter rebuild(), so perf's samples of it must lie inside those
+# calls. This may take several tries: perf can miss rebuild() altogether, and a stall while the
+# recorder compares the two clocks leaves an offset between them.
 sample_with_perf() {
   perf record -q -e cpu-clock:u -c 20000 -o perf.data -- "${recording[@]}"
   perf script -i perf.data --ns -F time,ip,sym |

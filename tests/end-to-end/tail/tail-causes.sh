@@ -1,9 +1,10 @@
 # shellcheck shell=bash
-# The rarer causes of slow calls, calls that end oddly, a storm, and Redis.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
-# shellcheck source=../redis.sh
-source "$TESTS/redis.sh"
+# The rarer causes of slow calls, calls that end on another thread, a flood of slow calls, and a
+# slow command in Redis.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
+# shellcheck source=../../lib/redis.sh
+source "$TESTS/lib/redis.sh"
 need_privilege
 
 check_tails() {
@@ -11,7 +12,8 @@ check_tails() {
   check tails.json ".tails | length > 0 and all(.latency_ns == (.breakdown_ns | add)) and ($1)"
 }
 on_cpu='(.breakdown_ns["on-cpu"] // 0)'
-# Any one call may be slow for another reason too.
+# most FILTER: prints a filter for "true of most calls", since any one may be slow for another
+# reason too.
 most() { echo "(map(select($1)) | length) > length / 2"; }
 
 compile delays.c -g
@@ -47,13 +49,13 @@ stop_recorder
 stop_target
 check_tails 'any(.cause == "throttled") and any(.details.interrupt != null)'
 
-# Nothing is claimed of a call that ends on another thread.
+# No cause is given for a call that ends on another thread.
 compile fibers.c -g
 record_work ./fibers -e yielding --tail 1us --capture args
 check_tails 'map(select(.args.fiber == 1))
   | length == 20 and all(.detail | test("changed threads"))'
 
-# In a storm, all slow calls are counted, and the file holds only so many.
+# When every call is slow, all are counted, but only --max-tails of them are stored.
 record_work './delays computes 20000 30000' -e computes --tail 1us --max-tails 100 --captures 0
 check_tails 'length == 100'
 check tails.json '.watches[0].triggered == 20000'

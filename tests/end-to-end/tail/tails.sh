@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2016 # jq's variables
 # Slow calls are caught, on threads that start late too, each with its cause and its inputs.
-# shellcheck source=../lib.sh
-source "$TESTS/lib.sh"
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
 need_privilege
 chrt --fifo 1 true || skip 'real-time priority is not permitted'
 
@@ -15,7 +15,8 @@ check tails.json '.tails | all(.callers[0:2] | map(.name) == ["prepare_and_serve
 jq '[.tails[] | select(.args.id % 500 == 0)]' tails.json >spikes.json
 check spikes.json 'map(.thread) | unique | length == 4'
 check spikes.json 'all(.args.reason == .args.id / 500 % 5)'
-# Any one spike may have a greater cause than the one planted. The benchmarks say how many do.
+# Noise may delay any one slow call more than its planted cause does, so only most must match.
+# benchmarks/tail.sh counts how many do.
 check spikes.json '
   [["blocked", "^clock_nanosleep, woken by the timer interrupt$"],
    ["blocked", "^futex, woken by holder [(]thread [0-9]+[)]$"],
@@ -38,13 +39,14 @@ has_text replay.txt 'The input is not slow; the environment made it so.* preempt
 microflow report --tails --call "$(quickest 4 verified)" >one.txt
 has_text one.txt 'rounds=2000000.* Called from prepare_and_serve < work.* replayed'
 expect_error 'has no slow call 999999' microflow report --tails --call 999999
-# Slow calls are no part of production's mix.
+# Slow calls are stored apart from the sample, so a plain replay leaves them out.
 check_replay '.captured <= 100' --scenario best -r 1
 
-# A quantile follows the calls, and over the quota the slowest are kept.
+# With a quantile for --tail, the threshold adapts to the calls. Beyond --max-tails, the slowest are
+# kept.
 has_only_spikes() {
-  microflow report --tails --json | jq -e '(.watches[0] | .triggered > 150 and .threshold_ns < 5e5)
-    and (.tails | length >= 50 and all(.latency_ns > 5e5))' >/dev/null
+  microflow report --tails --json | is_true - '(.tails | length >= 50 and all(.latency_ns > 5e5))
+    and (.watches[0] | .triggered > 150 and .threshold_ns < 5e5)'
 }
 start_target ./spikes 1000000 100
 start_recorder -p "$target" -e serve --budget off --tail p98 --max-tails 50 --capture none --pt off
@@ -55,8 +57,8 @@ kill "$target"
 stop_target || true
 microflow report --tails --json >tails.json
 check tails.json '.tails | length == 50 and all(.latency_ns > 5e5 and .args == null)'
-[[ $(sqlite3 microflow.data "SELECT DISTINCT trim(hex(registers), '0') FROM calls") == '' ]] ||
-  fail '--capture none kept registers'
+registers=$(sqlite3 microflow.data "SELECT DISTINCT trim(hex(registers), '0') FROM calls")
+[[ -z $registers ]] || fail '--capture none kept registers'
 
 # Both of two nested calls are caught, and the outer one has the inner one's time.
 record_work './spikes 8 50 0' -e serve -e prepare_and_serve --tail 1ms --capture args
@@ -64,7 +66,7 @@ microflow report --tails --json >tails.json
 check tails.json '[.tails[] | select(.args.id % 50 == 0)] | group_by(.args.id)
   | length == 8 and all(sort_by(.function) | .[0].breakdown_ns.blocked > .[1].breakdown_ns.blocked)'
 
-# With a budget, the report says how little it saw.
+# With a budget, the report says for what share of the time it watched.
 start_target ./spikes 40
 start_recorder -p "$target" -e serve --tail 500us
 begin_work
@@ -74,8 +76,6 @@ stop_target
 microflow report --tails >tails.txt
 has_text tails.txt 'Watched [0-9.]+% of the time: raise --budget'
 
-expect_error 'cannot be used with --capture hold' \
-  microflow record -e serve --tail 1ms --capture hold -- ./spikes
 expect_error 'needs a unit' microflow record -e serve --tail 500 -- ./spikes
 expect_error 'say which those are with --tail' microflow record -e serve --pt on -- ./spikes
 if [[ ! -e /sys/bus/event_source/devices/intel_pt ]]; then

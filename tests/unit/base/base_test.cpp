@@ -1,11 +1,10 @@
 #include <sys/mman.h>
 
-#include "base/cpu_set.h"
-#include "base/host.h"
-#include "base/memory_map.h"
+#include <algorithm>
+
+#include "../property.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "property.h"
 
 namespace microflow {
 namespace {
@@ -53,29 +52,12 @@ PROPERTY(Text, EditDistanceCountsInsertions, (const std::string& text, const std
   RC_ASSERT(edit_distance(text, extra) == edit_distance(extra, text));
 }
 
-TEST(CpuSet, ParsesLists) {
-  EXPECT_EQ(parse_cpu_list("0,2-4\n"), (CpuSet{0, 2, 3, 4}));
-  for (const char* bad : {"", "1-", "3-1", "1-2-3", "a", "0-99999999999"}) {
-    EXPECT_NE(error_from([&] { parse_cpu_list(bad); }), "") << bad;
-  }
-}
-
-TEST(MemoryMap, ParsesPathsWithSpaces) {
-  const MemoryMap map = parse_memory_map(
-      "1000-3000 r-xp 00002000 fe:01 42      /a b (deleted)\n5000-6000 rw-s 00000000 00:00 0 \n");
-  ASSERT_EQ(map.size(), 2U);
-  EXPECT_EQ(map[0].path, "/a b (deleted)");
-  EXPECT_EQ(map[0].protection, PROT_READ | PROT_EXEC);
-  EXPECT_EQ(map[0].file_offset, 0x2000U);
-  EXPECT_TRUE(map[1].shared && !map[1].is_file());
-  EXPECT_EQ(find_entry(map, Address(0x2fff)), map.data());
-  EXPECT_EQ(find_entry(map, Address(0x3000)), nullptr);
-}
-
-TEST(Host, OnlyInstructionSetsCountAsMissing) {
-  const Host recorded{.cpu_features = "fpu avx2 avx512f ibrs"};
-  EXPECT_EQ(missing_cpu_features(recorded, {.cpu_features = "avx2"}),
-            std::vector<std::string>{"avx512f"});
+TEST(Error, KeepsItsKindAndItsHintWhenAnActionIsAdded) {
+  const Error error =
+      Error({ErrorKind::kNotPermitted, "", "no access", "Use sudo."}).during("cannot read");
+  EXPECT_STREQ(error.what(), "cannot read: no access\nUse sudo.");
+  EXPECT_EQ(error.kind(), ErrorKind::kNotPermitted);
+  EXPECT_EQ(error.cause(), "no access");
 }
 
 }  // namespace

@@ -1,12 +1,12 @@
 #include <algorithm>
 
+#include "../property.h"
 #include "base/file.h"
-#include "base/memory_map.h"
 #include "base/text.h"
-#include "binary/entry_block.h"
-#include "binary/function_name.h"
-#include "binary/used_arguments.h"
-#include "property.h"
+#include "binary/elf/function_name.h"
+#include "binary/functions/entry_block.h"
+#include "binary/x86/used_arguments.h"
+#include "os/memory_map.h"
 
 namespace microflow {
 namespace {
@@ -32,6 +32,35 @@ TEST(Instruction, KnowsWhatTheKernelEmulates) {
   EXPECT_EQ(decoded({0xc5, 0xf8, 0x77}).probe_kind, ProbeKind::kUnprobeable);  // vzeroupper
   EXPECT_EQ(decoded({0xf0, 0xff, 0x07}).probe_kind, ProbeKind::kUnprobeable);  // lock inc
   EXPECT_EQ(decoded({0x0f, 0x05}).probe_kind, ProbeKind::kUnprobeable);        // syscall
+}
+
+TEST(Instruction, IsUnprobeableIfAKernelRefusesOrMishandlesIt) {
+  for (const Bytes& code : std::vector<Bytes>{
+           {0x66, 0x66, 0x48, 0xe8, 0, 0, 0, 0},  // the call of __tls_get_addr
+           {0x66, 0xeb, 0x00},                    // jmp with an operand-size prefix
+           {0x66, 0x74, 0x00},                    // jz with an operand-size prefix
+           {0x3e, 0xff, 0xe0},                    // notrack jmp rax
+           {0x8e, 0xd0},                          // mov ss, eax
+           {0x6c},                                // insb
+           {0x48, 0xcf},                          // iretq
+           {0xfa},                                // cli
+           {0xf1},                                // int1
+           {0x0f, 0x01, 0xf9},                    // rdtscp
+           {0x0f, 0xae, 0xe8},                    // lfence
+           {0x49, 0x90},                          // xchg rax, r8
+           {0x9c},                                // pushfq
+           {0xf3, 0xaa},                          // rep stosb
+       }) {
+    EXPECT_EQ(decoded(code).probe_kind, ProbeKind::kUnprobeable) << disassemble(code, 0);
+  }
+  for (const Bytes& code : std::vector<Bytes>{
+           {0x66, 0x48, 0x8d, 0x3d, 0, 0, 0, 0},  // the lea before a call of __tls_get_addr
+           {0xf3, 0x0f, 0x1e, 0xfa},              // endbr64
+           {0xf3, 0xc3},                          // rep ret
+           {0xf2, 0x0f, 0x58, 0xc1},              // addsd xmm0, xmm1
+       }) {
+    EXPECT_EQ(decoded(code).probe_kind, ProbeKind::kStepped) << disassemble(code, 0);
+  }
 }
 
 RegisterMask arguments_used_by(const Bytes& code) {
@@ -91,11 +120,13 @@ TEST(FunctionName, HasAPlainSpelling) {
   EXPECT_EQ(plain("_Znwm"), "operator new");
   EXPECT_EQ(parse_symbol("_Z1fi.isra.0").full, "f(int)");
   EXPECT_TRUE(parse_symbol("f.part.0.cold").is_cold_part());
+  const FunctionName body = parse_symbol("_ZN1n1S1mEPZNKS0_1mEiE18_ZNK1n1S1mEi.Frame.actor");
+  EXPECT_EQ(body.full + body.clone, "n::S::m(int) const.actor");
   EXPECT_TRUE(names_match("a::b<int, char>", "b<int,char>", true));
   EXPECT_FALSE(names_match("a::rerun", "run", true));
 }
 
-// Hand-written assembly, cold parts and tail calls, none of it ours.
+// libc is a realistic input: it has hand-written assembly, cold parts and tail calls.
 TEST(FunctionExits, AreReturnsThroughoutLibc) {
   const Object libc(own_libc());
   size_t analysed = 0;
@@ -117,7 +148,7 @@ TEST(FunctionExits, AreReturnsThroughoutLibc) {
 PROPERTY(ElfFile, ADamagedFileIsReadOrRefused, ()) {
   static const auto kLibc = own_libc();
   Bytes image(kLibc->bytes().begin(), kLibc->bytes().end());
-  // Its headers are at the two ends.
+  // Damage both ends of the file, which is where the ELF and section headers are.
   for (int i = 0; i < 8; ++i) {
     image[pick<size_t>(0, 1024)] = pick(0, 256);
     image[image.size() - 1 - pick<size_t>(0, 4096)] = pick(0, 256);

@@ -2,9 +2,9 @@
 #include <filesystem>
 #include <fstream>
 
+#include "../property.h"
 #include "base/text.h"
-#include "binary/layout_check.h"
-#include "property.h"
+#include "binary/compare/layout_check.h"
 
 namespace microflow {
 namespace {
@@ -22,7 +22,7 @@ class Layouts : public testing::Test {
     return Object(std::make_shared<ElfFile>(open_file(path), path));
   }
 
-  // Units are separated by '@'.
+  // In `source`, '@' separates translation units.
   Object build(const std::string& source, std::string command = "gcc -g") {
     const bool is_cpp = command.find("++") != std::string::npos;
     for (const std::string_view unit : split(source, '@')) {
@@ -43,7 +43,8 @@ class Layouts : public testing::Test {
     return check_layouts(recorded, other, addresses("entry"), variables);
   }
 
-  // The conflict between two builds that have `before` and `after` in place of the '$'.
+  // Builds `source` twice, with its '$' replaced by `before` and then by `after`. Returns the
+  // conflict between the two builds, or an empty string.
   std::string conflict(const std::string& source, const char* before, const char* after,
                        const char* command = "gcc -g") {
     const auto with = [&](const char* text) {
@@ -170,9 +171,9 @@ TEST_F(Layouts, AgreeBetweenCompilersOfC) {
 }
 
 TEST_F(Layouts, AgreeOnContainersAndSeeInsideThem) {
-  const std::string fixture =
-      " -std=c++20 " +
-      (std::filesystem::path(__FILE__).parent_path() / "../fixtures/layouts.cpp").string();
+  const std::string fixture = " -std=c++20 " + (std::filesystem::path(__FILE__).parent_path() /
+                                                "../../fixtures/builds/layouts.cpp")
+                                                   .string();
   std::vector<Object> builds;
   builds.push_back(link("g++ -gdwarf-4" + fixture));
   builds.push_back(link("clang++ -gdwarf-5" + fixture));

@@ -1,15 +1,15 @@
-// Each part of the core, on a trace whose time can be worked out by hand.
+// Tests each part of the core model on a trace whose time can be worked out by hand.
 #include "../property.h"
-#include "mfir/critical_path.h"
-#include "mfir/samplers.h"
+#include "explain/analysis/critical_path.h"
 #include "modelled_call.h"
+#include "samplers.h"
 
 namespace microflow {
 namespace {
 
 constexpr int kRounds = 200;
 
-// Each in a page of its own, with no stride.
+// Gives each index a line in a page of its own, with no stride for the prefetcher to follow.
 uint64_t scattered_line(uint64_t index) {
   return 0x1000'0000 + (index * index * 3 + index * 2) * kPageSize + index * 29 % 64 * kLineSize;
 }
@@ -24,7 +24,7 @@ double cycles_per_round(const std::vector<Bytes>& code, const std::string& cpu =
   return 1.0 * ModelledCall(straight_run_of(code), test_core(cpu)).timeline.cycles() / kRounds;
 }
 
-// Its data is in memory, and all else is warm.
+// Models the trace with its data in DRAM and everything else warm.
 ModelledCall with_cold_data(const MadeUpTrace& made, CoreParameters core = test_core()) {
   return {made, std::move(core), 1, [&](MachineState& state) {
             for (const Access& access : made.trace.accesses)

@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
-#include "mfir/experiments.h"
-#include "mfir/loops.h"
-#include "mfir/pass_runs.h"
+#include "explain/analysis/experiments.h"
+#include "explain/analysis/loops.h"
+#include "explain/analysis/pass_runs.h"
 
 namespace microflow {
 namespace {

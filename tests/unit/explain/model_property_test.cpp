@@ -1,8 +1,8 @@
-// What must hold for any trace on any core.
+// Properties that must hold for any trace on any core.
 #include "../property.h"
-#include "mfir/critical_path.h"
-#include "mfir/samplers.h"
+#include "explain/analysis/critical_path.h"
 #include "modelled_call.h"
+#include "samplers.h"
 
 namespace microflow {
 namespace {
@@ -32,7 +32,7 @@ const std::vector<Bytes> kAnyInstruction = {
 const std::vector<Bytes> kAnyBranch = {x86::kBranch, x86::kBranch, x86::kJump,
                                        x86::kReturn, {0xff, 0xe0}, {0xe8, 0, 0, 0, 0}};
 
-// Small queues, so that each is full at times.
+// A random core, often with queues small enough to fill up.
 CoreParameters any_core(std::mt19937_64& random) {
   CoreParameters core =
       test_core(std::array{"znver3", "znver4", "skylake", "sapphirerapids"}.at(random() % 4));
@@ -82,7 +82,7 @@ PROPERTY(Attribution, SumsExactlyToTheTotal, (uint64_t seed)) {
 PROPERTY(Attribution, IsWhatTipSeesInEveryCycle, (uint64_t seed)) {
   const Timeline timeline = any_call(seed).timeline;
   std::vector<uint64_t> parts(timeline.steps.size());
-  // A sample can only change in a cycle next to one of these.
+  // The steps that TIP samples can change only at these cycles, so the others need no visit.
   std::set<Cycle> changes = {0};
   for (const TimedStep& step : timeline.steps) {
     const Cycle commit = step[Stage::kCommit].cycle;

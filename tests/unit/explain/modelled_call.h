@@ -1,11 +1,11 @@
-// Traces that are made up, not run, so that these tests mean the same on any CPU.
+// Builds synthetic traces and models them, so that the tests behave the same on any CPU.
 #pragma once
 
 #include <deque>
 #include <map>
 
-#include "mfir/call_decoder.h"
-#include "mfir/core_model.h"
+#include "explain/core/call_decoder.h"
+#include "explain/core/core_model.h"
 
 namespace microflow {
 
@@ -13,7 +13,7 @@ class MadeUpTrace {
  public:
   static constexpr uint64_t kStart = 0x400000;
 
-  // Lays out instructions after those before, and returns the block's number.
+  // Places a block directly after the previous one, and returns its number.
   size_t add_block(const std::vector<Bytes>& instructions) {
     Block& block = blocks_.emplace_back();
     for (const Bytes& code : instructions) {
@@ -27,7 +27,7 @@ class MadeUpTrace {
     return blocks_.at(block).at(place).instruction.address;
   }
 
-  // `next_address` is asked for each memory operand.
+  // Appends one execution of the block. `next_address` is called for each memory operand.
   template <typename Addresses>
   void run(size_t block, Addresses&& next_address) {
     trace.blocks.push_back(&blocks_.at(block));
@@ -52,7 +52,7 @@ class MadeUpTrace {
   uint64_t end_ = kStart;
 };
 
-// With a small last cache, which is quicker to set up.
+// The named core, with a small last-level cache that is quicker to set up.
 inline CoreParameters test_core(const std::string& cpu = "znver3") {
   CoreParameters core = core_named(cpu);
   core.last_cache = {16384, 16};

@@ -1,4 +1,4 @@
-#include "mfir/samplers.h"
+#include "samplers.h"
 
 #include <algorithm>
 
@@ -7,7 +7,7 @@
 namespace microflow {
 namespace {
 
-// For the stages that steps pass in order.
+// How many steps have passed `stage` by `cycle`. Valid only for stages that are passed in order.
 StepIndex steps_past(const Timeline& timeline, Stage stage, Cycle cycle) {
   return std::ranges::upper_bound(timeline.steps, cycle, {},
                                   [&](const TimedStep& step) { return step[stage].cycle; }) -

@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "mfir/attribution.h"
+#include "explain/analysis/attribution.h"
 
 namespace microflow {
 
@@ -17,7 +17,7 @@ enum class SamplerKind : uint8_t {
 inline constexpr std::array kSamplerNames = {"tip", "next-committing", "last-committed",
                                              "dispatch-tagged", "software"};
 
-// They share the sample equally.
+// The steps that one sample is charged to, in equal shares.
 struct SampledSteps {
   StepIndex first = 0;
   StepIndex count = 1;
@@ -27,12 +27,12 @@ struct SampledSteps {
 SampledSteps sample_at(const Timeline& timeline, SamplerKind sampler, Cycle cycle);
 
 struct SamplingPlan {
-  Cycle mean_period = 0;  // each gap is drawn from half of it to one and a half
+  Cycle mean_period = 0;  // each period is drawn from 0.5 to 1.5 times this
   uint64_t samples = 0;   // the call is repeated until there are this many
 };
 
-// For each sampler, the share of time that it gives to other instructions than attribute() does.
-// All of them sample in the same cycles.
+// Returns each sampler's error: the share of time that it charges to different instructions than
+// attribute() does. All the samplers sample in the same cycles.
 std::array<double, kSamplerNames.size()> sampling_errors(const DecodedCall& call,
                                                          const Timeline& timeline,
                                                          SamplingPlan plan,

@@ -1,11 +1,11 @@
 #include "encodings.h"
 
-#include "binary/instruction.h"
+#include "binary/x86/instruction.h"
 
 namespace microflow {
 namespace {
 
-// All that comes before the opcode.
+// The prefix and escape byte sequences that can come before an opcode.
 std::vector<Bytes> opcode_prefixes(std::mt19937_64& random) {
   const auto byte = [](uint64_t value) { return static_cast<uint8_t>(value); };
   const std::array<Bytes, 4> legacy = {Bytes{}, {0x66}, {0xf3}, {0xf2}};
@@ -18,7 +18,7 @@ std::vector<Bytes> opcode_prefixes(std::mt19937_64& random) {
     Bytes& bytes = prefixes.emplace_back(legacy.at(kind));
     if (wide != 0 || random() % 2 == 0) bytes.push_back(byte(0x40 | wide << 3 | random() % 8));
     bytes.insert(bytes.end(), escapes.at(map).begin(), escapes.at(map).end());
-    // Most forms take no third register, and then must have all ones in its place.
+    // Most VEX forms take no third register, and then must have all ones in its field.
     const uint64_t last = wide << 7 | (random() % 2 == 0 ? 15 : random() % 16) << 3 | kind;
     if (map > 0)
       prefixes.push_back({0xc4, byte(random() % 8 << 5 | map), byte(last | random() % 2 << 2)});
@@ -36,7 +36,7 @@ bool is_undefined_form(const Operation& op) {
   return op.is_string && op.repeat > Operation::Repeat::kAlways && op.flags_written == 0;
 }
 
-// CPUs differ in what they make of these.
+// Whether the instruction has a rep prefix with no defined effect. CPUs treat those differently.
 bool has_idle_prefix(ByteView code, const Operation& op) {
   if (op.mnemonic == "pause") return code[1] != 0x90;
   const auto without = decode_operation(code.subspan(1), 0);
@@ -45,7 +45,7 @@ bool has_idle_prefix(ByteView code, const Operation& op) {
 }
 
 bool has_placeable_addresses(const Operation& op) {
-  // The bit's number adds to the address.
+  // The bit number is added to the address, so it must not share a register with the address.
   if (op.mnemonic.starts_with("bt") && op.operands[1].kind == Operand::Kind::kGeneral &&
       (op.operands[0].base == op.operands[1].number ||
        op.operands[0].index == op.operands[1].number))
@@ -69,7 +69,7 @@ std::map<const Semantics*, std::vector<Bytes>> find_encodings(std::mt19937_64& r
         !has_idle_prefix(code, *operation) && has_placeable_addresses(*operation))
       found[semantics].emplace_back(code.begin(), code.begin() + decode(code, 0).value().length);
   };
-  // Chance would seldom give these.
+  // Random operands would seldom produce these encodings.
   for (const Bytes& code : {Bytes{0xf3, 0x0f, 0x1e, 0xfa},
                             {0xf3, 0x90},
                             {0xc5, 0xf8, 0x77},
@@ -77,7 +77,8 @@ std::map<const Semantics*, std::vector<Bytes>> find_encodings(std::mt19937_64& r
                             {0x0f, 0xae, 0xf0},
                             {0x0f, 0xae, 0xf8}})
     add(code);
-  // The middle of the ModRM byte may be part of the opcode; its top chooses memory or a register.
+  // The reg field of the ModRM byte may extend the opcode, and its mod field chooses between memory
+  // and a register. Try every reg value with both.
   for (unsigned pass = 0; pass < 16; ++pass) {
     for (Bytes code : opcode_prefixes(random)) {
       const size_t start = code.size();

@@ -1,17 +1,19 @@
+// Generates instructions and operand values for the semantics tests.
 #pragma once
 
 #include <map>
 #include <random>
 #include <vector>
 
-#include "explore/semantics.h"
+#include "explore/semantics/semantics.h"
 
 namespace microflow {
 
-// Every opcode under every prefix, with random operands, for each entry of all_semantics().
+// Finds encodings for each entry of all_semantics(), by trying every opcode under every prefix with
+// random operands.
 std::map<const Semantics*, std::vector<Bytes>> find_encodings(std::mt19937_64& random);
 
-// Mostly values at which something changes: zero, all ones, a sign, one bit, a small count.
+// Returns mostly edge cases: zero, all ones, a sign boundary, a single bit or a small count.
 inline uint64_t awkward_number(std::mt19937_64& random) {
   switch (random() % 8) {
     case 0: return random() % 3 - 1;

@@ -31,7 +31,8 @@ void skip_instruction(int signal, siginfo_t* /*info*/, void* context) {
       reinterpret_cast<greg_t>(after_instruction);
 }
 
-// Everything is addressed from rip, since no register is free.
+// Emits the code around the instruction under test. It addresses everything relative to rip, since
+// no register is free.
 class HarnessWriter {
  public:
   explicit HarnessWriter(uint8_t* start) : next(start) {}

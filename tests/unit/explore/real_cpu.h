@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/address.h"
-#include "base/registers.h"
+#include "model/registers.h"
 
 namespace microflow {
 
@@ -24,7 +24,7 @@ class RealCpu {
 
   // Where CpuState::memory is during a run. It starts a page.
   Address memory_address() const;
-  // Returns the signal that it raised, or 0.
+  // Returns the signal that the instruction raised, or 0.
   int run(ByteView instruction, CpuState& state);
 
  private:

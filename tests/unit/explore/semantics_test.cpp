@@ -1,12 +1,12 @@
-// Each instruction's terms are built in one state and evaluated in another. Both must give what the
-// real CPU does, so a term that only remembers a value fails.
+// Builds each instruction's terms in one random state, and evaluates them in that state and in
+// another. Both must match the real CPU, so a term that merely repeats the first value fails.
 #include <gtest/gtest.h>
 
 #include <csignal>
 
-#include "binary/instruction.h"
+#include "binary/x86/instruction.h"
 #include "encodings.h"
-#include "explore/evaluator.h"
+#include "explore/terms/evaluator.h"
 #include "real_cpu.h"
 
 namespace microflow {
@@ -46,10 +46,10 @@ class InstructionTrial {
   }
 
  private:
-  // Some stay constants, which the simplifier treats otherwise.
+  // Some values are left as constants, since the simplifier treats those differently.
   Word choose_value(std::array<uint64_t*, 2> places, unsigned width, uint64_t most = ~0ULL) {
     const auto draw = [&] {
-      return most > 255 ? (random_() % 6 == 0 ? twin_ : awkward_number(random_))
+      return most > 255 ? (random_() % 6 == 0 ? repeated_operand_ : awkward_number(random_))
                         : random_() % (most + 1);
     };
     *places[0] = *places[1] = draw() & ones(width);
@@ -166,7 +166,7 @@ class InstructionTrial {
   std::mt19937_64& random_;
   const Bytes& code_;
   Operation op_;
-  uint64_t twin_ = awkward_number(random_);  // so that operands are sometimes equal
+  uint64_t repeated_operand_ = awkward_number(random_);  // so that operands are sometimes equal
   Terms terms_;
   Machine machine_;
   std::array<CpuState, 2> states_;
@@ -188,7 +188,7 @@ TEST(Semantics, EveryInstructionAgreesWithTheCpu) {
     const std::vector<Bytes>& forms = kEncodings.at(&semantics);
     uint64_t compared = 0;
     bool is_lacking = true;
-    // Those with many forms get more cases.
+    // Instructions with many encodings get more cases.
     for (size_t tries = 0; tries < 400 && compared < std::clamp<size_t>(forms.size() / 8, 12, 120);
          ++tries) {
       const Bytes& code = forms[random() % forms.size()];

@@ -2,10 +2,10 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "encodings.h"
-#include "explore/assumption.h"
-#include "explore/mix.h"
-#include "explore/path_condition.h"
-#include "explore/solver.h"
+#include "explore/inputs/assumption.h"
+#include "explore/search/mix.h"
+#include "explore/search/path_condition.h"
+#include "explore/terms/solver.h"
 
 namespace microflow {
 namespace {
@@ -53,7 +53,7 @@ class Computation {
         Both{apply(a.built, b.built, truth.built), apply(a.plain, b.plain, truth.plain)});
   }
 
-  // It depends on the variables.
+  // Returns a random condition that depends on the variables.
   const Term* condition() {
     for (;;) {
       if (const Word word = step().built; word.term != nullptr)
@@ -113,7 +113,7 @@ PROPERTY(Terms, MeanTheSameToZ3, ()) {
   RC_ASSERT(found == computation.second);
 }
 
-// Two variables of four bits can be tried in full.
+// Each variable is limited to four bits, so that brute force can check the solver.
 PROPERTY(Solver, FindsAnInputExactlyWhenThereIsOne, ()) {
   Computation computation(pick<uint64_t>(0, ~0ULL), {8, 8});
   Terms& terms = computation.terms;

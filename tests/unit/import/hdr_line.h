@@ -1,3 +1,4 @@
+// Writes HdrHistogram logs for the import tests.
 #pragma once
 
 #include <zlib.h>
@@ -11,7 +12,7 @@ inline std::string big_endian(uint64_t number, int size) {
   return bytes;
 }
 
-// An interval of an HdrHistogram log, around an encoded histogram.
+// Wraps an encoded histogram in one interval line of an HdrHistogram log.
 inline std::string hdr_line(const std::string& histogram, uint32_t cookie = 0x1c849314) {
   uLongf size = compressBound(histogram.size());
   std::string packed(size, 0);

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <bit>
 
+#include "../property.h"
 #include "hdr_line.h"
 #include "import/formats.h"
 #include "import/written_time.h"
-#include "property.h"
 
 namespace microflow {
 namespace {

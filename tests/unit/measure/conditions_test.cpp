@@ -1,8 +1,9 @@
+#include "measure/conditions.h"
+
 #include <cmath>
 
-#include "property.h"
-#include "replay/fit.h"
-#include "replay/value_spec.h"
+#include "../property.h"
+#include "measure/value_spec.h"
 
 namespace microflow {
 namespace {
@@ -49,50 +50,5 @@ TEST(ValueSpec, SpreadsALongRangeOverTheCalls) {
 }
 
 // A machine on which only data in DRAM costs anything.
-Distribution modelled(const Fit& fit) {
-  Distribution latency;
-  for (size_t state = 0; state < fit.states.size(); ++state) {
-    for (int call = 0; call < 100; ++call)
-      latency.add(100 + call + 2000 * fit.states[state].data.beyond[2], fit.weights[state]);
-  }
-  return latency;
-}
-
-TEST(Fit, FindsTheStateAndAdmitsWhatItCannotTell) {
-  const Distribution target = modelled({{{.data = {{0.61, 0.61, 0.61}}}}, {1}});
-  const Fit fit = fit_conditions(target, {}, {modelled, modelled, {}, [](double) {}});
-  const auto aspect = [&](const char* key) {
-    return *std::ranges::find(fit.aspects, key, &FitResult::Aspect::key);
-  };
-  EXPECT_NEAR(aspect("data_in_dram").chosen, 0.61, 0.07);
-  EXPECT_GT(aspect("cold_tlb").most - aspect("cold_tlb").least, 0.5);
-  EXPECT_TRUE(judge_fit(fit, target, target).is_good);
-  EXPECT_FALSE(judge_fit(fit, target, modelled({{Conditions()}, {1}})).is_good);
-}
-
-TEST(Fit, CountsChooseAmongStatesThatFitAlike) {
-  // Here cold code costs just what cold data does.
-  const auto latency = [](Fit fit) {
-    for (Conditions& state : fit.states)
-      state.data.beyond[2] = std::max(state.data.beyond[2], state.code.beyond[2]);
-    return modelled(fit);
-  };
-  const auto count = [](const Fit& fit) {
-    double misses = 0;
-    for (size_t state = 0; state < fit.states.size(); ++state)
-      misses += 40 * fit.weights[state] * fit.states[state].cold_branch_share;
-    return EventCounts{{"branch-misses", misses}};
-  };
-  const Distribution target = modelled({{{.data = {{0.61, 0.61, 0.61}}}}, {1}});
-  const auto cold_branches = [&](const EventCounts& counts) {
-    const Fit fit = fit_conditions(target, counts, {latency, latency, count, [](double) {}});
-    EXPECT_EQ(fit.constrained_by.size(), counts.size());
-    return *std::ranges::find(fit.aspects, "cold_branches", &FitResult::Aspect::key);
-  };
-  EXPECT_GT(cold_branches({}).most - cold_branches({}).least, 0.5);
-  EXPECT_GT(cold_branches({{"branch-misses", 38}}).least, 0.5);
-  EXPECT_LT(cold_branches({{"branch-misses", 0}}).most, 0.1);
-}
-
 }  // namespace
 }  // namespace microflow

@@ -1,10 +1,10 @@
-#include "base/counter.h"
+#include "os/counter.h"
 
 #include <filesystem>
 #include <fstream>
 
-#include "property.h"
-#include "replay/top_down.h"
+#include "../property.h"
+#include "measure/top_down.h"
 
 namespace microflow {
 namespace {
@@ -57,6 +57,42 @@ TEST_F(PmuDirectory, TopDownTakesWhatIsLeftForTheBackEnd) {
   EXPECT_DOUBLE_EQ(shares.back_end, 0.3);
   counts["topdown-fetch-bubbles"] = 900;
   EXPECT_FALSE(method.evaluate(counts));
+}
+
+TEST_F(PmuDirectory, TopDownCountsOneThreadOfACoreThatHasTwo) {
+  // As the kernel lists them on Skylake with Hyper-Threading.
+  add("format/cmask", "config:24-31");
+  add("events/topdown-total-slots", "event=0x3c,umask=0x0,any=1");
+  add("events/topdown-total-slots.scale", "2");
+  add("events/topdown-slots-issued", "event=0xe,umask=0x1");
+  add("events/topdown-slots-retired", "event=0xc2,umask=0x2");
+  add("events/topdown-fetch-bubbles", "event=0x9c,umask=0x1");
+  add("events/topdown-recovery-bubbles", "event=0xd,umask=0x3,cmask=1,any=1");
+  add("events/topdown-recovery-bubbles.scale", "2");
+  std::vector<std::pair<uint64_t, double>> found;
+  const auto method = find_top_down(path_, "GenuineIntel-6-85-7").value_or(TopDownMethod());
+  for (const CounterEvent& event : method.events) found.emplace_back(event.config, event.scale);
+  EXPECT_EQ(found,
+            (decltype(found){{0x3c, 4}, {0x10e, 1}, {0x2c2, 1}, {0x19c, 1}, {0x100030d, 4}}));
+}
+
+TEST_F(PmuDirectory, AHybridCpusEventsNameTheirKindOfCore) {
+  const CounterEvents events = parse_counter_events("instructions,r01c2,page-faults");
+  const auto on_cpu = [&](int cpu, size_t event) {
+    const perf_event_attr attributes = addressed_to(cpu, events[event].attributes(), path_ + "/");
+    return std::pair<uint32_t, uint64_t>(attributes.type, attributes.config);
+  };
+  using Expected = std::pair<uint32_t, uint64_t>;
+  add("cpu/type", "4");
+  EXPECT_EQ(on_cpu(17, 0), Expected(PERF_TYPE_HARDWARE, 1));
+  add("cpu_core/type", "4");
+  add("cpu_core/cpus", "0-15");
+  add("cpu_atom/type", "10");
+  add("cpu_atom/cpus", "16-23");
+  EXPECT_EQ(on_cpu(3, 0), Expected(PERF_TYPE_HARDWARE, 0x4'0000'0001));
+  EXPECT_EQ(on_cpu(17, 0), Expected(PERF_TYPE_HARDWARE, 0xa'0000'0001));
+  EXPECT_EQ(on_cpu(17, 1), Expected(10, 0x1c2));
+  EXPECT_EQ(on_cpu(17, 2), Expected(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS));
 }
 
 TEST(CounterEvents, AreNamedAsPerfNamesThem) {

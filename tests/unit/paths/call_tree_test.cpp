@@ -1,14 +1,14 @@
-#include "tail/call_tree.h"
+#include "paths/tree/call_tree.h"
 
-#include "property.h"
-#include "tail/parting.h"
-#include "tail/path_cut.h"
-#include "view/path_text.h"
+#include "../property.h"
+#include "paths/tree/divergence.h"
+#include "paths/tree/path_cut.h"
 
 namespace microflow {
 namespace {
 
-// Runs made-up functions, and keeps both the branches and the true frames.
+// Simulates a thread that runs made-up functions. It records the branches that a trace would show,
+// and the frames that the call tree should then have.
 class MadeUpThread {
  public:
   static constexpr size_t kRoutines = 6;
@@ -24,7 +24,7 @@ class MadeUpThread {
   void branch(BranchKind kind, CodePlace from, CodePlace to) {
     branches.push_back({kind, now += 10, from, to});
   }
-  // f0 calls f1, which calls any but those two, recursion included.
+  // Simulates a call of `routine`, which makes random calls to f2 through f5, possibly recursive.
   void make_random_call(CodePlace site, size_t routine, int depth) {
     branch(BranchKind::kCall, site, place(routine));
     const size_t frame = frames.size();
@@ -38,7 +38,7 @@ class MadeUpThread {
     branch(BranchKind::kReturn, place(routine, offset), {site.address + 5, site.routine});
     frames[frame].end = now;
   }
-  // f1 loops, and then calls f2 or jumps past that.
+  // Simulates a call of f1, which loops and then either calls f2 or jumps past that call.
   void make_looping_call(int turns, int helper_calls) {
     branch(BranchKind::kCall, place(0, 8), place(1));
     for (int turn = 0; turn < turns; ++turn) branch(BranchKind::kJump, place(1, 16), place(1, 4));
@@ -63,7 +63,7 @@ class MadeUpThread {
   std::array<Routine, kRoutines> routines_;
 };
 
-// Each frame lies in its parent, after its elder siblings.
+// Returns whether each frame lies within its parent and starts after its earlier siblings end.
 bool is_well_nested(const std::vector<PathFrame>& frames) {
   std::vector<std::pair<int64_t, int64_t>> room = {{INT64_MIN, INT64_MAX}};
   for (const PathFrame& frame : frames) {
@@ -144,30 +144,24 @@ TEST(CallTree, FramesPastTheLimitBecomeAGap) {
   EXPECT_NEAR(path.coverage, 0.5, 0.001);
 }
 
-std::string parting_of(std::pair<int, int> slow, std::pair<int, int> typical) {
+std::string divergence_of(std::pair<int, int> slow, std::pair<int, int> typical) {
   MadeUpThread ours;
   MadeUpThread theirs;
   ours.make_looping_call(slow.first, slow.second);
   theirs.make_looping_call(typical.first, typical.second);
   const CallTree a = ours.tree();
   const CallTree b = theirs.tree();
-  return describe_parting({a, a.nodes.at(1)}, TracedCall{b, b.nodes.at(1)},
-                          [](CodePlace) { return ""; });
+  return describe_divergence({a, a.nodes.at(1)}, TracedCall{b, b.nodes.at(1)},
+                             [](CodePlace) { return ""; });
 }
 
-TEST(Parting, NamesTheLoopOrTheFork) {
-  EXPECT_EQ(parting_of({3, 0}, {3, 0}), "It takes the same branches as a typical call.");
-  EXPECT_EQ(parting_of({900, 0}, {3, 0}),
+TEST(Divergence, NamesTheLoopOrTheFork) {
+  EXPECT_EQ(divergence_of({3, 0}, {3, 0}), "It takes the same branches as a typical call.");
+  EXPECT_EQ(divergence_of({900, 0}, {3, 0}),
             "The loop at f1+0x10 repeats 900 times, against 3 in a typical call.");
-  EXPECT_EQ(parting_of({3, 1}, {3, 0}),
+  EXPECT_EQ(divergence_of({3, 1}, {3, 0}),
             "It leaves a typical call's path at f1+0x20. f1+0x30 calls f2 1 time, and never in a "
             "typical call.");
-}
-
-TEST(PathText, NamesStayText) {
-  const CallPath path{PathSource::kPt, 0.9999, "\x1b[2J", {{0, "\x1b[2J", 0, 10}}};
-  EXPECT_EQ(path_text(path).find('\x1b'), std::string::npos);
-  EXPECT_NE(path_text(path).find("99.9%"), std::string::npos);
 }
 
 }  // namespace

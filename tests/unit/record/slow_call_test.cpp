@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <set>
 
-#include "property.h"
-#include "tail/breakdown.h"
-#include "tail/tail_keeper.h"
-#include "tail/tracefs.h"
+#include "../property.h"
+#include "os/tracefs.h"
+#include "record/tail/breakdown.h"
+#include "record/tail/tail_keeper.h"
 
 namespace microflow {
 namespace {

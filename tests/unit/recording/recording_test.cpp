@@ -2,27 +2,13 @@
 
 #include <sys/mman.h>
 
-#include <filesystem>
-
-#include "property.h"
-#include "recording/extra_pages.h"
+#include "../property.h"
+#include "../scratch_file.h"
 #include "recording/format.h"
 #include "recording/writer.h"
 
 namespace microflow {
 namespace {
-
-class ScratchFile {
- public:
-  ScratchFile() : directory_(std::filesystem::temp_directory_path() / "microflow-XXXXXX") {
-    if (::mkdtemp(directory_.data()) == nullptr) fail_errno("cannot make a directory");
-  }
-  ~ScratchFile() { std::filesystem::remove_all(directory_); }
-  std::string path() const { return directory_ + "/test.data"; }
-
- private:
-  std::string directory_;
-};
 
 // Few addresses and few contents, so that versions are shared and serve as bases.
 std::vector<Page> any_pages() {
@@ -40,8 +26,7 @@ PROPERTY(Recording, KeptCallsComeBackWholeAfterOthersAreRemoved, (const Bytes& t
   std::map<RowId, Call> kept;
   RecordingWriter writer(file.path());
   const RowId run = writer.add_run({.kind = "record"});
-  const RowId function =
-      writer.add_function({.run = run, .object = writer.add_object("", "", 0)}, {});
+  const RowId function = writer.add_function({.run = run}, {});
   const RowId space = writer.add_space(run, 1, "");
   writer.publish();
   for (int i = 0; i < 12; ++i) {
@@ -73,8 +58,7 @@ TEST(Recording, ExtraPagesComeBackOnlyWhenAskedFor) {
   const ScratchFile file;
   RecordingWriter writer(file.path());
   const RowId run = writer.add_run({.kind = "record"});
-  const RowId function =
-      writer.add_function({.run = run, .object = writer.add_object("", "", 0)}, {});
+  const RowId function = writer.add_function({.run = run}, {});
   Call call{.function = function, .space = writer.add_space(run, 1, "")};
   writer.publish();
   const Address touched(kPageSize);
@@ -82,31 +66,53 @@ TEST(Recording, ExtraPagesComeBackOnlyWhenAskedFor) {
   for (const uint8_t version : {1, 2}) {
     const auto bytes = std::make_shared<PageBytes>(PageBytes{version});
     call.start_ns = version;
-    call.pages = {{touched, 3, bytes}, {extra, 3 | kExtraPage, bytes}};
+    call.pages = {{touched, 3, bytes}, {extra, 3, bytes, true}};
     writer.add_call(call);
   }
   writer.finish(run);
 
   Recording recording(file.path());
-  ExtraPages extras(recording);
   const Call second = recording.calls(function).at(1);
   ASSERT_EQ(recording.pages(second.id).size(), 1U);
   EXPECT_EQ(recording.pages(second.id)[0].address, touched);
-  EXPECT_FALSE(extras.page_at(second, touched));
-  const Page found = extras.page_at(second, extra).value();
+  EXPECT_FALSE(recording.extra_page(second, touched));
+  const Page found = recording.extra_page(second, extra).value();
   EXPECT_EQ(found.protection, 3);
   EXPECT_EQ(found.bytes->front(), 2);
 }
 
 TEST(Recording, ObjectsOfSeveralChunksComeBackWhole) {
   const ScratchFile file;
-  Bytes contents(2 * kObjectChunkSize + 5);
-  for (size_t i = 0; i < contents.size(); ++i) contents[i] = static_cast<uint8_t>(i % 251);
+  const std::string start = try_read_text("/bin/true").value();
+  Bytes contents(start.begin(), start.end());
+  while (contents.size() < 2 * kObjectChunkSize + 5) contents.push_back(contents.size() % 251);
+  const ElfFile program(contents, "big");
   RecordingWriter writer(file.path());
-  const RowId object = writer.add_object("big", "", contents.size());
-  writer.store_object(object, contents);
+  const RowId object = writer.add_object(program);
+  writer.store_contents(object, program);
   writer.publish();
   EXPECT_EQ(Recording(file.path()).object_contents(object), contents);
+}
+
+TEST(Recording, ARunKeepsItsOwnFieldsApartFromTheUsersLabels) {
+  const ScratchFile file;
+  RecordingWriter writer(file.path());
+  const RowId id = writer.add_run({.kind = "replay",
+                                   .labels = {{"rack", "7"}},
+                                   .stripped = Strip::kMemory,
+                                   .cpu = 3,
+                                   .clock = {0.25, 7.5, 0}});
+  writer.finish(id);
+  const microflow::Run run = Recording(file.path()).run(id);
+  EXPECT_EQ(run.labels.size(), 1U);
+  EXPECT_EQ(run.clock.uncertainty_ns, 7.5);
+  const std::map<std::string, std::string> shown = {{"rack", "7"},
+                                                    {"stripped", "memory"},
+                                                    {"cpu", "3"},
+                                                    {"ns_per_cycle", "0.25"},
+                                                    {"timer_uncertainty_ns", "7.5"},
+                                                    {"shared_core_share", "0.00"}};
+  EXPECT_EQ(run.shown_labels(), shown);
 }
 
 }  // namespace

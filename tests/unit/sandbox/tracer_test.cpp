@@ -1,8 +1,9 @@
-#include "binary/relocator.h"
-#include "property.h"
-#include "replay/call_tracer.h"
-#include "replay/footprint.h"
-#include "snippet.h"
+#include "../property.h"
+#include "../snippet.h"
+#include "binary/x86/assembler.h"
+#include "binary/x86/relocator.h"
+#include "sandbox/call_tracer.h"
+#include "sandbox/footprint.h"
 
 namespace microflow {
 namespace {
@@ -63,13 +64,13 @@ TEST(Tracer, LogsAndReadsAvx512Operands) {
   trace.add_accesses(masked, 0, std::array<uint64_t, 2>{kData, 0b1110}, 0);
   ASSERT_EQ(trace.accesses.size(), 1U);
   EXPECT_EQ(trace.accesses[0].range, (AddressRange{Address(kData + 1), Address(kData + 4)}));
-  EXPECT_EQ(disassemble(encode_store(kRax, 8, masked.wide_registers.at(0)), 0),
+  EXPECT_EQ(disassemble(Assembler().store_wide(kRax, 8, masked.wide_registers.at(0)).code(), 0),
             "kmovq [rax+0x08], k1");
 
   // vpgatherdd zmm0{k1}, [rsi + zmm17 * 4]
   const TracedInstruction gather(Bytes{0x62, 0xf2, 0x7d, 0x41, 0x90, 0x04, 0x8e}, 0);
   EXPECT_EQ(gather.operands.at(0).element_count, 16);
-  EXPECT_EQ(disassemble(encode_store(kRcx, 0, gather.wide_registers.at(1)), 0),
+  EXPECT_EQ(disassemble(Assembler().store_wide(kRcx, 0, gather.wide_registers.at(1)).code(), 0),
             "vmovdqu64 zmmword ptr [rcx], zmm17");
 
   // vmovdqu64 zmm0, [rip + 0x40]

@@ -1,7 +1,5 @@
-#include "../statistics/simulation.h"
-#include "diff/tail_shift.h"
-#include "property.h"
-#include "recording/replay_clock.h"
+#include "../../statistics/simulation.h"
+#include "../property.h"
 #include "stats/gate.h"
 #include "stats/shape_tests.h"
 #include "stats/sort.h"
@@ -14,7 +12,7 @@ Comparison compared(const LatencyPair& pair, ComparisonOptions options = {}) {
   return compare({pair}, options).front();
 }
 
-// 101 calls in each run, evenly from 1 to 2 times its factor.
+// Each run has 101 calls, evenly spaced from 100 to 200 times its factor.
 Latencies runs_scaled_by(const std::vector<double>& factors) {
   std::vector<Batch> runs(factors.size());
   for (size_t run = 0; run < runs.size(); ++run) {
@@ -54,7 +52,8 @@ TEST(Latencies, ALongSeriesKeepsItsQuantilesExactAndItsIntervals) {
   EXPECT_TRUE(
       std::is_sorted(latencies.pooled().values().begin(), latencies.pooled().values().end()));
   EXPECT_EQ(latencies.quantile(0.99), 0.99 * kCount - 1);
-  // Two deviations of a binomial, since these blocks agree better than chance would have them.
+  // Expect two binomial standard deviations, the lower limit, since these blocks agree better than
+  // random ones would.
   EXPECT_NEAR(quantile_bounds(latencies, 0.5)->high, kCount / 2.0 + std::sqrt(kCount), 150);
   EXPECT_NEAR(latencies.distribution().unchecked_quantile(0.99), 0.99 * kCount, 10);
 }
@@ -95,7 +94,8 @@ TEST(ShapeTests, DoNotMistakeAProcesssLuckForAChange) {
   EXPECT_LT(p_value({1.29, 1.3, 1.31}, {1.49, 1.5, 1.51}), 0.01);
 }
 
-// benchmarks/statistics.sh has the full-size ones. H35 is the last.
+// A small version of the simulations in benchmarks/statistics.sh. The "lucky" case checks that
+// variation between processes is not reported as a change.
 TEST(Comparison, RaisesFewFalseAlarmsAndItsIntervalsCover) {
   using namespace simulation;
   for (const auto& [label, source] : {std::pair("bimodal", series(bimodal(0.7), 300)),
@@ -119,7 +119,7 @@ PROPERTY(Comparison, SwappingTheSidesInvertsEachInterval, ()) {
   const Latencies b = processes(pareto(2), pick(2, 5), pick(5, 40), 0.1)(random);
   const QuantileComparison forward = compared({"", &a, &b}).quantiles.front();
   const QuantileComparison backward = compared({"", &b, &a}).quantiles.front();
-  // Without an upper end one way, it runs from 0 the other.
+  // An interval with no upper end must start at 0 when the sides are swapped.
   const double low = forward.interval->low;
   RC_ASSERT(std::abs(low - 1 / backward.interval->high) <= 1e-9 * low);
   RC_ASSERT(forward.joint_interval->low <= forward.interval->low);
@@ -223,43 +223,6 @@ TEST(Gate, PassesOnlyOnEvidence) {
   EXPECT_EQ(judge_gate({parse_gate_limits("5%")}, {}).exit_status, 3);
   for (const char* bad : {"", "5", "-1%", "nan%", "p50=", "50=5%", "5%,6%", "p50=1%,p50.0=2%"})
     EXPECT_NE(error_from([&] { parse_gate_limits(bad); }), "") << bad;
-}
-
-TEST(TailShift, NamesTheCauseThatGrewAndNotOneThatCrossedTheThreshold) {
-  const Latencies latencies = runs_scaled_by({2000});  // up to 400 µs
-  const auto snapshots = [](int count, int64_t blocked_ns) {
-    std::vector<Tail> tails(count);
-    for (int index = 0; index < count; ++index)
-      tails[index].causes = {{Cause::kOnCpu, "", 400'000 + index},
-                             {Cause::kBlocked, "futex", blocked_ns + index}};
-    return tails;
-  };
-  const auto explain = [&](const std::vector<Tail>& a, const std::vector<Tail>& b) {
-    std::array<WatchedTail, 2> sides = {{{{}, 10000, &latencies}, {{}, 10000, &latencies}}};
-    for (const Tail& tail : a) sides[0].snapshots.push_back(&tail);
-    for (const Tail& tail : b) sides[1].snapshots.push_back(&tail);
-    return explain_tail_shift(sides[0], sides[1]).value();
-  };
-  const TailShift grown = explain(snapshots(20, 150'000), snapshots(20, 250'000));
-  EXPECT_EQ(grown.summary,
-            "In the slowest 0.20% of calls, the cause that grew most is blocked (futex): by 100 µs "
-            "to 100 µs a call.");
-  EXPECT_NE(explain(snapshots(20, 250'000), snapshots(20, 150'000)).summary.find("shrank"),
-            std::string::npos);
-  EXPECT_NE(explain({}, snapshots(20, 200'000)).summary.find("no cause"), std::string::npos);
-  EXPECT_NEAR(explain({}, snapshots(20, 5'000'000)).causes.front().growth_ns->low, 4'600'000, 1000);
-}
-
-TEST(ReplayClock, SurvivesAsLabels) {
-  ReplayResult result{
-      .ns_per_cycle = 0.25, .shared_core_share = 0, .functions = {{.scenarios = {{}}}}};
-  result.functions[0].scenarios[0].latency.set_resolution(7.5);
-  microflow::Run run;
-  EXPECT_FALSE(clock_of(run).ns_per_cycle);
-  label_with_clock(run, result);
-  EXPECT_EQ(clock_of(run).ns_per_cycle, 0.25);
-  EXPECT_EQ(clock_of(run).uncertainty_ns, 7.5);
-  EXPECT_EQ(clock_of(run).shared_core_share, 0);
 }
 
 }  // namespace

@@ -2,9 +2,9 @@
 #include <cmath>
 #include <random>
 
-#include "collect/sampler.h"
+#include "../property.h"
 #include "collector.h"
-#include "property.h"
+#include "stats/dependence.h"
 #include "stats/distribution.h"
 
 namespace microflow {
@@ -93,32 +93,20 @@ TEST(Quantiles, Parse) {
 }
 
 // Two seconds at 2,000 calls a second, then two at 50,000, sampled as BPF does it.
-TEST(Sampler, WeightsRecoverEachPhasesShareOfTheCalls) {
-  constexpr int kTrials = 20;
-  std::mt19937 random(1);
-  std::array<double, 2> estimates{};
-  for (int trial = 0; trial < kTrials; ++trial) {
-    Sampler sampler(500, 250);
-    std::map<RowId, std::pair<int, double>> kept;
-    RowId calls = 0;
-    for (int64_t tick = 0; tick < 400; ++tick) {
-      const int phase = tick < 200 ? 0 : 1;
-      const uint64_t threshold = sampler.threshold(tick * 10'000'000, calls, 1e9);
-      for (int i = 0; i < (phase == 0 ? 20 : 500); ++i) {
-        const uint32_t key = random();
-        ++calls;
-        if (key >= threshold || !sampler.admit(key)) continue;
-        kept[calls] = {phase, static_cast<double>(MF_KEY_RANGE) / static_cast<double>(threshold)};
-        kept.erase(sampler.keep(key, calls).value_or(0));
-      }
-    }
-    ASSERT_EQ(kept.size(), 500U);
-    for (const auto& [id, call] : kept) {
-      estimates.at(call.first) += std::max(call.second, sampler.least_weight()) / kTrials;
-    }
+PROPERTY(Dependence, IsFoundOnlyWhereThereIsOne, ()) {
+  std::mt19937_64 random(pick(0, 1000000));
+  std::exponential_distribution<> noise;
+  const uint64_t values = pick(3, 50);
+  std::vector<Observation> unrelated;
+  std::vector<Observation> peaked;
+  for (int count = pick(300, 1000); count > 0; --count) {
+    const auto cause = static_cast<double>(random() % values);
+    unrelated.push_back({cause, noise(random)});
+    peaked.push_back(
+        {cause, noise(random) - 30 * std::abs(cause / static_cast<double>(values - 1) - 0.5)});
   }
-  EXPECT_NEAR(estimates[0], 4000, 400);
-  EXPECT_NEAR(estimates[1], 100000, 4000);
+  RC_ASSERT(!find_dependence(unrelated, 1));
+  RC_ASSERT(find_dependence(peaked, 100).has_value());
 }
 
 }  // namespace
