@@ -62,6 +62,13 @@ int replay_command(Arguments arguments) {
   options.repeated("--ignore-writes", "SYMBOL",
                    "Accept that the builds differ in this variable or member",
                    [&](Text text) { settings.ignored_writes.push_back(text); });
+  options.repeated("--new-member", "TYPE::NAME=VALUE",
+                   "The value of a member that the new build has added", [&](Text text) {
+                     const size_t equals = text.rfind('=');
+                     if (equals == std::string::npos || text.find("::") > equals)
+                       fail("'{}' is not of the form Level::count=0", text);
+                     settings.new_members[text.substr(0, equals)] = text.substr(equals + 1);
+                   });
   options.value("--min-verified", "95%",
                 "The least share of the calls that a gate must have checked",
                 [&](Text text) { settings.min_verified = parse_percentage(text); });

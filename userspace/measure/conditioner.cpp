@@ -185,7 +185,12 @@ Placement place_lines(const Footprint& footprint, const Conditions& conditions,
   Placement placement;
   for (size_t index = 0; index < lines.size(); ++index) {
     const Line& line = lines[index];
-    const Level level = levels[index];
+    Level level = levels[index];
+    if (line.is_converted && level != Level::kL1) {
+      level = std::clamp(
+          static_cast<Level>(static_cast<int>(level) + conditions.shift_of_converted_lines),
+          Level::kL2, Level::kDram);
+    }
     if (line.popularity != 1) placement.shared_pages.insert(line.address.page());
     if (level == Level::kDram && line.popularity <= kMostCallsOfRareLine)
       placement.rare_in_dram.push_back(line.address);

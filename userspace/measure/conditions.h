@@ -54,6 +54,8 @@ struct Conditions {
   // ways also evicts code and TLB entries, which production would have kept.
   bool only_flushes = false;
   bool is_throughput = false;
+  // Lines of converted data that are beyond L1 go this many levels farther, but not into L1.
+  int shift_of_converted_lines = 0;
 
   static Conditions adverse();
   std::string text() const;

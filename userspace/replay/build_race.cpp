@@ -45,6 +45,16 @@ void BuildRace::add_fitted_states() {
   const Fit& fit = replayer_.current_fit().value();
   add_state(in_fitted_states(name_of(Scenario::kFitted), fit));
   for (const Fit& other : fit.alternatives) add_state(in_fitted_states(other.name, other));
+  // Data that takes fewer lines may stay in a nearer cache, and the recording cannot tell whether
+  // it would.
+  const int change = trial_.change_of_footprint();
+  if (change == 0) return;
+  resized_fit_ = fit;
+  resized_fit_.keeps_order = false;
+  for (Conditions& state : resized_fit_.states) state.shift_of_converted_lines = change;
+  add_state(in_fitted_states(change < 0 ? "fitted, with the smaller data one cache nearer"
+                                        : "fitted, with the larger data one cache farther",
+                             resized_fit_));
 }
 
 // Adds states until the baseline is faster than production in one and slower in another.
@@ -141,11 +151,6 @@ void BuildRace::settle_gate(ReplayResult& result) {
 
 void BuildRace::run(ReplayResult& result) {
   const ReplayOptions& options = context_.options;
-  trial_.check_and_trace(replayer_.cache_rules(), [&, done = 0.0]() mutable {
-    replayer_.show("checking both builds", Replayer::kChecked, Replayer::kChecked + 0.05,
-                   ++done / static_cast<double>(5 * replayer_.subjects().size()));
-  });
-  for (const std::string& warning : trial_.warnings()) context_.progress.warn(warning);
   replayer_.trace();
 
   experiments_ = replayer_.plan_experiments();

@@ -38,6 +38,7 @@ class BuildRace {
   Replayer::Timings changed_;
   Replayer::Baseline baseline_;
   std::optional<double> production_ns_;  // the median that the fit aims at
+  Fit resized_fit_;
   BuildPrediction prediction_;
 };
 

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <bit>
+#include <map>
 
 #include "sandbox/process/region_stops.h"
 
@@ -11,6 +12,13 @@ namespace {
 
 // Well under vm.max_map_count, leaving room for code and executable pages.
 constexpr size_t kMaxRanges = 20000;
+
+void copy_lines(LineMask lines, const PageBytes& from, PageBytes& to) {
+  for (; lines != 0; lines &= lines - 1) {
+    const uint64_t offset = std::countr_zero(lines) * kLineSize;
+    std::memcpy(&to[offset], &from[offset], kLineSize);
+  }
+}
 
 }  // namespace
 
@@ -33,16 +41,21 @@ std::vector<AddressRange> coalesce(const std::set<Address>& pages, size_t limit)
 CallMemory::CallMemory(const Workload& workload, int counters) : runner_({.counters = counters}) {
   std::set<Address> pages;
   std::set<Address> executable;
+  std::map<Address, LineMask> filled_lines;
   for (const CheckedCall* call : workload.calls) {
     if (call->input.tape) runner_.set_plays_clocks(true);
     for (const NeededPage& page : call->pages) {
       pages.insert(page.fetched.address);
-      state_.try_emplace(page.fetched.address.value(), PageState{page.at_entry.get(), 0});
+      // Each line starts as the first call that has it needs it.
+      LineMask& filled = filled_lines[page.fetched.address];
+      copy_lines(~page.fetched.absent & ~filled, *page.at_entry,
+                 state_[page.fetched.address.value()].contents);
+      filled |= ~page.fetched.absent;
       if ((page.fetched.protection & PROT_EXEC) != 0) executable.insert(page.fetched.address);
     }
   }
   for (const AddressRange range : coalesce(pages, kMaxRanges)) runner_.map(range);
-  for (const Address page : pages) runner_.write(page, *state_.at(page.value()).contents);
+  for (const Address page : pages) runner_.write(page, state_.at(page.value()).contents);
   for (const Address page : executable)
     runner_.protect(page_range(page), PROT_READ | PROT_WRITE | PROT_EXEC);
   const CodeChanges stops =
@@ -77,8 +90,9 @@ std::vector<CallMemory::Write> CallMemory::writes_before(const CheckedCall& call
   for (const NeededPage& page : call.pages) {
     const PageState& state = state_.at(page.fetched.address.value());
     LineMask lines = state.unknown;
-    if (state.contents != page.at_entry.get())
-      lines |= differing_lines(*state.contents, *page.at_entry);
+    if (state.source != std::pair(page.at_entry.get(), page.fetched.absent))
+      lines |= differing_lines(state.contents, *page.at_entry);
+    lines &= ~page.fetched.absent | page.changed;
     while (lines != 0) {
       const int first = std::countr_zero(lines);
       const int count = std::countr_one(lines >> first);
@@ -92,13 +106,21 @@ std::vector<CallMemory::Write> CallMemory::writes_before(const CheckedCall& call
 
 void CallMemory::forget(const CheckedCall& call) {
   for (const NeededPage& page : call.pages)
-    state_.at(page.fetched.address.value()).unknown = ~LineMask{0};
+    state_.at(page.fetched.address.value()).unknown |= ~page.fetched.absent;
 }
 
 void CallMemory::restore(const CheckedCall& call, const std::vector<Write>& writes) {
-  for (const Write& write : writes) runner_.write(write.address, write.bytes);
-  for (const NeededPage& page : call.pages)
-    state_[page.fetched.address.value()] = {page.at_entry.get(), page.changed};
+  for (const Write& write : writes) {
+    runner_.write(write.address, write.bytes);
+    PageState& state = state_.at(write.address.page().value());
+    std::ranges::copy(write.bytes, &state.contents[write.address.page_offset()]);
+    state.unknown &= ~lines_of({write.address, write.address + write.bytes.size()});
+  }
+  for (const NeededPage& page : call.pages) {
+    PageState& state = state_.at(page.fetched.address.value());
+    state.source = {page.at_entry.get(), page.fetched.absent};
+    state.unknown |= page.changed;
+  }
 }
 
 }  // namespace microflow

@@ -2,6 +2,7 @@
 //
 // Copying a page in would pull it into the caches that are about to be measured. So this keeps
 // track of what the runner's memory holds, and before each call writes only the lines that differ.
+// A line that the recording lacks for one call keeps what it has for another.
 #pragma once
 
 #include <memory>
@@ -37,12 +38,14 @@ class CallMemory {
   std::vector<Write> writes_before(const CheckedCall& call) const;
   // Queues `writes`, and notes which lines the call will then change.
   void restore(const CheckedCall& call, const std::vector<Write>& writes);
-  // Marks all of the call's pages as unknown, after it was stopped halfway.
+  // Marks all of the call's lines as unknown, after it was stopped halfway.
   void forget(const CheckedCall& call);
 
  private:
   struct PageState {
-    const PageBytes* contents = nullptr;
+    PageBytes contents{};
+    // The last call's copy and its absent lines. Its other lines equal `contents`.
+    std::pair<const PageBytes*, LineMask> source;
     LineMask unknown = 0;
   };
 

@@ -84,7 +84,9 @@ void note_first_readers(const Trace& trace, std::vector<Line>& lines) {
   trace.for_each_step([&](const TraceStep& step) {
     for (const Access& access : step.accesses) {
       const auto line = unread.extract(access.range.start.value() / kLineSize);
-      if (line && access.reads) line.mapped()->sampled_at = Address(step.traced.instruction.next());
+      if (!line || !access.reads) continue;
+      line.mapped()->read_at = Address(step.traced.instruction.address);
+      line.mapped()->sampled_at = Address(step.traced.instruction.next());
     }
   });
 }
@@ -162,14 +164,18 @@ Footprint footprint_of(const Trace& trace, const CheckedCall& call,
   return footprint;
 }
 
-void relate_to_recorded(Footprint& footprint, const Footprint& recorded) {
+void relate_to_recorded(Footprint& footprint, const Footprint& recorded,
+                        const std::map<Address, Address>& converted) {
   footprint.recorded_lines = std::make_shared<const std::vector<Line>>(recorded.lines);
   std::map<Address, const Line*> known;
   for (const Line& line : recorded.lines) known[line.address] = &line;
   for (Line& line : footprint.lines) {
-    const auto same = known.find(line.address);
+    const auto source = converted.find(line.address);
+    line.is_converted = source != converted.end();
+    const auto same = known.find(line.is_converted ? source->second : line.address);
     if (line.is_code || same == known.end()) continue;
-    line.popularity = same->second->popularity;
+    // A converted line may hold what several lines held, and so serve more calls than any of them.
+    if (!line.is_converted) line.popularity = same->second->popularity;
     line.stall = same->second->stall;
   }
 }

@@ -1,6 +1,7 @@
 // The cache lines that a call touches, worked out from its trace.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -23,10 +24,12 @@ struct Line {
   bool is_code = false;
   int8_t source = -1;       // the index of the last LineSource that reaches it, or -1
   uint32_t popularity = 0;  // how many calls touch it
-  // For data: the instruction after the first one that read it, at which a timer sample would land
+  // For data: the first instruction that read it, and the next, at which a timer sample would land
   // if that missed. And the time that production spent there, for each such line.
+  Address read_at;
   Address sampled_at;
   float stall = 0;
+  bool is_converted = false;  // to another build's layout
 };
 
 struct Footprint {
@@ -46,8 +49,10 @@ struct Footprint {
 Footprint footprint_of(const Trace& trace, const CheckedCall& call,
                        const std::vector<LineSource>& sources);
 
-// Sets `recorded_lines`, and copies what is known of the lines that both have.
-void relate_to_recorded(Footprint& footprint, const Footprint& recorded);
+// Sets `recorded_lines`, and copies what is known of the lines that both have. `converted` gives,
+// for each line of converted data, a recorded line that held some of it.
+void relate_to_recorded(Footprint& footprint, const Footprint& recorded,
+                        const std::map<Address, Address>& converted = {});
 
 // Fills in each line's popularity.
 void count_popularity(const std::vector<Footprint*>& footprints);

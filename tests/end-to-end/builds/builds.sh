@@ -44,8 +44,7 @@ try 3 further '.new_verified == 0 and .wrong == 0 and ($gate.reason | test("min-
   --fail-above 1000%
 
 build reordered rebuilt.c -DREORDER
-expect_error 'struct item.*`(key|weight)`' microflow replay --binary reordered
-try 3 reordered '.incompatible | test("item")' --fail-above 5%
+try 0 reordered "$all_verify"' and .layouts.converted[0].name == "item"'
 build constructed rebuilt.c -DCONSTRUCTED
 expect_error '`started` needs a constructor' microflow replay --binary constructed
 build fixed rebuilt.c -fno-pie -no-pie

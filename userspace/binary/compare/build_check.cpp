@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include <algorithm>
 #include <set>
 
 #include "base/error.h"
@@ -45,9 +46,18 @@ void check_linking(const BuildMatch& match) {
     fail("its thread-local variables are not laid out as the recorded library's are");
 }
 
+bool is_converted(const LinkSymbol& symbol, const LayoutCheck& layouts) {
+  return layouts.types && std::ranges::any_of(layouts.types->variables, [&](const auto& each) {
+           const TypePair& type = (*layouts.types)[each.type];
+           return each.address.other == symbol.address && type.is_changed &&
+                  type.size[1] == symbol.size;
+         });
+}
+
 }  // namespace
 
-BuildCheck check_build(const BuildMatch& match, uint64_t recorded_entry) {
+BuildCheck check_build(const BuildMatch& match, uint64_t recorded_entry,
+                       const StatedValues& values) {
   // A depth of two reaches the function that initialises a source file's variables, and the
   // functions that it calls to construct each one.
   constexpr size_t kInitialiserDepth = 2;
@@ -74,16 +84,18 @@ BuildCheck check_build(const BuildMatch& match, uint64_t recorded_entry) {
   LayoutCheck layouts;
   if (&match.recorded() != &other)
     layouts = check_layouts(match.recorded().object(), other.object(),
-                            {recorded_entry, entry->second}, pairs);
-  if (layouts.conflict) fail("{}", *layouts.conflict);
+                            {recorded_entry, entry->second}, pairs, values);
+  if (layouts.conflict && !layouts.types) fail("{}", *layouts.conflict);
   const auto constructed =
       variables_used(match, other.reachable_from(other.initialisers(), kInitialiserDepth));
   for (const auto& [symbol, destination] : variables) {
-    if (destination.kind == Destination::Kind::kRefused) fail("it {}", destination.reason);
+    if (destination.kind == Destination::Kind::kRefused && !is_converted(*symbol, layouts))
+      fail("it {}", destination.reason);
     if (destination.kind == Destination::Kind::kFresh && constructed.contains(symbol))
       fail("its new variable `{}` needs a constructor", parse_symbol(symbol->name).full);
   }
-  return {entry->second, std::move(layouts.warnings)};
+  return {entry->second, std::move(layouts.warnings), layouts.types,
+          layouts.conflict.value_or("a member was replaced")};
 }
 
 }  // namespace microflow

@@ -110,27 +110,44 @@ std::vector<Die> local_classes(const LayoutIndex& index, const Die& function) {
   return classes;
 }
 
-// Compares the types of one variable. Returns false if either build has no DWARF for it.
-bool compare_variable(LayoutComparison& comparison, const std::vector<Die>& recorded,
-                      const std::vector<Die>& other) {
-  bool is_described = false;
+struct DescribedVariable {
+  AddressPair address;
+  Die recorded;
+  Die other;
+};
+
+// Adds nothing if either build has no DWARF for the variable.
+void describe_variable(AddressPair address, const std::vector<Die>& recorded,
+                       const std::vector<Die>& other, std::vector<DescribedVariable>& described) {
   for (const Die& before : recorded) {
     // A thread-local variable's offset can equal another variable's address. If there are several
     // candidates, pair them by name.
     const auto after = recorded.size() == 1 && other.size() == 1
                            ? other.begin()
                            : std::ranges::find(other, before.name(), &Die::name);
-    if (after == other.end()) continue;
-    comparison.compare(before.type(), after->type(), fmt::format("variable `{}`", before.name()));
-    is_described = true;
+    if (after != other.end()) described.push_back({address, before, *after});
   }
-  return is_described;
+}
+
+void pair_signatures(TypePairer& pairer, DescribedEntry& recorded, const Die& other,
+                     TypePairs& types) {
+  const auto signature = read_signature(recorded.debug, recorded.function, recorded.symbol);
+  const std::vector<Die> before = parameters_of(recorded.function);
+  const std::vector<Die> after = parameters_of(other);
+  if (!signature || signature->parameters.size() != before.size()) return;
+  const auto add = [&](const Die& one, const Die& two, const Parameter& parameter) {
+    const PairId type = pairer.add(one.type(), two.type());
+    return parameter.is_indirect ? pairer.add_pointer_to(type) : type;
+  };
+  for (size_t index = 0; index < before.size(); ++index)
+    types.parameters.push_back(add(before[index], after[index], signature->parameters[index]));
+  types.result = add(recorded.function, other, signature->result);
 }
 
 }  // namespace
 
 LayoutCheck check_layouts(const Object& recorded, const Object& other, AddressPair entry,
-                          const std::vector<AddressPair>& variables) {
+                          const std::vector<AddressPair>& variables, const StatedValues& values) {
   DescribedEntry before(recorded, entry.recorded);
   DescribedEntry after(other, entry.other);
   if (!before.has_types() || !after.has_types()) {
@@ -150,22 +167,46 @@ LayoutCheck check_layouts(const Object& recorded, const Object& other, AddressPa
   }
   compare_signatures(comparison, before.function, after.function);
   compare_passing(comparison, before, after);
+  if (comparison.conflict()) return comparison.finish();
   for (const Die& type : local_classes(recorded_index, before.function)) {
     comparison.compare_recorded_by_name(type);
   }
   for (const Die& type : local_classes(other_index, after.function)) {
     comparison.compare_other_by_name(type);
   }
+  std::vector<DescribedVariable> described;
   const auto undescribed = std::ranges::count_if(variables, [&](const AddressPair& variable) {
-    return !compare_variable(comparison, recorded_index.variables_at(variable.recorded),
-                             other_index.variables_at(variable.other));
+    const size_t count = described.size();
+    describe_variable(variable, recorded_index.variables_at(variable.recorded),
+                      other_index.variables_at(variable.other), described);
+    return described.size() == count;
   });
+  for (const DescribedVariable& each : described) {
+    comparison.compare(each.recorded.type(), each.other.type(),
+                       fmt::format("variable `{}`", each.recorded.name()));
+  }
   if (undescribed > 0) {
     comparison.warn(
         fmt::format("{} of {} variables were not compared: a build has no DWARF for them",
                     undescribed, variables.size()));
   }
-  return comparison.finish();
+  LayoutCheck check = comparison.finish();
+  if (!check.conflict && values.empty()) return check;
+
+  const auto types = std::make_shared<TypePairs>();
+  TypePairer pairer(recorded_index, other_index, values, *types);
+  pair_signatures(pairer, before, after.function, *types);
+  for (const DescribedVariable& each : described) {
+    types->variables.push_back({std::string(each.recorded.name()), each.address,
+                                pairer.add(each.recorded.type(), each.other.type())});
+  }
+  const std::vector<std::string> unused = pairer.finish();
+  for (const std::string& name : unused) {
+    check.warnings.push_back(fmt::format("--new-member: the data of {} has no new member `{}`",
+                                         before.function.name(), name));
+  }
+  if (check.conflict || unused.size() < values.size()) check.types = types;
+  return check;
 }
 
 }  // namespace microflow

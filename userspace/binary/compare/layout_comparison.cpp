@@ -92,6 +92,32 @@ std::string width_text(const LayoutField& field) {
 
 }  // namespace
 
+FieldPairing pair_fields(const LayoutIndex& recorded_index,
+                         const std::vector<LayoutField>& recorded, const LayoutIndex& other_index,
+                         const std::vector<LayoutField>& other) {
+  using Field = LayoutField;
+  const auto same_name = [](const Field& one, const Field& two) {
+    return one.role == two.role && one.key == two.key;
+  };
+  const auto same_place = [](const Field& one, const Field& two) {
+    return one.role == two.role && one.bit_offset == two.bit_offset;
+  };
+  const auto unchanged = [&](const Field& one, const Field& two) {
+    return same_name(one, two) && same_place(one, two);
+  };
+  // The offset alone does not identify a renamed field, because an empty base class shares its
+  // offset with the next field.
+  const auto renamed = [&](const Field& one, const Field& two) {
+    return same_place(one, two) && is_only_declared(one.type) == is_only_declared(two.type) &&
+           holds_no_data(recorded_index, one.type) == holds_no_data(other_index, two.type);
+  };
+  const auto undescribed = [&](const Field& one, const Field& two) {
+    return same_place(one, two) && (is_only_declared(one.type) || is_only_declared(two.type));
+  };
+  const auto partners = pair_up(recorded, other, unchanged, same_name, renamed, undescribed);
+  return {partners, unpaired(other, partners)};
+}
+
 void LayoutComparison::refuse(std::string conflict) {
   if (!result_.conflict) result_.conflict = std::move(conflict);
 }
@@ -120,6 +146,15 @@ void LayoutComparison::compare(const Die& recorded, const Die& other, const std:
       !have_same_shape({recorded, other, subject}, Reach::kByValue, 0)) {
     refuse(fmt::format("{} changed from {} to {}", subject, layout_text(recorded),
                        layout_text(other)));
+  }
+}
+
+void LayoutComparison::compare_meanings(const Die& recorded, const Die& other) {
+  const std::string title = title_of(recorded, "its type");
+  if (recorded.is_class()) {
+    compare_slots({recorded, other}, title);
+  } else if (layout_kind(other) == LayoutKind::kEnum) {
+    compare_enumerators({recorded, other}, title);
   }
 }
 
@@ -237,32 +272,13 @@ void LayoutComparison::compare_enumerators(const Pair& types, const std::string&
 }
 
 void LayoutComparison::compare_fields(const Pair& types, const std::string& title, int depth) {
-  using Field = LayoutField;
-  const std::vector<Field> recorded = layout_fields(recorded_, types.recorded);
-  const std::vector<Field> other = layout_fields(other_, types.other);
-  const auto same_name = [](const Field& one, const Field& two) {
-    return one.role == two.role && one.key == two.key;
-  };
-  const auto same_place = [](const Field& one, const Field& two) {
-    return one.role == two.role && one.bit_offset == two.bit_offset;
-  };
-  const auto unchanged = [&](const Field& one, const Field& two) {
-    return same_name(one, two) && same_place(one, two);
-  };
-  // The offset alone does not identify a renamed field, because an empty base class shares its
-  // offset with the next field.
-  const auto renamed = [&](const Field& one, const Field& two) {
-    return same_place(one, two) && is_only_declared(one.type) == is_only_declared(two.type) &&
-           holds_no_data(recorded_, one.type) == holds_no_data(other_, two.type);
-  };
-  const auto undescribed = [&](const Field& one, const Field& two) {
-    return same_place(one, two) && (is_only_declared(one.type) || is_only_declared(two.type));
-  };
-  const auto partners = pair_up(recorded, other, unchanged, same_name, renamed, undescribed);
+  const std::vector<LayoutField> recorded = layout_fields(recorded_, types.recorded);
+  const std::vector<LayoutField> other = layout_fields(other_, types.other);
+  const auto [partners, added] = pair_fields(recorded_, recorded, other_, other);
   for (size_t index = 0; index < recorded.size(); ++index) {
     if (partners[index] != nullptr) compare_field(recorded[index], *partners[index], title, depth);
   }
-  for (const Field* field : unpaired(other, partners)) {
+  for (const LayoutField* field : added) {
     // A new member of a union is harmless, because recorded memory holds one of the old members.
     if (field->is_in_union && types.recorded.tag() == DW_TAG_union_type) continue;
     if (holds_no_data(other_, field->type)) continue;

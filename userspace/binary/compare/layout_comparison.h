@@ -10,6 +10,16 @@
 
 namespace microflow {
 
+struct FieldPairing {
+  std::vector<const LayoutField*> partners;  // for each recorded field; null if it was removed
+  std::vector<const LayoutField*> added;
+};
+
+// Pairs a class's fields by name, and then those that have been renamed in place.
+FieldPairing pair_fields(const LayoutIndex& recorded_index,
+                         const std::vector<LayoutField>& recorded, const LayoutIndex& other_index,
+                         const std::vector<LayoutField>& other);
+
 // Walks the types of two builds side by side, and stops at the first conflict.
 class LayoutComparison {
  public:
@@ -18,6 +28,8 @@ class LayoutComparison {
 
   // Compares two types. `subject` names their user in messages, for example "variable `book`".
   void compare(const Die& recorded, const Die& other, const std::string& subject);
+  // Compares only what the values stand for: an enum's enumerators, or a class's virtual functions.
+  void compare_meanings(const Die& recorded, const Die& other);
   // These take a type from one build and look for its counterpart by name. They are for types that
   // no member or variable pairs up, such as derived classes.
   void compare_recorded_by_name(const Die& type);
@@ -26,6 +38,8 @@ class LayoutComparison {
   void refuse(std::string conflict);
   void warn(std::string warning);
 
+  // The first conflict so far. Classes behind pointers have not been compared yet.
+  const std::optional<std::string>& conflict() const { return result_.conflict; }
   // Compares the types behind the pointers seen so far, and returns the result.
   LayoutCheck finish();
 

@@ -11,15 +11,12 @@ struct BuildComparison::Side {
   PatchedMemory& memory;
   MemoryNames names;
   Sandbox sandbox;
+  LayoutConverter* converter = nullptr;
 
   std::optional<BuildEffects> observe(const Function& function, const Subject& call) {
-    memory.turn_to(call.call);
-    auto effects =
-        observe_effects(sandbox, memory, function, call.call, call.checked, memory.image());
-    if (!effects) return std::nullopt;
-    for (NewBlock& variable : memory.new_variables())
-      effects->new_blocks.push_back(std::move(variable));
-    return BuildEffects{std::move(*effects), memory.image()};
+    CallEffects effects = observe_effects(sandbox, memory, function, call, false);
+    if (effects.has_failed) return std::nullopt;
+    return BuildEffects{std::move(effects), memory.image()};
   }
 };
 
@@ -68,6 +65,11 @@ ComparedEffects::Difference describe_other(const EffectDifference& difference,
           fmt::format("leaves {} blocks allocated than the baseline", is_new ? "more" : "fewer"),
           true};
     case kResult: return {"return", "has the floating-point result " + results, true};
+    case kIntegerResult:
+      return {"return",
+              fmt::format("returns {:#x} where the baseline returns {:#x}", difference.value[1],
+                          difference.value[0]),
+              true};
     case kMaybeResult:
       return {"return",
               fmt::format("leaves xmm0 at {}; without debug information that may be its result",
@@ -90,7 +92,8 @@ std::vector<BuildComparison::Finding> BuildComparison::find_differences(
     const Subject& call, EffectComparison& comparison) const {
   using enum EffectDifference::Kind;
   comparison =
-      compare_effects(effects, function_, call.checked.return_mask[0] == ~uint64_t{0},
+      compare_effects(effects, function_, call.checked.return_mask,
+                      sides[1]->converter != nullptr && sides[1]->converter->has_pointer_result(),
                       [&](uint64_t first, uint64_t second) {
                         return sides[0]->memory.has_same_constant(first, sides[1]->memory, second);
                       });
@@ -163,7 +166,7 @@ void BuildComparison::compare_call(std::array<Side, 2>& sides,
                                    const std::array<Subject*, 2>& call) {
   Verdict& verdict = call[1]->checked.verdict;
   const auto baseline = sides[0].observe(function_, *call[0]);
-  const auto changed = sides[1].observe(function_, *call[1]);
+  auto changed = sides[1].observe(function_, *call[1]);
   if (!baseline || !changed) {
     verdict = {Status::kNotCaptured, "it passed its check, but failed when it was run again"};
     return;
@@ -174,9 +177,20 @@ void BuildComparison::compare_call(std::array<Side, 2>& sides,
     uint64_t& known_end = code_run_[start - image.start.value()];
     known_end = std::max(known_end, end - image.start.value());
   }
+  RestoredEffects restored;
+  if (LayoutConverter* converter = sides[1].converter) {
+    restored = converter->restore(call[1]->call, baseline->effects, std::move(changed->effects));
+    changed->effects = std::move(restored.effects);
+  }
   EffectComparison comparison;
-  const std::vector<Finding> findings =
+  std::vector<Finding> findings =
       find_differences({sides.data(), &sides[1]}, {&*baseline, &*changed}, *call[0], comparison);
+  for (Finding& finding : findings) {
+    if (!restored.doubt.empty() && std::exchange(finding.is_wrong, false))
+      finding.detail = with_doubt(finding.detail, restored.doubt);
+  }
+  for (const auto& [member, problem] : restored.problems)
+    findings.push_back({member, fmt::format("writes `{}`, which then {}", member, problem)});
   compared_.bytes += comparison.compared_bytes;
   compared_.integer_results += verdict.compared_return ? 1 : 0;
   compared_.float_results += comparison.compared_float_result ? 1 : 0;
@@ -204,11 +218,16 @@ void BuildComparison::compare_call(std::array<Side, 2>& sides,
 
 void BuildComparison::compare(std::deque<SpaceReplay>& spaces,
                               const std::vector<std::array<Subject*, 2>>& calls,
-                              const std::function<void()>& on_call) {
+                              LayoutConverter* converter, const std::function<void()>& on_call) {
   const auto side_of = [&](SpaceReplay& space) {
     return Side{space.build(), MemoryNames(space.build(), space.mappings(), function_), Sandbox()};
   };
   std::array sides = {side_of(spaces[0]), side_of(spaces[1])};
+  sides[1].converter = converter;
+  if (converter != nullptr) {
+    for (const auto& [call, detail] : converter->doubtful_failures())
+      compared_.add({.name = "return", .detail = detail, .call = call});
+  }
   for (const std::array<Subject*, 2>& call : calls) {
     on_call();
     compare_call(sides, call);

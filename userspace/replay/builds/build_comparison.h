@@ -10,7 +10,7 @@
 #include "model/results/replay_result.h"
 #include "replay/builds/effect_comparison.h"
 #include "replay/builds/memory_names.h"
-#include "replay/scenarios/space_replay.h"
+#include "replay/layouts/layout_converter.h"
 
 namespace microflow {
 
@@ -23,8 +23,9 @@ class BuildComparison {
 
   // Compares the calls of one address space, which have passed their checks in both builds. Gives
   // each call of the new build its verdict: diverged if it differs, unchecked if that is in doubt.
+  // `converter` is null unless the new build's data is laid out differently.
   void compare(std::deque<SpaceReplay>& sides, const std::vector<std::array<Subject*, 2>>& calls,
-               const std::function<void()>& on_call);
+               LayoutConverter* converter, const std::function<void()>& on_call);
 
   // `entry` is the function's address in the new build.
   ComparedEffects result(const LinkMap& baseline, const LinkMap& changed, uint64_t entry) const;

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "binary/compare/build_check.h"
 
 namespace microflow {
 namespace {
@@ -13,11 +12,6 @@ namespace {
 // The builds take turns this often in a pass, so that both meet the same drift of the machine.
 constexpr size_t kTurns = 8;
 constexpr size_t kLeastCallsInTurn = 32;
-
-bool is_wrong(const Verdict& verdict) {
-  return verdict.status == Status::kDiverged || verdict.status == Status::kFault ||
-         verdict.status == Status::kTimeout;
-}
 
 bool makes_system_calls(const Subject& call) {
   return call.checked.emulates_system_calls || call.checked.verdict.status == Status::kSyscall;
@@ -38,8 +32,10 @@ BuildFiles open_builds(const std::string& baseline, const std::string& binary) {
 
 BuildTrial::BuildTrial(const BuildFiles& files, const Function& function, RecordedObjects& objects,
                        Recording& recording, const std::list<SpaceReplay>& originals,
-                       std::vector<std::string> ignored_writes)
-    : has_own_baseline_(files[0] != nullptr), comparison_(function, std::move(ignored_writes)) {
+                       const ReplayOptions& options)
+    : has_own_baseline_(files[0] != nullptr),
+      comparison_(function, options.ignored_writes),
+      function_(function) {
   for (const SpaceReplay& original : originals) {
     Space& space = spaces_.emplace_back(
         Space{RecordedLibraries(recording, objects, original.mappings(), original.subjects())});
@@ -55,24 +51,12 @@ BuildTrial::BuildTrial(const BuildFiles& files, const Function& function, Record
       space.calls.push_back(&pair);
     }
   }
-  const LinkMap& recorded = maps_.emplace_back(objects.parsed(function.object));
+  maps_.emplace_back(objects.parsed(function.object));
   // The new build first, since what is wrong with it is what the user wants to hear.
   for (const size_t side : {1, 0}) {
     const auto& file = files.at(side);
     try {
-      const BuildMatch& match =
-          matches_.emplace_back(recorded, file ? maps_.emplace_back(*file) : recorded);
-      const BuildCheck checked = check_build(match, function.address);
-      if (side == 1) new_entry_ = checked.entry;
-      for (const std::string& warning : checked.warnings) {
-        if (std::ranges::count(warnings_, warning) == 0) warnings_.push_back(warning);
-      }
-      for (Space& space : spaces_) {
-        std::vector<Subject*> calls;
-        for (CallPair* pair : space.calls) calls.push_back(&pair->sides.at(side));
-        space.sides.emplace_front(function, objects, recording, std::move(calls))
-            .load({match, checked.entry}, space.libraries);
-      }
+      load(side, files, objects, recording, side == 1 ? options.new_members : StatedValues());
     } catch (const Error& error) {
       if (file)
         fail("{} cannot run on the recording of {}: {}", file->file().path(), function.name,
@@ -83,15 +67,44 @@ BuildTrial::BuildTrial(const BuildFiles& files, const Function& function, Record
   }
 }
 
+void BuildTrial::load(size_t side, const BuildFiles& files, RecordedObjects& objects,
+                      Recording& recording, const StatedValues& values) {
+  const auto& file = files.at(side);
+  const LinkMap& recorded = maps_.front();
+  const BuildMatch& match =
+      matches_.emplace_back(recorded, file ? maps_.emplace_back(*file) : recorded);
+  const BuildCheck checked = check_build(match, function_.address, values);
+  if (side == 0 && checked.types)
+    fail("a baseline must have the recorded layout of the data, but {}", checked.difference);
+  if (side == 1) new_build_ = checked;
+  for (const std::string& warning : checked.warnings) {
+    if (std::ranges::count(warnings_, warning) == 0) warnings_.push_back(warning);
+  }
+  for (Space& space : spaces_) {
+    std::vector<Subject*> calls;
+    for (CallPair* pair : space.calls) calls.push_back(&pair->sides.at(side));
+    space.sides.emplace_front(function_, objects, recording, std::move(calls))
+        .load({match, checked.entry, checked.types.get()}, space.libraries);
+  }
+}
+
 void BuildTrial::check_and_trace(const std::vector<CacheRule>& rules,
                                  const std::function<void()>& on_call) {
   for (Space& space : spaces_) {
-    for (SpaceReplay& side : space.sides) side.check(on_call);
+    space.sides[0].check(on_call);
     std::vector<std::array<Subject*, 2>> calls;
     for (CallPair* pair : space.calls) {
-      if (pair->timeable()) calls.push_back({pair->sides.data(), &pair->sides[1]});
+      if (pair->sides[0].timeable()) calls.push_back({pair->sides.data(), &pair->sides[1]});
     }
-    comparison_.compare(space.sides, calls, on_call);
+    if (new_build_.types) {
+      space.converter = std::make_unique<LayoutConverter>(*new_build_.types, function_,
+                                                          space.sides[0], space.sides[1]);
+      space.converter->check(calls, on_call);
+    } else {
+      space.sides[1].check(on_call);
+    }
+    std::erase_if(calls, [](const auto& call) { return !call[1]->timeable(); });
+    comparison_.compare(space.sides, calls, space.converter.get(), on_call);
     for (SpaceReplay& side : space.sides) {
       side.drop_failed_calls();
       if (side.subjects().empty()) continue;
@@ -102,10 +115,46 @@ void BuildTrial::check_and_trace(const std::vector<CacheRule>& rules,
   }
 }
 
-void BuildTrial::relate_footprints() {
-  for (auto& [id, pair] : calls_) {
-    for (Subject& side : pair.sides) relate_to_recorded(side.footprint, pair.original->footprint);
+std::string BuildTrial::refusal() const {
+  std::map<std::string, uint64_t> refusals;
+  uint64_t others = 0;
+  for (const Space& space : spaces_) {
+    if (!space.converter) return "";
+    others += space.sides[0].subjects().size();
+    for (const auto& [reason, count] : space.converter->refusals()) {
+      refusals[reason] += count;
+      others -= count;
+    }
   }
+  if (refusals.empty() || others > 0) return "";
+  const auto commonest =
+      std::ranges::max_element(refusals, {}, [](const auto& each) { return each.second; });
+  return fmt::format("{}; and no call's memory can be converted, because {}", new_build_.difference,
+                     commonest->first);
+}
+
+void BuildTrial::relate_footprints() {
+  constexpr double kFarMore = 1.25;
+  std::array<std::set<Address>, 2> lines;
+  size_t converted_lines = 0;
+  for (Space& space : spaces_) {
+    for (CallPair* pair : space.calls) {
+      auto& [baseline, changed] = pair->sides;
+      const auto converted =
+          space.converter ? space.converter->recorded_lines(changed) : std::map<Address, Address>();
+      relate_to_recorded(baseline.footprint, pair->original->footprint);
+      relate_to_recorded(changed.footprint, pair->original->footprint, converted);
+      converted_lines += converted.size();
+      for (size_t side = 0; side < 2 && pair->timeable(); ++side) {
+        for (const Line& line : pair->sides.at(side).footprint.lines) {
+          if (!line.is_code) lines.at(side).insert(line.address);
+        }
+      }
+    }
+  }
+  const double ratio = static_cast<double>(lines[1].size()) / static_cast<double>(lines[0].size());
+  if (converted_lines > 0)
+    change_of_footprint_ = ratio > kFarMore ? 1 : ratio < 1 / kFarMore ? -1 : 0;
 }
 
 void BuildTrial::time_pairs(Space& space, const Experiment& experiment, std::mt19937_64& random,
@@ -178,20 +227,35 @@ std::optional<Verdict> BuildTrial::obstacle_for(const Subject& original) const {
   if (pair == calls_.end() || pair->second.timeable()) return std::nullopt;
   const auto& [baseline, changed] = pair->second.sides;
   // If the recorded build fails too, blame the way that we load builds and not the new build.
-  if (!changed.timeable() &&
-      (baseline.timeable() || has_own_baseline_ || !is_wrong(changed.checked.verdict)))
+  if (!changed.timeable() && (baseline.timeable() || has_own_baseline_ ||
+                              !shows_wrong_code(changed.checked.verdict.status)))
     return changed.checked.verdict;
   return Verdict{Status::kNotCaptured, "in the baseline: " + baseline.checked.verdict.detail};
 }
 
+std::optional<ConvertedLayouts> BuildTrial::converted_layouts() const {
+  if (!new_build_.types) return std::nullopt;
+  ConvertedLayouts layouts{new_build_.difference};
+  for (const Space& space : spaces_) {
+    for (const PairId id : space.converter->converted_types()) {
+      const TypePair& type = (*new_build_.types)[id];
+      if (type.kind != TypePair::Kind::kClass || !type.obstacle.empty()) continue;
+      layouts.sizes[type.name] = type.size;
+      layouts.lone_members.insert(type.lone_members.begin(), type.lone_members.end());
+    }
+  }
+  return layouts;
+}
+
 BuildResult BuildTrial::result(std::optional<double> tail_ns) const {
   BuildResult result;
-  result.effects = comparison_.result(matches_[1].other(), matches_[0].other(), new_entry_);
+  result.effects = comparison_.result(matches_[1].other(), matches_[0].other(), new_build_.entry);
+  result.layouts = converted_layouts();
   for (const auto& [id, pair] : calls_) {
     const auto& [baseline, changed] = pair.sides;
     const Verdict verdict = obstacle_for(*pair.original).value_or(changed.checked.verdict);
     result.calls.add(verdict);
-    if (is_wrong(verdict)) result.wrong.push_back({id, verdict.detail});
+    if (shows_wrong_code(verdict.status)) result.wrong.push_back({id, verdict.detail});
     if (makes_system_calls(changed) && !makes_system_calls(baseline))
       ++result.with_new_system_calls;
     if (verdict.status != Status::kVerified) continue;

@@ -6,8 +6,10 @@
 #include <functional>
 #include <list>
 
+#include "binary/compare/build_check.h"
 #include "model/results/replay_result.h"
 #include "replay/builds/build_comparison.h"
+#include "replay/scenarios/options.h"
 #include "replay/scenarios/space_replay.h"
 
 namespace microflow {
@@ -26,11 +28,16 @@ class BuildTrial {
   // `originals` have been checked. Fails, with the reason, if a build cannot run on their memory.
   BuildTrial(const BuildFiles& files, const Function& function, RecordedObjects& objects,
              Recording& recording, const std::list<SpaceReplay>& originals,
-             std::vector<std::string> ignored_writes);
+             const ReplayOptions& options);
 
   const std::vector<std::string>& warnings() const { return warnings_; }
   // `on_call` is called up to five times for each call.
   void check_and_trace(const std::vector<CacheRule>& rules, const std::function<void()>& on_call);
+
+  // Why no call's memory can be converted to the new build's layout; empty unless that is so.
+  std::string refusal() const;
+  // -1 if converted data takes far fewer cache lines than before, 1 if far more, and otherwise 0.
+  int change_of_footprint() const { return change_of_footprint_; }
 
   // Call this once the originals have been traced and fitted, and before any run.
   void relate_footprints();
@@ -55,14 +62,20 @@ class BuildTrial {
     RecordedLibraries libraries;
     std::vector<CallPair*> calls;
     std::deque<SpaceReplay> sides;
+    std::unique_ptr<LayoutConverter> converter;
   };
 
+  void load(size_t side, const BuildFiles& files, RecordedObjects& objects, Recording& recording,
+            const StatedValues& values);
+  std::optional<ConvertedLayouts> converted_layouts() const;
   static void time_pairs(Space& space, const Experiment& experiment, std::mt19937_64& random,
                          Pairs& pairs);
 
   bool has_own_baseline_;
   BuildComparison comparison_;
-  uint64_t new_entry_ = 0;  // in the new build's file
+  const Function& function_;
+  BuildCheck new_build_;
+  int change_of_footprint_ = 0;
   std::deque<LinkMap> maps_;
   std::deque<BuildMatch> matches_;  // the new build's, then the baseline's
   std::map<RowId, CallPair> calls_;

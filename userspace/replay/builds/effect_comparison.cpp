@@ -18,8 +18,12 @@ class EffectComparer {
                  const SameConstant& is_same_constant)
       : builds_(builds), is_same_constant_(is_same_constant) {}
 
-  EffectComparison compare(const Function& function, bool compares_pointer_result) {
-    if (compares_pointer_result) follow_pointers({side(0).output.rax, side(1).output.rax});
+  EffectComparison compare(const Function& function, ReturnRegisters result_mask,
+                           bool compares_result) {
+    compare_integer_result({side(0).output.rax, side(1).output.rax}, result_mask[0],
+                           compares_result);
+    compare_integer_result({side(0).output.rdx, side(1).output.rdx}, result_mask[1],
+                           compares_result);
     compare_float_results(function);
     compare_old_memory();
     compare_frees();
@@ -94,10 +98,13 @@ class EffectComparer {
     uint8_t written = 0;
     uint8_t one_sided = 0;
     uint8_t undefined = 0;
+    uint64_t compared_bits = 0;
     for (uint64_t byte = 0; byte < kWord; ++byte) {
       const AddressInEach at = {word[0] + byte, word[1] + byte};
       const std::array wrote = {side(0).has_written(at[0]), side(1).has_written(at[1])};
-      if ((included >> byte & 1) == 0 || !(wrote[0] || wrote[1])) continue;
+      const uint8_t skipped = side(1).skipped_bits_of(at[1]);
+      if ((included >> byte & 1) == 0 || !(wrote[0] || wrote[1]) || skipped == 0xff) continue;
+      compared_bits |= uint64_t{static_cast<uint8_t>(~skipped)} << 8 * byte;
       // Nothing can depend on what the baseline leaves uninitialised.
       if (side(0).is_undefined(at[0])) continue;
       (side(1).is_undefined(at[1]) ? undefined : written) |= 1U << byte;
@@ -113,7 +120,8 @@ class EffectComparer {
     if (is_same_pointer == false) return add(DifferenceKind::kValue, word, values);
     uint8_t different = 0;
     for (uint64_t byte = 0; byte < kWord && !is_same_pointer; ++byte) {
-      if (static_cast<uint8_t>((values[0] ^ values[1]) >> 8 * byte) != 0) different |= 1U << byte;
+      if (static_cast<uint8_t>(((values[0] ^ values[1]) & compared_bits) >> 8 * byte) != 0)
+        different |= 1U << byte;
     }
     different &= written;
     add_bytes(DifferenceKind::kValue, word, values, different);
@@ -209,6 +217,12 @@ class EffectComparer {
     }
   }
 
+  void compare_integer_result(std::array<uint64_t, 2> values, uint64_t mask, bool reports) {
+    const auto is_same_pointer = mask == ~uint64_t{0} ? follow_pointers(values) : std::nullopt;
+    if (reports && !is_same_pointer.value_or(((values[0] ^ values[1]) & mask) == 0))
+      add(DifferenceKind::kIntegerResult, {}, {values[0] & mask, values[1] & mask});
+  }
+
   void compare_result_word(uint64_t first, uint64_t second, uint64_t mask) {
     result_.compared_float_result |= mask != 0;
     if (((first ^ second) & mask) != 0)
@@ -257,9 +271,9 @@ class EffectComparer {
 }  // namespace
 
 EffectComparison compare_effects(const std::array<const BuildEffects*, 2>& builds,
-                                 const Function& function, bool compares_pointer_result,
-                                 const SameConstant& is_same_constant) {
-  return EffectComparer(builds, is_same_constant).compare(function, compares_pointer_result);
+                                 const Function& function, ReturnRegisters result_mask,
+                                 bool compares_result, const SameConstant& is_same_constant) {
+  return EffectComparer(builds, is_same_constant).compare(function, result_mask, compares_result);
 }
 
 }  // namespace microflow

@@ -7,7 +7,7 @@
 #include <functional>
 #include <vector>
 
-#include "replay/builds/call_effects.h"
+#include "replay/memory/call_effects.h"
 
 namespace microflow {
 
@@ -19,16 +19,17 @@ struct BuildEffects {
 
 struct EffectDifference {
   enum class Kind : uint8_t {
-    kValue,         // the two leave different bytes
-    kOneSided,      // only one touches them, and it stores what is there already
-    kUndefined,     // the second leaves them uninitialised, and the first does not
-    kNewVariable,   // only one has the variable that it writes
-    kUnreadable,    // a block in memory that the call mapped, which the sandbox does not keep
-    kFree,          // only one frees a block
-    kAllocation,    // only one leaves a block allocated
-    kResult,        // in floating-point registers
-    kMaybeResult,   // in xmm0, of a function without types
-    kUnknownResult  // of a type that is returned in registers which are not read
+    kValue,          // the two leave different bytes
+    kOneSided,       // only one touches them, and it stores what is there already
+    kUndefined,      // the second leaves them uninitialised, and the first does not
+    kNewVariable,    // only one has the variable that it writes
+    kUnreadable,     // a block in memory that the call mapped, which the sandbox does not keep
+    kFree,           // only one frees a block
+    kAllocation,     // only one leaves a block allocated
+    kResult,         // in floating-point registers
+    kIntegerResult,  // in rax or rdx, where it has not been compared with production's
+    kMaybeResult,    // in xmm0, of a function without types
+    kUnknownResult   // of a type that is returned in registers which are not read
   };
 
   Kind kind = Kind::kValue;
@@ -46,9 +47,10 @@ struct EffectComparison {
 // Whether two addresses, one in each build's image, are of constants that are alike.
 using SameConstant = std::function<bool(uint64_t, uint64_t)>;
 
-// `compares_pointer_result` says whether all of rax is a result.
+// `result_mask` has the bits of rax and rdx that are results. Unless `compares_result` is set, they
+// have been compared already, and serve only to pair the blocks that they point to.
 EffectComparison compare_effects(const std::array<const BuildEffects*, 2>& builds,
-                                 const Function& function, bool compares_pointer_result,
-                                 const SameConstant& is_same_constant);
+                                 const Function& function, ReturnRegisters result_mask,
+                                 bool compares_result, const SameConstant& is_same_constant);
 
 }  // namespace microflow

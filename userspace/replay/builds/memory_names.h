@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "binary/functions/code_origin.h"
-#include "replay/builds/call_effects.h"
+#include "replay/memory/call_effects.h"
 
 namespace microflow {
 

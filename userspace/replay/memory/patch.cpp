@@ -15,7 +15,8 @@ namespace {
 
 // The parts of the region.
 constexpr uint64_t kFreshStart = Patch::kRegionSize / 2;
-constexpr uint64_t kDeadEndsStart = kFreshStart + Patch::kRegionSize / 8;
+constexpr uint64_t kMovedStart = kFreshStart + Patch::kRegionSize / 8;
+constexpr uint64_t kDeadEndsStart = kMovedStart + Patch::kRegionSize / 4;
 constexpr uint64_t kDeadEndSize = 2 * kPageSize;
 constexpr uint64_t kMostDeadEnds = (Patch::kRegionSize - kDeadEndsStart) / kDeadEndSize;
 
@@ -36,13 +37,14 @@ void write_jump(std::span<uint8_t> at, uint64_t address, Address target) {
 
 }  // namespace
 
-Patch::Patch(const BuildMatch& match, const RecordedLibraries& libraries, uint64_t recorded_bias,
+Patch::Patch(const Build& build, const RecordedLibraries& libraries, uint64_t recorded_bias,
              Address region, uint64_t shift)
-    : match_(match),
+    : match_(build.match),
       libraries_(libraries),
       recorded_bias_(recorded_bias),
       region_(region),
       shift_(shift) {
+  const BuildMatch& match = build.match;
   const ElfFile& file = match.other().object().file();
   for (const Segment& segment : file.segments()) {
     const uint64_t end = segment.address + segment.file_size;
@@ -53,6 +55,7 @@ Patch::Patch(const BuildMatch& match, const RecordedLibraries& libraries, uint64
                       image_.begin() + static_cast<ptrdiff_t>(segment.address + shift));
   }
   dead_end("uses something that the recording cannot supply");
+  if (build.types != nullptr) place_converted_variables(*build.types);
   relocate();
   for (const auto& [start, function] : match.other().functions()) redirect(function);
   write_trampolines();
@@ -68,6 +71,24 @@ template <typename T>
 void Patch::put(uint64_t address, T value) {
   if (address < image_.size() - shift_ - sizeof value)
     std::memcpy(&image_[address + shift_], &value, sizeof value);
+}
+
+AddressRange Patch::moved_area() const { return {region_ + kMovedStart, region_ + kDeadEndsStart}; }
+
+void Patch::place_converted_variables(const TypePairs& types) {
+  Address next = moved_area().start;
+  for (const VariablePair& variable : types.variables) {
+    const TypePair& type = types[variable.type];
+    const Address recorded(variable.address.recorded + recorded_bias_);
+    if (!type.is_changed) continue;
+    converted_variables_[variable.address.other] = recorded;
+    if (!type.must_move_from(recorded.value())) continue;
+    const Address start = moved_variables_[recorded] = next + variable.address.other % kPageSize;
+    next = (start + type.size[1]).page() + kPageSize;
+    if (next > moved_area().end)
+      fail("its variables that have grown are over the limit of {}",
+           format_bytes(moved_area().size()));
+  }
 }
 
 AddressRange Patch::code() const {
@@ -120,6 +141,14 @@ Address Patch::import(const std::string& name) {
 }
 
 Address Patch::address_of(const Destination& destination) {
+  const auto converted = destination.symbol != nullptr
+                             ? converted_variables_.find(destination.symbol->address)
+                             : converted_variables_.end();
+  if (converted != converted_variables_.end()) {
+    const Address in_place(destination.address + recorded_bias_);
+    const auto moved = moved_variables_.find(converted->second);
+    return moved == moved_variables_.end() ? in_place : moved->second + (in_place - moved->first);
+  }
   switch (destination.kind) {
     case Destination::Kind::kOwn: return Address(destination.address + bias());
     case Destination::Kind::kRecorded: return Address(destination.address + recorded_bias_);
@@ -134,7 +163,7 @@ Address Patch::address_of(const Destination& destination) {
   if (!fresh_offsets_.contains(&symbol)) {
     // Keep the variable's offset within its cache line, and so its alignment.
     const uint64_t offset = (fresh_size_ / kLineSize + 1) * kLineSize + symbol.address % kLineSize;
-    if (symbol.size > kFreshStart || offset + symbol.size > kDeadEndsStart - kFreshStart)
+    if (symbol.size > kFreshStart || offset + symbol.size > kMovedStart - kFreshStart)
       return dead_end("uses more new variables than there is room for");
     fresh_offsets_[&symbol] = offset;
     fresh_size_ = offset + symbol.size;

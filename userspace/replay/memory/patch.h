@@ -10,16 +10,24 @@
 #include <string>
 
 #include "binary/compare/build_match.h"
+#include "binary/compare/type_pairs.h"
 #include "replay/memory/recorded_libraries.h"
 
 namespace microflow {
+
+// A build, ready to be tried on one function's calls.
+struct Build {
+  const BuildMatch& match;
+  uint64_t entry = 0;                // in its file
+  const TypePairs* types = nullptr;  // if its data is laid out differently
+};
 
 class Patch {
  public:
   static constexpr uint64_t kRegionSize = 256 << 20;
 
   // `region` is free, and within reach of the recorded object. `shift` is under a page.
-  Patch(const BuildMatch& match, const RecordedLibraries& libraries, uint64_t recorded_bias,
+  Patch(const Build& build, const RecordedLibraries& libraries, uint64_t recorded_bias,
         Address region, uint64_t shift);
 
   uint64_t bias() const { return region_.value() + shift_; }
@@ -30,6 +38,10 @@ class Patch {
   std::optional<Page> page_at(Address page) const;
   // The variables that the recorded build lacks, with their symbols.
   std::vector<std::pair<const LinkSymbol*, AddressRange>> new_variables() const;
+  // The variables that have outgrown their recorded places: the new address for each old one. They
+  // lie in moved_area(), which has no pages of its own.
+  const std::map<Address, Address>& moved_variables() const { return moved_variables_; }
+  AddressRange moved_area() const;
   // The recorded file, with jumps in place of its functions.
   ByteView recorded_file() const { return recorded_file_; }
   // If `address` is a dead end, says what the call tried to use.
@@ -38,6 +50,7 @@ class Patch {
   const std::vector<std::string>& missing_imports() const { return missing_imports_; }
 
  private:
+  void place_converted_variables(const TypePairs& types);
   Address dead_end(const std::string& reason);
   Address address_of(const Destination& destination);
   Address import(const std::string& name);
@@ -58,6 +71,8 @@ class Patch {
   Bytes image_;
   Bytes recorded_file_;
   std::map<const LinkSymbol*, uint64_t> fresh_offsets_;
+  std::map<Address, Address> moved_variables_;
+  std::map<uint64_t, Address> converted_variables_;  // their recorded starts, by their own
   uint64_t fresh_size_ = 0;
   Bytes fresh_;
   std::vector<std::string> reasons_;

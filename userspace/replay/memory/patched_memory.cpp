@@ -42,7 +42,7 @@ PatchedMemory::PatchedMemory(RecordedMemory& recorded, const RecordedLibraries& 
       recorded_entry_(function.address + recorded_bias_),
       region_(
           free_region(recorded, recorded_entry_.value(), build.match.recorded().is_executable())) {
-  patch_.emplace(build.match, libraries, recorded_bias_, region_, 0);
+  patch_.emplace(build, libraries, recorded_bias_, region_, 0);
   check_libraries();
 }
 
@@ -85,14 +85,33 @@ std::optional<CodeImage> PatchedMemory::code_at(Address address) {
   return recorded_.code_at(address);
 }
 
-std::optional<Page> PatchedMemory::page_at(Address page) {
+void PatchedMemory::convert_with(PageConverter convert, bool has_pointer_result) {
+  convert_ = std::move(convert);
+  accepts_any_result_ = has_pointer_result;
+}
+
+bool PatchedMemory::is_own(Address page) const {
+  return page - region_ < Patch::kRegionSize && !patch_->moved_area().contains(page);
+}
+
+std::optional<Page> PatchedMemory::shared_page(Address page) {
   if (const auto known = pages_.find(page); known != pages_.end()) return known->second;
   auto found = patch_->page_at(page);
   if (!found) found = libraries_.constant_page(page);
-  if (found) return pages_[page] = *found;
-  if (call_ != nullptr) found = libraries_.extra_page(*call_, page);
+  if (found) pages_[page] = *found;
+  return found;
+}
+
+std::optional<Page> PatchedMemory::unconverted_page(const Call& call, Address page) {
+  if (auto shared = shared_page(page)) return shared;
+  auto found = libraries_.extra_page(call, page);
   if (found) libraries_.bind_lazy_slots(*found);
   return found;
+}
+
+std::optional<Page> PatchedMemory::page_at(Address page) {
+  if (call_ == nullptr) return shared_page(page);
+  return convert_ && !is_own(page) ? convert_(*call_, page) : unconverted_page(*call_, page);
 }
 
 Verdict PatchedMemory::explain_missing(Address address) {
@@ -103,6 +122,10 @@ Verdict PatchedMemory::explain_missing(Address address) {
 }
 
 bool PatchedMemory::is_same_constant(uint64_t in_production, uint64_t here) const {
+  return accepts_any_result_ || has_recorded_constant(in_production, here);
+}
+
+bool PatchedMemory::has_recorded_constant(uint64_t in_production, uint64_t here) const {
   return patch_->image().contains(Address(here)) &&
          are_same_constant(build_.match.recorded(), in_production - recorded_bias_,
                            build_.match.other(), here - patch_->bias());
@@ -111,8 +134,8 @@ bool PatchedMemory::is_same_constant(uint64_t in_production, uint64_t here) cons
 bool PatchedMemory::has_same_constant(uint64_t pointer, const PatchedMemory& other,
                                       uint64_t in_other) const {
   // One build may use the recorded copy of a constant, and the other its own.
-  if (!image().contains(Address(pointer))) return other.is_same_constant(pointer, in_other);
-  if (!other.image().contains(Address(in_other))) return is_same_constant(in_other, pointer);
+  if (!image().contains(Address(pointer))) return other.has_recorded_constant(pointer, in_other);
+  if (!other.image().contains(Address(in_other))) return has_recorded_constant(in_other, pointer);
   return are_same_constant(build_.match.other(), pointer - patch_->bias(),
                            other.build_.match.other(), in_other - other.patch_->bias());
 }
@@ -153,15 +176,14 @@ void PatchedMemory::shift_call(Subject& call, uint64_t offset) {
     checked.outputs.clear();
   }
   const AddressRange image = patch_->image();
-  const AddressRange region{region_, region_ + Patch::kRegionSize};
   for (auto& [site, how] : std::exchange(checked.tape_sites, {}))
-    checked.tape_sites[region.contains(site) ? site + offset : site] = std::move(how);
+    checked.tape_sites[is_own(site) ? site + offset : site] = std::move(how);
   std::map<Address, NeededPage> pages;
   for (const NeededPage& page : checked.pages) {
     const Address address = page.fetched.address;
-    if (!region.contains(address)) pages[address] = page;
+    if (!is_own(address)) pages[address] = page;
     for (const Address each : {address, image.contains(address) ? address + kPageSize : address}) {
-      if (const auto own = region.contains(each) ? page_at(each) : std::nullopt)
+      if (const auto own = is_own(each) ? page_at(each) : std::nullopt)
         pages[each] = {*own, own->bytes, page.changed};
     }
   }
@@ -189,7 +211,7 @@ void PatchedMemory::shift_call(Subject& call, uint64_t offset) {
 
 std::set<Address> PatchedMemory::shift(uint64_t offset, const std::vector<Subject*>& calls,
                                        const std::set<Address>& code) {
-  patch_.emplace(build_.match, libraries_, recorded_bias_, region_, offset);
+  patch_.emplace(build_, libraries_, recorded_bias_, region_, offset);
   pages_.clear();
   call_ = nullptr;
   for (Subject* call : calls) shift_call(*call, offset);

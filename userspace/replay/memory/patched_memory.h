@@ -1,6 +1,7 @@
 // A recorded address space with another build of one of its objects in it.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <set>
 
@@ -15,14 +16,11 @@ struct NewBlock {
   std::string variable;  // empty for a heap block
 };
 
-// A build, ready to be tried on one function's calls.
-struct Build {
-  const BuildMatch& match;
-  uint64_t entry = 0;  // in its file
-};
-
 class PatchedMemory : public MemorySource {
  public:
+  // Gives a page of that call's memory in this build's layout.
+  using PageConverter = std::function<std::optional<Page>(const Call&, Address)>;
+
   // Fails, with the reason, if it cannot be loaded.
   PatchedMemory(RecordedMemory& recorded, const RecordedLibraries& libraries, Build build,
                 const Function& function, const Call& any_call);
@@ -31,6 +29,15 @@ class PatchedMemory : public MemorySource {
   bool begin(Call& call);
   // Makes page_at() use this call's extra pages. The call must have been through begin().
   void turn_to(const Call& call) { call_ = &call; }
+  // From now on, all of a call's pages come from `convert`. A result that has pointers is no longer
+  // compared with production's.
+  void convert_with(PageConverter convert, bool has_pointer_result);
+  bool is_converted() const { return convert_ != nullptr; }
+  std::optional<Page> unconverted_page(const Call& call, Address page);
+  // Whether the page belongs to the build and not to the recorded process.
+  bool is_own(Address page) const;
+  const std::map<Address, Address>& moved_variables() const { return patch_->moved_variables(); }
+  uint64_t recorded_bias() const { return recorded_bias_; }
   void bind_lazy_slots(std::vector<Page>& pages) const {
     for (Page& page : pages) libraries_.bind_lazy_slots(page);
   }
@@ -55,6 +62,9 @@ class PatchedMemory : public MemorySource {
 
  private:
   void check_libraries() const;
+  // A page that is the same for every call.
+  std::optional<Page> shared_page(Address page);
+  bool has_recorded_constant(uint64_t in_production, uint64_t here) const;
   void shift_call(Subject& call, uint64_t offset);
 
   RecordedMemory& recorded_;
@@ -65,6 +75,8 @@ class PatchedMemory : public MemorySource {
   Address recorded_entry_;
   Address region_;
   std::optional<Patch> patch_;
+  PageConverter convert_;
+  bool accepts_any_result_ = false;
   std::map<Address, Page> pages_;  // of the patch, so that calls share them
   const Call* call_ = nullptr;     // that is being checked
   std::map<const Subject*, std::pair<CheckedCall, Footprint>> unshifted_;

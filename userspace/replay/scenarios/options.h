@@ -1,6 +1,7 @@
 // What the user has asked `replay` to do.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -45,6 +46,7 @@ struct ReplayOptions {
   std::string baseline;  // to compare it with; empty for the recorded one
   std::optional<double> min_verified;
   std::vector<std::string> ignored_writes;  // variables and members in which the builds may differ
+  std::map<std::string, std::string> new_members;  // the value of each member that it has added
   ComparisonOptions comparison;
   std::optional<Gate> gate;
   // Until then, a gate on the prediction adds runs while it is undecided. It is for each function.

@@ -97,7 +97,8 @@ void SpaceReplay::check(const std::function<void()>& on_call) {
           "it was held after its first instruction, where another build cannot begin"};
       continue;
     }
-    subject->call.pages = recording_.pages(subject->call.id);
+    if (!patched_ || !patched_->is_converted())
+      subject->call.pages = recording_.pages(subject->call.id);
     if (patched_) patched_->bind_lazy_slots(subject->call.pages);
     subject->checked = check_call(sandbox, source(), function_, subject->call);
     subject->call.pages.clear();

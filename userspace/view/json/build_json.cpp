@@ -31,6 +31,16 @@ Json compared_json(const ComparedEffects& effects) {
           {"changed_code_not_run", unrun}};
 }
 
+Json layouts_json(const std::optional<ConvertedLayouts>& layouts) {
+  if (!layouts) return {};
+  Json types = Json::array();
+  for (const auto& [name, size] : layouts->sizes)
+    types.push_back({{"name", name}, {"a_bytes", size[0]}, {"b_bytes", size[1]}});
+  return {{"first_difference", layouts->first_difference},
+          {"converted", types},
+          {"members_not_compared", layouts->lone_members}};
+}
+
 Json prediction_json(const std::optional<BuildPrediction>& prediction) {
   if (!prediction || !prediction->comparison) return {};
   Json states = Json::object();
@@ -79,6 +89,7 @@ Json build_json(const FunctionReplay& function, const BuildResult& build) {
           {"new_excluded_because", reasons},
           {"new_system_calls", build.with_new_system_calls},
           {"compared", compared_json(build.effects)},
+          {"layouts", layouts_json(build.layouts)},
           {"wrong", build.wrong.size()},
           {"wrong_calls", wrong},
           {"slower_calls", slower}};

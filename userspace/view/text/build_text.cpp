@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "base/units.h"
 #include "view/arguments.h"
@@ -72,6 +74,34 @@ std::string compared_text(const FunctionSummary& production, const ComparedEffec
       production.function.signature
           ? ""
           : ", and without debug information so is a result in rdx or xmm1"));
+}
+
+std::string layouts_text(const std::optional<ConvertedLayouts>& layouts) {
+  if (!layouts) return "";
+  if (layouts->sizes.empty()) {
+    return paragraph(
+        fmt::format("B lays out some data differently ({}), but no class that the calls use.",
+                    layouts->first_difference));
+  }
+  std::vector<std::string> types;
+  for (const auto& [name, size] : layouts->sizes)
+    types.push_back(
+        fmt::format("{} ({} to {} bytes)", name, format_count(size[0]), format_count(size[1])));
+  std::ranges::stable_sort(types, {}, &std::string::size);
+  if (types.size() > kCallsListed) {
+    const size_t more = types.size() - kCallsListed;
+    types.resize(kCallsListed);
+    types.push_back(fmt::format("and {} more", more));
+  }
+  std::string text = fmt::format(
+      "B lays out its data differently, so the memory was converted, and compared member by "
+      "member: {}.",
+      join(types, ", "));
+  if (!layouts->lone_members.empty()) {
+    text += fmt::format(" Not compared, since only one build has them: {}.",
+                        join({layouts->lone_members.begin(), layouts->lone_members.end()}, ", "));
+  }
+  return paragraph(text);
 }
 
 std::string unrun_text(const ComparedEffects& effects) {
@@ -170,7 +200,8 @@ std::string build_text(const FunctionReplay& function, const BuildResult& build)
     text += paragraph(
         fmt::format("In {}, B makes other system calls than A. Their cost is not in these times.",
                     count_of(build.with_new_system_calls, "call")));
-  return text + compared_text(function.production, build.effects) + unrun_text(build.effects);
+  return text + layouts_text(build.layouts) + compared_text(function.production, build.effects) +
+         unrun_text(build.effects);
 }
 
 }  // namespace microflow

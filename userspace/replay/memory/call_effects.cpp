@@ -1,7 +1,8 @@
-#include "replay/builds/call_effects.h"
+#include "replay/memory/call_effects.h"
 
 #include <algorithm>
 
+#include "replay/memory/pointer_reach.h"
 #include "sandbox/trace/own_stack.h"
 #include "sandbox/trace/undefined_bytes.h"
 
@@ -15,13 +16,15 @@ class EffectFollower {
       : effects_(effects), image_(image), undefined_(effects.own_stack, entry_stack_pointer) {}
 
   void follow(const Trace& trace, const std::vector<AllocatorCall>& allocator_calls,
-              const Outcome& outcome) {
+              const Outcome& outcome, PointerReach* reach) {
     auto allocator = allocator_calls.begin();
     trace.for_each_step([&](const TraceStep& step) {
       undefined_.apply(step);
       if (step.traced.instruction.is_system_call) in_kernel(outcome.kernel_accesses);
-      if (allocator == allocator_calls.end() || !allocator->contains(step.number))
-        return in_program(step);
+      const bool is_in_allocator =
+          allocator != allocator_calls.end() && allocator->contains(step.number);
+      if (reach != nullptr) reach->apply(step, is_in_allocator);
+      if (!is_in_allocator) return in_program(step);
       in_allocator(step, *allocator);
       if (step.number == allocator->last_step) finish(*allocator++);
     });
@@ -66,14 +69,19 @@ class EffectFollower {
       last_own_instruction_ = Address(instruction.address);
     for (const Access& access : step.accesses) {
       if (effects_.own_stack.intersect(access.range) == access.range) continue;
+      const MemoryOperand& operand = step.traced.operands[access.operand];
+      // Only one of the builds may protect its stack.
+      constexpr uint64_t kCanaryOffset = 0x28;
+      const bool is_canary = operand.is_thread_local && operand.displacement == kCanaryOffset;
       for_each_byte(access.range, [&](CallEffects::PageUse& page, uint64_t offset) {
         if (access.reads) page.read.set(offset);
+        if (access.reads && is_own && !is_canary) page.read_by_build.set(offset);
+        if (access.reads && !page.written[offset]) page.input.set(offset);
         if (access.writes) page.written.set(offset);
       });
       if (access.writes) {
         effects_.stores.push_back(
-            {access.range, last_own_instruction_,
-             is_own ? step.traced.operands[access.operand] : MemoryOperand()});
+            {access.range, last_own_instruction_, is_own ? operand : MemoryOperand()});
       }
     }
   }
@@ -155,6 +163,11 @@ bool CallEffects::has_read(Address byte) const {
   return page != pages.end() && page->second.read[byte.page_offset()];
 }
 
+uint8_t CallEffects::skipped_bits_of(Address byte) const {
+  const auto page = pages.find(byte.page());
+  return page != pages.end() ? page->second.skipped_bits[byte.page_offset()] : 0;
+}
+
 std::optional<uint8_t> CallEffects::byte_at(Address address) const {
   const auto page = pages.find(address.page());
   if (page == pages.end()) return std::nullopt;
@@ -165,6 +178,12 @@ std::optional<uint64_t> CallEffects::word_at(Address address) const {
   const auto page = pages.find(address.page());
   if (page == pages.end()) return std::nullopt;
   return load<uint64_t>(page->second.after, address.page_offset());
+}
+
+std::optional<uint64_t> CallEffects::word_at_entry(Address address) const {
+  const auto page = pages.find(address.page());
+  if (page == pages.end()) return std::nullopt;
+  return load<uint64_t>(*page->second.before, address.page_offset());
 }
 
 const NewBlock* CallEffects::block_holding(Address address) const {
@@ -182,9 +201,11 @@ const CallEffects::Store* CallEffects::store_to(Address byte) const {
   return found == stores.rend() ? nullptr : &*found;
 }
 
-std::optional<CallEffects> observe_effects(Sandbox& sandbox, MemorySource& memory,
-                                           const Function& function, const Call& call,
-                                           const CheckedCall& checked, AddressRange image) {
+CallEffects observe_effects(Sandbox& sandbox, PatchedMemory& memory, const Function& function,
+                            const Subject& subject, bool finds_reach) {
+  const Call& call = subject.call;
+  const CheckedCall& checked = subject.checked;
+  memory.turn_to(call);
   Call with_pages = call;
   for (const NeededPage& page : checked.pages) with_pages.pages.push_back(page.fetched);
   for (const auto& [site, how] : checked.tape_sites) {
@@ -192,18 +213,23 @@ std::optional<CallEffects> observe_effects(Sandbox& sandbox, MemorySource& memor
   }
   Trial trial(sandbox, memory, with_pages);
   const Outcome outcome = trial.run(checked.input, checked.limit_ns);
-  if (outcome.failure) return std::nullopt;
   const Trace& trace = trial.trace(checked.input, checked.limit_ns);
   CallEffects effects{.output = outcome.frame.output,
                       .own_stack = own_stack(trace, function, call.registers.stack_pointer()),
+                      .has_failed = outcome.failure.has_value(),
                       .is_whole = trace.is_whole};
   for (const auto& [address, page] : trial.pages()) {
     const auto after = outcome.written.find(address);
     effects.pages[address] = {page.at_entry,
                               after != outcome.written.end() ? after->second : *page.at_entry};
   }
-  EffectFollower(effects, call.registers.stack_pointer(), image)
-      .follow(trace, sandbox.allocators().calls_in(trace, memory), outcome);
+  PointerReach reach(call.registers.general, effects.own_stack,
+                     [&](Address word) { return effects.word_at_entry(word); });
+  EffectFollower(effects, call.registers.stack_pointer(), memory.image())
+      .follow(trace, sandbox.allocators().calls_in(trace, memory), outcome,
+              finds_reach ? &reach : nullptr);
+  effects.reach = reach.take();
+  std::ranges::move(memory.new_variables(), std::back_inserter(effects.new_blocks));
   for (const Block* block : std::set(trace.blocks.begin(), trace.blocks.end()))
     effects.code_run.emplace(block->front().instruction.address, block->back().instruction.next());
   for (auto& [address, page] : effects.pages) {
