@@ -13,6 +13,7 @@
 #include <asm/ptrace.h>
 
 #include "capture.bpf.h"
+#include "disturbance.bpf.h"
 #include "maps.bpf.h"
 #include "system_calls.bpf.h"
 #include "tail.bpf.h"
@@ -44,22 +45,29 @@ static __always_inline void raise_to(__u64* highest, __u64 value) {
   }
 }
 
-__noinline int add_latency(__u32 row_of_function, __u64 latency_ns, __u64 nested_ns) {
-  const __u32 cpu_index = bpf_get_smp_processor_id();
-  const __u32 row =
-      ((control.histogram_set & 1) * histogram_rows + row_of_function) * cpu_count + cpu_index;
+__noinline int add_to_histogram(__u32 row, __u64 latency_ns, __u64 nested_ns) {
   struct mf_histogram* histogram = bpf_map_lookup_elem(&histograms, &row);
-  struct mf_cpu* cpu = bpf_map_lookup_elem(&cpus, &cpu_index);
   __u64 bucket = mf_bucket_of(latency_ns);
   barrier_var(bucket);
-  if (!histogram || !cpu || bucket >= MF_BUCKETS) return 0;
+  if (!histogram || bucket >= MF_BUCKETS) return 0;
   raise_to(&histogram->inverted_min, ~latency_ns);
   raise_to(&histogram->max, latency_ns);
   if (nested_ns) __sync_fetch_and_add(&histogram->nested_cost_ns, nested_ns);
   COUNT(histogram->buckets[bucket]);
   COUNT(histogram->count);
-  if (row_of_function < function_count) COUNT(cpu->completed);
   return 0;
+}
+
+static __always_inline void add_latency(__u32 row_of_function, __u64 latency_ns, __u64 nested_ns) {
+  const __u32 row = (control.histogram_set & 1) * histogram_rows + row_of_function;
+  add_to_histogram(row * cpu_count + bpf_get_smp_processor_id(), latency_ns, nested_ns);
+}
+
+static __always_inline void add_disturbance(__u32 function, __u64 counts_before, __u64 latency_ns) {
+  const __u32 cause = disturbance_since(counts_before, latency_ns);
+  const __u32 row = (control.histogram_set & 1) * function_count + function;
+  if (cause < MF_DISTURBANCES)
+    add_to_histogram(2 * histogram_rows * cpu_count + row * MF_DISTURBANCES + cause, latency_ns, 0);
 }
 
 static __always_inline int is_return_probed(const struct mf_frame_key* key, __u64 address) {
@@ -162,6 +170,10 @@ static __always_inline int count_call(const struct hit* hit, const struct mf_fra
   if (nested_ns > latency_ns) nested_ns = latency_ns;
   latency_ns = stub_reason(hit) ? hit->stub.latency_ns : latency_ns - nested_ns;
   add_latency(key->function, latency_ns, nested_ns);
+  struct mf_cpu* cpu = this_cpu();
+  if (cpu) COUNT(cpu->completed);
+  if (!stub_reason(hit) && frame->thread == hit->thread)
+    add_disturbance(key->function, frame->disturbance_counts, latency_ns);
   if ((frame->flags & MF_FRAME_KERNEL_TIMED) && frame->thread == hit->thread &&
       latency_ns >> 32 == 0) {
     const __u32 kernel_ns = (__u32)hit->kernel_ns - frame->kernel_before;
@@ -229,6 +241,7 @@ __noinline int start_clock(const struct hit* hit, const struct mf_action* action
   struct mf_frame* frame = bpf_map_lookup_elem(&frames, &key);
   if (frame && frame->start_ns == 0) {
     frame->probe_cost_before = cost_after;
+    frame->disturbance_counts = disturbance_counts();
     frame->start_ns = watches_tails && frame->stash ? start_timeline(frame->stash, hit->thread)
                                                     : bpf_ktime_get_ns();
   }

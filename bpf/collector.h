@@ -176,8 +176,9 @@ struct mf_frame_key {
 struct mf_frame {
   __u64 start_ns; /* 0 until the clock starts */
   __u64 return_address;
-  __u64 probe_cost_before; /* the thread's total when the clock started */
-  __u64 sample;            /* 0 unless sampled */
+  __u64 probe_cost_before;  /* the thread's total when the clock started */
+  __u64 sample;             /* 0 unless sampled */
+  __u64 disturbance_counts; /* when the clock started */
   __u32 thread;
   __u16 flags;
   __u16 holds_before;  /* how often the thread had been held */
@@ -237,6 +238,18 @@ struct mf_histogram {
   __u64 max;
   __u64 nested_cost_ns; /* already taken off the latencies */
   __u32 buckets[MF_BUCKETS];
+};
+
+/*
+ * A call that the operating system has disturbed also goes into a histogram for that cause. Such
+ * calls are few, so all CPUs share it. These histograms follow all the others.
+ */
+enum mf_disturbance {
+  MF_WAS_BLOCKED,
+  MF_WAS_PREEMPTED,
+  MF_HAD_FAULTS,
+  MF_WAS_INTERRUPTED,
+  MF_DISTURBANCES
 };
 
 static inline __u32 mf_bucket_of(__u64 ns) {

@@ -52,6 +52,7 @@ struct cfs_rq {
 
 struct sched_entity {
   struct cfs_rq* cfs_rq;
+  __u64 sum_exec_runtime;
 };
 
 struct task_struct {
@@ -61,6 +62,8 @@ struct task_struct {
   char comm[16];
   unsigned long nvcsw;
   unsigned long nivcsw;
+  unsigned long min_flt;
+  unsigned long maj_flt;
   struct sched_entity se;
   _Bool throttled; /* since Linux 6.18 */
   struct mm_struct* mm;

@@ -68,6 +68,9 @@ Origin parse_origin(std::string_view name);
 CaptureMode parse_capture_mode(std::string_view name);
 
 constexpr bool can_be_timed(Status status) { return status <= Status::kRaced; }
+constexpr bool shows_wrong_code(Status status) {
+  return status == Status::kDiverged || status == Status::kFault || status == Status::kTimeout;
+}
 constexpr bool stands_for_production(Origin origin) { return origin == Origin::kSampled; }
 
 // The state of the clock when calls were timed in the sandbox. It is stored because the runs of one
@@ -167,6 +170,9 @@ struct Interval {
   // Of latencies less the time in system calls. Only functions whose calls are held have these.
   std::vector<CpuHistogram> user_histograms;
   std::vector<CpuHistogram> kernel_histograms;  // and that time; they have no floor
+  // Of the calls in `histograms` that the operating system disturbed, by the name of the cause.
+  // They are for all CPUs together, and have no floor.
+  std::map<std::string, std::vector<CpuHistogram>> disturbed_histograms;
 };
 
 struct RunTimes {

@@ -18,6 +18,10 @@ struct FilePlace {
 struct SampleCounts {
   uint64_t unprobed = 0;  // taken while the probes were out
   uint64_t probed = 0;
+  // Load-latency samples, where the CPU has them. They name the load itself, while a timer sample
+  // lands after it.
+  uint64_t slow_loads = 0;
+  uint64_t slow_load_cycles = 0;
 };
 
 using Profile = std::map<FilePlace, SampleCounts>;

@@ -51,7 +51,11 @@ struct FunctionSummary {
   Distribution raw_latency;
   // `latency` less the time in system calls. It is empty unless captured calls made some.
   Distribution user_latency;
-  Distribution kernel_time;        // the rest of those calls
+  Distribution kernel_time;  // the rest of those calls
+  // The calls that the operating system disturbed, and all the others. The second is empty if the
+  // probes could not tell, or if too many were disturbed.
+  std::map<Cause, Distribution> disturbed_latency;
+  Distribution undisturbed_latency;
   std::optional<double> floor_ns;  // the mean over all timed calls
   double nested_cost_ns = 0;       // also a mean over all timed calls
   uint64_t calls_with_borrowed_floor = 0;
@@ -67,9 +71,11 @@ struct FunctionSummary {
   // Of the sampled calls that `includes` accepts. Nothing if none was sampled.
   std::optional<Coverage> coverage(const std::function<bool(const Call&)>& includes) const;
   std::optional<Coverage> replayable_coverage() const;
-  // What a replay's times are to be compared with, since a replay times only user code.
+  // What a replay's times are to be compared with, since a replay times only user code, and
+  // repeats a call that was interrupted.
   const Distribution& comparable_latency() const {
-    return user_latency.count() > 0 ? user_latency : latency;
+    if (user_latency.count() > 0) return user_latency;
+    return undisturbed_latency.count() > 0 ? undisturbed_latency : latency;
   }
   uint64_t in_flight() const;
   double probed_fraction() const;

@@ -106,6 +106,8 @@ std::optional<CounterEvent> find_pmu_event(const std::string& pmu, const std::st
   CounterEvent event{name, static_cast<uint32_t>(*type)};
   for (const std::string_view term : split(terms, ',')) {
     const std::vector<std::string_view> parts = split(term, '=');
+    // The threshold of a load-latency event is not part of `config`, and its user chooses it.
+    if (parts[0] == "ldlat") continue;
     const std::string_view text = parts.size() > 1 ? parts[1] : "1";
     const auto value =
         text.starts_with("0x") ? parse_unsigned(text.substr(2), 16) : parse_unsigned(text);

@@ -19,9 +19,11 @@ namespace {
 
 constexpr uint64_t kSampledStackBytes = 16 << 10;
 
-// What the attributes ask for, up to the stack's bytes. The number of valid ones follows those.
+// What the attributes ask for, up to the stack's bytes. Those are followed by the number of valid
+// ones, and by the weight.
 struct SampleRecord {
   perf_event_header header;
+  uint64_t exact_instruction;
   uint32_t process;
   uint32_t thread;
   uint64_t time_ns;
@@ -32,19 +34,23 @@ struct SampleRecord {
   uint64_t stack_size;
 };
 
-UniqueFd open_timer(int cpu, int64_t period_ns) {
-  perf_event_attr attributes{.type = PERF_TYPE_SOFTWARE, .size = sizeof attributes};
-  attributes.config = PERF_COUNT_SW_CPU_CLOCK;
-  attributes.sample_period = period_ns;
-  attributes.sample_type =
-      PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+perf_event_attr sampling_attributes(const CounterEvent& event, uint64_t period) {
+  perf_event_attr attributes{.type = event.type, .size = sizeof attributes, .config = event.config};
+  attributes.sample_period = period;
+  attributes.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+                           PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_WEIGHT;
   attributes.sample_regs_user = 1 << PERF_REG_X86_BP | 1 << PERF_REG_X86_SP | 1 << PERF_REG_X86_IP;
   attributes.sample_stack_user = kSampledStackBytes;
   attributes.exclude_kernel = attributes.use_clockid = attributes.watermark = 1;
   attributes.clockid = CLOCK_MONOTONIC;
   // Nobody waits on the ring, and a wake-up would be another interrupt.
   attributes.wakeup_watermark = UINT32_MAX;
-  UniqueFd event = open_perf_event(attributes, -1, cpu);
+  return attributes;
+}
+
+UniqueFd open_timer(int cpu, int64_t period_ns) {
+  const CounterEvent timer{"cpu-clock", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK};
+  UniqueFd event = open_perf_event(sampling_attributes(timer, period_ns), -1, cpu);
   if (!event && (errno == EACCES || errno == EPERM)) fail("{}", why_perf_events_are_refused());
   if (!event) fail_errno("cannot open a timer on CPU {}", cpu);
   return event;
@@ -53,9 +59,41 @@ UniqueFd open_timer(int cpu, int64_t period_ns) {
 }  // namespace
 
 CpuSampler::CpuSampler(int cpu, int64_t period_ns, int64_t shortest_ns)
-    : event_(open_timer(cpu, period_ns)),
+    : CpuSampler({}, open_timer(cpu, period_ns), shortest_ns) {}
+
+CpuSampler::CpuSampler(UniqueFd leader, UniqueFd event, int64_t shortest_ns)
+    : leader_(std::move(leader)),
+      event_(std::move(event)),
       ring_size_(std::bit_ceil(kSampledStackBytes * (4 + 40 * kMillisecond / shortest_ns))),
       ring_(event_.get(), kPageSize + ring_size_, PROT_READ | PROT_WRITE) {}
+
+std::optional<CpuSampler> CpuSampler::of_slow_loads(int cpu, int64_t period_ns) {
+  constexpr uint64_t kLeastCycles = 60;
+  // The CPU follows one load at a time, so a fixed number of them bounds the rate of samples. A
+  // frequency would not, since the kernel adapts to a burst only at its next tick.
+  constexpr int64_t kShortestLoadNs = 12;
+  const auto loads = find_pmu_event(pmu_of(cpu), "mem-loads");
+  if (!loads) return std::nullopt;
+  perf_event_attr attributes = sampling_attributes(*loads, period_ns / kShortestLoadNs | 1);
+  // Since Sapphire Rapids, the event must be in a group that this one leads.
+  UniqueFd leader;
+  if (const auto auxiliary = find_pmu_event(pmu_of(cpu), "mem-loads-aux")) {
+    perf_event_attr leading = auxiliary->attributes();
+    leading.use_clockid = 1;
+    leading.clockid = attributes.clockid;
+    leader = open_perf_event(leading, -1, cpu);
+  }
+  attributes.config1 = kLeastCycles;
+  attributes.precise_ip = 2;
+  attributes.disabled = 1;
+  UniqueFd event = open_perf_event(attributes, -1, cpu, leader.get());
+  if (!event) return std::nullopt;
+  return CpuSampler(std::move(leader), std::move(event), period_ns);
+}
+
+void CpuSampler::set_enabled(bool is_enabled) const {
+  ::ioctl(event_.get(), is_enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
 
 void CpuSampler::set_period(int64_t period_ns) const {
   ::ioctl(event_.get(), PERF_EVENT_IOC_PERIOD, &period_ns);
@@ -83,7 +121,8 @@ void CpuSampler::drain(const std::function<void(const StackSample&)>& on_sample)
     if (!valid || *valid > record->stack_size) continue;
     on_sample({static_cast<pid_t>(record->process), static_cast<int64_t>(record->time_ns),
                Address(record->rip), Address(record->rsp), record->rbp,
-               bytes.subspan(sizeof *record, *valid)});
+               bytes.subspan(sizeof *record, *valid), Address(record->exact_instruction),
+               load<uint64_t>(bytes, sizeof *record + record->stack_size + kWord).value_or(0)});
   }
   std::atomic_ref(control.data_tail).store(head, std::memory_order_release);
 }

@@ -122,7 +122,7 @@ CallCounts Recording::counts(RowId function) {
   return total;
 }
 
-void Recording::for_each_histogram(RowId function, TimePart part,
+void Recording::for_each_histogram(RowId function, const std::string& part,
                                    const std::function<void(const CpuHistogram&)>& visit) {
   const auto select_from = [](const char* table, const char* condition) {
     return fmt::format(
@@ -132,9 +132,9 @@ void Recording::for_each_histogram(RowId function, TimePart part,
         table, condition);
   };
   static const std::array kStatements = {select_from("histograms", ""),
-                                         select_from("split_histograms", " AND NOT is_kernel"),
-                                         select_from("split_histograms", " AND is_kernel")};
-  for (Rows row = database_.query(kStatements.at(static_cast<size_t>(part)).c_str(), function);
+                                         select_from("split_histograms", " AND part = ?")};
+  for (Rows row = part.empty() ? database_.query(kStatements[0].c_str(), function)
+                               : database_.query(kStatements[1].c_str(), function, part);
        row.next();) {
     CpuHistogram histogram;
     histogram.function = function;
@@ -152,11 +152,12 @@ void Recording::for_each_histogram(RowId function, TimePart part,
 Profile Recording::profile(RowId function) {
   Profile profile;
   for (Rows row = database_.query(
-           "SELECT path, file_offset, unprobed, probed FROM profile_samples WHERE function = ?",
+           "SELECT path, file_offset, unprobed, probed, slow_loads, slow_load_cycles "
+           "FROM profile_samples WHERE function = ?",
            function);
        row.next();) {
     SampleCounts& counts = profile[{row.text(), row.count()}];
-    counts = {row.count(), row.count()};
+    counts = {row.count(), row.count(), row.count(), row.count()};
   }
   return profile;
 }

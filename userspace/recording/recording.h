@@ -29,9 +29,8 @@ class Recording {
   RunTimes times(RowId run);
   std::vector<Function> functions();
   CallCounts counts(RowId function);
-  enum class TimePart : uint8_t { kWhole, kUser, kKernel };
-  // Those of whole latencies, or else those of latencies less the time in system calls.
-  void for_each_histogram(RowId function, TimePart part,
+  // `part` is empty for the whole latencies, or else as in the table `split_histograms`.
+  void for_each_histogram(RowId function, const std::string& part,
                           const std::function<void(const CpuHistogram&)>& visit);
   Profile profile(RowId function);
   MemoryHeld memory_held();

@@ -14,12 +14,28 @@ constexpr double kNestedCostError = 0.1;
 // Entering and leaving the kernel is measured with warm caches, and can take this much longer.
 constexpr double kSystemCallErrorNs = 300;
 
+void add_disturbed_latencies(Recording& recording, FunctionSummary& summary) {
+  // If more of the calls are disturbed, the others are no longer typical of the function.
+  constexpr double kMostDisturbed = 0.2;
+  Distribution disturbed;
+  for (const Cause cause :
+       {Cause::kBlocked, Cause::kPreempted, Cause::kPageFault, Cause::kInterrupt}) {
+    recording.for_each_histogram(
+        summary.function.id, name_of(cause), [&](const CpuHistogram& each) {
+          summary.disturbed_latency[cause].add(each.raw, *summary.floor_ns, each.weight);
+          disturbed.add(each.raw, *summary.floor_ns, each.weight);
+        });
+  }
+  if (disturbed.count() > 0 &&
+      disturbed.total_weight() <= kMostDisturbed * summary.latency.total_weight())
+    summary.undisturbed_latency = summary.latency.without(disturbed);
+}
+
 void add_latencies(Recording& recording, FunctionSummary& summary) {
-  using enum Recording::TimePart;
   double floors = 0;
   double uncertainties = 0;
   double nested = 0;
-  recording.for_each_histogram(summary.function.id, kWhole, [&](const CpuHistogram& each) {
+  recording.for_each_histogram(summary.function.id, "", [&](const CpuHistogram& each) {
     const auto count = static_cast<double>(each.raw.count());
     summary.latency.add(each.raw, each.floor.ns, each.weight);
     summary.raw_latency.add(each.raw, 0, each.weight);
@@ -33,6 +49,7 @@ void add_latencies(Recording& recording, FunctionSummary& summary) {
   summary.floor_ns = floors / count;
   summary.nested_cost_ns = nested / count;
   summary.latency.set_resolution((uncertainties + kNestedCostError * nested) / count);
+  add_disturbed_latencies(recording, summary);
 
   const auto has_system_calls = [](const Call& call) { return !call.system_calls().empty(); };
   // Only the sampled calls of a patched function are split, and sampling slows them. So the whole
@@ -41,10 +58,10 @@ void add_latencies(Recording& recording, FunctionSummary& summary) {
   if (with_system_calls <=
       (summary.function.probes == ProbeMethod::kPatch ? std::ssize(summary.calls) / 2 : 0))
     return;
-  recording.for_each_histogram(summary.function.id, kUser, [&](const CpuHistogram& each) {
+  recording.for_each_histogram(summary.function.id, "user", [&](const CpuHistogram& each) {
     summary.user_latency.add(each.raw, each.floor.ns, each.weight);
   });
-  recording.for_each_histogram(summary.function.id, kKernel, [&](const CpuHistogram& each) {
+  recording.for_each_histogram(summary.function.id, "kernel", [&](const CpuHistogram& each) {
     summary.kernel_time.add(each.raw, 0, each.weight);
   });
   double system_calls = 0;

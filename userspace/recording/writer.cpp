@@ -170,25 +170,33 @@ void RecordingWriter::add_interval(RowId run, const Interval& interval) {
         id, function, counts.entries, counts.completed, counts.abandoned, counts.unpaired,
         counts.lost, counts.outlasted, counts.untimed);
   }
-  const auto add_histogram = [&](const char* statement, const CpuHistogram& each) {
+  const auto add_histogram = [&](const char* statement, const CpuHistogram& each,
+                                 const auto&... more) {
     database().run(statement, id, each.function, each.cpu, each.raw.min(), each.raw.max(),
                    ByteView(each.raw.encode_buckets()), each.nested_cost_ns, each.floor.ns,
-                   each.floor.uncertainty_ns, each.floor.is_local);
+                   each.floor.uncertainty_ns, each.floor.is_local, more...);
   };
   for (const CpuHistogram& each : interval.histograms)
     add_histogram("INSERT INTO histograms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", each);
-  for (const CpuHistogram& each : interval.user_histograms)
-    add_histogram("INSERT INTO split_histograms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)", each);
-  for (const CpuHistogram& each : interval.kernel_histograms)
-    add_histogram("INSERT INTO split_histograms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1)", each);
+  const auto add_part = [&](const std::string& part, const std::vector<CpuHistogram>& histograms) {
+    for (const CpuHistogram& each : histograms)
+      add_histogram("INSERT INTO split_histograms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", each,
+                    part);
+  };
+  add_part("user", interval.user_histograms);
+  add_part("kernel", interval.kernel_histograms);
+  for (const auto& [cause, histograms] : interval.disturbed_histograms) add_part(cause, histograms);
 }
 
 void RecordingWriter::add_to_profile(RowId function, const Profile& samples) {
   for (const auto& [place, counts] : samples) {
     database().run(
-        "INSERT INTO profile_samples VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
-        "unprobed = unprobed + excluded.unprobed, probed = probed + excluded.probed",
-        function, place.path, place.offset, counts.unprobed, counts.probed);
+        "INSERT INTO profile_samples VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
+        "unprobed = unprobed + excluded.unprobed, probed = probed + excluded.probed, "
+        "slow_loads = slow_loads + excluded.slow_loads, "
+        "slow_load_cycles = slow_load_cycles + excluded.slow_load_cycles",
+        function, place.path, place.offset, counts.unprobed, counts.probed, counts.slow_loads,
+        counts.slow_load_cycles);
   }
 }
 

@@ -47,7 +47,14 @@ void replay_function(ReplayContext& context, FunctionReplay& replayed, ReplayRes
                      "Record the function around it, or record both builds and use `diff`.");
     }
     trial.emplace(context.builds, function, context.objects, context.recording, replayer.spaces(),
-                  options.ignored_writes);
+                  options);
+    trial->check_and_trace(replayer.cache_rules(), [&, done = 0.0]() mutable {
+      replayer.show("checking both builds", Replayer::kChecked, Replayer::kChecked + 0.05,
+                    ++done / static_cast<double>(5 * replayer.subjects().size()));
+    });
+    for (const std::string& warning : trial->warnings()) context.progress.warn(warning);
+    if (const std::string refusal = trial->refusal(); !refusal.empty())
+      fail("{} cannot run on the recording of {}: {}", options.binary, function.name, refusal);
   } catch (const Error& error) {
     // With a gate, a build that cannot be tried is not an error: the gate is undecided.
     if (!options.gate) throw;

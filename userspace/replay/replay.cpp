@@ -40,10 +40,10 @@ void settle_scenarios(ReplayOptions& options) {
 void settle_builds(ReplayOptions& options) {
   if (options.binary.empty()) {
     if (!options.baseline.empty() || options.gate || options.gate_time_ns || options.min_verified ||
-        !options.ignored_writes.empty())
+        !options.ignored_writes.empty() || !options.new_members.empty())
       fail(
-          "--baseline, --min-verified, --ignore-writes and a gate are for --binary, which names "
-          "the new build");
+          "--baseline, --min-verified, --ignore-writes, --new-member and a gate are for --binary, "
+          "which names the new build");
     return;
   }
   if (std::ranges::count(options.ignored_writes, "") > 0)

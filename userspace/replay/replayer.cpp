@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "replay/fit/fit_trials.h"
+#include "replay/fit/tail_split.h"
 #include "replay/scenarios/argument_edit.h"
 
 namespace microflow {
@@ -384,6 +385,15 @@ void Replayer::add_executions(const Measurements& runs, const std::string& name,
 void Replayer::report(const Timings& timings, const Baseline* baseline, ReplayResult& result) {
   count_calls();
   for (const Scenario scenario : options_.scenarios) report(scenario, timings, baseline, result);
+  // The split is of all of production's calls, so the fit must be too.
+  if (!fit_ || replayed_.application || fit_target_.is_partial || !wants(Scenario::kBest)) return;
+  const auto latency_in = [&](Scenario scenario) {
+    return summarize(baseline != nullptr ? baseline->timings : timings, "",
+                     experiments_of(scenario))
+        .latency;
+  };
+  replayed_.tail_split =
+      split_tail(replayed_.production, latency_in(Scenario::kBest), latency_in(Scenario::kFitted));
 }
 
 void Replayer::report(Scenario scenario, const Timings& timings, const Baseline* baseline,

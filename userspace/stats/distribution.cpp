@@ -125,6 +125,28 @@ double Distribution::unchecked_quantile(double fraction) const {
   return max_;
 }
 
+// Each of the part's values takes its weight from the nearest values that have any left.
+Distribution Distribution::without(const Distribution& part) const {
+  constexpr double kRoundingError = 1e-9;
+  std::map<double, double> rest = weights_;
+  for (auto [value, weight] : part.weights()) {
+    while (weight > kRoundingError * total_weight_ && !rest.empty()) {
+      auto nearest = rest.lower_bound(value);
+      if (nearest == rest.end() ||
+          (nearest != rest.begin() && value - std::prev(nearest)->first < nearest->first - value))
+        --nearest;
+      const double taken = std::min(weight, nearest->second);
+      weight -= taken;
+      if ((nearest->second -= taken) <= kRoundingError * total_weight_) rest.erase(nearest);
+    }
+  }
+  if (rest.empty() || part.count() >= count_) return {};
+  Distribution result(std::move(rest), count_ - part.count(),
+                      effective_count() * (1 - part.total_weight() / total_weight_));
+  result.set_resolution(resolution_);
+  return result;
+}
+
 double Distribution::share_up_to(double value) const {
   double seen = 0;
   for (auto each = weights_.begin(); each != weights_.end() && each->first <= value; ++each)

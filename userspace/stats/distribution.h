@@ -66,6 +66,8 @@ class Distribution {
   // empty.
   double unchecked_quantile(double fraction) const;
   double share_up_to(double value) const;
+  // What remains when a part of it is taken out. The part's values need only be near its own.
+  Distribution without(const Distribution& part) const;
 
  private:
   std::optional<double> resolved(double value) const;

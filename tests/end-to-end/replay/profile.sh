@@ -39,7 +39,7 @@ echo 'no state has a profile in which all the time is at the first instruction'
 entry=0x$(nm quick | awk '$3 == "on_tick" { print $1 }')
 cp microflow.data true.data
 sqlite3 microflow.data "DELETE FROM profile_samples;
-  INSERT INTO profile_samples SELECT id, '$PWD/quick', $entry, 500, 0 FROM functions"
+  INSERT INTO profile_samples SELECT id, '$PWD/quick', $entry, 500, 0, 0, 0 FROM functions"
 check_replay '.fit | (.good | not) and .profile_distance > 0.8' --scenario fitted -r 1
 microflow replay --scenario fitted -r 1 >replay.txt
 has_text replay.txt "does NOT fall where production's does"

@@ -28,6 +28,23 @@ TEST(Fit, FindsTheStateAndAdmitsWhatItCannotTell) {
   EXPECT_FALSE(judge_fit(fit, {target}, modelled({{Conditions()}, {1}})).is_good);
 }
 
+TEST(Fit, GivesAFewCallsAColderStateOnlyIfTheTailIsTheirOwn) {
+  const Conditions cold{.data = {{0.9, 0.9, 0.9}}};
+  const auto measure = [](const Fit& fit) {
+    Distribution latency;
+    for (int pass = 0; pass < 10; ++pass) latency.add(modelled(fit));
+    return latency;
+  };
+  const Distribution target = measure({{{}, cold}, {0.97, 0.03}});
+  const auto p99_of_fit = [&](bool has_own_tail) {
+    const Fit fit =
+        fit_conditions({target, 0, has_own_tail}, {}, {measure, measure, {}, [](double) {}});
+    return modelled(fit).unchecked_quantile(0.99);
+  };
+  EXPECT_NEAR(p99_of_fit(true), target.unchecked_quantile(0.99), 400);
+  EXPECT_LT(p99_of_fit(false), 600);
+}
+
 TEST(Fit, CountsChooseAmongStatesThatFitAlike) {
   // Here cold code costs just what cold data does.
   const auto latency = [](Fit fit) {

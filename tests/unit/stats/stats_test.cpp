@@ -92,6 +92,22 @@ TEST(Quantiles, Parse) {
   }
 }
 
+PROPERTY(Distribution, LosesJustThePartThatIsTakenOut, ()) {
+  std::mt19937_64 random(pick(0, 1000000));
+  Distribution all;
+  Distribution usual;
+  Distribution slow;
+  for (int call = 0; call < 500; ++call) {
+    const bool is_slow = call % 10 == 0;
+    const auto ns = static_cast<double>(10 * (random() % 100 + (is_slow ? 50 : 0)));
+    all.add(ns);
+    // The part has another probe floor taken off.
+    (is_slow ? slow : usual).add(is_slow ? ns + 2 : ns);
+  }
+  RC_ASSERT(all.without(slow).weights() == usual.weights());
+  RC_ASSERT(all.without(all).count() == 0U);
+}
+
 // Two seconds at 2,000 calls a second, then two at 50,000, sampled as BPF does it.
 PROPERTY(Dependence, IsFoundOnlyWhereThereIsOne, ()) {
   std::mt19937_64 random(pick(0, 1000000));

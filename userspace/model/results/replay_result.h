@@ -1,8 +1,10 @@
 // The result of `replay`.
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -49,7 +51,6 @@ struct ScenarioResult {
 // How well the places where a replay's time falls agree with production's.
 struct ProfileMatch : ProfileDistance {
   uint64_t production_samples = 0;
-  uint64_t replay_samples = 0;
   bool is_unprobed = false;     // whether production's were all taken while the probes were out
   double unreplayed_share = 0;  // of production's, in code that no replayed call runs
 
@@ -88,8 +89,9 @@ struct FitResult {
   std::vector<Error> held_out;
   std::vector<Aspect> aspects;
   bool has_good_latencies = false;
-  bool is_good = false;       // in its latencies and, if there is one, in its profile
-  double replayed_share = 1;  // the fraction of production's calls that were replayed
+  std::optional<bool> has_good_p99;  // nothing if there are too few calls to tell
+  bool is_good = false;              // in its latencies and, if there is one, in its profile
+  double replayed_share = 1;         // the fraction of production's calls that were replayed
   // Whether the fit targets the production latencies of the replayed calls only, instead of those
   // of all calls.
   bool is_to_replayed_calls = false;
@@ -100,6 +102,20 @@ struct FitResult {
   // The counter events from production that were used to choose among the states whose latencies
   // fit.
   std::vector<std::string> constrained_by;
+};
+
+// Production's p99 as a sum of parts. Each is a difference between two p99s.
+struct TailSplit {
+  double p99_ns = 0;
+  double input_ns = 0;  // the same calls in a hot loop
+  double state_ns = 0;  // what `fitted` adds to that
+  // What the disturbed calls, or the time in the kernel, add to production's p99, if that is known.
+  std::optional<double> system_ns;
+  bool includes_system_calls = false;
+  std::map<Cause, double> causes;  // the share of the calls from p99 up that each disturbed
+
+  // It is negative where `fitted` is too slow.
+  double unexplained_ns() const { return p99_ns - input_ns - state_ns - system_ns.value_or(0); }
 };
 
 // Says whether a slow call is slow because of its input, or because of the state it ran in.
@@ -150,6 +166,14 @@ struct BuildPrediction {
   bool misses_production = false;
 };
 
+// What was converted, for a build whose data is laid out differently.
+struct ConvertedLayouts {
+  std::string first_difference;
+  // The changed classes that the calls use, with their recorded and their new size.
+  std::map<std::string, std::array<uint64_t, 2>> sizes;
+  std::set<std::string> lone_members;  // that only one build has, and that are not compared
+};
+
 // The result of replaying one function's calls with another build.
 struct BuildResult {
   struct WrongCall {
@@ -169,6 +193,7 @@ struct BuildResult {
   uint64_t tail_compared = 0;   // how many of those are above production's p99
   uint64_t with_new_system_calls = 0;
   ComparedEffects effects;
+  std::optional<ConvertedLayouts> layouts;
   std::optional<BuildPrediction> prediction;  // if `fitted` was asked for
   std::vector<WrongCall> wrong;
   std::string slower_in;           // the scenario that `slower` refers to
@@ -186,6 +211,7 @@ struct FunctionReplay {
   std::optional<Coverage> coverage;  // of the calls that were timed
   std::vector<ScenarioResult> scenarios;
   std::optional<FitResult> fit;
+  std::optional<TailSplit> tail_split;
   std::optional<TailVerdict> tail_verdict;  // for --call
   std::optional<BuildResult> build;         // for --binary
   std::vector<std::string> notes;

@@ -60,10 +60,12 @@ void Profiler::follow(const CpuSet& active) {
       found->second.active_ns = now_ns;
     } else if (cpus_.size() < kMostSampledCpus) {
       CpuSampler sampler(cpu, probed_period_ns_, unprobed_period_ns_);
+      std::optional slow_loads = CpuSampler::of_slow_loads(cpu, 2 * unprobed_period_ns_);
       const std::scoped_lock lock(mutex_);
       add_cost();
       sampler.set_period(period_ns());
-      cpus_.emplace(cpu, SampledCpu{std::move(sampler), now_ns});
+      if (slow_loads) slow_loads->set_enabled(!is_probed_);
+      cpus_.emplace(cpu, SampledCpu{std::move(sampler), std::move(slow_loads), now_ns});
     }
   }
   drop_cpus_idle_since(now_ns - kQuietNs);
@@ -92,7 +94,10 @@ void Profiler::set_probed(bool is_probed) {
   is_probed_ = is_probed;
   switches_.emplace_front(monotonic_ns(), is_probed);
   if (switches_.size() > kSwitchesKept) switches_.pop_back();
-  for (const auto& [number, cpu] : cpus_) cpu.sampler.set_period(period_ns());
+  for (const auto& [number, cpu] : cpus_) {
+    cpu.sampler.set_period(period_ns());
+    if (cpu.slow_loads) cpu.slow_loads->set_enabled(!is_probed);
+  }
 }
 
 bool Profiler::was_probed(int64_t time_ns) {
@@ -121,8 +126,18 @@ void Profiler::drain() {
     if (code.process != process) code = {process};
   }
   code_ = std::move(current);
-  for (auto& [number, cpu] : cpus_)
-    cpu.sampler.drain([this](const StackSample& sample) { add(sample); });
+  uint64_t most_slow_loads = 0;
+  for (auto& [number, cpu] : cpus_) {
+    cpu.sampler.drain([this](const StackSample& sample) { add(sample, false); });
+    if (!cpu.slow_loads) continue;
+    uint64_t count = 0;
+    cpu.slow_loads->drain([&](const StackSample& sample) {
+      add(sample, true);
+      most_slow_loads = std::max(most_slow_loads, ++count);
+    });
+  }
+  const std::scoped_lock lock(mutex_);
+  cost_ns_ += sample_ns_ * static_cast<double>(most_slow_loads);
 }
 
 std::optional<Profiler::Place> Profiler::describe(const ProcessCode& code, Address address) {
@@ -164,11 +179,14 @@ const Profiler::Place* Profiler::place_of(ProcessCode& code, Address address) {
   return &(code.places[address] = std::move(*place));
 }
 
-void Profiler::add(const StackSample& sample) {
+void Profiler::add(const StackSample& sample, bool is_slow_load) {
   const auto code = code_.find(sample.process);
-  const Place* place = code == code_.end() ? nullptr : place_of(code->second, sample.instruction);
+  if (code == code_.end()) return;
+  const Place* place = place_of(code->second, is_slow_load ? sample.load : sample.instruction);
   if (place == nullptr) return;
   const FilePlace sampled = place->in_file;
+  place = place_of(code->second, sample.instruction);
+  if (place == nullptr) return;
   std::set<size_t> functions;
   StackWalk walk(sample.stack, sample.stack_pointer, sample.stack_pointer.value(), sample.rbp);
   // Only the innermost frame can be a linkage stub, whose rule has a form that we do not read.
@@ -182,7 +200,10 @@ void Profiler::add(const StackSample& sample) {
   }
   for (const size_t function : functions) {
     SampleCounts& counts = profiles_[function][sampled];
-    ++(was_probed(sample.time_ns) ? counts.probed : counts.unprobed);
+    ++(is_slow_load                 ? counts.slow_loads
+       : was_probed(sample.time_ns) ? counts.probed
+                                    : counts.unprobed);
+    if (is_slow_load) counts.slow_load_cycles += sample.load_cycles;
   }
 }
 

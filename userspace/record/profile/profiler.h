@@ -4,6 +4,8 @@
 // A sample's interrupt lengthens any call that it lands in. So while the probes are in, and calls
 // are being timed, samples come no more often than the kernel's own tick. With --tail they hardly
 // come at all, or they would make slow calls of their own.
+//
+// A CPU with a load-latency event also samples slow loads, which tells exactly which data is cold.
 #pragma once
 
 #include <deque>
@@ -57,11 +59,12 @@ class Profiler {
 
   struct SampledCpu {
     CpuSampler sampler;
+    std::optional<CpuSampler> slow_loads;  // only while the probes are out
     int64_t active_ns = 0;
   };
 
   void drop_cpus_idle_since(int64_t time_ns);
-  void add(const StackSample& sample);
+  void add(const StackSample& sample, bool is_slow_load);
   const Place* place_of(ProcessCode& code, Address address);
   std::optional<Place> describe(const ProcessCode& code, Address address);
   bool was_probed(int64_t time_ns);

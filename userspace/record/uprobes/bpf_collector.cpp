@@ -81,7 +81,8 @@ void BpfCollector::load(size_t ring_size) {
   skeleton_->rodata->cpu_count = cpu_count_;
   bpf_map__set_max_entries(maps.functions, function_count_ + 2 * kProbeKindCount);
   bpf_map__set_max_entries(maps.events, ring_size);
-  bpf_map__set_max_entries(maps.histograms, 2 * histogram_rows() * cpu_count_);
+  bpf_map__set_max_entries(maps.histograms,
+                           2 * (histogram_rows() * cpu_count_ + function_count_ * MF_DISTURBANCES));
   bpf_map__set_max_entries(maps.cpus, cpu_count_);
   prepare_extras();
   if (method_ == UprobeMethod::kMultiLink) {

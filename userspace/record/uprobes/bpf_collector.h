@@ -50,6 +50,9 @@ class BpfCollector {
   mf_histogram& histogram(size_t set, size_t row, size_t cpu) const {
     return histograms_.as<mf_histogram>()[(set * histogram_rows() + row) * cpu_count_ + cpu];
   }
+  mf_histogram& disturbed_histogram(size_t set, size_t function, size_t cause) const {
+    return (&histogram(2, 0, 0))[(set * function_count_ + function) * MF_DISTURBANCES + cause];
+  }
 
   int events_fd() const;
   int alarms_fd() const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/clock.h"
+#include "model/tail.h"
 #include "record/patch/stub_memory.h"
 
 namespace microflow {
@@ -47,6 +48,14 @@ void HistogramReader::read_into(Interval& interval, uint32_t set) {
     if (collector_.histogram_rows() > plans_.size()) {
       read_row(interval.user_histograms, set, plans_.size() + index, id);
       read_row(interval.kernel_histograms, set, 2 * plans_.size() + index, id);
+    }
+    static constexpr std::array<Cause, MF_DISTURBANCES> kCauses = {
+        Cause::kBlocked, Cause::kPreempted, Cause::kPageFault, Cause::kInterrupt};
+    for (size_t cause = 0; cause < kCauses.size(); ++cause) {
+      CpuHistogram drained = drain_histogram(collector_.disturbed_histogram(set, index, cause));
+      drained.function = id;
+      if (drained.raw.count() > 0)
+        interval.disturbed_histograms[name_of(kCauses.at(cause))].push_back(std::move(drained));
     }
     const auto since_last = [](__u64& counter, uint64_t& counted) {
       const uint64_t now = shared(counter);

@@ -68,8 +68,9 @@ CREATE TABLE call_lines (
   page_count INTEGER NOT NULL
 );
 
--- Like `histograms`, for the two parts of the calls of a function that is held: their time in
--- system calls, and the rest.
+-- Like `histograms`, for a part of the latencies. For a function that is held, the part 'kernel' is
+-- the calls' time in system calls, and 'user' is the rest. A part that is named after a cause, as in
+-- `tail_causes`, has the whole latencies of the calls which that cause disturbed, on any CPU.
 CREATE TABLE split_histograms (
   interval INTEGER NOT NULL REFERENCES intervals,
   function INTEGER NOT NULL REFERENCES functions,
@@ -81,7 +82,7 @@ CREATE TABLE split_histograms (
   floor_ns REAL NOT NULL,
   floor_uncertainty_ns REAL NOT NULL,
   floor_is_local INTEGER NOT NULL,
-  is_kernel INTEGER NOT NULL
+  part TEXT NOT NULL
 );
 
 -- How the function was probed: 'kernel' or 'patch'. And what that adds to a call, as measured on an
@@ -111,5 +112,7 @@ CREATE TABLE profile_samples (
   file_offset INTEGER NOT NULL,
   unprobed INTEGER NOT NULL,          -- how many were taken while the probes were out
   probed INTEGER NOT NULL,
+  slow_loads INTEGER NOT NULL DEFAULT 0,        -- load-latency samples of the instruction
+  slow_load_cycles INTEGER NOT NULL DEFAULT 0,  -- the sum of their latencies
   UNIQUE (function, path, file_offset)
 );

@@ -11,12 +11,12 @@
 namespace microflow {
 namespace {
 
-// Higher quantiles are left out. They are mostly the kernel's doing, which no cache state should be
-// made to match.
+// Higher quantiles rest on too few timings to choose a state. p99 is fitted afterwards, by itself.
 constexpr std::array kFittedQuantiles = {0.25, 0.5, 0.75, 0.9};
 // The standard deviations that are tried, in steps between a family's states.
 constexpr std::array kSpreads = {0.3, 0.6, 1.0, 1.5, 2.2, 3.2};
 constexpr int kSteps = 8;
+constexpr double kGoodP99Error = 0.25;
 // Candidates within kRangeSlack of the least error fit about as well, and give the reported ranges.
 // The simplest one within kChoiceSlack is chosen.
 constexpr double kRangeSlack = 0.05;
@@ -73,6 +73,26 @@ class MeasuredFamily {
         for (double& weight : weights) weight /= total;
         const double error = error_of(weights, targets);
         candidates.push_back({{states_, std::move(weights), {}}, error, number_});
+      }
+    }
+  }
+
+  // In production a few calls follow a long pause or another thread, and find the machine much
+  // colder than the rest do. This gives a few calls a colder state if p99 needs it.
+  void add_cold_calls(std::vector<double>& weights, double p99_ns) const {
+    constexpr double kShare = 0.025;
+    constexpr double kLeastGain = 0.1;
+    const Targets target = {{0.99, p99_ns}};
+    const std::vector<double> usual = weights;
+    const auto commonest = std::ranges::max_element(usual) - usual.begin();
+    double least = error_of(usual, target) - kLeastGain;
+    for (size_t colder = commonest + 1; colder < usual.size(); ++colder) {
+      std::vector<double> mixed = usual;
+      for (double& weight : mixed) weight *= 1 - kShare;
+      mixed[colder] += kShare;
+      if (const double error = error_of(mixed, target); error < least) {
+        least = error;
+        weights = mixed;
       }
     }
   }
@@ -332,6 +352,8 @@ Fit fit_conditions(const FitAim& aim, const EventCounts& counts, const Trials& t
   if (!fit.keeps_order) {
     const Fit refined = refine(fit, families.at(chosen.family), targets, trials.rehearse);
     std::tie(fit.weights, fit.error) = std::tie(refined.weights, refined.error);
+    if (const auto p99_ns = aim.latency.quantile(0.99); p99_ns && aim.has_own_tail)
+      families.at(chosen.family).add_cold_calls(fit.weights, *p99_ns - aim.slack_ns / 2);
   }
   for (const auto& [event, count] : is_constrained ? counts : EventCounts())
     fit.constrained_by.push_back(event);
@@ -376,6 +398,9 @@ FitResult judge_fit(const Fit& fit, const FitAim& aim, const Distribution& held_
       good_quantiles +=
           std::abs(error_with_slack(*got, *wanted, aim.slack_ns)) <= kGoodError ? 1 : 0;
     if (fraction < 0.9) continue;
+    if (fraction == 0.99)
+      result.has_good_p99 =
+          std::abs(error_with_slack(*got, *wanted, aim.slack_ns)) <= kGoodP99Error;
     const double in_target = 1 - target.share_up_to(*wanted);
     result.tail_quantile = name;
     if (in_target > 0)

@@ -25,6 +25,8 @@ struct FitAim {
   Distribution latency;
   // Probes may have made each of them longer by up to this much.
   double slack_ns = 0;
+  // Whether the operating system's part has been taken out, so that p99 is worth aiming at too.
+  bool has_own_tail = false;
 };
 
 struct Fit {

@@ -30,11 +30,13 @@ FitTarget choose_fit_target(const FunctionSummary& production,
   // The uncertainty of the probe floor is mostly that cold traps take longer than it.
   FitTarget target{{application.value_or(probed), application ? 0 : probed.resolution()},
                    all_weight > 0 ? replayed_weight / all_weight : 1};
+  target.has_own_tail = !application && &probed != &production.latency;
   if (target.replayed_share >= kEnough) target.profile = production.profile;
   const std::string share = format_percentage(target.replayed_share);
   if (target.replayed_share < kNearlyAll && !application && own.has_samples_for(0.9)) {
     target.latency = std::move(own);
     target.is_partial = true;
+    target.has_own_tail = false;
   } else if (target.replayed_share < kEnough) {
     target.obstacle = fmt::format(
         "only {} of production's calls replay, and {}", share,

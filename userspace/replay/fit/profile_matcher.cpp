@@ -25,7 +25,11 @@ ProfileMatcher::ProfileMatcher(const Profile& production, SpaceReplay& space) : 
   for (const auto& [place, counts] : production) {
     total.unprobed += counts.unprobed;
     total.probed += counts.probed;
+    total.slow_loads += counts.slow_loads;
+    if (counts.slow_load_cycles > 0)
+      load_cycles_[address_in(space.mappings(), place)] += counts.slow_load_cycles;
   }
+  if (total.slow_loads < kLeastSamples) load_cycles_.clear();
   // Probes change the state that a call runs in, so their windows are used only for want of others.
   is_unprobed_ = total.unprobed >= std::min<uint64_t>(total.probed, 5 * kLeastSamples);
   // More samples than this add nothing but time, so they are thinned.
@@ -50,17 +54,19 @@ ProfileMatcher::ProfileMatcher(const Profile& production, SpaceReplay& space) : 
 }
 
 void ProfileMatcher::mark_stalls() const {
+  const auto place = load_cycles_.empty() ? &Line::sampled_at : &Line::read_at;
+  const std::map<Address, uint64_t>& stalls = load_cycles_.empty() ? samples_ : load_cycles_;
   std::map<Address, uint64_t> line_counts;
   for (const Subject* subject : space_.subjects()) {
-    for (const Line& line : subject->footprint.lines) ++line_counts[line.sampled_at];
+    for (const Line& line : subject->footprint.lines) ++line_counts[line.*place];
   }
   for (Subject* subject : space_.subjects()) {
     for (Line& line : subject->footprint.lines) {
-      const auto samples = samples_.find(line.sampled_at);
-      if (samples == samples_.end()) continue;
+      const auto samples = stalls.find(line.*place);
+      if (samples == stalls.end()) continue;
       // An instruction that seldom reads a new line has its samples for some other reason.
       line.stall =
-          static_cast<float>(samples->second) / (static_cast<float>(line_counts[line.sampled_at]) +
+          static_cast<float>(samples->second) / (static_cast<float>(line_counts[line.*place]) +
                                                  static_cast<float>(space_.subjects().size()) / 4);
     }
   }
@@ -88,7 +94,7 @@ std::optional<ProfileMatch> ProfileMatcher::match(Experiment experiment) {
   for (const auto& [address, each] : both)
     instructions.push_back({each.reference, each.other, space_.code_kinds().kind_of(address)});
   const uint64_t all = sample_count_ + unreplayed_count_;
-  return ProfileMatch{compare_profiles(instructions), all, count, is_unprobed_,
+  return ProfileMatch{compare_profiles(instructions), all, is_unprobed_,
                       static_cast<double>(unreplayed_count_) / static_cast<double>(all)};
 }
 

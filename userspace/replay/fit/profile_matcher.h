@@ -28,6 +28,7 @@ class ProfileMatcher {
  private:
   SpaceReplay& space_;
   std::map<Address, uint64_t> samples_;
+  std::map<Address, uint64_t> load_cycles_;  // empty unless there are enough samples of slow loads
   uint64_t sample_count_ = 0;
   uint64_t unreplayed_count_ = 0;  // in code that no replayed call runs
   bool is_unprobed_ = false;

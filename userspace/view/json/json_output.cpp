@@ -113,6 +113,7 @@ Json fit_json(const FitResult& fit) {
                           {"profile_noise", noise(each.profile)}});
   }
   return {{"good", fit.is_good},
+          {"good_p99", or_null(fit.has_good_p99)},
           {"state", fit.state},
           {"profile_distance", distance(fit.profile)},
           {"profile_noise", noise(fit.profile)},
@@ -126,6 +127,18 @@ Json fit_json(const FitResult& fit) {
           {"constrained_by", fit.constrained_by},
           {"tail_quantile", fit.tail_quantile},
           {"tail_unexplained", or_null(fit.tail_unexplained)}};
+}
+
+Json tail_split_json(const std::optional<TailSplit>& split) {
+  if (!split) return {};
+  Json causes = Json::object();
+  for (const auto& [cause, share] : split->causes) causes[name_of(cause)] = share;
+  return {{"p99_ns", nanoseconds(split->p99_ns)},
+          {"input_ns", nanoseconds(split->input_ns)},
+          {"state_ns", nanoseconds(split->state_ns)},
+          {"system_ns", nanoseconds(split->system_ns)},
+          {"unexplained_ns", nanoseconds(split->unexplained_ns())},
+          {"causes", causes}};
 }
 
 Json function_json(const FunctionSummary& summary, const std::vector<Quantile>& quantiles) {
@@ -224,6 +237,7 @@ std::string replay_json(const ReplayResult& result, const std::vector<Quantile>&
                        : Json()},
         {"scenarios", scenarios},
         {"fit", function.fit ? fit_json(*function.fit) : Json()},
+        {"tail_split", tail_split_json(function.tail_split)},
         {"tail_verdict", function.tail_verdict ? Json{{"kind", function.tail_verdict->kind},
                                                       {"text", function.tail_verdict->text}}
                                                : Json()},

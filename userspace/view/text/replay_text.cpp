@@ -1,5 +1,7 @@
 #include "view/text/replay_text.h"
 
+#include <cmath>
+
 #include "base/text.h"
 #include "base/units.h"
 #include "view/build_output.h"
@@ -55,8 +57,7 @@ std::string fit_text(const FitResult& fit, const char* target) {
   if (!fit.has_good_latencies && is_judged) {
     text += paragraph(
         "That is a poor fit. Something other than these states sets the latency: another CPU, "
-        "contention, "
-        "the kernel, or calls that were left out.");
+        "contention, the kernel, or calls that were left out.");
   }
   if (fit.tail_unexplained) {
     text += paragraph(fmt::format("It leaves {:.0f}% of the calls above the {} of {} unexplained.",
@@ -73,6 +74,33 @@ std::string fit_text(const FitResult& fit, const char* target) {
                    fmt::format("{:.0f}% to {:.0f}%", 100 * aspect.least, 100 * aspect.most)});
   }
   return text + table.render(4) + '\n';
+}
+
+std::string tail_split_text(const std::optional<TailSplit>& split) {
+  if (!split) return "";
+  const auto signed_duration = [](double ns) {
+    return (ns < 0 ? "-" : "") + format_duration(std::abs(ns));
+  };
+  Table table("lrl");
+  table.add_row({"input", format_duration(split->input_ns), "the same calls in a hot loop"});
+  table.add_row({"machine state", format_duration(split->state_ns), "what `fitted` adds"});
+  table.add_row({"operating system",
+                 split->system_ns ? format_duration(*split->system_ns) : "unknown",
+                 !split->system_ns              ? "it is in the next row"
+                 : split->includes_system_calls ? "in system calls, or preempted"
+                                                : "what the disturbed calls add"});
+  table.add_row({"unexplained", signed_duration(split->unexplained_ns()),
+                 split->unexplained_ns() < 0 ? "`fitted` is too slow" : ""});
+  std::vector<std::string> causes;
+  for (const auto& [cause, share] : split->causes)
+    causes.push_back(fmt::format("{} {}", name_of(cause), format_percentage(share)));
+  return paragraph(
+             fmt::format("Production's p99 of {} is made of:", format_duration(split->p99_ns))) +
+         table.render(4) +
+         (causes.empty()
+              ? ""
+              : paragraph("Disturbed calls among the slowest 1%: " + join(causes, ", ") + ".")) +
+         '\n';
 }
 
 // Empty if nothing was counted.
@@ -187,6 +215,7 @@ std::string function_text(const FunctionReplay& function, const ReplayResult& re
   text += '\n' + percentile_table(rows, quantiles) + '\n' + ecdf_chart(curves) +
           counters_table(function, result);
   if (function.tail_verdict) text += paragraph(function.tail_verdict->text);
+  text += tail_split_text(function.tail_split);
   if (function.fit) text += fit_text(*function.fit, fit_target_name(function));
   for (const ScenarioResult& scenario : function.scenarios) text += scenario_notes(scenario);
   for (const std::string& note : function.notes) text += paragraph(note);
@@ -226,7 +255,9 @@ std::string shared_core_text(const ReplayResult& result) {
 
 const char* fit_target_name(const FunctionReplay& function) {
   if (function.application) return "its own timing";
-  return function.production.user_latency.count() > 0 ? "production's user time" : "production";
+  if (function.production.user_latency.count() > 0) return "production's user time";
+  return function.production.undisturbed_latency.count() > 0 ? "production's undisturbed calls"
+                                                             : "production";
 }
 
 std::string profile_text(const FitResult& fit) {

@@ -1,0 +1,24 @@
+# shellcheck shell=bash
+# Calls that the operating system disturbed are kept out of the fit, and accounted for by cause.
+# shellcheck source=../../lib/common.sh
+source "$TESTS/lib/common.sh"
+need_privilege
+
+compile disturbed.c -g
+start_target ./disturbed
+begin_work
+record_until '.completed >= 50000 and .verified >= 700' -p "$target" -e work --budget off \
+  --captures 800 --profile off
+begin_work
+await_work
+stop_target
+
+check_replay '.tail_split | .causes["page-fault"] > 0 and .system_ns > 0
+  and (.input_ns + .state_ns + .system_ns + .unexplained_ns - .p99_ns | fabs) < 1' \
+  --scenario best,fitted -r 1
+check replay.json '.functions[0] | .fit.held_out.p90.target_ns < .tail_split.p99_ns'
+microflow replay --scenario best,fitted -r 1 >replay.txt
+has_text replay.txt "Production's p99 of .* input .* machine state .* operating system .* page-fault"
+# The application's own latencies include the operating system's part, so they are not split.
+seq 5000 6000 >own.ns
+check_replay '.tail_split == null' --scenario best,fitted -r 1 --fit-to own.ns
