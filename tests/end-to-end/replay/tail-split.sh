@@ -13,12 +13,14 @@ begin_work
 await_work
 stop_target
 
-check_replay '.tail_split | .causes["page-fault"] > 0 and .system_ns > 0
+[[ $(sqlite3 microflow.data "SELECT count(*) FROM split_histograms WHERE part = 'page-fault'") != 0 ]]
+# On a busy machine, preempted calls push the faulting ones out of the slowest 1%.
+check_replay '.tail_split | .causes["page-fault"] + .causes.preempted > 0 and .system_ns > 0
   and (.input_ns + .state_ns + .system_ns + .unexplained_ns - .p99_ns | fabs) < 1' \
   --scenario best,fitted -r 1
 check replay.json '.functions[0] | .fit.held_out.p90.target_ns < .tail_split.p99_ns'
 microflow replay --scenario best,fitted -r 1 >replay.txt
-has_text replay.txt "Production's p99 of .* input .* machine state .* operating system .* page-fault"
+has_text replay.txt "Production's p99 of .* input .* machine state .* operating system .* Disturbed"
 # The application's own latencies include the operating system's part, so they are not split.
 seq 5000 6000 >own.ns
 check_replay '.tail_split == null' --scenario best,fitted -r 1 --fit-to own.ns
