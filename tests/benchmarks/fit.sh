@@ -11,7 +11,7 @@ need_privilege
 compile workloads.cpp -g -lsqlite3
 
 percent='def percent: if . == null then "unknown" else (. * 100 | round | tostring) + "%" end;'
-good=0
+good=0 near=0
 
 # judge LABEL REPLAY_OPTIONS...
 judge() {
@@ -27,19 +27,20 @@ judge() {
 count_if_good() { good=$((good + $(jq 'if .fit.good then 1 else 0 end' replay.json))); }
 
 # against_own LABEL: the errors of `fitted` and of the hot loop against the unprobed timing.
+# The program cannot tell which of its calls lost the CPU, so its p99 is of all calls.
 against_own() {
-  local p50 p90
-  read -r p50 p90 < <(sort -n unprobed.ns |
-    awk '{ v[NR] = $1 } END { print v[int(NR / 2)], v[int(NR * 0.9)] }')
+  local p50 p90 p99 errors
+  read -r p50 p90 p99 < <(sort -n unprobed.ns |
+    awk '{ v[NR] = $1 } END { print v[int(NR / 2)], v[int(NR * 0.9)], v[int(NR * 0.99)] }')
   # error_of SCENARIO QUANTILE OWN_NS
   error_of() {
     jq ".scenarios.$1.latency_ns.$2 | if . then 100 * . / $3 - 100 | round else . end" replay.json
   }
-  target "$1: fitted p50 against its own $p50 ns, %" "$(error_of fitted p50 "$p50")" \
-    'x >= -25 && x <= 25'
-  target "$1: fitted p90 against its own $p90 ns, %" "$(error_of fitted p90 "$p90")" \
-    'x >= -25 && x <= 25'
-  show "$1: the hot loop against the same two, %" \
+  errors="[$(error_of fitted p50 "$p50"),$(error_of fitted p90 "$p90"),$(error_of fitted p99 "$p99")]"
+  show "$1: fitted against its own $p50, $p90 and $p99 ns, %" "$errors"
+  near=$((near + $(jq 'map(. // 100 | fabs) | if .[0] <= 15 and .[1] <= 15 and .[2] <= 25
+    then 1 else 0 end' <<<"$errors")))
+  show "$1: the hot loop against the first two, %" \
     "$(error_of best p50 "$p50") $(error_of best p90 "$p90")"
 }
 
@@ -78,7 +79,9 @@ show 'zsetRank: p50 of best, recorded order, fitted and adverse, ns' \
 target 'zsetRank: seconds for the default replay' "$seconds" 'x < 30'
 target 'workloads of six whose p50 and p90 are within 15%' $good 'x >= 5'
 
-record_workload move_order --capture hold --budget 40%
-judge 'order book, with --fit-to' --fit-to unprobed.ns
+record_workload move_order --capture hold --budget 40% --probes patch
+judge 'order book'
 against_own 'order book'
+target 'workloads of six within 15% of their own p50 and p90, and 25% of p99' $near 'x >= 5'
+judge 'order book, with --fit-to' --fit-to unprobed.ns
 target 'order book: within 15%' "$(jq 'if .fit.good then 1 else 0 end' replay.json)" 'x == 1'
