@@ -11,12 +11,14 @@
  * is behind a function's argument is first copied to a local variable.
  */
 #include <asm/ptrace.h>
+#include <linux/bpf_perf_event.h>
 
 #include "capture.bpf.h"
 #include "disturbance.bpf.h"
 #include "maps.bpf.h"
 #include "system_calls.bpf.h"
 #include "tail.bpf.h"
+#include "timer.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -169,6 +171,9 @@ static __always_inline int count_call(const struct hit* hit, const struct mf_fra
   __u64 nested_ns = frame->thread == hit->thread ? hit->probe_cost - frame->probe_cost_before : 0;
   if (nested_ns > latency_ns) nested_ns = latency_ns;
   latency_ns = stub_reason(hit) ? hit->stub.latency_ns : latency_ns - nested_ns;
+  /* That cost is an estimate, so it may take no more than half of what was measured. */
+  const __u64 sampling_ns = watches_tails ? sampling_cost_of(frame->stash, hit->thread) : 0;
+  latency_ns -= sampling_ns < latency_ns / 2 ? sampling_ns : latency_ns / 2;
   add_latency(key->function, latency_ns, nested_ns);
   struct mf_cpu* cpu = this_cpu();
   if (cpu) COUNT(cpu->completed);

@@ -319,6 +319,7 @@ struct mf_control {
   __u64 pid_namespace;
   __u32 pid_namespace_level;
   __u32 recorder_pid;
+  __s32 recorder_tgid; /* the same, in the kernel's own numbering */
 };
 
 /* ---- The governor's ring buffer ---- */

@@ -8,8 +8,7 @@
  */
 #pragma once
 
-#include "task.bpf.h"
-#include "timeline.h"
+#include "waits.bpf.h"
 
 struct watch {
   __u32 depth;      /* calls in flight */
@@ -19,6 +18,9 @@ struct watch {
   __u32 system_call;
   __u32 cpu;
   __u32 in_fault;
+  __u32 calls;     /* how many it has begun */
+  __u32 stack;     /* at its system call or fault */
+  __u32 off_stack; /* where it left the CPU */
   __u64 fault_address;
   __u64 since_ns;
   __u64 woken_ns;
@@ -34,9 +36,13 @@ struct watch {
  */
 HASH(watches, __u32, struct watch, 1);
 
+static __always_inline int is_in_call(const struct watch* watch) {
+  return watch->depth != 0 && watch->generation == control.generation;
+}
+
 static __always_inline struct watch* watch_in_call(__u32 thread) {
   struct watch* watch = bpf_map_lookup_elem(&watches, &thread);
-  return watch && watch->depth != 0 && watch->generation == control.generation ? watch : 0;
+  return watch && is_in_call(watch) ? watch : 0;
 }
 
 static __always_inline __u32 current_cause(const struct watch* watch) {
@@ -55,6 +61,9 @@ __noinline int end_span(struct watch* watch, __u64 now_ns) {
   __u64 cause = current_cause(watch);
   barrier_var(cause);
   if (cause == MF_ON_CPU || cause >= MF_CAUSES) return 0;
+  /* Our timer's time is taken off the call's latency, unless a stub measures that. */
+  if (cause == MF_INTERRUPT && !has_stubs && watch->hard.source == MF_SOURCE(MF_RECORDER, 0))
+    return 0;
 
   struct mf_timeline* timeline = &watch->timeline;
   struct mf_span* span = &timeline->recent[timeline->totals.spans & (MF_RECENT_SPANS - 1)];
@@ -62,6 +71,9 @@ __noinline int end_span(struct watch* watch, __u64 now_ns) {
   *span = (struct mf_span){.start_ns = start_ns,
                            .duration_ns = now_ns - start_ns,
                            .fault_address = watch->fault_address,
+                           .stack = watch->off_cause != MF_ON_CPU ? watch->off_stack
+                                    : cause != MF_INTERRUPT       ? watch->stack
+                                                                  : 0,
                            .system_call = watch->system_call,
                            .cpu = watch->off_cause == MF_ON_CPU ? cpu : watch->cpu,
                            .next_cpu = cpu,
@@ -84,9 +96,9 @@ static __always_inline struct watch* begin_event_of(__u32 thread) {
   return watch;
 }
 
-static __always_inline void note_running(int is_in_call) {
+static __always_inline void note_running(int runs_call) {
   struct mf_cpu* cpu = this_cpu();
-  if (cpu) cpu->runs_call = is_in_call;
+  if (cpu) cpu->runs_call = runs_call;
 }
 
 static __always_inline int may_be_in_call(void) {
@@ -107,12 +119,15 @@ static __always_inline void end_event(struct watch* watch) {
   if (cpu) check_cost(__sync_fetch_and_add(&cpu->period_cost_ns, MF_EVENT_COST_NS));
 }
 
-/* ---- The scheduler ---- */
-
-static __always_inline void name_task(struct mf_party* party, const struct task_struct* task) {
-  party->source = MF_SOURCE(MF_TASK, visible_thread_id(task));
-  bpf_core_read_str(party->name, sizeof party->name, &task->comm);
+/* For the start of a system call or a fault. The time of a copy belongs to no span. */
+static __always_inline void note_stack(void* context, struct watch* watch, __u32 cause) {
+  __u64 cost_ns = 0;
+  watch->stack = stack_at_place(context, cause, &cost_ns);
+  watch->since_ns += cost_ns;
+  watch->timeline.totals.sampling_ns += cost_ns;
 }
+
+/* ---- The scheduler ---- */
 
 static __always_inline int is_throttled(const struct task_struct* task) {
   if (bpf_core_field_exists(task->throttled)) return BPF_CORE_READ(task, throttled);
@@ -120,20 +135,36 @@ static __always_inline int is_throttled(const struct task_struct* task) {
          BPF_CORE_READ(task, se.cfs_rq, throttle_count) > 0;
 }
 
-static __always_inline void switch_out(int is_preempted, const struct task_struct* next) {
+static __always_inline void switch_out(void* context, int is_preempted,
+                                       const struct task_struct* next) {
+  enum { STOPPED_OR_TRACED = 0xc, DEAD = 0x80 };
   struct watch* watch = begin_event();
-  if (!watch) return;
+  struct wait* wait = sampling.follows_waits ? wait_of_current(watch != 0) : 0;
+  if (!watch && !wait) return;
   const struct task_struct* task = current_task();
-  const int can_run = is_preempted || BPF_CORE_READ(task, __state) == 0;
-  watch->off_cause = !can_run ? MF_BLOCKED : is_throttled(task) ? MF_THROTTLED : MF_PREEMPTED;
+  const __u32 state = is_preempted ? 0 : BPF_CORE_READ(task, __state);
+  const __u32 cause = state != 0 ? MF_BLOCKED : is_throttled(task) ? MF_THROTTLED : MF_PREEMPTED;
+  __u64 cost_ns = 0;
+  const __u32 stack = state & DEAD ? 0 : stack_at_place(context, cause, &cost_ns);
+  if (state & DEAD) {
+    const __u32 thread = bpf_get_current_pid_tgid();
+    bpf_map_delete_elem(&waits, &thread);
+  } else if (wait && !(state & STOPPED_OR_TRACED)) {
+    wait->time.is_watched = watch && control.admitting;
+    begin_wait(wait, cause, stack, next);
+  }
+  if (!watch) return;
+  watch->off_cause = cause;
+  watch->off_stack = stack;
   watch->cpu = bpf_get_smp_processor_id();
   watch->hard.source = watch->soft.source = 0;
-  name_task(&watch->rival, next);
+  name_task(&watch->rival, (__u64)next);
   end_event(watch);
 }
 
 static __always_inline void switch_in(const struct task_struct* task) {
   const __u32 thread = BPF_CORE_READ(task, pid);
+  if (sampling.follows_waits) end_wait(thread);
   struct watch* watch = watch_in_call(thread);
   note_running(watch != 0);
   if (!watch || !(watch = begin_event_of(thread))) return;
@@ -146,8 +177,11 @@ static __always_inline void switch_in(const struct task_struct* task) {
   if (watch->off_cause == MF_BLOCKED && watch->woken_ns != 0 && !was_idle) {
     end_span(watch, watch->woken_ns < now_ns ? watch->woken_ns : now_ns);
     watch->off_cause = MF_PREEMPTED;
-    name_task(&watch->rival, current_task());
+    watch->rival.source = 0;
   }
+  /* Several tasks may have run meanwhile. If we were the last, the wait is put down to us. */
+  if (watch->off_cause == MF_PREEMPTED && (!watch->rival.source || is_recorders(current_task())))
+    name_task(&watch->rival, (__u64)current_task());
   end_span(watch, now_ns);
   watch->off_cause = MF_ON_CPU;
   watch->woken_ns = 0;
@@ -158,7 +192,7 @@ static __always_inline void switch_in(const struct task_struct* task) {
 SEC("?raw_tracepoint/sched_switch")
 int on_switch(struct bpf_raw_tracepoint_args* context) {
   const struct task_struct* next = (const struct task_struct*)context->args[2];
-  switch_out((__u8)context->args[0], next);
+  switch_out(context, (__u8)context->args[0], next);
   switch_in(next);
   return 0;
 }
@@ -176,16 +210,23 @@ enum { PASS_ON = 1 };
 
 SEC("?tracepoint")
 int on_waking(void* context) {
-  struct watch* watch = watch_in_call(read_field(context, 0));
-  const struct mf_cpu* cpu = watch ? this_cpu() : 0;
+  const __u32 thread = read_field(context, 0);
+  struct watch* watch = watch_in_call(thread);
+  struct wait* wait = sampling.follows_waits ? bpf_map_lookup_elem(&waits, &thread) : 0;
+  const struct mf_cpu* cpu = watch || wait ? this_cpu() : 0;
   if (!cpu) return PASS_ON;
-  const __u32 interrupt = cpu->hard_interrupt ? cpu->hard_interrupt : cpu->soft_interrupt;
-  if (interrupt) {
-    watch->waker = (struct mf_party){interrupt};
-  } else {
-    name_task(&watch->waker, current_task());
+  struct mf_party waker = {cpu->hard_interrupt ? cpu->hard_interrupt : cpu->soft_interrupt};
+  if (!waker.source) name_task(&waker, (__u64)current_task());
+  const __u64 now_ns = bpf_ktime_get_ns();
+  if (watch) {
+    watch->waker = waker;
+    watch->woken_ns = now_ns;
   }
-  watch->woken_ns = bpf_ktime_get_ns();
+  if (wait && wait->time.cause == MF_BLOCKED) {
+    wait->time.party = waker;
+    wait->woken_ns = now_ns;
+    charge_for_wait();
+  }
   return PASS_ON;
 }
 
@@ -199,11 +240,12 @@ int on_thread_exit(struct bpf_raw_tracepoint_args* context) {
 
 /* ---- System calls ---- */
 
-static __always_inline int set_system_call(__u32 number_plus_one) {
+static __always_inline int set_system_call(void* context, __u32 number_plus_one) {
   struct watch* watch = begin_event();
   if (!watch) return 0;
   watch->system_call = number_plus_one;
   watch->in_fault = 0;
+  if (number_plus_one) note_stack(context, watch, MF_SYSCALL);
   end_event(watch);
   return 0;
 }
@@ -213,14 +255,11 @@ int on_syscall_entry(struct bpf_raw_tracepoint_args* context) {
   const __u64 number = context->args[1];
   return number == MF_URETPROBE_SYSTEM_CALL || number == MF_UPROBE_SYSTEM_CALL
              ? 0
-             : set_system_call((__u16)number + 1);
+             : set_system_call(context, (__u16)number + 1);
 }
 
 SEC("?raw_tracepoint/sys_exit")
-int on_syscall_exit(struct bpf_raw_tracepoint_args* context) {
-  (void)context;
-  return set_system_call(0);
-}
+int on_syscall_exit(struct bpf_raw_tracepoint_args* context) { return set_system_call(context, 0); }
 
 /* ---- Page faults ---- */
 
@@ -230,6 +269,7 @@ int on_fault(struct bpf_raw_tracepoint_args* context) {
   if (!watch) return 0;
   watch->in_fault = 1;
   watch->fault_address = context->args[0];
+  note_stack(context, watch, MF_PAGE_FAULT);
   end_event(watch);
   return 0;
 }

@@ -59,6 +59,7 @@ struct task_struct {
   unsigned int __state;
   unsigned int ptrace;
   int pid;
+  int tgid;
   char comm[16];
   unsigned long nvcsw;
   unsigned long nivcsw;
@@ -68,6 +69,7 @@ struct task_struct {
   _Bool throttled; /* since Linux 6.18 */
   struct mm_struct* mm;
   struct task_struct* group_leader;
+  struct task_struct* real_parent;
   struct pid* thread_pid;
   struct signal_struct* signal;
   struct sighand_struct* sighand;

@@ -102,6 +102,7 @@ __noinline int begin_watching(__u32 thread) {
     watch->generation = control.generation;
   }
   ++watch->depth;
+  ++watch->calls;
   barrier();
   note_running(1);
   return 1;
@@ -170,6 +171,14 @@ __noinline __u64 start_timeline(__u32 place, __u32 thread) {
     if (stash->before.spans == *(volatile __u64*)&watch->timeline.totals.spans) return now_ns;
   }
   return bpf_ktime_get_ns();
+}
+
+/* What our sampling has cost a call so far. */
+__noinline __u64 sampling_cost_of(__u32 place, __u32 thread) {
+  const struct stash* stash = has_stubs || place == 0 ? 0 : stash_at(place);
+  const struct watch* watch = bpf_map_lookup_elem(&watches, &thread);
+  if (!stash || !watch || stash->thread != thread) return 0;
+  return watch->timeline.totals.sampling_ns - stash->before.sampling_ns;
 }
 
 /* For a call that is over, however it ended. */
@@ -266,7 +275,14 @@ __noinline int catch_tail(const struct hit* hit, const struct mf_frame_key* key,
   struct mf_function* function = bpf_map_lookup_elem(&functions, &function_index);
   if (!function) return 0;
   const __u64 threshold_ns = function->tail_threshold_ns;
-  if (threshold_ns != 0) COUNT(function->tail_triggered);
+  if (threshold_ns != 0) {
+    /* A stub's call was over a trap ago. */
+    const __u64 most_trap_ns = 20000;
+    COUNT(function->tail_triggered);
+    emit_slow_call(function_index,
+                   stub_reason(hit) ? hit->now_ns - latency_ns - most_trap_ns : frame->start_ns,
+                   hit->now_ns);
+  }
   if (latency_ns <= function->tail_cutoff_ns) return 0;
   struct stash* stash = stash_at(frame->stash);
   int is_sent = 0;

@@ -25,6 +25,7 @@ static __always_inline void learn_pid_namespace(void) {
   control.pid_namespace_level = level;
   control.pid_namespace = (__u64)BPF_CORE_READ(number, ns);
   control.recorder_pid = BPF_CORE_READ(number, nr);
+  control.recorder_tgid = BPF_CORE_READ(current_task(), tgid);
 }
 
 /* The thread's number as the recorder's PID namespace knows it, or 0 if it does not. */

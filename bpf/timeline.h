@@ -17,7 +17,7 @@ enum mf_cause {
 };
 
 /* Who took the CPU, or ended a wait: a kind and a number. */
-enum mf_source_kind { MF_NOBODY, MF_TASK, MF_DEVICE, MF_VECTOR, MF_SOFTIRQ };
+enum mf_source_kind { MF_NOBODY, MF_TASK, MF_DEVICE, MF_VECTOR, MF_SOFTIRQ, MF_RECORDER };
 #define MF_SOURCE_BITS 24
 #define MF_SOURCE(kind, number) \
   ((__u32)(kind) << MF_SOURCE_BITS | ((__u32)(number) & ((1U << MF_SOURCE_BITS) - 1)))
@@ -32,6 +32,7 @@ struct mf_span {
   __u64 duration_ns;
   __u64 fault_address;
   struct mf_party party;
+  __u32 stack;       /* the number of a copy of the thread's stack, or 0; see stacks.h */
   __u16 system_call; /* its number plus one; 0 outside a system call */
   __u16 cpu;
   __u16 next_cpu;
@@ -41,6 +42,7 @@ struct mf_span {
 /* Running totals, so a call's share is the difference over it. MF_ON_CPU has no total. */
 struct mf_totals {
   __u64 spans;
+  __u64 sampling_ns; /* what our timer and our copies of its stack have cost the thread */
   __u64 ns[MF_CAUSES];
   __u32 counts[MF_CAUSES];
 };

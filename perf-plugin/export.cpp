@@ -18,12 +18,14 @@ struct ExportFormat {
   bool has_arguments;
 };
 
-constexpr const char* kExportFormatNames = "csv, hdr, trace, folded, prometheus or microflow";
+constexpr const char* kExportFormatNames =
+    "csv, hdr, trace, folded, pprof, prometheus or microflow";
 constexpr std::array kExportFormats = {
     ExportFormat{"csv", export_csv, true},
     ExportFormat{"hdr", export_hdr, false},
     ExportFormat{"trace", export_trace, true},
     ExportFormat{"folded", export_folded, false},
+    ExportFormat{"pprof", export_pprof, false},
     ExportFormat{"prometheus", export_prometheus, false},
     ExportFormat{"microflow", nullptr, true},
 };

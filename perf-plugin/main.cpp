@@ -17,6 +17,8 @@ struct Command {
 };
 
 constexpr std::array kCommands = {
+    Command{"why", "Find a running server's handlers, and the cause of their slow calls",
+            why_command},
     Command{"record", "Time a running program's functions and capture real calls", record_command},
     Command{"report", "Show a recording's latencies and calls", report_command},
     Command{"replay", "Run the recorded calls again, natively, and time them", replay_command},

@@ -66,8 +66,8 @@ int report_command(Arguments arguments) {
       tails ? prepare_tails(recording, functions, query, kTailsInFull) : MissingPaths();
   if (!html.empty()) write_html(html, report_html(recording, functions, output.quantiles));
   if (tails) {
-    output.json ? print(tails_json(functions, missing))
-                : print_paged(tails_text(functions, missing));
+    output.json ? print(tails_json(functions, missing, !query.call))
+                : print_paged(tails_text(functions, missing, !query.call));
   } else if (output.json) {
     print(calls ? calls_json(functions) : report_json(functions, output.quantiles));
   } else {

@@ -141,6 +141,7 @@ pid nginx.pid;
 events {}
 http {
   access_log /dev/null;
+  gzip on;
   client_body_temp_path temporary;
   proxy_temp_path temporary;
   fastcgi_temp_path temporary;
@@ -171,7 +172,7 @@ load_sqlite() {
     'CREATE TABLE items (id INTEGER PRIMARY KEY, payload BLOB)' \
     'INSERT INTO items SELECT value, randomblob(60) FROM generate_series(1, 200000)' >/dev/null
   mkfifo statements
-  sqlite3 -cmd 'PRAGMA synchronous = OFF' items.db <statements >/dev/null &
+  sqlite3 -cmd "PRAGMA synchronous = ${SYNCHRONOUS:-OFF}" items.db <statements >/dev/null &
   started+=($!)
   subject=$!
   awk 'function id() { return 1 + int(rand() * 200000) }

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "model/tail.h"
+#include "model/stack_times.h"
 
 namespace microflow {
 namespace {
@@ -17,6 +17,8 @@ constexpr std::array kCaptureNames = {"none", "args", "live", "hold", "auto"};
 constexpr std::array<const char*, kCauseCount> kCauseNames = {
     "on-cpu", "blocked", "preempted", "throttled", "page-fault", "syscall", "interrupt"};
 constexpr std::array kPathSourceNames = {"pt", "replayed"};
+constexpr std::array kFrameKindNames = {"named", "unnamed", "runtime", "kernel"};
+constexpr std::array kEvidenceNames = {"slow-call", "stall", "typical"};
 
 template <typename Enum, size_t N>
 Enum parse(const std::array<const char*, N>& names, std::string_view name, std::string_view what) {
@@ -88,6 +90,14 @@ Origin parse_origin(std::string_view name) {
   return parse<Origin>(kOriginNames, name, "call's origin");
 }
 
+const char* name_of(FrameKind kind) { return kFrameKindNames.at(static_cast<size_t>(kind)); }
+const char* name_of(Evidence evidence) { return kEvidenceNames.at(static_cast<size_t>(evidence)); }
+FrameKind parse_frame_kind(std::string_view name) {
+  return parse<FrameKind>(kFrameKindNames, name, "kind of frame");
+}
+Evidence parse_evidence(std::string_view name) {
+  return parse<Evidence>(kEvidenceNames, name, "kind of evidence");
+}
 Cause parse_cause(std::string_view name) { return parse<Cause>(kCauseNames, name, "cause"); }
 
 PathSource parse_path_source(std::string_view name) {

@@ -9,6 +9,7 @@
 
 #include "model/model.h"
 #include "model/profile.h"
+#include "model/stack_times.h"
 #include "model/tail.h"
 #include "stats/distribution.h"
 
@@ -66,6 +67,7 @@ struct FunctionSummary {
 
   std::optional<TailWatch> watch;  // if it was recorded with --tail
   std::vector<Tail> tails;         // the slowest first; each is also among `calls`
+  StackTimes stacks;
 
   const Call& call(RowId id) const;
   // Of the sampled calls that `includes` accepts. Nothing if none was sampled.

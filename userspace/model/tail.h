@@ -85,6 +85,7 @@ struct Tail {
   int64_t threshold_ns = 0;
   std::optional<int64_t> perf_start_ns;
   bool spans_cut = false;
+  bool is_recorders_fault = false;  // it would not have been slow without the recorder
 
   std::vector<CauseShare> causes;  // largest first, and never empty
   std::vector<TailSpan> spans;     // time outside them was on-cpu, unless they were cut

@@ -67,6 +67,8 @@ void check_memory_access(const Process& process) {
   }
 }
 
+}  // namespace
+
 int await_command(LaunchedCommand& command, const Process& process, StopSignals& signals,
                   bool was_interrupted, Progress& progress) {
   // Ctrl-C has reached the command too, and it may need a moment to end.
@@ -91,8 +93,6 @@ int await_command(LaunchedCommand& command, const Process& process, StopSignals&
   return status.value_or(0);
 }
 
-}  // namespace
-
 void check_options(const RecordOptions& options) {
   if (options.counters && options.counters->size() > MF_MAX_COUNTERS)
     fail("--counters: at most {} events can be counted in production", MF_MAX_COUNTERS);
@@ -110,8 +110,8 @@ void check_options(const RecordOptions& options) {
     fail("--pt on: {}", *obstacle);
 }
 
-int record(RecordOptions options, Progress& progress,
-           const std::function<void(uint64_t)>& on_written) {
+RecordOutcome record(RecordOptions options, Progress& progress,
+                     const std::function<void(uint64_t)>& on_written) {
   std::shared_ptr<const Process> process;
   if (options.target.pid) process = std::make_shared<Process>(*options.target.pid);
   const UprobeMethod method = detect_uprobe_method();
@@ -153,8 +153,9 @@ int record(RecordOptions options, Progress& progress,
   }
   if (process) warn_of_changed_code(plans, process, objects, progress);
   on_written(size);
-  if (!command) return 0;
-  return await_command(*command, *process, signals, ending == Session::Ending::kSignal, progress);
+  const bool was_interrupted = ending == Session::Ending::kSignal;
+  return {command ? await_command(*command, *process, signals, was_interrupted, progress) : 0,
+          was_interrupted};
 }
 
 }  // namespace microflow

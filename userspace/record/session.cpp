@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "recording/recording.h"
 
 namespace microflow {
 namespace {
@@ -27,6 +28,10 @@ Run describe_run(const RecordOptions& options, const Process* target) {
   run.capture = options.capture;
   run.labels = options.labels;
   return run;
+}
+
+std::unique_ptr<Recording> original_of(const RecordOptions& options) {
+  return options.adds_to_output ? std::make_unique<Recording>(options.output) : nullptr;
 }
 
 // The rate limit is twice what would fill the sample, so that it fills even if the load comes and
@@ -56,7 +61,7 @@ Session::Session(const RecordOptions& options, UprobeMethod method,
       target_(std::move(target)),
       objects_(objects),
       plans_(std::move(plans)),
-      sink_(options.output, spare_time_),
+      sink_(options.output, original_of(options).get(), spare_time_),
       run_(sink_.writer().add_run(describe_run(options, target_.get()))),
       backend_(options, method, target_, plans_, patches, objects, tracer, progress),
       store_(sink_, run_, plans_, make_sampler(options)),
@@ -69,6 +74,7 @@ Session::Session(const RecordOptions& options, UprobeMethod method,
           options.limits, backend_, [this] { return take_other_cost_ns(); },
           [this](bool is_probed) {
             if (profiler_) profiler_->set_probed(is_probed);
+            if (tails_) tails_->set_probed(is_probed);
           }) {
   if (options.tails.trigger) tails_.emplace(options, plans_, backend_, store_, objects, progress);
   sink_.writer().commit();
@@ -151,6 +157,7 @@ void Session::pause() {
   const Stretch rest = governor_.stop();
   is_paused_ = true;
   if (profiler_) profiler_->stop();
+  if (tails_) tails_->set_paused(true);
   if (const auto stretch = governor_.take_stretch()) store_stretch(*stretch);
   store_stretch(rest);
   backend_.await_removal();
@@ -167,6 +174,7 @@ void Session::resume_if_safe() {
   if (hazard) backend_.give_up_uretprobes();
   if (target_ && target_->has_exited()) return;
   backend_.stop_command_at_exit();
+  if (tails_) tails_->set_paused(false);
   store_pause(governor_.start());
   is_paused_ = false;
   if (hazard) {
@@ -378,7 +386,7 @@ void Session::tick() {
   }
   sink_.flush();
   tell_of_slow_reader();
-  progress_.status(status_text());
+  progress_.status(status_text() + (tails_ ? tails_->status_rows() : ""));
 }
 
 std::string Session::status_text() const {
@@ -455,6 +463,7 @@ uint64_t Session::finish() {
   if (is_paused_) store_pause(monotonic_ns());
   const std::optional<Stretch> rest = is_paused_ ? std::nullopt : std::optional(governor_.stop());
   if (profiler_) profiler_->stop();
+  if (tails_) tails_->set_paused(true);
   progress_.status("finishing");
   capture_.finish();
   for (bool finished = false; !finished; sleep_ns(kMillisecond)) {

@@ -104,6 +104,7 @@ std::vector<FunctionSummary> summarize(Recording& recording, const std::string& 
     summary.calls = recording.calls(function.id);
     summary.watch = load_tail_watch(recording.database(), function.id);
     summary.tails = load_tails(recording.database(), function.id);
+    summary.stacks = load_stack_times(recording.database(), function.id);
     summary.function = std::move(function);
     add_latencies(recording, summary);
     for (const Call& call : summary.calls) {

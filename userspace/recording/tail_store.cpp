@@ -81,8 +81,9 @@ void store_tail_watch(Database& database, RowId function, const TailWatch& watch
 
 void store_tail(Database& database, const Tail& tail) {
   database.run(
-      "INSERT INTO tails (call, threshold_ns, perf_start_ns, spans_cut) VALUES (?, ?, ?, ?)",
-      tail.call, tail.threshold_ns, tail.perf_start_ns, tail.spans_cut);
+      "INSERT INTO tails (call, threshold_ns, perf_start_ns, spans_cut, is_recorders_fault) "
+      "VALUES (?, ?, ?, ?, ?)",
+      tail.call, tail.threshold_ns, tail.perf_start_ns, tail.spans_cut, tail.is_recorders_fault);
   for (const CauseShare& share : tail.causes) {
     database.run(
         "INSERT INTO tail_causes (call, cause, detail, duration_ns, count) VALUES (?, ?, ?, ?, ?)",
@@ -116,10 +117,58 @@ void store_path(Database& database, RowId call, const CallPath& path) {
 
 void delete_tail(Database& database, RowId call) {
   delete_path(database, call);
+  database.run("DELETE FROM stack_times WHERE call = ?", call);
   database.run("DELETE FROM tail_callers WHERE call = ?", call);
   database.run("DELETE FROM tail_spans WHERE call = ?", call);
   database.run("DELETE FROM tail_causes WHERE call = ?", call);
   database.run("DELETE FROM tails WHERE call = ?", call);
+}
+
+void store_stack_times(Database& database, RowId function, const StackTimes& added) {
+  for (const auto& [id, frame] : added.frames) {
+    database.run("INSERT INTO stack_frames VALUES (?, ?, nullif(?, 0), ?, ?, ?, ?)", id, function,
+                 frame.caller, frame.function, frame.source, name_of(frame.kind), frame.probe_name);
+  }
+  for (const StackTime& time : added.times) {
+    database.run(
+        "INSERT INTO stack_times SELECT ?1, ?2, nullif(?3, 0), ?4, ?5, ?6, ?7, nullif(?8, 0), ?9, "
+        "?10 WHERE ?3 = 0 OR EXISTS (SELECT 1 FROM tails WHERE call = ?3) "
+        "ON CONFLICT DO UPDATE SET duration_ns = duration_ns + ?9, count = count + ?10",
+        function, name_of(time.evidence), time.call, time.batch, name_of(time.cause),
+        time.system_call, time.party, time.frame, time.duration_ns, time.count);
+  }
+}
+
+StackTimes load_stack_times(Database& database, RowId function) {
+  constexpr size_t kDeepestStack = 1024;
+  StackTimes stacks;
+  std::map<RowId, size_t> depths = {{0, 0}};
+  for (Rows row = database.query("SELECT id, coalesce(caller, 0), name, source, kind, probe_name "
+                                 "FROM stack_frames WHERE function = ? ORDER BY id",
+                                 function);
+       row.next();) {
+    const RowId id = row.integer();
+    const StackFrame& frame = stacks.frames[id] = {
+        row.integer(), row.text(), row.text(),
+        parse_in(database, [&] { return parse_frame_kind(row.text()); }), row.text()};
+    const auto caller = depths.find(frame.caller);
+    if (id <= 0 || caller == depths.end() || caller->second >= kDeepestStack)
+      database.fail_damaged(fmt::format("stack frame {} has no caller, or too many", id));
+    depths[id] = caller->second + 1;
+  }
+  for (Rows row = database.query(
+           "SELECT evidence, coalesce(call, 0), batch, cause, system_call, party, "
+           "coalesce(frame, 0), duration_ns, count FROM stack_times WHERE function = ?",
+           function);
+       row.next();) {
+    const StackTime& time = stacks.times.emplace_back(
+        StackTime{parse_in(database, [&] { return parse_evidence(row.text()); }), row.integer(),
+                  static_cast<int>(row.count() % kBatchCount), read_cause(database, row),
+                  row.text(), row.text(), row.integer(), read_time(database, row), row.count()});
+    if (!depths.contains(time.frame))
+      database.fail_damaged(fmt::format("it has no stack frame {}", time.frame));
+  }
+  return stacks;
 }
 
 std::optional<TailWatch> load_tail_watch(Database& database, RowId function) {
@@ -132,12 +181,13 @@ std::optional<TailWatch> load_tail_watch(Database& database, RowId function) {
 
 std::vector<Tail> load_tails(Database& database, RowId function) {
   std::vector<Tail> tails;
-  for (Rows row = database.query("SELECT call, threshold_ns, perf_start_ns, spans_cut FROM tails "
+  for (Rows row = database.query("SELECT call, threshold_ns, perf_start_ns, spans_cut, "
+                                 "is_recorders_fault FROM tails "
                                  "JOIN calls ON calls.id = call WHERE function = ? ORDER BY call",
                                  function);
        row.next();) {
     tails.push_back({row.integer(), read_time(database, row), row.optional(&Rows::integer),
-                     row.integer() != 0});
+                     row.integer() != 0, row.integer() != 0});
   }
   for (Tail& tail : tails) load_details(database, tail);
   std::ranges::stable_sort(tails, std::greater(), &Tail::latency_ns);

@@ -25,7 +25,9 @@ std::optional<ByteView> optional_bytes(const std::optional<T>& value) {
 
 }  // namespace
 
-RecordingWriter::RecordingWriter(std::string path, Recording* original) : file_(std::move(path)) {
+RecordingWriter::RecordingWriter(std::string path, Recording* original)
+    : file_(std::move(path)),
+      replaces_original_(original != nullptr && is_same_file(original->path(), file_.path())) {
   database_.emplace(file_.fd(), file_.path());
   if (original != nullptr) {
     original->copy_to(database());
@@ -44,7 +46,7 @@ void RecordingWriter::publish() {
   database().execute("COMMIT");
   // From here on it needs locks, and a journal on disk.
   database_.reset();
-  file_.publish();
+  replaces_original_ ? file_.replace() : file_.publish();
   database_.emplace(file_.path(), file_.path(), Database::Access::kWrite);
   database().execute("BEGIN");
 }
@@ -233,6 +235,11 @@ RowId RecordingWriter::thread_id(RowId space, const Thread& thread) {
   if (known.next()) return known.integer();
   return database().run("INSERT INTO threads (space, tid, name, tls_base) VALUES (?, ?, ?, ?)",
                         space, thread.id, thread.name, thread.tls_base);
+}
+
+RowId RecordingWriter::last_call() {
+  Rows row = database().query("SELECT coalesce(max(id), 0) FROM calls");
+  return row.next() ? row.integer() : 0;
 }
 
 RowId RecordingWriter::add_call(const Call& call) {

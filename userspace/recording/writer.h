@@ -20,7 +20,8 @@ class Recording;
 class RecordingWriter {
  public:
   // Starts empty, or as a copy of `original`. Nothing at `path` changes until publish() or
-  // finish().
+  // finish(). A copy of the file at `path` then takes its place, and any other moves it to
+  // PATH.old.
   explicit RecordingWriter(std::string path, Recording* original = nullptr);
 
   // Gives the file its name now, so that others can read it while it grows.
@@ -48,6 +49,8 @@ class RecordingWriter {
 
   // Whether that many more pages fit under kMaxCapturedBytes.
   bool has_room_for(size_t pages) const;
+  // The highest ID of any call, or 0.
+  RowId last_call();
   // Keeps the call's ID, if it has one.
   RowId add_call(const Call& call);
   void remove_call(RowId call);
@@ -63,6 +66,7 @@ class RecordingWriter {
   RowId thread_id(RowId space, const Thread& thread);
 
   OutputFile file_;
+  bool replaces_original_;
   std::optional<Database> database_;
   std::map<const ElfFile*, RowId> debug_files_;
   uint64_t page_count_ = 0;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "model/value_reader.h"
 
@@ -65,12 +66,19 @@ std::string values_of(const Dependence::Group& group, const Candidate& candidate
 
 }  // namespace
 
-std::optional<LatencyDriver> find_latency_driver(const FunctionSummary& summary) {
+std::optional<LatencyDriver> find_latency_driver(const FunctionSummary& summary, bool of_tail) {
+  // Without types, the registers that a function does not use would pass for arguments.
+  if (of_tail && !summary.function.signature) return std::nullopt;
+  std::set<RowId> slow_calls;
+  for (const Tail& tail : summary.tails) {
+    if (of_tail && !tail.is_recorders_fault) slow_calls.insert(tail.call);
+  }
   Candidates candidates;
   for (size_t index = 0; index < summary.calls.size();
        index += 1 + summary.calls.size() / kMostCalls) {
     const Call& call = summary.calls[index];
-    if (call.origin != Origin::kSampled || !call.raw_latency_ns) continue;
+    if ((call.origin != Origin::kSampled && !slow_calls.contains(call.id)) || !call.raw_latency_ns)
+      continue;
     for (const Value& value : read_arguments(summary.function, call)) {
       candidates.add(value, value.name, call.latency_ns.value_or(0), 0);
     }

@@ -17,6 +17,8 @@ struct LatencyDriver {
   std::string highest_values;
 };
 
-std::optional<LatencyDriver> find_latency_driver(const FunctionSummary& summary);
+// With `of_tail`, it finds the one that best tells the slow calls from the sampled ones.
+std::optional<LatencyDriver> find_latency_driver(const FunctionSummary& summary,
+                                                 bool of_tail = false);
 
 }  // namespace microflow

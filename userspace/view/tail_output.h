@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "model/results/tail_findings.h"
 #include "model/summary.h"
 
 namespace microflow {
@@ -16,10 +17,14 @@ inline constexpr size_t kTailsInFull = 5;
 // Returns an empty string if the recording was made without --tail.
 std::string watch_text(const FunctionSummary& summary);
 
-// `missing_paths` gives the reason for each call that has no path.
+// The `most` largest findings, as a list.
+std::string findings_text(const TailFindings& tail, size_t most);
+
+// `missing_paths` gives the reason for each call that has no path. Findings are of all of a
+// function's slow calls, so there are none if only one was asked for.
 std::string tails_text(const std::vector<FunctionSummary>& functions,
-                       const std::map<RowId, std::string>& missing_paths);
+                       const std::map<RowId, std::string>& missing_paths, bool with_findings);
 std::string tails_json(const std::vector<FunctionSummary>& functions,
-                       const std::map<RowId, std::string>& missing_paths);
+                       const std::map<RowId, std::string>& missing_paths, bool with_findings);
 
 }  // namespace microflow

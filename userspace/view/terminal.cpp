@@ -50,12 +50,17 @@ void TerminalProgress::status(const std::string& text) {
   shown_ns_ = monotonic_ns();
   // In a background job, writing could raise SIGTTOU or overwrite the user's prompt.
   if (::tcgetpgrp(STDERR_FILENO) != ::getpgrp()) return;
-  std::string line = printable(text);
-  // A line that wraps cannot be erased.
-  const size_t columns = window_size(STDERR_FILENO).ws_col;
-  while (display_width(line) >= columns) line.pop_back();
-  write_to_stderr(std::string(kEraseLine) + line);
-  is_showing_ = true;
+  const winsize window = window_size(STDERR_FILENO);
+  std::vector<std::string> lines;
+  for (const std::string_view whole : split(text, '\n')) {
+    // A line that wraps or scrolls away cannot be erased.
+    if (!lines.empty() && lines.size() + 1 >= window.ws_row) break;
+    std::string& line = lines.emplace_back(printable(whole));
+    while (display_width(line) >= window.ws_col) line.pop_back();
+  }
+  clear();
+  write_to_stderr(std::string(kEraseLine) + join(lines, "\n"));
+  lines_shown_ = lines.size();
 }
 
 void TerminalProgress::note(const std::string& text) {
@@ -64,7 +69,9 @@ void TerminalProgress::note(const std::string& text) {
 }
 
 void TerminalProgress::clear() {
-  if (std::exchange(is_showing_, false)) write_to_stderr(kEraseLine);
+  constexpr std::string_view kLineUp = "\x1b[A";
+  for (; lines_shown_ > 0; --lines_shown_)
+    write_to_stderr(fmt::format("{}{}", kEraseLine, lines_shown_ > 1 ? kLineUp : ""));
 }
 
 void print(std::string_view text) {

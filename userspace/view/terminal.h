@@ -9,8 +9,8 @@
 
 namespace microflow {
 
-// Reports progress on stderr. The status line is shown only on a terminal. Only one thread may use
-// an instance at a time.
+// Reports progress on stderr. The status, of one line or several, is shown only on a terminal. Only
+// one thread may use an instance at a time.
 class TerminalProgress : public Progress {
  public:
   TerminalProgress();
@@ -24,7 +24,7 @@ class TerminalProgress : public Progress {
 
  private:
   bool is_terminal_;
-  bool is_showing_ = false;
+  size_t lines_shown_ = 0;
   int64_t shown_ns_ = 0;
 };
 

@@ -48,7 +48,7 @@ sqlite3 microflow.data "
   UPDATE calls SET origin = 'tail' FROM bad WHERE id = call;
   INSERT INTO labels SELECT 1, text, text FROM bad;
   INSERT INTO tail_watches VALUES (1, '1ms', 1e6, 3, 0);
-  INSERT INTO tails SELECT call, 1e6, NULL, 0 FROM bad;
+  INSERT INTO tails SELECT call, 1e6, NULL, 0, 0 FROM bad;
   INSERT INTO tail_causes SELECT call, 'blocked', text, 3e6, 1 FROM bad;
   INSERT INTO tail_causes SELECT call, 'on-cpu', '', 1e6, 2 FROM bad;
   INSERT INTO tail_spans SELECT call, 0, 5e5, 3e6, 'blocked', text, 0 FROM bad;

@@ -152,7 +152,7 @@ TEST_F(CaptureInProcess, TheStoreKeepsTheSmallestKeysThroughTheSink) {
   plans_.front().capture = CaptureMode::kArgs;
   plans_.front().found.object =
       std::make_shared<Object>(std::make_shared<ElfFile>(open_file("/bin/true"), "true"));
-  Sink sink(file.path(), spare_time_);
+  Sink sink(file.path(), nullptr, spare_time_);
   const RowId run = sink.writer().add_run({.kind = "record"});
   CallStore store(sink, run, plans_, Sampler(2, 100));
   sink.start();
@@ -186,7 +186,7 @@ TEST(ModeChooser, AsksForHoldsOnlyIfMoreThanAFewCallsNeedThem) {
 TEST(Sink, PassesOnTheFailureOfAJob) {
   const ScratchFile file;
   SpareTime spare_time(false);
-  Sink sink(file.path(), spare_time);
+  Sink sink(file.path(), nullptr, spare_time);
   sink.start();
   sink.post([](RecordingWriter&) { fail("the disk is full"); });
   EXPECT_EQ(error_from([&] { sink.stop(); }), "the disk is full");

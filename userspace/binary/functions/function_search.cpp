@@ -140,6 +140,10 @@ struct FunctionFinder::Query {
   }
 };
 
+bool is_address(std::string_view wanted) {
+  return wanted.starts_with("0x") || wanted.find("+0x") != std::string_view::npos;
+}
+
 bool is_glob(std::string_view wanted) {
   // A star does not make a glob if it is in a parameter list, in template arguments or in
   // operator*.
@@ -191,8 +195,17 @@ std::vector<FoundFunction> FunctionFinder::best_matches(const Query& query) {
   return found;
 }
 
-std::vector<FoundFunction> FunctionFinder::at_address(uint64_t address) const {
-  const auto& object = objects_.front();
+std::vector<FoundFunction> FunctionFinder::at_address(const std::string& wanted) const {
+  const size_t plus = wanted.starts_with("0x") ? 0 : wanted.rfind("+0x") + 1;
+  const auto number = parse_unsigned(wanted.substr(plus + 2), 16);
+  if (!number) fail("'{}' is not a hexadecimal address", wanted);
+  const uint64_t address = *number;
+  const auto named = std::ranges::find_if(objects_, [&](const auto& each) {
+    return plus == 0 || base_name(each->file().path()) == wanted.substr(0, plus - 1);
+  });
+  if (named == objects_.end())
+    fail("the program has no file named '{}'", wanted.substr(0, plus - 1));
+  const auto& object = *named;
   const std::string& path = object->file().path();
   if (const auto symbols = object->symbols_at(address); !symbols.empty()) {
     return {found_at(object, symbols.front())};
@@ -210,7 +223,7 @@ std::vector<FoundFunction> FunctionFinder::at_address(uint64_t address) const {
   if (!object->unwind_table().frame_is_empty(address).value_or(true)) {
     fail("{:#x} is the cold part of a function and is never called", address);
   }
-  const std::string name = fmt::format("{:#x}", address);
+  const std::string name = fmt::format("{}{:#x}", wanted.substr(0, plus), address);
   return {{object, {name, address, range->end - address}, name}};
 }
 
@@ -364,11 +377,7 @@ InlinedFunction FunctionFinder::inlined_copies_of(const FoundFunction& function)
 bool FunctionFinder::has(const std::string& wanted) { return !best_matches(Query(wanted)).empty(); }
 
 std::vector<FoundFunction> FunctionFinder::find(const std::string& wanted) {
-  if (wanted.starts_with("0x")) {
-    const auto address = parse_unsigned(wanted.substr(2), 16);
-    if (!address) fail("'{}' is not a hexadecimal address", wanted);
-    return at_address(*address);
-  }
+  if (is_address(wanted)) return at_address(wanted);
   const Query query(wanted);
   std::vector<FoundFunction> found = best_matches(query);
   if (found.empty()) fail_unknown(query, wanted);

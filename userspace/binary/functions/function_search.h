@@ -1,6 +1,7 @@
 // Finds functions by any of the ways a user may name them:
 //
 //   find   Book::find(int) const   _ZNK4Book4findEi   book.cpp:find   'dict*'   0x1a2b0   f@V1
+//   libz.so.1.2.13+0x5e10
 #pragma once
 
 #include <map>
@@ -33,6 +34,7 @@ struct InlinedFunction {
   std::vector<InlinedCall> calls;
 };
 
+bool is_address(std::string_view wanted);
 bool is_glob(std::string_view wanted);
 
 class FunctionFinder {
@@ -65,7 +67,7 @@ class FunctionFinder {
   struct Query;
 
   std::vector<FoundFunction> best_matches(const Query& query);
-  std::vector<FoundFunction> at_address(uint64_t address) const;
+  std::vector<FoundFunction> at_address(const std::string& wanted) const;
   bool is_from_file(const FoundFunction& function, std::string_view file);
   std::vector<std::string> source_files(const FoundFunction& function);
   const std::set<std::string>& imported_versions(const std::string& symbol);

@@ -77,10 +77,11 @@ std::vector<FoundFunction> find_probe_targets(FunctionFinder& finder, const std:
   if (const auto region = parse_region_name(wanted); region && !has_symbol)
     return named_regions(finder.objects(), *region, wanted);
   std::vector<FoundFunction> targets;
-  std::optional<InlinedFunction> inlined = has_symbol ? std::nullopt : finder.find_inlined(wanted);
+  std::optional<InlinedFunction> inlined =
+      has_symbol || is_address(wanted) ? std::nullopt : finder.find_inlined(wanted);
   if (!inlined) {
     targets = finder.find(wanted);
-    if (is_glob(wanted) || wanted.starts_with("0x")) {
+    if (is_glob(wanted) || is_address(wanted)) {
       for (FoundFunction& target : targets) {
         if (const size_t count = finder.inlined_count(target); count > 0) {
           target.notes.push_back(

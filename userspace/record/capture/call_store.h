@@ -79,7 +79,7 @@ class CallStore {
   std::vector<double> shadow_ns_;  // a moving average for each function
   std::vector<double> cpu_ns_;     // likewise
   double backlog_ns_ = 0;
-  RowId last_call_ = 0;
+  RowId last_call_ = sink_.writer().last_call();
   std::atomic<int64_t> write_ns_ = 0;  // how long the last call with extra pages took to write
   std::vector<Unsettled> unsettled_;
   std::map<RowId, KeptCall> kept_;

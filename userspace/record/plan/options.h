@@ -31,11 +31,13 @@ struct TailOptions {
   size_t max_tails = 1000;   // of each function
   std::optional<PtMode> pt;  // if unset, Intel PT is used only when there is no budget
   int64_t before_ns = 0;
+  double timer_share = 0.1;  // of the budget, for sampling stacks
 };
 
 // Which code is meant. At most one of `pid`, `command` and `is_system_wide` is set.
 struct TargetOptions {
   std::optional<pid_t> pid;
+  std::vector<pid_t> other_pids;  // recorded too, though only `pid` is searched for the functions
   std::vector<std::string> command;
   bool is_system_wide = false;
   std::string object;  // where to look for functions; empty for everything the target has mapped
@@ -49,7 +51,9 @@ struct RecordOptions {
   TargetOptions target;
   bool follows_children = false;  // a launched command's children are always followed
   std::vector<std::string> functions;
+  bool skips_refused_functions = false;  // unless all are refused
   std::string output;
+  bool adds_to_output = false;  // as a further run of the recording that is there
   std::optional<int64_t> duration_ns;
   CaptureMode capture = CaptureMode::kLive;
   ProbeMethod probes = ProbeMethod::kKernel;

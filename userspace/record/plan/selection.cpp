@@ -231,6 +231,7 @@ std::vector<FunctionPlan> plan_functions(const RecordOptions& options,
   std::vector<FunctionFinder> finders;
   finders.reserve(scopes.size());
   for (const Scope& scope : scopes) finders.emplace_back(scope.objects, scope.program);
+  size_t refused = 0;
   for (const std::string& name : options.functions) {
     const Scope* first = nullptr;
     for (size_t index = 0; index < scopes.size(); ++index) {
@@ -239,7 +240,12 @@ std::vector<FunctionPlan> plan_functions(const RecordOptions& options,
       if (first != nullptr && is_executable(*first) && !is_executable(scope)) break;
       if (scopes.size() > 1 && !has_probe_target(finders[index], name)) continue;
       if (first == nullptr) first = &scope;
-      selector.add(name, scope, finders[index]);
+      try {
+        selector.add(name, scope, finders[index]);
+      } catch (const Error& error) {
+        if (!options.skips_refused_functions || ++refused == options.functions.size()) throw;
+        progress.warn(error.what());
+      }
     }
     if (first == nullptr)
       fail_with_hint(fmt::format("no running program has a function '{}'", name),

@@ -4,30 +4,12 @@
 #include <cmath>
 #include <set>
 
-#include "base/error.h"
-#include "binary/elf/stack_walk.h"
+#include "base/clock.h"
 
 namespace microflow {
 namespace {
 
 constexpr size_t kMostSampledCpus = 8;
-
-// The function's own instructions, with its cold parts and the functions that it tail-calls.
-std::vector<CodeRange> own_code_of(const FunctionPlan& plan) {
-  std::vector<CodeRange> ranges;
-  if (const auto& extent = plan.found.extent) {
-    for (const FlowGraph::Node node : members_of(extent->body()))
-      ranges.push_back({extent->graph->at(node).address, extent->graph->at(node).next()});
-    return ranges;
-  }
-  std::vector<PlannedProbe> probes = plan.exits;
-  probes.push_back(plan.enter);
-  for (const PlannedProbe& probe : probes) {
-    if (const auto range = plan.found.object->range_holding(probe.instruction.address))
-      ranges.push_back(*range);
-  }
-  return ranges;
-}
 
 int64_t affordable_period_ns(const Limits& limits, double share_of_budget, double sample_ns,
                              int64_t shortest_ns) {
@@ -40,16 +22,14 @@ int64_t affordable_period_ns(const Limits& limits, double share_of_budget, doubl
 
 Profiler::Profiler(const RecordOptions& options, const std::vector<FunctionPlan>& plans,
                    const ProcessTable& processes, ObjectCache& objects)
-    : plans_(plans),
-      processes_(processes),
-      objects_(objects),
+    : processes_(processes),
+      unwinder_(objects),
+      functions_(plans),
       unprobed_period_ns_(
           affordable_period_ns(options.limits, 0.3, sample_ns_, 200 * kMicrosecond)),
       probed_period_ns_(
           affordable_period_ns(options.limits, 0.05, sample_ns_,
-                               options.tails.trigger ? 3600 * kSecond : 4 * kMillisecond)) {
-  std::ranges::transform(plans, std::back_inserter(own_code_), own_code_of);
-}
+                               options.tails.trigger ? 3600 * kSecond : 4 * kMillisecond)) {}
 
 void Profiler::follow(const CpuSet& active) {
   // Calls are seen only in windows, which may be this far apart.
@@ -120,19 +100,17 @@ int64_t Profiler::take_cost_ns() {
 }
 
 void Profiler::drain() {
-  std::map<pid_t, ProcessCode> current;
-  for (const auto& [number, process] : processes_.met()) {
-    ProcessCode& code = current[process->pid()] = std::move(code_[process->pid()]);
-    if (code.process != process) code = {process};
-  }
-  code_ = std::move(current);
+  std::set<pid_t> pids;
+  for (const auto& [number, process] : processes_.met()) pids.insert(process->pid());
   uint64_t most_slow_loads = 0;
   for (auto& [number, cpu] : cpus_) {
-    cpu.sampler.drain([this](const StackSample& sample) { add(sample, false); });
+    cpu.sampler.drain([&](const StackSample& sample) {
+      if (pids.contains(sample.process)) add(sample, false);
+    });
     if (!cpu.slow_loads) continue;
     uint64_t count = 0;
     cpu.slow_loads->drain([&](const StackSample& sample) {
-      add(sample, true);
+      if (pids.contains(sample.process)) add(sample, true);
       most_slow_loads = std::max(most_slow_loads, ++count);
     });
   }
@@ -140,66 +118,15 @@ void Profiler::drain() {
   cost_ns_ += sample_ns_ * static_cast<double>(most_slow_loads);
 }
 
-std::optional<Profiler::Place> Profiler::describe(const ProcessCode& code, Address address) {
-  const MapEntry* entry = find_entry(code.map, address);
-  if (entry == nullptr || !is_code_from_file(*entry)) return std::nullopt;
-  const auto object = objects_.mapped_at(*code.process, *entry);
-  const auto bias =
-      object ? object->file().load_bias(entry->range, entry->file_offset) : std::nullopt;
-  if (!bias) return std::nullopt;
-  const uint64_t inside = address.value() - *bias;
-  Place place{{entry->path, entry->file_offset + (address - entry->range.start)},
-              object->unwind_table().frame_rule(inside)};
-  for (size_t index = 0; index < plans_.size(); ++index) {
-    if (&plans_[index].found.object->file() == &object->file() &&
-        std::ranges::any_of(own_code_[index],
-                            [&](CodeRange each) { return each.contains(inside); }))
-      place.functions.push_back(index);
-  }
-  return place;
-}
-
-const Profiler::Place* Profiler::place_of(ProcessCode& code, Address address) {
-  constexpr size_t kMostPlaces = 65536;
-  if (const auto known = code.places.find(address); known != code.places.end())
-    return &known->second;
-  std::optional<Place> place;
-  try {
-    // Reading the map takes a lock that the target needs, so do it seldom.
-    if (find_entry(code.map, address) == nullptr && monotonic_ns() - code.read_ns > kSecond) {
-      code.read_ns = monotonic_ns();
-      code.map = code.process->memory_map();
-    }
-    place = describe(code, address);
-  } catch (const Error&) {
-    // An odd object, or a process that has ended, is no reason to end a recording.
-  }
-  if (!place) return nullptr;
-  if (code.places.size() >= kMostPlaces) code.places.clear();
-  return &(code.places[address] = std::move(*place));
-}
-
 void Profiler::add(const StackSample& sample, bool is_slow_load) {
-  const auto code = code_.find(sample.process);
-  if (code == code_.end()) return;
-  const Place* place = place_of(code->second, is_slow_load ? sample.load : sample.instruction);
-  if (place == nullptr) return;
-  const FilePlace sampled = place->in_file;
-  place = place_of(code->second, sample.instruction);
-  if (place == nullptr) return;
-  std::set<size_t> functions;
-  StackWalk walk(sample.stack, sample.stack_pointer, sample.stack_pointer.value(), sample.rbp);
-  // Only the innermost frame can be a linkage stub, whose rule has a form that we do not read.
-  for (std::optional rule = place->rule.value_or(FrameRule{.caller_stack_offset = kWord});
-       place != nullptr;) {
-    functions.insert(place->functions.begin(), place->functions.end());
-    const auto caller = rule ? walk.leave(*rule) : std::nullopt;
-    // A call may be its function's last instruction.
-    place = caller ? place_of(code->second, *caller - 1) : nullptr;
-    if (place != nullptr) rule = place->rule;
-  }
-  for (const size_t function : functions) {
-    SampleCounts& counts = profiles_[function][sampled];
+  const CodeSite* site =
+      unwinder_.site_at(sample.process, is_slow_load ? sample.load : sample.instruction);
+  if (site == nullptr || !site->object) return;
+  const std::vector<const CodeSite*> stack =
+      unwinder_.unwind({sample.process, sample.instruction, sample.stack_pointer.value(),
+                        sample.rbp, sample.stack_pointer, sample.stack});
+  for (const auto& [function, position] : functions_.find_in(stack)) {
+    SampleCounts& counts = profiles_[function][site->in_file];
     ++(is_slow_load                 ? counts.slow_loads
        : was_probed(sample.time_ns) ? counts.probed
                                     : counts.unprobed);

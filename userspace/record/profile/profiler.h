@@ -16,8 +16,7 @@
 #include "os/cpu_sampler.h"
 #include "record/backend/process_table.h"
 #include "record/plan/options.h"
-#include "record/plan/probe_plan.h"
-#include "target/object_cache.h"
+#include "record/profile/function_sites.h"
 
 namespace microflow {
 
@@ -43,20 +42,6 @@ class Profiler {
   int64_t take_cost_ns();
 
  private:
-  // What is known of one instruction in one process.
-  struct Place {
-    FilePlace in_file;
-    std::optional<FrameRule> rule;
-    std::vector<size_t> functions;  // those whose own code it is in
-  };
-
-  struct ProcessCode {
-    std::shared_ptr<const Process> process;
-    MemoryMap map;
-    int64_t read_ns = 0;
-    std::map<Address, Place> places;
-  };
-
   struct SampledCpu {
     CpuSampler sampler;
     std::optional<CpuSampler> slow_loads;  // only while the probes are out
@@ -65,21 +50,17 @@ class Profiler {
 
   void drop_cpus_idle_since(int64_t time_ns);
   void add(const StackSample& sample, bool is_slow_load);
-  const Place* place_of(ProcessCode& code, Address address);
-  std::optional<Place> describe(const ProcessCode& code, Address address);
   bool was_probed(int64_t time_ns);
   // These two need the mutex.
   int64_t period_ns() const { return is_probed_ ? probed_period_ns_ : unprobed_period_ns_; }
   void add_cost();
 
-  const std::vector<FunctionPlan>& plans_;
   const ProcessTable& processes_;
-  ObjectCache& objects_;
+  StackUnwinder unwinder_;
+  FunctionSites functions_;
   const double sample_ns_ = measure_sample_cost_ns();
   int64_t unprobed_period_ns_;
   int64_t probed_period_ns_;
-  std::vector<std::vector<CodeRange>> own_code_;  // by function
-  std::map<pid_t, ProcessCode> code_;
   std::map<size_t, Profile> profiles_;
 
   // Only the session's thread changes the list of CPUs, so it may read it without the mutex.

@@ -12,7 +12,7 @@ namespace {
 
 static_assert(MF_CAUSES == kCauseCount && MF_INTERRUPT == static_cast<int>(Cause::kInterrupt));
 
-std::string party_text(const mf_party& party) {
+std::string party_text(const mf_party& party, bool with_thread = true) {
   static const std::map<uint32_t, const char*> kVectors = {{0xec, "the timer interrupt"},
                                                            {0xf6, "an IRQ work interrupt"},
                                                            {0xfb, "a call from another CPU"},
@@ -24,7 +24,9 @@ std::string party_text(const mf_party& party) {
   const std::string_view padded(party.name, sizeof party.name);
   const std::string name(padded.substr(0, padded.find('\0')));
   switch (party.source >> MF_SOURCE_BITS) {
-    case MF_TASK: return number == 0 ? name : fmt::format("{} (thread {})", name, number);
+    case MF_RECORDER: return "perf microflow itself";
+    case MF_TASK:
+      return number == 0 || !with_thread ? name : fmt::format("{} (thread {})", name, number);
     case MF_DEVICE:
       return name.empty() ? fmt::format("IRQ {}", number)
                           : fmt::format("IRQ {} ({})", number, name);
@@ -66,7 +68,15 @@ TailSpan clip(const mf_span& span, CallTimes times) {
 
 using Shares = std::array<CauseShare, kCauseCount>;
 
-void add_kernel_time(const mf_timeline_event& event, CallTimes times, Shares& shares, Tail& tail) {
+std::vector<mf_span> add_kernel_time(const mf_timeline_event& event, CallTimes times,
+                                     Shares& shares, Tail& tail) {
+  std::vector<mf_span> kept;
+  const auto keep = [&](mf_span whole, TailSpan span) {
+    whole.start_ns = times.start_ns + span.start_ns;
+    whole.duration_ns = span.duration_ns;
+    kept.push_back(whole);
+    tail.spans.push_back(std::move(span));
+  };
   const mf_timeline& timeline = event.timeline;
   for (size_t cause = 0; cause < kCauseCount; ++cause) {
     shares.at(cause).duration_ns =
@@ -82,13 +92,13 @@ void add_kernel_time(const mf_timeline_event& event, CallTimes times, Shares& sh
     CauseShare& share = shares.at(static_cast<size_t>(span.cause));
     share.duration_ns -= static_cast<int64_t>(whole.duration_ns) - span.duration_ns;
     share.count -= span.duration_ns == 0 ? 1 : 0;
-    if (span.duration_ns > 0) tail.spans.push_back(std::move(span));
+    if (span.duration_ns > 0) keep(whole, std::move(span));
   }
   for (const mf_span& whole : timeline.longest) {
     TailSpan span = clip(whole, times);
     if (span.duration_ns > 0 &&
         std::ranges::count(tail.spans, span.start_ns, &TailSpan::start_ns) == 0)
-      tail.spans.push_back(std::move(span));
+      keep(whole, std::move(span));
   }
   std::ranges::sort(tail.spans, {}, &TailSpan::start_ns);
 
@@ -99,17 +109,23 @@ void add_kernel_time(const mf_timeline_event& event, CallTimes times, Shares& sh
     longest.at(cause) = span.duration_ns;
     shares.at(cause).detail = span.detail;
   }
+  return kept;
 }
 
 }  // namespace
 
-void break_down(const mf_timeline_event& event, CallTimes times, Tail& tail) {
+bool is_recorder(const mf_party& party) { return party.source >> MF_SOURCE_BITS == MF_RECORDER; }
+
+std::string party_name(const mf_party& party) { return party_text(party, false); }
+
+std::vector<mf_span> break_down(const mf_timeline_event& event, CallTimes times, Tail& tail) {
+  std::vector<mf_span> spans;
   Shares shares;
   for (size_t cause = 0; cause < kCauseCount; ++cause)
     shares.at(cause).cause = static_cast<Cause>(cause);
   CauseShare& on_cpu = shares.front();
   if (event.is_followed != 0) {
-    add_kernel_time(event, times, shares, tail);
+    spans = add_kernel_time(event, times, shares, tail);
   } else {
     tail.spans_cut = true;
     on_cpu.detail = "unknown: it changed threads, or not all of its kernel events could be seen";
@@ -129,6 +145,7 @@ void break_down(const mf_timeline_event& event, CallTimes times, Tail& tail) {
     if (share.duration_ns > 0) tail.causes.push_back(std::move(share));
   }
   std::ranges::sort(tail.causes, std::greater(), &CauseShare::duration_ns);
+  return spans;
 }
 
 void break_down_held(const Call& call, int64_t latency_ns, Tail& tail) {

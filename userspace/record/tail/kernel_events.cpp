@@ -15,8 +15,7 @@ KernelEvents::KernelEvents(const BpfCollector& collector, Progress& progress)
     : collector_(collector) {
   attach_raw("on_thread_exit", "sched_process_exit");
   attach_raw("on_switch", "sched_switch");
-  attach_raw("on_syscall_exit", "sys_exit");
-  attach_raw("on_syscall_entry", "sys_enter");
+  follow_system_calls(true);
   attach_raw("on_signal", "signal_deliver");
   attach_fault_ends();
   attach_raw("on_fault", "page_fault_user");
@@ -47,6 +46,17 @@ KernelEvents::~KernelEvents() {
       for (size_t index = first; index < links_.size(); index += kMostThreads)
         links_[index].reset();
     });
+  }
+}
+
+void KernelEvents::follow_system_calls(bool follows) {
+  if (!follows) return system_call_links_.clear();
+  if (!system_call_links_.empty()) return;
+  for (const auto& [program, tracepoint] :
+       {std::pair("on_syscall_exit", "sys_exit"), std::pair("on_syscall_entry", "sys_enter")}) {
+    attach_raw(program, tracepoint);
+    system_call_links_.push_back(std::move(links_.back()));
+    links_.pop_back();
   }
 }
 

@@ -18,6 +18,10 @@ class KernelEvents {
   KernelEvents& operator=(const KernelEvents&) = delete;
   ~KernelEvents();
 
+  // These two tracepoints slow every system call on the host, and are needed only while the probes
+  // are in. They are attached at first. One thread at a time may call this.
+  void follow_system_calls(bool follows);
+
  private:
   bool try_attach_raw(const char* program, const std::string& tracepoint);
   void attach_raw(const char* program, const std::string& tracepoint);
@@ -27,6 +31,7 @@ class KernelEvents {
 
   const BpfCollector& collector_;
   std::vector<UniqueFd> links_;
+  std::vector<UniqueFd> system_call_links_;
 };
 
 }  // namespace microflow

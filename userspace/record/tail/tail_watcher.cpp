@@ -5,6 +5,8 @@
 #include <deque>
 
 #include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
 #include "record/tail/breakdown.h"
 #include "recording/tail_store.h"
 
@@ -37,9 +39,31 @@ TailWatcher::TailWatcher(const RecordOptions& options, const std::vector<Functio
   }
   store_watches();
   if (options.tails.pt != PtMode::kOff) start_tracing();
+  if (options.takes_profile) start_sampling(objects);
+}
+
+void TailWatcher::start_sampling(ObjectCache& objects) {
+  try {
+    sampler_.emplace(backend_.collector(), objects, options_.limits.budget,
+                     options_.tails.timer_share);
+    accountant_.emplace(backend_.collector(), plans_, *sampler_, store_.sink(),
+                        options_.when.empty());
+  } catch (const Error& error) {
+    progress_.warn(fmt::format("slow calls will have no stacks: {}", error.what()));
+  }
+}
+
+void TailWatcher::set_paused(bool is_paused) {
+  if (sampler_) sampler_->set_running(!is_paused);
+}
+
+// Stubs do not say when a call begins, so their threads must be followed all the time.
+void TailWatcher::set_probed(bool is_probed) {
+  events_.follow_system_calls(is_probed || options_.probes == ProbeMethod::kPatch);
 }
 
 void TailWatcher::tick() {
+  if (accountant_) accountant_->tick();
   const int64_t now_ns = monotonic_ns();
   for (TailKeeper& keeper : keepers_) keeper.refill(now_ns, backlog_ > kLongestBacklog);
   // Our clock and perf's drift apart, so their offset is measured soon after each call, and not
@@ -50,20 +74,37 @@ void TailWatcher::tick() {
   if (offsets_.size() > kOffsetsKept) offsets_.erase(offsets_.begin());
 }
 
-void TailWatcher::add_causes_and_callers(const CapturedCall& captured, int64_t latency_ns,
-                                         Tail& tail) {
+std::vector<mf_span> TailWatcher::add_causes_and_callers(const CapturedCall& captured,
+                                                         int64_t latency_ns, Tail& tail) {
   const Sample& sample = captured.sample;
   const Call& call = sample.call;
   const SlowCall& slow = *sample.slow;
   const auto offset = offsets_.lower_bound(sample.id);
   tail.perf_start_ns =
       call.start_ns + (offset != offsets_.end() ? offset->second : clocks_.measure().ns);
-  break_down(slow.event, {call.start_ns, static_cast<int64_t>(slow.event.end_ns), latency_ns},
-             tail);
+  std::vector<mf_span> spans = break_down(
+      slow.event, {call.start_ns, static_cast<int64_t>(slow.event.end_ns), latency_ns}, tail);
   const auto process = backend_.processes().find(sample.process);
   const bool is_same_program = process && process->layout() == sample.layout;
   tail.callers = callers_.find(slow, sample.pass.region ? std::optional(call.entry) : std::nullopt,
                                is_same_program ? process.get() : nullptr, captured.space.number);
+  tail.is_recorders_fault = is_our_fault(tail, spans, slow.event);
+  return spans;
+}
+
+bool TailWatcher::is_our_fault(const Tail& tail, const std::vector<mf_span>& spans,
+                               const mf_timeline_event& event) const {
+  // Sampling has been taken off the latency, but it also cools the caches.
+  auto ours_ns = static_cast<int64_t>(event.timeline.totals.sampling_ns - event.before.sampling_ns);
+  for (const mf_span& span : spans) {
+    if (!is_recorder(span.party)) continue;
+    // Most of an interrupt's cost lies outside its tracepoints.
+    const bool is_timer = span.cause == MF_INTERRUPT && sampler_;
+    ours_ns +=
+        static_cast<int64_t>(span.duration_ns) + (is_timer ? 2 * sampler_->sample_cost_ns() : 0);
+  }
+  return ours_ns > 0 &&
+         tail.latency_ns() - ours_ns < std::max(tail.threshold_ns, tail.latency_ns() / 2);
 }
 
 void TailWatcher::add(CapturedCall captured, int64_t run_began_ns) {
@@ -90,11 +131,21 @@ void TailWatcher::add(CapturedCall captured, int64_t run_began_ns) {
       !trigger.quantile
           ? trigger.fixed_ns
           : std::max<int64_t>(static_cast<int64_t>(threshold_ns) - std::llround(floor.ns), 0);
-  sample.slow ? add_causes_and_callers(captured, latency_ns, tail)
-              : break_down_held(call, latency_ns, tail);
+  std::optional<TimedCall> timed;
+  if (sample.slow) {
+    timed = {sample.function, call.thread.id, call.start_ns,
+             static_cast<int64_t>(sample.slow->event.end_ns)};
+    timed->spans = add_causes_and_callers(captured, latency_ns, tail);
+  } else {
+    break_down_held(call, latency_ns, tail);
+  }
   call.latency_ns = static_cast<double>(latency_ns);
   tail.call = store_.write(std::move(captured), run_began_ns);
   store_.sink().post([tail](RecordingWriter& writer) { store_tail(writer.database(), tail); });
+  if (timed && accountant_ && !tail.is_recorders_fault) {
+    timed->tail = {.call = tail.call, .causes = tail.causes};
+    accountant_->add(std::move(*timed));
+  }
   if (const auto evicted = keeper.keep(raw_ns, tail.call)) store_.remove(*evicted);
 }
 
@@ -120,6 +171,11 @@ void TailWatcher::on_interval(const Interval& interval) {
 }
 
 void TailWatcher::finish(RecordingWriter& writer) {
+  if (accountant_) accountant_->finish();
+  if (sampler_ && sampler_->has_given_up_waits()) {
+    progress_.note(
+        "the threads switch too often for the budget, so only waits in timed calls were seen");
+  }
   if (snapshots_) snapshots_->finish(writer, options_.output, options_.tails.before_ns, progress_);
 }
 
@@ -127,6 +183,19 @@ size_t TailWatcher::kept() const {
   size_t count = 0;
   for (const TailKeeper& keeper : keepers_) count += keeper.kept();
   return count;
+}
+
+std::string TailWatcher::status_rows() const {
+  constexpr size_t kMostRows = 8;
+  std::string rows;
+  for (size_t index = 0; index < std::min(plans_.size(), kMostRows); ++index) {
+    const TailWatch watch = keepers_[index].watch();
+    rows += fmt::format(
+        "\n  {:>6} over {:>8}  {}", format_count(watch.triggered),
+        watch.threshold_ns ? format_duration(static_cast<double>(*watch.threshold_ns)) : "?",
+        printable(plans_[index].function.name));
+  }
+  return rows;
 }
 
 ProbeFloor TailWatcher::floor_of(size_t function, int cpu) {

@@ -8,6 +8,7 @@
 #include "record/tail/callers.h"
 #include "record/tail/kernel_events.h"
 #include "record/tail/snapshot_taker.h"
+#include "record/tail/stack_accountant.h"
 #include "record/tail/tail_keeper.h"
 #include "record/uprobes/uprobe_backend.h"
 
@@ -21,18 +22,28 @@ class TailWatcher {
 
   // Call it every few milliseconds.
   void tick();
+  // Stacks are sampled until this says otherwise.
+  void set_paused(bool is_paused);
+  // The governor's thread calls this when the probes go in or have come out.
+  void set_probed(bool is_probed);
   void add(CapturedCall captured, int64_t run_began_ns);
   // Call it before the interval is committed.
   void on_interval(const Interval& interval);
   // Call it after the last interval, when the sink has stopped.
   void finish(RecordingWriter& writer);
   size_t kept() const;
+  // A line for each function, each after a line break.
+  std::string status_rows() const;
 
  private:
-  void add_causes_and_callers(const CapturedCall& captured, int64_t latency_ns, Tail& tail);
+  std::vector<mf_span> add_causes_and_callers(const CapturedCall& captured, int64_t latency_ns,
+                                              Tail& tail);
   ProbeFloor floor_of(size_t function, int cpu);
   void store_watches();
   void start_tracing();
+  void start_sampling(ObjectCache& objects);
+  bool is_our_fault(const Tail& tail, const std::vector<mf_span>& spans,
+                    const mf_timeline_event& event) const;
 
   const RecordOptions& options_;
   const std::vector<FunctionPlan>& plans_;
@@ -41,6 +52,8 @@ class TailWatcher {
   Progress& progress_;
   CallerFinder callers_;
   KernelEvents events_;
+  std::optional<ThreadSampler> sampler_;
+  std::optional<StackAccountant> accountant_;
   ClockPairing clocks_;
   // The offset to perf's clock, by the ID of the last sample before it was measured.
   std::map<uint64_t, int64_t> offsets_;

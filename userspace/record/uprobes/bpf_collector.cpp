@@ -68,6 +68,7 @@ BpfCollector::BpfCollector(UprobeMethod method, size_t function_count, size_t ri
   functions_ = map_array(maps.functions);
   histograms_ = map_array(maps.histograms);
   cpus_ = map_array(maps.cpus);
+  sampled_cpus_ = map_array(maps.sampled_cpus);
   open_counters();
 }
 
@@ -84,6 +85,7 @@ void BpfCollector::load(size_t ring_size) {
   bpf_map__set_max_entries(maps.histograms,
                            2 * (histogram_rows() * cpu_count_ + function_count_ * MF_DISTURBANCES));
   bpf_map__set_max_entries(maps.cpus, cpu_count_);
+  bpf_map__set_max_entries(maps.sampled_cpus, cpu_count_);
   prepare_extras();
   if (method_ == UprobeMethod::kMultiLink) {
     bpf_program__set_expected_attach_type(skeleton_->progs.on_probe,
@@ -108,6 +110,8 @@ void BpfCollector::prepare_extras() {
   skeleton_->rodata->watches_tails = 1;
   bpf_map__set_max_entries(maps.stashes, MF_MAX_STASHES);
   bpf_map__set_max_entries(maps.watches, MF_MAX_WATCHED_THREADS);
+  bpf_map__set_max_entries(maps.waits, MF_MAX_FOLLOWED_THREADS);
+  bpf_map__set_max_entries(maps.stack_events, MF_STACK_RING_SIZE);
 }
 
 // The BPF map keeps the counters open. Calls on a CPU that is offline now will have no counts.
@@ -123,6 +127,8 @@ void BpfCollector::open_counters() {
 
 mf_control& BpfCollector::control() const { return skeleton_->bss->control; }
 
+mf_sampling& BpfCollector::sampling() const { return skeleton_->bss->sampling; }
+int BpfCollector::stack_events_fd() const { return bpf_map__fd(skeleton_->maps.stack_events); }
 int BpfCollector::events_fd() const { return bpf_map__fd(skeleton_->maps.events); }
 int BpfCollector::alarms_fd() const { return bpf_map__fd(skeleton_->maps.alarms); }
 int BpfCollector::frames_fd() const { return bpf_map__fd(skeleton_->maps.frames); }

@@ -13,6 +13,7 @@
 #include "collector.h"
 #include "os/counter.h"
 #include "record/uprobes/uprobe.h"
+#include "stacks.h"
 
 struct collector_bpf;
 
@@ -54,6 +55,13 @@ class BpfCollector {
     return (&histogram(2, 0, 0))[(set * function_count_ + function) * MF_DISTURBANCES + cause];
   }
 
+  // These three are for sampling stacks, which comes with `watches_tails`.
+  mf_sampling& sampling() const;
+  std::span<mf_sampled_cpu> sampled_cpus() const {
+    return {sampled_cpus_.as<mf_sampled_cpu>(), cpu_count_};
+  }
+  int stack_events_fd() const;
+
   int events_fd() const;
   int alarms_fd() const;
   int frames_fd() const;
@@ -94,6 +102,7 @@ class BpfCollector {
   MemoryMapping functions_;
   MemoryMapping histograms_;
   MemoryMapping cpus_;
+  MemoryMapping sampled_cpus_;
 };
 
 }  // namespace microflow

@@ -20,6 +20,15 @@ std::set<FloorKind> floor_kinds(const std::vector<FunctionPlan>& plans) {
   return kinds;
 }
 
+std::set<pid_t> other_processes(const RecordOptions& options, pid_t target) {
+  std::set<pid_t> pids(options.target.other_pids.begin(), options.target.other_pids.end());
+  pids.insert(target);
+  for (const pid_t root : options.follows_children ? pids : std::set<pid_t>())
+    std::ranges::copy(descendants_of(root), std::inserter(pids, pids.end()));
+  pids.erase(target);
+  return pids;
+}
+
 BpfExtras choose_extras(const RecordOptions& options, Progress& progress) {
   BpfExtras extras{options.tails.trigger.has_value(), options.capture >= CaptureMode::kHold,
                    options.probes == ProbeMethod::kPatch};
@@ -107,8 +116,7 @@ void UprobeBackend::add_processes() {
   // Watch for forks first, so that every child is either listed below or raises an alarm.
   collector_.watch_forks(target_->pid(), options_.follows_forks());
   processes_.add(target_);
-  for (const pid_t pid :
-       options_.follows_children ? descendants_of(target_->pid()) : std::vector<pid_t>()) {
+  for (const pid_t pid : other_processes(options_, target_->pid())) {
     auto child = Process::try_open(pid);
     if (!child) continue;
     if (!processes_.add(std::move(child))) {

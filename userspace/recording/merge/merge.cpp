@@ -20,11 +20,11 @@ namespace {
 // A stripped copy has only these tables, so that a new table is left out until it is known to be
 // safe.
 constexpr std::array kTablesWithoutMemory = {
-    "address_spaces",  "call_counters", "call_counts",  "calls",  "executions",
-    "functions",       "histograms",    "intervals",    "labels", "objects",
-    "path_frames",     "paths",         "probe_sites",  "runs",   "tail_callers",
-    "tail_causes",     "tail_spans",    "tail_watches", "tails",  "threads",
-    "split_histograms"};
+    "address_spaces",   "call_counters", "call_counts",  "calls",  "executions",
+    "functions",        "histograms",    "intervals",    "labels", "objects",
+    "path_frames",      "paths",         "probe_sites",  "runs",   "tail_callers",
+    "tail_causes",      "tail_spans",    "tail_watches", "tails",  "threads",
+    "split_histograms", "stack_frames",  "stack_times"};
 
 // What strip() leaves of each row goes into these temporary tables, so that no secret is written to
 // the output and then erased.

@@ -116,3 +116,34 @@ CREATE TABLE profile_samples (
   slow_load_cycles INTEGER NOT NULL DEFAULT 0,  -- the sum of their latencies
   UNIQUE (function, path, file_offset)
 );
+
+-- 1 for a slow call that would not have been slow without the recorder.
+ALTER TABLE tails ADD COLUMN is_recorders_fault INTEGER NOT NULL DEFAULT 0;
+
+-- The stacks below a function that was recorded with --tail, as a tree.
+CREATE TABLE stack_frames (
+  id INTEGER PRIMARY KEY,
+  function INTEGER NOT NULL REFERENCES functions,
+  caller INTEGER REFERENCES stack_frames,  -- an earlier row; NULL for the function's own frames
+  name TEXT NOT NULL,
+  source TEXT NOT NULL,
+  kind TEXT NOT NULL,                      -- named, unnamed, runtime or kernel
+  probe_name TEXT NOT NULL
+);
+
+-- Time at those stacks. userspace/model/stack_times.h explains the columns.
+CREATE TABLE stack_times (
+  function INTEGER NOT NULL REFERENCES functions,
+  evidence TEXT NOT NULL,                  -- slow-call, stall or typical
+  call INTEGER REFERENCES calls,
+  batch INTEGER NOT NULL,
+  cause TEXT NOT NULL,
+  system_call TEXT NOT NULL,
+  party TEXT NOT NULL,
+  frame INTEGER REFERENCES stack_frames,
+  duration_ns INTEGER NOT NULL,
+  count INTEGER NOT NULL
+);
+CREATE INDEX stack_times_of_calls ON stack_times (call) WHERE call NOT NULL;
+CREATE UNIQUE INDEX stack_sums ON stack_times (frame, batch, evidence, cause, system_call, party)
+  WHERE call IS NULL;

@@ -22,6 +22,7 @@ std::string export_csv(const ExportSource& source);
 std::string export_hdr(const ExportSource& source);
 std::string export_trace(const ExportSource& source);
 std::string export_folded(const ExportSource& source);
+std::string export_pprof(const ExportSource& source);
 // Escapes a name for use as one frame of a folded stack.
 std::string folded_frame(std::string_view name);
 std::string export_prometheus(const ExportSource& source);

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "paths/findings/findings.h"
 #include "view/explain_output.h"
 #include "view/export/export.h"
 #include "view/text/path_text.h"
@@ -64,6 +65,20 @@ void fold_tails(const FunctionSummary& summary, const std::string& name, FoldedS
   }
 }
 
+// Returns whether the function has sampled stacks.
+bool fold_sampled(const FunctionSummary& summary, const std::string& name, FoldedStacks& stacks) {
+  const std::vector<StackWeight> sampled = find_tail_causes(summary).stacks;
+  for (const StackWeight& stack : sampled) {
+    std::string frames = name;
+    for (const std::string& frame : std::span(stack.frames).subspan(1))
+      frames += ';' + folded_frame(frame);
+    const std::string command = folded_frame(summary.run.command);
+    stacks[fmt::format("{};[slow calls];{}", command, frames)] += stack.slow_ns;
+    stacks[fmt::format("{};[typical calls];{}", command, frames)] += stack.typical_ns;
+  }
+  return !sampled.empty();
+}
+
 }  // namespace
 
 std::string folded_frame(std::string_view name) {
@@ -76,12 +91,22 @@ std::string export_folded(const ExportSource& source) {
   const std::vector<std::string> names = distinct_names(source.functions, folded_frame);
   const bool has_tails =
       std::ranges::any_of(source.functions, [](const auto& each) { return !each.tails.empty(); });
-  source.progress.note(has_tails ? "The stacks are those of the slow calls that were kept."
-                                 : "Only the slow calls of `record --tail` have stacks. This is "
-                                   "each function's estimated total time.");
+  const auto is_sampled = [](const FunctionSummary& each) {
+    // Intel PT shows more than samples can.
+    return !each.stacks.frames.empty() && std::ranges::none_of(each.tails, [](const Tail& tail) {
+      return tail.path && tail.path->source == PathSource::kPt;
+    });
+  };
+  source.progress.note(
+      std::ranges::any_of(source.functions, is_sampled)
+          ? "The times are estimates for the whole recording, from its sampled stacks."
+      : has_tails ? "The stacks are those of the slow calls that were kept."
+                  : "Only the slow calls of `record --tail` have stacks. This is "
+                    "each function's estimated total time.");
   FoldedStacks stacks;
   for (size_t index = 0; const FunctionSummary& summary : source.functions) {
     const std::string& name = names[index++];
+    if (is_sampled(summary) && fold_sampled(summary, name, stacks)) continue;
     if (has_tails) {
       fold_tails(summary, name, stacks);
     } else if (const auto total_ns = estimated_total_ns(summary.latency)) {

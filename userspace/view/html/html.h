@@ -7,6 +7,7 @@
 
 #include "model/results/diff_result.h"
 #include "model/results/replay_result.h"
+#include "model/results/why_result.h"
 #include "model/summary.h"
 #include "recording/recording.h"
 
@@ -15,6 +16,7 @@ namespace microflow {
 std::string report_html(Recording& recording, const std::vector<FunctionSummary>& functions,
                         const std::vector<Quantile>& quantiles);
 
+std::string why_html(Recording& recording, const WhyResult& result);
 // `settings` are the values of --set.
 std::string replay_html(Recording& recording, const ReplayResult& result,
                         const std::vector<std::string>& settings,

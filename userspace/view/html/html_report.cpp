@@ -1,21 +1,34 @@
 #include <fmt/core.h>
 
+#include "base/text.h"
 #include "base/units.h"
+#include "paths/findings/findings.h"
+#include "view/findings_answer.h"
 #include "view/html/html.h"
 #include "view/html/html_arguments.h"
+#include "view/html/html_findings.h"
 #include "view/html/html_heat_map.h"
 #include "view/html/html_page.h"
 #include "view/html/html_recording.h"
 #include "view/html/html_tails.h"
 #include "view/text/summary_text.h"
 #include "view/text/text_output.h"
+#include "view/why_output.h"
 
 namespace microflow {
 namespace {
 
+Html tail_conclusion(const FunctionSummary& summary) {
+  if (!summary.watch) return {};
+  const TailFindings tail = find_tail_causes(summary);
+  return findings_card(findings_conclusion(summary, tail), tail, findings_evidence(summary, tail)) +
+         flame_card(tail);
+}
+
+// `conclusion` goes first.
 Html report_section(Recording& recording, const FunctionSummary& summary,
-                    const std::vector<Quantile>& quantiles) {
-  Html heading = recording_heading(summary);
+                    const std::vector<Quantile>& quantiles, const Html& conclusion) {
+  Html heading = recording_heading(summary) + conclusion;
   if (is_explored(summary)) return heading;
   if (summary.latency.count() == 0) return heading + recording_facts(summary);
   const QuantileRow row = production_row(recording, summary);
@@ -44,6 +57,22 @@ Html copies_section(Recording& recording, const CopyGroup& group,
 
 }  // namespace
 
+std::string why_html(Recording& recording, const WhyResult& result) {
+  const auto& [summary, tail] = result.handlers.front();
+  std::vector<std::string> notes = result.doubts;
+  std::ranges::copy(findings_evidence(summary, tail), std::back_inserter(notes));
+  const Html answer =
+      findings_card(why_conclusion(result), tail, notes) + flame_card(tail) +
+      card("Next", element("p", why_capture(result)) + element("pre", join(result.next, "\n")));
+  std::vector<PageSection> sections;
+  for (const Handler& each : result.handlers) {
+    sections.push_back({each.summary.function.name,
+                        report_section(recording, each.summary, default_quantiles(),
+                                       sections.empty() ? answer : tail_conclusion(each.summary))});
+  }
+  return whole_page("why", sections, why_text(result), kPageHoldsArguments);
+}
+
 std::string report_html(Recording& recording, const std::vector<FunctionSummary>& functions,
                         const std::vector<Quantile>& quantiles) {
   std::vector<PageSection> sections;
@@ -53,7 +82,8 @@ std::string report_html(Recording& recording, const std::vector<FunctionSummary>
     sections.push_back({group.name + ", all copies", copies_section(recording, group, quantiles)});
   for (const FunctionSummary& summary : functions) {
     if (!is_idle_copy(summary, groups))
-      sections.push_back({summary.function.name, report_section(recording, summary, quantiles)});
+      sections.push_back({summary.function.name,
+                          report_section(recording, summary, quantiles, tail_conclusion(summary))});
   }
   return whole_page("report", sections, report_text(functions, quantiles), kPageHoldsArguments);
 }

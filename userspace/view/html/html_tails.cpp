@@ -89,6 +89,7 @@ Html tail_details(const FunctionSummary& summary, const Tail& tail) {
        fmt::format("{:.6f} s, on thread {} ({})", static_cast<double>(call.start_ns) / kSecond,
                    call.thread.id, call.thread.name)},
       {"timeline", tail_timeline(tail)}};
+  if (tail.is_recorders_fault) facts.emplace_back("left out", "The recorder itself made it slow.");
   for (const auto& [cause, detail, duration_ns, count] : tail.causes) {
     std::string text = format_duration(duration_ns);
     if (cause != Cause::kOnCpu && count > 1) text += " in " + count_of(count, "stretch", "es");

@@ -1,7 +1,11 @@
+#include "paths/findings/findings.h"
 #include "view/arguments.h"
+#include "view/findings_answer.h"
+#include "view/json/json_values.h"
 #include "view/json_document.h"
 #include "view/tail_output.h"
 #include "view/text/path_text.h"
+#include "view/why_output.h"
 
 namespace microflow {
 namespace {
@@ -41,18 +45,64 @@ Json tail_json(const FunctionSummary& summary, const Tail& tail) {
           {"cpu", call.cpu},
           {"callers", callers},
           {"spans", spans},
+          {"caused_by_recorder", tail.is_recorders_fault},
           {"spans_cut", tail.spans_cut},
           {"path", tail.path ? path_json(*tail.path) : Json()}};
 }
 
+void add_findings(Json& list, const FunctionSummary& summary, const TailFindings& tail) {
+  for (const TailFinding& finding : tail.findings) {
+    list.push_back({{"cause", name_of(finding.cause)},
+                    {"function", finding.function},
+                    {"source", text_or_null(finding.source)},
+                    {"share", finding.share},
+                    {"ci", {finding.least_share, finding.most_share}},
+                    {"detail", finding_detail(finding)},
+                    {"system_call", text_or_null(finding.system_call)},
+                    {"callers", finding.callers},
+                    {"culprit", finding.culprit ? Json(finding.culprit->function) : Json()},
+                    {"per_second", finding.per_second},
+                    {"mean_ns", nanoseconds(finding.mean_ns)},
+                    {"evidence", finding.is_mostly_stalls ? "stalls" : "timed-calls"},
+                    {"handler", summary.function.name}});
+  }
+}
+
 }  // namespace
 
+std::string why_json(const WhyResult& result) {
+  Json handlers = Json::array();
+  for (const Handler& handler : result.handlers) {
+    handlers.push_back(
+        {{"name", handler.summary.function.name},
+         {"calls_per_second", handler.calls_per_second()},
+         {"latency_ns", latency_json(handler.summary.latency, {result.quantile})},
+         {"excess_ns_per_second",
+          handler.tail.threshold_ns ? nanoseconds(1e9 * handler.tail.excess_share) : Json()}});
+  }
+  const auto& [summary, tail] = result.handlers.front();
+  Json findings = Json::array();
+  add_findings(findings, summary, tail);
+  std::vector<std::string> notes = result.doubts;
+  std::ranges::copy(findings_evidence(summary, tail), std::back_inserter(notes));
+  return json_document(
+      {{"conclusion", why_conclusion(result)},
+       {"handlers", handlers},
+       {"function", summary.function.name},
+       {"findings", findings},
+       {"notes", notes},
+       {"captured", result.captured ? Json(result.captured->function.name) : Json()},
+       {"next", result.next}});
+}
+
 std::string tails_json(const std::vector<FunctionSummary>& functions,
-                       const std::map<RowId, std::string>& missing_paths) {
+                       const std::map<RowId, std::string>& missing_paths, bool with_findings) {
+  Json findings = Json::array();
   Json watches = Json::array();
   Json tails = Json::array();
   for (const FunctionSummary& summary : functions) {
     if (!summary.watch) continue;
+    if (with_findings) add_findings(findings, summary, find_tail_causes(summary));
     watches.push_back({{"function", summary.function.name},
                        {"trigger", summary.watch->trigger},
                        {"threshold_ns", or_null(summary.watch->threshold_ns)},
@@ -66,7 +116,7 @@ std::string tails_json(const std::vector<FunctionSummary>& functions,
         tails.back()["path_unavailable"] = missing->second;
     }
   }
-  return json_document({{"watches", watches}, {"tails", tails}});
+  return json_document({{"findings", findings}, {"watches", watches}, {"tails", tails}});
 }
 
 }  // namespace microflow

@@ -5,7 +5,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "paths/findings/findings.h"
 #include "view/arguments.h"
+#include "view/findings_answer.h"
 #include "view/table.h"
 #include "view/tail_output.h"
 #include "view/text/path_text.h"
@@ -58,6 +60,7 @@ std::string tail_in_full(const FunctionSummary& summary, const Tail& tail,
   std::string text = paragraph(fmt::format("call {}: {}, at {}, in {} (thread {}) on CPU {}",
                                            call.id, time_text(tail.latency_ns()), start_text(call),
                                            call.thread.name, call.thread.id, call.cpu));
+  if (tail.is_recorders_fault) text += paragraph("The recorder itself made it slow.", 4, 6);
   if (const std::string inputs = captured_call_text(summary, call); !inputs.empty())
     text += paragraph(inputs, 4, 6);
   Table table("lrrl");
@@ -82,14 +85,22 @@ std::string tail_in_full(const FunctionSummary& summary, const Tail& tail,
 }
 
 std::string function_tails(const FunctionSummary& summary,
-                           const std::map<RowId, std::string>& missing_paths) {
+                           const std::map<RowId, std::string>& missing_paths, bool with_findings) {
+  constexpr size_t kTailsListed = 25;
   std::string text = heading(summary);
   if (!summary.watch) return text + paragraph("It was recorded without --tail.");
+  if (with_findings) {
+    const TailFindings tail = find_tail_causes(summary);
+    text += '\n' + paragraph(findings_conclusion(summary, tail), 2, 2) +
+            findings_text(tail, SIZE_MAX) + '\n';
+    for (const std::string& sentence : findings_evidence(summary, tail))
+      text += paragraph(sentence);
+  }
   text += watch_text(summary);
   if (summary.tails.size() > 1) text += '\n' + causes_table(summary.tails);
   Table rest("rrrlll");
   rest.add_row({"call", "at", "latency", "cause", "detail", "arguments and result"});
-  for (size_t index = 0; index < summary.tails.size(); ++index) {
+  for (size_t index = 0; index < std::min(summary.tails.size(), kTailsListed); ++index) {
     const Tail& tail = summary.tails[index];
     if (index < kTailsInFull) {
       text += '\n' + tail_in_full(summary, tail, missing_paths);
@@ -101,8 +112,11 @@ std::string function_tails(const FunctionSummary& summary,
                   captured_call_text(summary, call)});
   }
   if (summary.tails.size() <= kTailsInFull) return text;
-  return text + '\n' + paragraph("The others, which `report --tails --call ID` shows in full:") +
-         rest.render();
+  return text + '\n' + paragraph("The next, which `report --tails --call ID` shows in full:") +
+         rest.render() +
+         (summary.tails.size() > kTailsListed
+              ? paragraph(fmt::format("`--json` lists all {}.", format_count(summary.tails.size())))
+              : "");
 }
 
 }  // namespace
@@ -137,12 +151,25 @@ std::string watch_text(const FunctionSummary& summary) {
   return paragraph(text + ".");
 }
 
+std::string findings_text(const TailFindings& tail, size_t most) {
+  std::string text = tail.findings.empty() ? "" : "\n";
+  for (const TailFinding& finding :
+       std::span(tail.findings).first(std::min(most, tail.findings.size()))) {
+    text += printable(fmt::format("  {:18}  {:10} {}", finding_share(finding),
+                                  name_of(finding.cause), finding_place(finding))) +
+            '\n';
+    if (const std::string detail = finding_detail(finding); !detail.empty())
+      text += paragraph(detail, 6, 6);
+  }
+  return text;
+}
+
 std::string tails_text(const std::vector<FunctionSummary>& functions,
-                       const std::map<RowId, std::string>& missing_paths) {
+                       const std::map<RowId, std::string>& missing_paths, bool with_findings) {
   std::vector<std::string> sections;
   sections.reserve(functions.size());
   for (const FunctionSummary& summary : functions)
-    sections.push_back(function_tails(summary, missing_paths));
+    sections.push_back(function_tails(summary, missing_paths, with_findings));
   return join(sections, "\n");
 }
 

@@ -40,7 +40,19 @@ function startChart(holder) {
   }).observe(canvas);
 }
 
+// A zoomed frame fills its caller's width, and so does each of its callers.
+function zoomTo(flame, label) {
+  for (const frame of flame.querySelectorAll('.zoomed')) frame.classList.remove('zoomed');
+  for (let frame = label.parentElement; flame.contains(frame);
+       frame = frame.parentElement.parentElement) {
+    frame.classList.add('zoomed');
+  }
+}
+
 startTheme();
+for (const flame of document.querySelectorAll('.flame')) {
+  flame.addEventListener('click', ({target}) => target.matches('button') && zoomTo(flame, target));
+}
 document.body.append(tooltip);
 document.querySelectorAll('[data-chart]').forEach(startChart);
 for (const node of document.querySelectorAll('[data-tip]')) {
