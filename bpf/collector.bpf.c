@@ -171,9 +171,8 @@ static __always_inline int count_call(const struct hit* hit, const struct mf_fra
   __u64 nested_ns = frame->thread == hit->thread ? hit->probe_cost - frame->probe_cost_before : 0;
   if (nested_ns > latency_ns) nested_ns = latency_ns;
   latency_ns = stub_reason(hit) ? hit->stub.latency_ns : latency_ns - nested_ns;
-  /* That cost is an estimate, so it may take no more than half of what was measured. */
   const __u64 sampling_ns = watches_tails ? sampling_cost_of(frame->stash, hit->thread) : 0;
-  latency_ns -= sampling_ns < latency_ns / 2 ? sampling_ns : latency_ns / 2;
+  latency_ns -= sampling_ns < latency_ns ? sampling_ns : latency_ns;
   add_latency(key->function, latency_ns, nested_ns);
   struct mf_cpu* cpu = this_cpu();
   if (cpu) COUNT(cpu->completed);

@@ -71,9 +71,9 @@ __noinline int end_span(struct watch* watch, __u64 now_ns) {
   *span = (struct mf_span){.start_ns = start_ns,
                            .duration_ns = now_ns - start_ns,
                            .fault_address = watch->fault_address,
-                           .stack = watch->off_cause != MF_ON_CPU ? watch->off_stack
-                                    : cause != MF_INTERRUPT       ? watch->stack
-                                                                  : 0,
+                           .stack = watch->off_cause != MF_ON_CPU           ? watch->off_stack
+                                    : watch->system_call || watch->in_fault ? watch->stack
+                                                                            : 0,
                            .system_call = watch->system_call,
                            .cpu = watch->off_cause == MF_ON_CPU ? cpu : watch->cpu,
                            .next_cpu = cpu,
@@ -150,6 +150,9 @@ static __always_inline void switch_out(void* context, int is_preempted,
     const __u32 thread = bpf_get_current_pid_tgid();
     bpf_map_delete_elem(&waits, &thread);
   } else if (wait && !(state & STOPPED_OR_TRACED)) {
+    const __u32 thread = bpf_get_current_pid_tgid();
+    const struct watch* known = bpf_map_lookup_elem(&watches, &thread);
+    wait->time.calls = known ? known->calls : 0;
     wait->time.is_watched = watch && control.admitting;
     begin_wait(wait, cause, stack, next);
   }

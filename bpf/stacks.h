@@ -56,8 +56,7 @@ struct mf_thread_time {
   __u64 start_ns;
   __u64 duration_ns; /* 0 for a timer sample */
   __u32 thread;
-  __u32 blocks; /* for a timer sample: how often the thread has blocked */
-  __u32 calls;  /* and how many probed calls it has begun */
+  __u32 calls; /* how many probed calls the thread has begun */
   struct mf_party party;
   __u16 system_call; /* its number plus one; 0 outside a system call */
   __u8 cause;

@@ -275,10 +275,13 @@ __noinline int catch_tail(const struct hit* hit, const struct mf_frame_key* key,
   struct mf_function* function = bpf_map_lookup_elem(&functions, &function_index);
   if (!function) return 0;
   const __u64 threshold_ns = function->tail_threshold_ns;
-  if (threshold_ns != 0) {
+  if (threshold_ns != 0) COUNT(function->tail_triggered);
+  /* The cost of a sample varies. Were this not allowed for, few samples would be of typical calls.
+   */
+  if (threshold_ns != 0 &&
+      latency_ns >= threshold_ns + sampling_cost_of(frame->stash, hit->thread)) {
     /* A stub's call was over a trap ago. */
     const __u64 most_trap_ns = 20000;
-    COUNT(function->tail_triggered);
     emit_slow_call(function_index,
                    stub_reason(hit) ? hit->now_ns - latency_ns - most_trap_ns : frame->start_ns,
                    hit->now_ns);

@@ -16,7 +16,6 @@ int on_timer(struct bpf_perf_event_data* context) {
   struct mf_thread_time time = {.header = {MF_THREAD_TIME, copy_stack(context, is_in_kernel)},
                                 .start_ns = bpf_ktime_get_ns(),
                                 .thread = visible_thread_id(current_task()),
-                                .blocks = BPF_CORE_READ(current_task(), nvcsw),
                                 .system_call = is_in_kernel ? current_system_call() : 0};
   time.cause = !is_in_kernel ? MF_ON_CPU : time.system_call ? MF_SYSCALL : MF_INTERRUPT;
   if (watch) time.calls = watch->calls;

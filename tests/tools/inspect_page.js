@@ -69,6 +69,12 @@ addEventListener('load', () => {
   for (const node of all('[src], [href]:not([href^="#"]), link, iframe, object, [onerror]')) {
     faults.push(`it refers to something else: ${node.outerHTML.slice(0, 200)}`);
   }
+  // The share of a flame graph's width that its last frame has after a click on it.
+  const zoomedFrames = all('.flame:has(button)').map((flame) => {
+    const label = all('button', flame).at(-1);
+    label.click();
+    return label.offsetWidth / flame.offsetWidth;
+  });
   const texts = (selector, root) => all(selector, root).map((node) => node.innerText.trim());
   const found = {
     titles: texts('h1'),
@@ -81,6 +87,7 @@ addEventListener('load', () => {
     text: texts('.card:not(details), .warning, section > p').join('\n'),
     bars: all('[data-tip]').map((bar) => ({tip: hover(bar, 0.5, 0.5), width: bar.style.width})),
     charts,
+    zoomed_frames: zoomedFrames,
     backgrounds,
     faults,
   };

@@ -12,7 +12,7 @@
 namespace microflow {
 namespace {
 
-constexpr size_t kCallersShown = 6;
+constexpr size_t kCallersShown = 5;
 
 std::string what_slow_calls_do(const TailFinding& finding) {
   const std::string place = finding_place(finding);
@@ -24,7 +24,8 @@ std::string what_slow_calls_do(const TailFinding& finding) {
     case Cause::kPageFault: return "in page faults in " + place;
     case Cause::kPreempted: return "waiting for a CPU";
     case Cause::kThrottled: return "throttled by its cgroup";
-    case Cause::kInterrupt: return "in interrupts";
+    case Cause::kInterrupt:
+      return call.empty() ? "in interrupts" : fmt::format("in softirqs, for {}{}", call, place);
   }
   return "";
 }
@@ -66,31 +67,49 @@ std::string findings_conclusion(const FunctionSummary& summary, const TailFindin
     return "No cause stands out from the noise in the time that slow calls add.";
   const TailFinding& first = tail.findings.front();
   const bool names_culprit = first.culprit && first.culprit->function != first.function;
+  double under_culprit = 0;
+  for (const TailFinding& each : tail.findings) {
+    if (first.culprit && each.culprit && each.culprit->function == first.culprit->function)
+      under_culprit += each.share;
+  }
+  const std::string in_all = under_culprit > first.share
+                                 ? fmt::format(" In all, {} accounts for {:.0f}%.",
+                                               first.culprit->function, 100 * under_culprit)
+                                 : "";
   return fmt::format(
       "Of the time that slow calls add, {:.0f}% is spent {}{}. That happens about {}, and adds "
-      "about {} each time.",
+      "{} on average.{}",
       100 * first.share, what_slow_calls_do(first),
       names_culprit ? ", under " + first.culprit->function : "", how_often(first.per_second),
-      format_duration(first.mean_ns));
+      format_duration(first.mean_ns), in_all);
 }
 
 std::vector<std::string> findings_evidence(const FunctionSummary& summary,
                                            const TailFindings& tail) {
   constexpr double kWideInterval = 0.4;
+  constexpr double kNoticeableShare = 0.15;
   const char* remedy = "A longer -d or a larger --budget would give more.";
   if (!tail.threshold_ns) return {remedy};
   std::string basis = fmt::format(
-      "Shares have 95% intervals, and are estimated from {} over {}, timed in {} of the time",
+      "Shares (with 95% intervals) are estimated from {} over {}, timed in {} of the time",
       count_of(tail.slow_calls, "call"), format_duration(*tail.threshold_ns),
       format_percentage(summary.watched_fraction()));
   if (tail.stalls > 0)
-    basis += fmt::format(", and from {} that sampling found", count_of(tail.stalls, "stall"));
+    basis += fmt::format(", and {} that sampling found", count_of(tail.stalls, "stall"));
   if (tail.recorders_calls > 0) {
-    basis += fmt::format(". Left out: {} that the recorder itself made slow",
+    basis += fmt::format(". Left out: {} that the recorder made slow",
                          count_of(tail.recorders_calls, "call"));
+    if (3 * tail.recorders_calls > tail.slow_calls)
+      basis += ", and which raise the tail's latencies";
   }
   std::vector<std::string> sentences = {basis + "."};
-  if (const auto driver = find_latency_driver(summary, true)) {
+  const double probes_share = summary.function.overhead_ns.value_or(0) *
+                              summary.latency.total_weight() /
+                              std::max(summary.times.duration_ns, 1.0);
+  if (probes_share > kNoticeableShare)
+    sentences.emplace_back("Under the probes, rates may read low.");
+  if (const auto driver = find_latency_driver(summary, true);
+      driver && driver->dependence.highest.median_effect > *tail.threshold_ns) {
     sentences.push_back(
         fmt::format("The slow calls go with {} at {}.", driver->name, driver->highest_values));
   }

@@ -60,12 +60,12 @@ void refuse_go_program(const Process& process) {
 void announce(const RecordOptions& options, const Process& process, Progress& progress) {
   const auto budget = options.limits.budget;
   std::string text = fmt::format(
-      "Watching {} (PID {}) for up to {}, {}. Ctrl-C gives the answer so far.", process.name(),
+      "Watching {} (PID {}) for up to {}, {}.\nCtrl-C gives the answer so far.", process.name(),
       process.pid(), format_duration(static_cast<double>(options.duration_ns.value())),
       budget ? fmt::format("within {} of any thread's time", format_percentage(*budget))
              : "with no budget");
   if (options.capture >= CaptureMode::kHold) {
-    text += fmt::format("\nAt the end it uses --capture {}, which may hold a thread for {} a call.",
+    text += fmt::format(" The last step uses --capture {}, which may hold a call for {}.",
                         name_of(options.capture),
                         format_duration(static_cast<double>(options.max_pause_ns)));
   }
@@ -142,10 +142,10 @@ void capture_culprit(RecordOptions options, WhyResult& result, Progress& progres
 
 void suggest_commands(WhyResult& result) {
   const std::string input = shell_word(result.file);
-  const std::string handler = shell_word(result.handlers.front().summary.function.symbol);
+  const std::string handler = shell_word(result.handlers.front().summary.function.name);
   result.next = {fmt::format("perf microflow report -i {} -e {} --tails", input, handler)};
   if (!result.captured || result.captured->calls.empty()) return;
-  const std::string culprit = shell_word(result.captured->function.symbol);
+  const std::string culprit = shell_word(result.captured->function.name);
   result.next.push_back(fmt::format("perf microflow report -i {} -e {} --calls", input, culprit));
   if (result.captured->captured.timeable() > 0)
     result.next.push_back(fmt::format("perf microflow replay -i {} -e {}", input, culprit));

@@ -20,7 +20,7 @@ struct TailFinding {
   double most_share = 0;
   std::string detail;                // who it waited for, or where below `function` the time goes
   std::vector<std::string> callers;  // innermost first, up to the recorded function
-  // The outermost function on that stack that typical calls hardly enter, if there is one.
+  // A function on that stack that typical calls hardly enter, if there is one.
   std::optional<StackFrame> culprit;
   double per_second = 0;  // how many slow calls it is in
   double mean_ns = 0;     // what it adds to each

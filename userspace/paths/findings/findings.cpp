@@ -13,9 +13,8 @@ namespace microflow {
 namespace {
 
 constexpr size_t kResamples = 200;
-// A finding has at least the first share, and its interval starts above the second.
-constexpr double kLeastShare = 0.05;
-constexpr double kLeastCertainShare = 0.01;
+// A finding's interval starts above this share, and above a third of its estimate.
+constexpr double kLeastShare = 0.04;
 
 std::optional<double> slow_threshold_ns(const FunctionSummary& summary) {
   if (!summary.watch || !summary.watch->threshold_ns) return std::nullopt;
@@ -112,14 +111,17 @@ TailFindings find_tail_causes(const FunctionSummary& summary) {
     TailFinding& finding = group.finding;
     const double excess_ns = sum_of(group, totals, &KindTotals::excess_ns);
     finding.share = excess_ns / all_ns;
-    if (finding.share < kLeastShare || finding.least_share < kLeastCertainShare) continue;
+    if (finding.least_share < std::max(kLeastShare, finding.share / 3)) continue;
     const double calls = std::max(time.calls_with(group.kinds), 1.0);
     finding.per_second = calls * kSecond / duration_ns;
     finding.mean_ns = excess_ns / calls;
     finding.is_mostly_stalls = 2 * sum_of(group, totals, &KindTotals::stall_ns) >
                                sum_of(group, totals, &KindTotals::slow_ns);
     // Some calls are always the slowest, and the probes' own time varies. Neither is a cause.
-    const double probes_ns = finding.cause == Cause::kOnCpu ? 2 * summary.latency.resolution() : 0;
+    const double probes_ns =
+        finding.cause != Cause::kOnCpu
+            ? 0
+            : 2 * std::max(summary.latency.resolution(), summary.function.overhead_ns.value_or(0));
     if (finding.mean_ns > std::max(result.typical_ns / 2, probes_ns))
       result.findings.push_back(std::move(finding));
   }

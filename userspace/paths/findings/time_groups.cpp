@@ -42,7 +42,7 @@ struct PlacedKind {
 
 bool has_no_place(const TimeKind& kind) {
   return kind.cause == Cause::kPreempted || kind.cause == Cause::kThrottled ||
-         kind.cause == Cause::kInterrupt || kind.party == kNoTimer;
+         (kind.cause == Cause::kInterrupt && kind.system_call.empty()) || kind.party == kNoTimer;
 }
 
 size_t depth_of_group(const PlacedKind& placed) {
@@ -60,14 +60,15 @@ size_t depth_of_group(const PlacedKind& placed) {
 }
 
 // Such as "a (70%), b (20%)", or "a" if that has nearly all. Time without a name is left out.
-std::string largest_parts(const std::map<std::string, double>& parts, size_t most) {
+std::string largest_parts(const std::map<std::string, double>& parts, size_t most,
+                          double least_share = 0.1) {
   std::vector<std::pair<std::string, double>> ranked(parts.begin(), parts.end());
   std::ranges::stable_sort(ranked, std::greater(), &std::pair<std::string, double>::second);
   double total = 0;
   for (const auto& [name, ns] : ranked) total += ns;
   std::vector<std::string> texts;
   for (const auto& [name, ns] : ranked) {
-    if (name.empty() || ns <= 0.1 * total || texts.size() == most) continue;
+    if (name.empty() || ns <= least_share * total || texts.size() == most) continue;
     texts.push_back(ns >= 0.95 * total ? name
                                        : fmt::format("{} ({:.0f}%)", name, 100 * ns / total));
   }
@@ -97,10 +98,30 @@ std::string group_detail(const std::vector<const PlacedKind*>& members) {
     if (!text.empty()) texts.push_back(lead + text);
   };
   add("in ", kind.system_call);
-  add(has_no_place(kind) ? "by " : "woken by ", largest_parts(parties, 2));
+  add(has_no_place(kind) || kind.cause == Cause::kInterrupt ? "by " : "woken by ",
+      largest_parts(parties, 2));
   if (kind.cause == Cause::kOnCpu) add("running ", largest_parts(callees, 3));
-  if (!has_no_place(kind)) add("in the kernel's ", largest_parts(in_kernel, 1));
+  if (!has_no_place(kind)) add("in the kernel's ", largest_parts(in_kernel, 1, 0.5));
   return join(texts, "; ");
+}
+
+// The function that is likeliest to be called once for each slow call. That is where the path of
+// slow calls forks, below the first function that typical calls hardly enter. But if the path only
+// leads to one wait, which others may share, it is that first function.
+std::optional<StackFrame> culprit_above(const PlacedKind& placed, double group_ns) {
+  constexpr double kAll = 0.95;
+  std::vector<size_t> depths;
+  for (size_t depth = 1; depth < placed.depth; ++depth) {
+    const PathNode& node = *placed.nodes[depth];
+    if (!depths.empty() && node.slow_ns < kAll * placed.nodes[depths.front()]->slow_ns) break;
+    if (placed.frames[depth]->kind == FrameKind::kNamed && node.is_only_in_slow_calls())
+      depths.push_back(depth);
+  }
+  if (depths.empty()) return std::nullopt;
+  const bool is_one_wait = placed.kind->cause != Cause::kOnCpu &&
+                           group_ns >= kAll * placed.nodes[depths.front()]->slow_ns &&
+                           depths.back() + 1 == placed.depth;
+  return *placed.frames[is_one_wait ? depths.front() : depths.back()];
 }
 
 TailFinding describe_group(const std::vector<const PlacedKind*>& members,
@@ -122,13 +143,11 @@ TailFinding describe_group(const std::vector<const PlacedKind*>& members,
   finding.function = main.frames[main.depth - 1]->function;
   finding.source =
       std::ranges::max_element(by_source, {}, [](const auto& each) { return each.second; })->first;
-  for (size_t depth = main.depth; depth-- > 0;) {
+  for (size_t depth = main.depth - 1; depth-- > 0;) {
     const StackFrame& frame = *main.frames[depth];
-    if (depth + 1 < main.depth && (frame.kind == FrameKind::kNamed || depth == 0))
-      finding.callers.push_back(frame.function);
-    if (depth > 0 && frame.kind == FrameKind::kNamed && main.nodes[depth]->is_only_in_slow_calls())
-      finding.culprit = frame;
+    if (frame.kind == FrameKind::kNamed || depth == 0) finding.callers.push_back(frame.function);
   }
+  finding.culprit = culprit_above(main, by_path[main.nodes[main.depth - 1]]);
   return finding;
 }
 

@@ -116,6 +116,13 @@ std::vector<mf_span> add_kernel_time(const mf_timeline_event& event, CallTimes t
 
 bool is_recorder(const mf_party& party) { return party.source >> MF_SOURCE_BITS == MF_RECORDER; }
 
+bool is_network(const mf_party& party) {
+  constexpr uint32_t kTransmit = 2;
+  constexpr uint32_t kReceive = 3;
+  return party.source == MF_SOURCE(MF_SOFTIRQ, kTransmit) ||
+         party.source == MF_SOURCE(MF_SOFTIRQ, kReceive);
+}
+
 std::string party_name(const mf_party& party) { return party_text(party, false); }
 
 std::vector<mf_span> break_down(const mf_timeline_event& event, CallTimes times, Tail& tail) {

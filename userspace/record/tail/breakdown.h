@@ -15,6 +15,7 @@ struct CallTimes {
 };
 
 bool is_recorder(const mf_party& party);
+bool is_network(const mf_party& party);
 // Who took a CPU or ended a wait, without telling one thread from another of the same name.
 std::string party_name(const mf_party& party);
 

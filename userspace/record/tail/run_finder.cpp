@@ -10,7 +10,7 @@ namespace microflow {
 bool RunFinder::is_beyond_chance(const Counts& counts, size_t length) const {
   constexpr double kMostExpected = 0.01;
   const auto runs = static_cast<double>(counts.runs);
-  const auto chances = static_cast<double>(sample_count_ - counts.samples + counts.restarts);
+  const auto chances = static_cast<double>(sample_count_ - counts.samples);
   const double entering = std::min((runs + 1) / (chances + 2), 1.0);
   return runs * std::pow(entering, length - 1) < kMostExpected;
 }
@@ -29,10 +29,6 @@ std::vector<SampleRun> RunFinder::find(std::span<const RunSample> samples) {
   };
   for (size_t index = 0; index < samples.size(); ++index) {
     const std::vector<uint64_t>& path = samples[index].path;
-    if (index > 0 && samples[index].blocks != samples[index - 1].blocks) {
-      for (const auto& [hash, run] : open) ++counts_[hash].restarts;
-      end_from(0);
-    }
     uint64_t hash = 0;
     for (size_t depth = 0; depth < path.size(); ++depth) {
       hash = XXH3_64bits_withSeed(&path[depth], sizeof hash, hash);

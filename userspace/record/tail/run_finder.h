@@ -1,4 +1,4 @@
-// Finds long calls in a thread's timer samples, without probes.
+// Finds long calls in a thread's samples, on the CPU and off it, without probes.
 //
 // If a function's calls are short, one sample says nothing about the next, so the chance of k
 // samples in a row in it follows from how often the thread enters it. A run that is too long for
@@ -16,8 +16,7 @@ namespace microflow {
 
 struct RunSample {
   std::vector<uint64_t> path;  // a number for each function on the stack, outermost first
-  uint32_t blocks = 0;         // how often the thread has blocked; a run ends if it does
-  uint32_t calls = 0;          // how many probed calls it has begun
+  uint32_t calls = 0;          // how many probed calls the thread has begun
 };
 
 struct SampleRun {
@@ -36,7 +35,6 @@ class RunFinder {
   struct Counts {
     uint64_t samples = 0;
     uint64_t runs = 0;
-    uint64_t restarts = 0;  // runs that ended only because the thread blocked
     int refutations = 0;
   };
 

@@ -26,7 +26,7 @@ std::optional<Cause> cause_of_trap(const SampledStack& stack, KernelSymbols& ker
       return name.find(part) != std::string_view::npos;
     };
     if (has("page_fault")) return Cause::kPageFault;
-    if (has("uprobe") || has("int3") || has("exc_debug")) return std::nullopt;
+    if (has("uprobe") || has("int3") || has("exc_debug") || has("bpf_prog_")) return std::nullopt;
   }
   return Cause::kInterrupt;
 }
@@ -50,11 +50,8 @@ int64_t StackAccountant::threshold_ns(size_t function) const {
 
 void StackAccountant::read_sampler() {
   sampler_.read();
-  for (const ThreadTime& time : sampler_.take_times()) {
-    std::map<size_t, size_t> roots = sites_.find_in(time.stack->user);
-    if (time.is_timer() || !roots.empty())
-      threads_[time.thread].times.push_back({time, std::move(roots)});
-  }
+  for (const ThreadTime& time : sampler_.take_times())
+    threads_[time.thread].times.push_back({time, sites_.find_in(time.stack->user)});
   for (const mf_slow_call& call : sampler_.take_slow_calls())
     threads_[static_cast<pid_t>(call.thread)].slow_calls.push_back(call);
 }
@@ -113,25 +110,28 @@ void StackAccountant::mark_stalls(std::span<KeptTime* const> times, RunFinder& f
     for (const auto& [function, root] : time.roots) {
       // A patched function's calls are nearly all timed, and its stubs cannot refute a run.
       if (root <= depth && !plans_[function].is_patched() && threshold_ns(function) != 0 &&
-          duration_ns >= std::max(threshold_ns(function), sampler_.period_ns()))
+          duration_ns >= threshold_ns(function))
         time.stalls.insert(function);
     }
   };
-  std::vector<KeptTime*> on_cpu;
+  std::vector<size_t> positions;  // of the samples among the times
   std::vector<RunSample> samples;
-  for (KeptTime* time : times) {
-    if (!time->is_timer()) {
-      mark(*time, time->duration_ns, SIZE_MAX);
-      continue;
-    }
-    on_cpu.push_back(time);
-    RunSample& sample = samples.emplace_back(RunSample{{}, time->blocks, time->calls});
-    for (const CodeSite* site : time->stack->user)
+  for (size_t position = 0; position < times.size(); ++position) {
+    KeptTime& time = *times[position];
+    if (time.duration_ns >= sampler_.period_ns()) mark(time, time.duration_ns, SIZE_MAX);
+    // A wait for a CPU often follows a wait at the same place, so it is no independent sample.
+    if (!time.is_timer() && (time.cause != Cause::kBlocked || time.stack->user.empty())) continue;
+    positions.push_back(position);
+    RunSample& sample = samples.emplace_back(RunSample{{}, time.calls});
+    for (const CodeSite* site : time.stack->user)
       sample.path.push_back(reinterpret_cast<uint64_t>(site->object.get()) << 20 ^ site->function);
   }
   for (const SampleRun& run : finder.find(samples)) {
-    for (KeptTime* time : std::span(on_cpu).subspan(run.first, run.count))
-      mark(*time, static_cast<int64_t>(run.count - 1) * sampler_.period_ns(), run.depth);
+    const size_t first = positions[run.first];
+    const size_t last = positions[run.first + run.count - 1];
+    const int64_t duration_ns = times[last]->end_ns() - times[first]->start_ns;
+    for (KeptTime* time : times.subspan(first, last - first + 1))
+      mark(*time, duration_ns, run.depth);
   }
 }
 
@@ -143,8 +143,10 @@ std::optional<StackTime> StackAccountant::describe(size_t function, const Thread
   if (!cause || is_recorder(time.party) || time.system_call == MF_URETPROBE_SYSTEM_CALL ||
       time.system_call == MF_UPROBE_SYSTEM_CALL)
     return std::nullopt;
+  // A system call that sends a packet also does the network's softirqs for it.
   const bool names_call =
-      time.system_call && (cause == Cause::kSyscall || cause == Cause::kBlocked);
+      time.system_call && (cause == Cause::kSyscall || cause == Cause::kBlocked ||
+                           (cause == Cause::kInterrupt && is_network(time.party)));
   const std::map<size_t, size_t> roots = sites_.find_in(time.stack->user);
   const auto root = roots.find(function);
   return StackTime{
@@ -175,7 +177,7 @@ void StackAccountant::account_for(const KeptTime& time, const KeptTime* before,
     auto part = describe(function, time, is_stall ? Evidence::kStall : Evidence::kTypical);
     if (!part || part->frame == 0) continue;
     const bool goes_on = before != nullptr && before->stalls.contains(function) &&
-                         time.start_ns - before->end_ns() < 2 * sampler_.period_ns();
+                         time.start_ns - before->end_ns() < 4 * sampler_.period_ns();
     part->count = is_stall && !goes_on ? 1 : 0;
     added_[function].push_back(std::move(*part));
   }

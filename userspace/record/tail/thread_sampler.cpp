@@ -136,7 +136,6 @@ void ThreadSampler::on_time(const mf_thread_time& event) {
                         system_call_of(event.system_call),
                         event.party,
                         stack_of(event.header.stack),
-                        event.blocks,
                         event.calls,
                         event.is_watched != 0};
   if (time.is_timer()) copies_.erase(event.header.stack);

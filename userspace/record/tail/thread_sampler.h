@@ -28,7 +28,6 @@ struct ThreadTime {
   mf_party party{};
   std::shared_ptr<const SampledStack> stack;  // never null, but it may be empty
   // As in mf_thread_time.
-  uint32_t blocks = 0;
   uint32_t calls = 0;
   bool is_watched = false;
 

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -153,13 +154,15 @@ std::string watch_text(const FunctionSummary& summary) {
 
 std::string findings_text(const TailFindings& tail, size_t most) {
   std::string text = tail.findings.empty() ? "" : "\n";
+  std::set<std::vector<std::string>> shown_callers;
   for (const TailFinding& finding :
        std::span(tail.findings).first(std::min(most, tail.findings.size()))) {
     text += printable(fmt::format("  {:18}  {:10} {}", finding_share(finding),
                                   name_of(finding.cause), finding_place(finding))) +
             '\n';
-    if (const std::string detail = finding_detail(finding); !detail.empty())
-      text += paragraph(detail, 6, 6);
+    const std::string detail =
+        shown_callers.insert(finding.callers).second ? finding_detail(finding) : finding.detail;
+    if (!detail.empty()) text += paragraph(detail, 6, 6);
   }
   return text;
 }
