@@ -20,7 +20,7 @@ constexpr int kOrdersPerBook = 200;
 constexpr int kPriceLevels = 400;
 constexpr int64_t kLowestPrice = 10000;
 
-enum class Action : uint8_t { kQuote, kFee, kAdd };
+enum class Action : uint8_t { kQuote, kFee, kAdd, kValue };
 
 struct Request {
   Action action;
@@ -81,6 +81,12 @@ class OrderBook {
     return fee;
   }
 
+  int64_t value() const {
+    int64_t value = 0;
+    for (const auto& [price, available] : asks_) value += price * available;
+    return value;
+  }
+
  private:
   std::map<int64_t, int64_t> asks_;
 };
@@ -96,25 +102,48 @@ Request random_request(std::mt19937_64& random, Action action) {
           kLowestPrice + static_cast<int64_t>(random() % kPriceLevels), quantity};
 }
 
+}  // namespace
+
+// It reads every level of every book, while all other requests wait.
+[[gnu::noinline]] int64_t market_value(const std::vector<OrderBook>& books) {
+  int64_t value = 0;
+  for (const OrderBook& book : books) value += book.value();
+  return value;
+}
+
+[[gnu::noinline]] bool handle(int socket, const Request& request, std::vector<OrderBook>& books) {
+  OrderBook& book = books[request.symbol];
+  int64_t reply = 0;
+  switch (request.action) {
+    case Action::kQuote: reply = book.cost_to_buy(request.quantity); break;
+    case Action::kFee: reply = book.fee_to_buy(request.quantity); break;
+    case Action::kAdd: reply = book.add_order(request.price, request.quantity); break;
+    case Action::kValue: reply = market_value(books); break;
+  }
+  return write(socket, &reply, sizeof reply) == sizeof reply;
+}
+
+namespace {
+
 void serve(int socket, std::vector<OrderBook>& books) {
   Request request{};
-  while (read(socket, &request, sizeof request) == sizeof request) {
-    OrderBook& book = books[request.symbol];
-    const int64_t reply = request.action == Action::kAdd
-                              ? book.add_order(request.price, request.quantity)
-                          : request.action == Action::kFee ? book.fee_to_buy(request.quantity)
-                                                           : book.cost_to_buy(request.quantity);
-    if (write(socket, &reply, sizeof reply) != sizeof reply) return;
+  while (read(socket, &request, sizeof request) == sizeof request &&
+         handle(socket, request, books)) {
   }
 }
 
 void play_clients(int socket, std::mt19937_64& random, std::chrono::seconds duration) {
   const auto end = std::chrono::steady_clock::now() + duration;
-  while (std::chrono::steady_clock::now() < end) {
+  auto next_valuation = std::chrono::steady_clock::now();
+  for (auto now = next_valuation; now < end; now = std::chrono::steady_clock::now()) {
     const uint64_t draw = random() % 20;
-    const Request request = random_request(random, draw == 0  ? Action::kAdd
-                                                   : draw < 5 ? Action::kFee
-                                                              : Action::kQuote);
+    Request request = random_request(random, draw == 0  ? Action::kAdd
+                                             : draw < 5 ? Action::kFee
+                                                        : Action::kQuote);
+    if (now >= next_valuation) {
+      request.action = Action::kValue;
+      next_valuation = now + std::chrono::milliseconds(500);
+    }
     int64_t reply = 0;
     if (write(socket, &request, sizeof request) != sizeof request ||
         read(socket, &reply, sizeof reply) != sizeof reply) {

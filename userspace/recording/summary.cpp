@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "binary/elf/function_name.h"
 #include "recording/tail_store.h"
 
 namespace microflow {
@@ -78,11 +79,15 @@ bool is_called(const Function& function, const std::string& name) {
     return whole == name || plain == name || plain.ends_with("::" + name);
   };
   // The name of an inlined copy ends with that of its host, which is not meant.
-  return function.symbol == name || matches(function.copy_of) ||
+  return function.symbol == name || short_name(function) == name || matches(function.copy_of) ||
          (!function.region && matches(function.name));
 }
 
 }  // namespace
+
+std::string short_name(const Function& function) {
+  return function.region ? function.name : parse_symbol(function.symbol).plain;
+}
 
 std::vector<FunctionSummary> summarize(Recording& recording, const std::string& name) {
   // A recorder may be adding and removing calls. While this statement is open, it cannot commit.

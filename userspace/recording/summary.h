@@ -12,4 +12,7 @@ namespace microflow {
 // Loads all functions of a recording, or the one called `name`.
 std::vector<FunctionSummary> summarize(Recording& recording, const std::string& name = "");
 
+// Its name without the types of its parameters. summarize() accepts it.
+std::string short_name(const Function& function);
+
 }  // namespace microflow

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "recording/summary.h"
 #include "view/latency_driver.h"
 
 namespace microflow {
@@ -123,7 +124,7 @@ std::vector<std::string> findings_evidence(const FunctionSummary& summary,
 
 std::string why_conclusion(const WhyResult& result) {
   const auto& [summary, tail] = result.handlers.front();
-  std::string text = summary.function.name;
+  std::string text = short_name(summary.function);
   if (result.handlers.size() > 1)
     text += fmt::format(" has the worst tail of the {} handlers", result.handlers.size());
   const auto median_ns = summary.latency.quantile(0.5);
@@ -146,7 +147,7 @@ std::string why_capture(const WhyResult& result) {
   const FunctionSummary& captured = *result.captured;
   return fmt::format(
       "{} also holds {} of {}, of which {} can be replayed. Guard it like a core dump.",
-      result.file, count_of(captured.calls.size(), "call"), captured.function.name,
+      result.file, count_of(captured.calls.size(), "call"), short_name(captured.function),
       format_count(captured.captured.timeable()));
 }
 

@@ -60,14 +60,14 @@ void refuse_go_program(const Process& process) {
 void announce(const RecordOptions& options, const Process& process, Progress& progress) {
   const auto budget = options.limits.budget;
   std::string text = fmt::format(
-      "Watching {} (PID {}) for up to {}, {}.\nCtrl-C gives the answer so far.", process.name(),
+      "Watching {} (PID {}) for {}, {}.\nCtrl-C gives the answer so far.", process.name(),
       process.pid(), format_duration(static_cast<double>(options.duration_ns.value())),
       budget ? fmt::format("within {} of any thread's time", format_percentage(*budget))
              : "with no budget");
   if (options.capture >= CaptureMode::kHold) {
-    text += fmt::format(" The last step uses --capture {}, which may hold a call for {}.",
-                        name_of(options.capture),
-                        format_duration(static_cast<double>(options.max_pause_ns)));
+    text +=
+        fmt::format(" At the end, --capture {} may hold a call for {}.", name_of(options.capture),
+                    format_duration(static_cast<double>(options.max_pause_ns)));
   }
   progress.note(text);
 }
@@ -142,10 +142,10 @@ void capture_culprit(RecordOptions options, WhyResult& result, Progress& progres
 
 void suggest_commands(WhyResult& result) {
   const std::string input = shell_word(result.file);
-  const std::string handler = shell_word(result.handlers.front().summary.function.name);
+  const std::string handler = shell_word(short_name(result.handlers.front().summary.function));
   result.next = {fmt::format("perf microflow report -i {} -e {} --tails", input, handler)};
   if (!result.captured || result.captured->calls.empty()) return;
-  const std::string culprit = shell_word(result.captured->function.name);
+  const std::string culprit = shell_word(short_name(result.captured->function));
   result.next.push_back(fmt::format("perf microflow report -i {} -e {} --calls", input, culprit));
   if (result.captured->captured.timeable() > 0)
     result.next.push_back(fmt::format("perf microflow replay -i {} -e {}", input, culprit));

@@ -10,6 +10,7 @@ cp "$BUILD"/demo/order-book{,-branchy} build/demo
 cp "$TESTS/../scripts/demo" .
 
 TERM=xterm script --quiet --return --command './demo build' terminal.txt >/dev/null
+has_text terminal.txt 'looking for handlers: .* over .* lost to slow calls .* handle '
 has_text terminal.txt 'recording: [0-9.]+ s, [0-9,]+ calls timed'
 has_text terminal.txt '\[#* *\] checking'
 has_text terminal.txt 'production .* best .* fitted .* adverse .* captured calls verified'

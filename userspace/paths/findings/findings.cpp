@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "paths/findings/time_groups.h"
+#include "recording/summary.h"
 
 namespace microflow {
 namespace {
@@ -67,9 +68,9 @@ std::vector<StackWeight> weigh_stacks(const FunctionSummary& summary,
   for (size_t index = 0; index < kinds.size(); ++index) {
     const TimeKind& kind = kinds[index];
     // A recorded function may have several outermost frames, such as those that it tail-calls.
-    std::vector<std::string> names = {summary.function.name};
+    std::vector<std::string> names = {short_name(summary.function)};
     for (const StackFrame* frame : frames_down_to(summary.stacks, kind.frame)) {
-      if (frame->caller != 0 || !summary.function.name.starts_with(frame->function))
+      if (frame->caller != 0 || frame->function != names.front())
         names.push_back(frame->function + (frame->kind == FrameKind::kKernel ? "_[k]" : ""));
     }
     if (kind.cause != Cause::kOnCpu || kind.frame == 0) {

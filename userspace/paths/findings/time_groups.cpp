@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "base/text.h"
+#include "recording/summary.h"
 
 namespace microflow {
 namespace {
@@ -55,7 +56,10 @@ size_t depth_of_group(const PlacedKind& placed) {
   }
   // A name says more than an address, unless it is only that of the recorded function.
   size_t named = depth;
-  while (named > 1 && placed.frames[named - 1]->kind != FrameKind::kNamed) --named;
+  const auto is_address = [](const StackFrame* frame) {
+    return frame->kind == FrameKind::kUnnamed && !frame->probe_name.empty();
+  };
+  while (named > 1 && is_address(placed.frames[named - 1])) --named;
   return named > 1 ? named : depth;
 }
 
@@ -194,7 +198,7 @@ std::vector<TimeGroup> group_time(const FunctionSummary& summary,
   for (const auto& [key, its_members] : members) {
     TimeGroup& group = groups.emplace_back();
     for (const PlacedKind* each : its_members) group.kinds.push_back(each->index);
-    group.finding = describe_group(its_members, summary.function.name);
+    group.finding = describe_group(its_members, short_name(summary.function));
   }
   return groups;
 }

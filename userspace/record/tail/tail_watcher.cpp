@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "record/tail/breakdown.h"
+#include "recording/summary.h"
 #include "recording/tail_store.h"
 
 namespace microflow {
@@ -193,7 +194,7 @@ std::string TailWatcher::status_rows() const {
     rows += fmt::format(
         "\n  {:>6} over {:>8}  {}", format_count(watch.triggered),
         watch.threshold_ns ? format_duration(static_cast<double>(*watch.threshold_ns)) : "?",
-        printable(plans_[index].function.name));
+        printable(short_name(plans_[index].function)));
   }
   return rows;
 }

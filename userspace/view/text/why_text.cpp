@@ -1,9 +1,11 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/text.h"
 #include "base/units.h"
+#include "recording/summary.h"
 #include "view/findings_answer.h"
 #include "view/table.h"
 #include "view/tail_output.h"
@@ -30,7 +32,7 @@ std::string handlers_table(const WhyResult& result) {
                    handler.tail.threshold_ns
                        ? format_duration(1e9 * handler.tail.excess_share) + " a second"
                        : "-",
-                   handler.summary.function.name});
+                   short_name(handler.summary.function)});
   }
   return table.render();
 }
