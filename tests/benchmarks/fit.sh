@@ -36,7 +36,8 @@ against_own() {
   error_of() {
     jq ".scenarios.$1.latency_ns.$2 | if . then 100 * . / $3 - 100 | round else . end" replay.json
   }
-  errors="[$(error_of fitted p50 "$p50"),$(error_of fitted p90 "$p90"),$(error_of fitted p99 "$p99")]"
+  errors="[$(error_of fitted p50 "$p50"),$(error_of fitted p90 "$p90"),"
+  errors+="$(error_of fitted p99 "$p99")]"
   show "$1: fitted against its own $p50, $p90 and $p99 ns, %" "$errors"
   near=$((near + $(jq 'map(. // 100 | fabs) | if .[0] <= 15 and .[1] <= 15 and .[2] <= 25
     then 1 else 0 end' <<<"$errors")))

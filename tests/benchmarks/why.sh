@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # faults.sh sets the variables
 # Whether `why`, with only a PID, names each planted fault first.
 #   FAULTS  Which of them to try.
-#   RUNS    How often. Each run takes a minute, so the targets' ten take longer than tests/run waits.
+#   RUNS    How often. Each takes a minute, so for ten, try one or two faults at a time.
 # shellcheck source=../lib/common.sh
 source "$TESTS/lib/common.sh"
 # shellcheck source=../lib/bench.sh
@@ -39,8 +39,9 @@ for fault in ${FAULTS:-redis postgres nginx sqlite inlined}; do
     else
       ask
     fi
-    jq -r '"    \(.function): " + (.findings[0] // {} | "\(.share // 0 | . * 100 | round)% \(.cause)"
-      + " \(.function) \(.system_call // "")")' "$fault.$run.json"
+    jq -r '.function as $handler | .findings[0] // {} | "    \($handler): "
+      + "\(.share // 0 | . * 100 | round)% \(.cause) \(.function) \(.system_call // "")"' \
+      "$fault.$run.json"
     if poll is_true "$fault.$run.json" ".findings[:1][] | $right"; then named=$((named + 1)); fi
   done
   stop_programs
@@ -49,8 +50,8 @@ for fault in ${FAULTS:-redis postgres nginx sqlite inlined}; do
     target 'redis: the median loss, in %' "$(median <losses.txt)" 'x <= 3'
   fi
   target "$fault: of $runs first findings, those that are right" $named "x >= 0.9 * $runs"
-  target "$fault: seconds for the longest" "$(cut -d ' ' -f 1 "$fault.time" | sort -g | tail -n 1)" \
-    'x <= 70'
+  target "$fault: seconds for the longest" \
+    "$(cut -d ' ' -f 1 "$fault.time" | sort -g | tail -n 1)" 'x <= 70'
   target "$fault: the most memory, in MB" \
     "$(awk '{ print int($2 / 1024) }' "$fault.time" | sort -g | tail -n 1)" 'x < 300'
 done

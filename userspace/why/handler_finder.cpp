@@ -59,7 +59,7 @@ std::vector<const HandlerFinder::Node*> HandlerFinder::idle_path(const Node& loo
     if (callee->returns >= kLeastReturns) paths.push_back({callee});
   }
   for (; !paths.empty() && paths.front().size() <= kDeepestIdleWait; paths.pop_front()) {
-    const std::vector<const Node*> path = paths.front();
+    std::vector<const Node*> path = paths.front();
     // A handler may sleep too, but it does other things as well.
     const bool only_waits = path.front()->blocked_ns > 4 * path.front()->running_ns;
     if (path.back()->wait == Wait::kForInput ||

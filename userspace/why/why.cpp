@@ -120,7 +120,7 @@ bool try_capture(RecordOptions options, const std::string& function, Progress& p
   }
 }
 
-void capture_culprit(RecordOptions options, WhyResult& result, Progress& progress) {
+void capture_culprit(const RecordOptions& options, WhyResult& result, Progress& progress) {
   const Handler& worst = result.handlers.front();
   const Function& handler = worst.summary.function;
   const std::vector<TailFinding>& findings = worst.tail.findings;

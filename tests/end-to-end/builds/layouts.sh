@@ -5,7 +5,7 @@ source "$TESTS/lib/common.sh"
 need_privilege
 
 build() {
-  compile reshaped.cpp -g -Wno-attributes "${@:2}"
+  compile reshaped.cpp -g "${@:2}"
   mv reshaped "$1"
 }
 build recorded
@@ -36,7 +36,8 @@ verifies='.new_verified == 24 and .compared.differences == []'
 weight=(--new-member Slot::weight=1.5)
 
 try 0 changed reordered "$verifies"' and .layouts.members_not_compared == ["Account::spare"]'
-try 0 changed shrunk "$verifies"' and .layouts.converted == [{name: "Level", a_bytes: 64, b_bytes: 8}]'
+try 0 changed shrunk "$verifies"' and
+  .layouts.converted == [{name: "Level", a_bytes: 64, b_bytes: 8}]'
 try 0 changed through_array "$verifies"
 try 0 changed grown "$verifies" "${weight[@]}"
 try 0 changed in_nodes "$verifies"
@@ -62,7 +63,8 @@ refused derived 'derived class.*struct Box'
 try 3 changed behind_void '.wrong == 0 and (.compared.differences[0].detail | test("`erased`"))'
 
 microflow replay --binary changed -e shrunk --scenario best -r 2 >changed.txt
-has_text changed.txt 'was converted.* Level [(]64 to 8 bytes[)].*only one build .* Level::statistics'
+has_text changed.txt \
+  'was converted.* Level [(]64 to 8 bytes[)].*only one build .* Level::statistics'
 expect_error 'no call.s memory can be converted' microflow replay --binary changed -e in_union
 expect_error 'baseline must have the recorded layout' \
   microflow replay --binary changed --baseline wrong -e shrunk

@@ -13,7 +13,8 @@ begin_work
 await_work
 stop_target
 
-[[ $(sqlite3 microflow.data "SELECT count(*) FROM split_histograms WHERE part = 'page-fault'") != 0 ]]
+sqlite3 microflow.data 'SELECT part FROM split_histograms' >parts.txt
+has_text parts.txt page-fault
 # On a busy machine, preempted calls push the faulting ones out of the slowest 1%.
 check_replay '.tail_split | .causes["page-fault"] + .causes.preempted > 0 and .system_ns > 0
   and (.input_ns + .state_ns + .system_ns + .unexplained_ns - .p99_ns | fabs) < 1' \

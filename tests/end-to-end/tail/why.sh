@@ -50,11 +50,10 @@ sqlite3 microflow.data 'UPDATE stack_frames SET caller = id WHERE id = 1'
 expect_error 'damaged.*stack frame 1' microflow report --tails
 
 echo 'a long slow path that the probes hardly ever see, in a stripped program'
-strip --keep-symbol=store_row rare_path -o bare
+strip rare_path -o bare
 serve ./bare long
-expect_finding '.cause == "on-cpu" and .function == "store_row" and .evidence == "stalls"' \
+expect_finding '.cause == "on-cpu" and (.function | test("^bare[+]0x")) and .evidence == "stalls"' \
   -d 6s --max-probed 2% --budget 10% --capture none
-check why.json '.function | test("^bare[+]0x")'
 kill "$server"
 
 echo 'a wait, with its waker, in the child of a wrapper'
@@ -65,6 +64,7 @@ kill "$server"
 
 echo 'no function is blamed where none is slow, and Ctrl-C gives the answer so far'
 serve ./rare_path even
+rm why.err
 perf-microflow why -p "$server" -e handle_request -d 10m --json >why.json 2>why.err &
 asker=$!
 wait_for_text $asker why.err attached

@@ -1,8 +1,11 @@
 #include "record/capture/call_store.h"
 
+#include <numeric>
+
 #include "base/error.h"
 #include "base/units.h"
 #include "recording/format.h"
+#include "stats/distribution.h"
 
 namespace microflow {
 namespace {
@@ -126,7 +129,7 @@ void CallStore::add(CapturedCall captured, int64_t run_began_ns) {
   const Call& call = captured.sample.call;
   // Extra pages take longer to store than to read, and shadow runs wait for that too.
   if (has_extra_pages(call)) average_ns += static_cast<double>(write_ns_) / 16;
-  KeptCall kept{function, call.verdict.status};
+  KeptCall kept{function, call.verdict.status, call.start_ns};
   if (captured.sample.work && can_be_timed(kept.status)) kept.evidence = {*captured.sample.work};
   verified_ += kept.status == Status::kVerified ? 1 : 0;
   const uint32_t key = captured.sample.key;
@@ -166,6 +169,9 @@ void CallStore::settle(const FloorSource& floors, const Interval& interval, int6
     NestedCost& nested = nested_costs_[histogram.function];
     nested.total_ns += static_cast<double>(histogram.nested_cost_ns);
     nested.calls += static_cast<double>(histogram.raw.count());
+    nested.all_calls += static_cast<double>(histogram.raw.count()) *
+                        static_cast<double>(interval.duration_ns) /
+                        static_cast<double>(std::max<int64_t>(interval.admitted_ns, 1));
   }
   std::map<std::pair<int, FloorKind>, ProbeFloor> known;
   for (const Unsettled& each : std::exchange(unsettled_, {})) {
@@ -187,16 +193,34 @@ void CallStore::settle(const FloorSource& floors, const Interval& interval, int6
   }
 }
 
+// It goes by the median, since calls may come in bursts.
+bool CallStore::are_calls_far_apart(size_t function) {
+  std::vector<double> starts_ns;
+  for (const auto& [id, call] : kept_) {
+    if (call.function == function) starts_ns.push_back(static_cast<double>(call.start_ns));
+  }
+  if (starts_ns.size() < 2) return true;
+  std::ranges::sort(starts_ns);
+  std::adjacent_difference(starts_ns.begin(), starts_ns.end(), starts_ns.begin());
+  const double calls_for_each_kept =
+      nested_costs_[plans_[function].function.id].all_calls / static_cast<double>(starts_ns.size());
+  return median({starts_ns.begin() + 1, starts_ns.end()}) > calls_for_each_kept * kMillisecond / 2;
+}
+
 void CallStore::reject_other_work() {
+  // On a busy virtual machine, a trap that follows a long sleep takes this much longer still.
+  constexpr double kColdTrapNs = 6000;
   for (size_t function = 0; function < plans_.size(); ++function) {
     const NestedCost& nested = nested_costs_[plans_[function].function.id];
+    const double cold_ns =
+        !plans_[function].is_patched() && are_calls_far_apart(function) ? kColdTrapNs : 0;
     std::vector<RowId> judged;
     std::vector<WorkEvidence> evidence;
     for (const auto& [id, call] : kept_) {
       if (call.function != function || !call.evidence) continue;
       judged.push_back(id);
       evidence.emplace_back(*call.evidence).uncertainty_ns +=
-          nested.total_ns / std::max(1.0, nested.calls);
+          cold_ns + nested.total_ns / std::max(1.0, nested.calls);
     }
     for (const size_t index : find_other_work(evidence)) {
       sink_.post([call = judged[index]](RecordingWriter& writer) {

@@ -48,6 +48,7 @@ class CallStore {
   struct KeptCall {
     size_t function = 0;
     Status status = Status::kVerified;
+    int64_t start_ns = 0;
     std::optional<WorkEvidence> evidence;
   };
 
@@ -55,6 +56,7 @@ class CallStore {
   struct NestedCost {
     double total_ns = 0;
     double calls = 0;
+    double all_calls = 0;  // an estimate, with those made while the probes were out
   };
 
   struct Unsettled {
@@ -65,6 +67,7 @@ class CallStore {
   };
 
   void forget_live_calls(size_t function);
+  bool are_calls_far_apart(size_t function);
   // These three run in the sink's jobs.
   RowId object_id(RecordingWriter& writer, const ElfFile& file, bool with_contents);
   RowId space_id(RecordingWriter& writer, const SpaceIdentity& space);

@@ -12,7 +12,9 @@ bool RunFinder::is_beyond_chance(const Counts& counts, size_t length) const {
   const auto runs = static_cast<double>(counts.runs);
   const auto chances = static_cast<double>(sample_count_ - counts.samples);
   const double entering = std::min((runs + 1) / (chances + 2), 1.0);
-  return runs * std::pow(entering, length - 1) < kMostExpected;
+  // A long run magnifies any error in that chance, so it is taken at the top of its interval.
+  const double at_most = entering + 2 * std::sqrt(entering * (1 - entering) / (chances + 2));
+  return runs * std::pow(at_most, length - 1) < kMostExpected;
 }
 
 std::vector<SampleRun> RunFinder::find(std::span<const RunSample> samples) {

@@ -69,8 +69,8 @@ CREATE TABLE call_lines (
 );
 
 -- Like `histograms`, for a part of the latencies. For a function that is held, the part 'kernel' is
--- the calls' time in system calls, and 'user' is the rest. A part that is named after a cause, as in
--- `tail_causes`, has the whole latencies of the calls which that cause disturbed, on any CPU.
+-- the calls' time in system calls, and 'user' is the rest. A part that is named after a cause, as
+-- in `tail_causes`, has the whole latencies of the calls which that cause disturbed, on any CPU.
 CREATE TABLE split_histograms (
   interval INTEGER NOT NULL REFERENCES intervals,
   function INTEGER NOT NULL REFERENCES functions,

@@ -1,6 +1,7 @@
 #include "replay/layouts/layout_map.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace microflow {
 namespace {
