@@ -32,7 +32,7 @@ struct watch {
 };
 
 /*
- * Keyed by thread ID. Task storage cannot be used, because the wake-up tracepoint gives only an ID.
+ * Keyed by thread ID, since a call can be given up by another thread than its own.
  */
 HASH(watches, __u32, struct watch, 1);
 
@@ -200,24 +200,14 @@ int on_switch(struct bpf_raw_tracepoint_args* context) {
   return 0;
 }
 
-/* Reads a field of a tracepoint. The BPF cookie holds the fields' offsets: see MF_FIELDS. */
-static __always_inline __u32 read_field(void* context, __u32 index) {
-  __u32 value = 0;
-  const __u16 offset = bpf_get_attach_cookie(context) >> 16 * index;
-  bpf_probe_read_kernel(&value, sizeof value, (char*)context + offset);
-  return value;
-}
-
-/* A program on a tracepoint's perf event that returns 0 hides the event from all other tracers. */
-enum { PASS_ON = 1 };
-
-SEC("?tracepoint")
-int on_waking(void* context) {
-  const __u32 thread = read_field(context, 0);
+SEC("?raw_tracepoint/sched_waking")
+int on_waking(struct bpf_raw_tracepoint_args* context) {
+  const struct task_struct* task = (const struct task_struct*)context->args[0];
+  const __u32 thread = BPF_CORE_READ(task, pid);
   struct watch* watch = watch_in_call(thread);
   struct wait* wait = sampling.follows_waits ? bpf_map_lookup_elem(&waits, &thread) : 0;
   const struct mf_cpu* cpu = watch || wait ? this_cpu() : 0;
-  if (!cpu) return PASS_ON;
+  if (!cpu) return 0;
   struct mf_party waker = {cpu->hard_interrupt ? cpu->hard_interrupt : cpu->soft_interrupt};
   if (!waker.source) name_task(&waker, (__u64)current_task());
   const __u64 now_ns = bpf_ktime_get_ns();
@@ -230,7 +220,7 @@ int on_waking(void* context) {
     wait->woken_ns = now_ns;
     charge_for_wait();
   }
-  return PASS_ON;
+  return 0;
 }
 
 SEC("?raw_tracepoint/sched_process_exit")
@@ -312,6 +302,17 @@ static __always_inline void set_interrupt(int is_hard, __u32 source, const char*
   end_event(watch);
 }
 
+/* Reads a field of a tracepoint. The BPF cookie holds the fields' offsets: see MF_FIELDS. */
+static __always_inline __u32 read_field(void* context, __u32 index) {
+  __u32 value = 0;
+  const __u16 offset = bpf_get_attach_cookie(context) >> 16 * index;
+  bpf_probe_read_kernel(&value, sizeof value, (char*)context + offset);
+  return value;
+}
+
+/* A program on a tracepoint's perf event that returns 0 hides the event from all other tracers. */
+enum { PASS_ON = 1 };
+
 SEC("?tracepoint")
 int on_device_interrupt(void* context) {
   /* The low half of a __data_loc field is the string's offset. */
@@ -326,10 +327,10 @@ int on_vector(struct bpf_raw_tracepoint_args* context) {
   return 0;
 }
 
-SEC("?tracepoint")
-int on_softirq(void* context) {
-  set_interrupt(0, MF_SOURCE(MF_SOFTIRQ, read_field(context, 0)), 0);
-  return PASS_ON;
+SEC("?raw_tracepoint/softirq_entry")
+int on_softirq(struct bpf_raw_tracepoint_args* context) {
+  set_interrupt(0, MF_SOURCE(MF_SOFTIRQ, context->args[0]), 0);
+  return 0;
 }
 
 /* Ends are raw tracepoints, which the kernel does not skip while another program runs. */

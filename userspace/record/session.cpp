@@ -131,11 +131,16 @@ int64_t Session::interval_length_ns() const {
 
 Session::Ending Session::run(StopSignals& signals) {
   signals_ = &signals;
+  // Each wake-up costs tens of microseconds on a virtual machine, and only captures need haste.
+  const int64_t tick_ns = options_.capture < CaptureMode::kLive && options_.limits.budget &&
+                                  options_.probes == ProbeMethod::kKernel
+                              ? 4 * kTickNs
+                              : kTickNs;
   while (true) {
     const int64_t left_ns =
-        options_.duration_ns ? began_ns_ + *options_.duration_ns - monotonic_ns() : kTickNs;
+        options_.duration_ns ? began_ns_ + *options_.duration_ns - monotonic_ns() : tick_ns;
     if (left_ns <= 0) return Ending::kTime;
-    const auto event = signals.wait(std::min(kTickNs, left_ns), target_ ? target_->exit_fd() : -1);
+    const auto event = signals.wait(std::min(tick_ns, left_ns), target_ ? target_->exit_fd() : -1);
     if (event == StopSignals::Event::kStop) return Ending::kSignal;
     if (event == StopSignals::Event::kOtherFd || backend_.is_command_stopped())
       return Ending::kTargetExited;

@@ -92,7 +92,8 @@ HandlerSearch search_for_handlers(const RecordOptions& options, const std::vecto
                                   int64_t shortest_ns, StopSignals& signals, Progress& progress) {
   const Process target(pids.front());
   const std::string name = fmt::format("{} (PID {})", target.name(), target.pid());
-  BpfCollector collector(detect_uprobe_method(), 1, kPageSize, {.watches_tails = true});
+  BpfCollector collector(detect_uprobe_method(), 1, kPageSize,
+                         {.watches_tails = true, .has_probes = false});
   KernelEvents events(collector, progress);
   events.follow_system_calls(false);
   ObjectCache objects(options.target.debug_directories);
@@ -103,7 +104,7 @@ HandlerSearch search_for_handlers(const RecordOptions& options, const std::vecto
   const int64_t began_ns = monotonic_ns();
   int64_t elapsed_ns = 0;
   while (elapsed_ns < (tally.running() < kEnoughSamples ? 2 : 1) * shortest_ns) {
-    const auto event = signals.wait(10 * kMillisecond, target.exit_fd());
+    const auto event = signals.wait(40 * kMillisecond, target.exit_fd());
     if (event == StopSignals::Event::kStop) fail("interrupted before any handler had been timed");
     if (event == StopSignals::Event::kOtherFd)
       fail("{} ended before its handlers were found", name);

@@ -60,9 +60,12 @@ void refuse_go_program(const Process& process) {
 void announce(const RecordOptions& options, const Process& process, Progress& progress) {
   const auto budget = options.limits.budget;
   std::string text = fmt::format(
-      "Watching {} (PID {}) for {}, {}.\nCtrl-C gives the answer so far.", process.name(),
-      process.pid(), format_duration(static_cast<double>(options.duration_ns.value())),
-      budget ? fmt::format("within {} of any thread's time", format_percentage(*budget))
+      "Watching {} (PID {}) for {}, {}.\nOn a host with no idle CPU, its tracepoints and its own "
+      "work take several percent more.\nCtrl-C gives the answer so far.",
+      process.name(), process.pid(),
+      format_duration(static_cast<double>(options.duration_ns.value())),
+      budget ? fmt::format("with probes and a timer that take at most {} of a thread's time",
+                           format_percentage(*budget))
              : "with no budget");
   if (options.capture >= CaptureMode::kHold) {
     text +=

@@ -25,7 +25,7 @@ expect_finding '.cause == "on-cpu" and .function == "rebuild_index"
   and (.source | test("^rare_path.c:")) and .callers[:2] == ["store_row", "check_row"]' \
   -d 6s --budget 30% --html why.html
 kill "$server"
-has_text why.err 'within 30.0% of any thread.* --capture auto may hold'
+has_text why.err 'at most 30.0% of a thread.* --capture auto may hold'
 check why.json '.function == "handle_request" and .handlers[0].calls_per_second > 0
   and (.findings | map(.share) | . == (sort | reverse) and add <= 1)
   and all(.findings[]; .ci[0] <= .ci[1])'

@@ -69,7 +69,9 @@ void Sink::serve(const std::stop_token& stop) {
   thread_id_ = ::gettid();
   std::unique_lock lock(mutex_);
   while (!stop.stop_requested()) {
-    changed_.wait_for(lock, stop, kSinkPollPeriod, [&] { return !jobs_.empty(); });
+    const auto has_jobs = [&] { return !jobs_.empty(); };
+    wants_commit_ ? changed_.wait_for(lock, stop, kSinkPollPeriod, has_jobs)
+                  : changed_.wait(lock, stop, has_jobs);
     if (jobs_.empty() && !wants_commit_) continue;
     std::deque<Job> jobs = std::exchange(jobs_, {});
     queued_pages_ = 0;

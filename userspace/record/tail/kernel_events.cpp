@@ -20,6 +20,8 @@ KernelEvents::KernelEvents(const BpfCollector& collector, Progress& progress)
   attach_fault_ends();
   attach_raw("on_fault", "page_fault_user");
   attach_raw("on_softirq_end", "softirq_exit");
+  attach_raw("on_softirq", "softirq_entry");
+  attach_raw("on_waking", "sched_waking");
   attach_raw("on_interrupt_end", "irq_handler_exit");
   // Which of these exist depends on how the kernel was built.
   for (const std::string vector : {"local_timer", "reschedule", "call_function",
@@ -28,12 +30,10 @@ KernelEvents::KernelEvents(const BpfCollector& collector, Progress& progress)
       attach_raw("on_vector", vector + "_entry");
   }
   try {
-    attach_with_fields();
+    attach_device_interrupts();
   } catch (const Error& error) {
     progress.warn(
-        fmt::format("{}. Device interrupts and softirqs will count as what they interrupt, and "
-                    "waiting for a CPU after a wake-up as blocked.",
-                    error.what()));
+        fmt::format("{}. Device interrupts will count as what they interrupt.", error.what()));
   }
 }
 
@@ -99,22 +99,15 @@ void KernelEvents::attach_fault_ends() {
   }
 }
 
-void KernelEvents::attach_with_fields() {
-  const Tracefs tracefs;
-  const auto attach = [&](const char* program, const char* name,
-                          const std::vector<std::string>& fields) {
-    const TracepointLayout layout = tracefs.layout(name, fields);
-    // The BPF program runs on every CPU, even though the perf event that carries it is disabled.
-    perf_event_attr attributes{
-        .type = PERF_TYPE_TRACEPOINT, .size = sizeof attributes, .config = layout.id};
-    attributes.disabled = 1;
-    if (!try_attach(program, open_perf_event(attributes, 0, -1),
-                    MF_FIELDS(layout.offsets.front(), layout.offsets.back())))
-      fail_errno("cannot attach to the tracepoint {}", name);
-  };
-  attach("on_waking", "sched/sched_waking", {"pid"});
-  attach("on_softirq", "irq/softirq_entry", {"vec"});
-  attach("on_device_interrupt", "irq/irq_handler_entry", {"irq", "name"});
+void KernelEvents::attach_device_interrupts() {
+  const TracepointLayout layout = Tracefs().layout("irq/irq_handler_entry", {"irq", "name"});
+  // The BPF program runs on every CPU, even though the perf event that carries it is disabled.
+  perf_event_attr attributes{
+      .type = PERF_TYPE_TRACEPOINT, .size = sizeof attributes, .config = layout.id};
+  attributes.disabled = 1;
+  if (!try_attach("on_device_interrupt", open_perf_event(attributes, 0, -1),
+                  MF_FIELDS(layout.offsets.front(), layout.offsets.back())))
+    fail_errno("cannot attach to the tracepoint irq_handler_entry");
 }
 
 }  // namespace microflow

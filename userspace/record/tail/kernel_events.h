@@ -27,7 +27,7 @@ class KernelEvents {
   void attach_raw(const char* program, const std::string& tracepoint);
   bool try_attach(const char* program, UniqueFd event, uint64_t cookie);
   void attach_fault_ends();
-  void attach_with_fields();
+  void attach_device_interrupts();
 
   const BpfCollector& collector_;
   std::vector<UniqueFd> links_;

@@ -106,9 +106,10 @@ void BpfCollector::prepare_extras() {
     if (times_kernel ? extras_.may_hold : extras_.watches_tails)
       bpf_program__set_autoload(program, true);
   }
+  bpf_program__set_autoload(skeleton_->progs.on_probe, extras_.has_probes);
   if (!extras_.watches_tails) return;
   skeleton_->rodata->watches_tails = 1;
-  bpf_map__set_max_entries(maps.stashes, MF_MAX_STASHES);
+  bpf_map__set_max_entries(maps.stashes, extras_.has_probes ? MF_MAX_STASHES : 1);
   bpf_map__set_max_entries(maps.watches, MF_MAX_WATCHED_THREADS);
   bpf_map__set_max_entries(maps.waits, MF_MAX_FOLLOWED_THREADS);
   bpf_map__set_max_entries(maps.stack_events, MF_STACK_RING_SIZE);

@@ -25,6 +25,7 @@ struct BpfExtras {
   bool may_hold = false;
   bool has_stubs = false;
   CounterEvents counters;  // for sampled calls; each must be countable
+  bool has_probes = true;  // their program takes long to load, and sampling alone does not need it
 };
 
 // The loaded BPF program, with its arrays mapped into our memory. All of the recorder's threads use
