@@ -81,7 +81,6 @@ void find_functions(RecordOptions& options, WhyResult& result, StopSignals& sign
   const HandlerSearch search =
       search_for_handlers(options, pids, part_of_duration(options, kForSearch), signals, progress);
   options.functions = search.functions;
-  options.skips_refused_functions = true;
   // The target may be a wrapper, of which the server is a child.
   pids = all_processes(options.target);
   put_oldest_first(pids, search.process);
@@ -112,7 +111,6 @@ std::vector<Handler> rank_handlers(const std::string& path) {
 bool try_capture(RecordOptions options, const std::string& function, Progress& progress) {
   options.functions = {function};
   options.adds_to_output = true;
-  options.skips_refused_functions = false;
   options.tails = {};
   try {
     record(options, progress, [](uint64_t) {});
@@ -158,7 +156,7 @@ void suggest_commands(WhyResult& result) {
 
 RecordOptions default_why_options() {
   RecordOptions options;
-  options.follows_children = true;
+  options.follows_children = options.is_best_effort = true;
   options.duration_ns = 60 * kSecond;
   options.capture = CaptureMode::kAuto;
   options.captures = 200;

@@ -75,6 +75,12 @@ kill "$server"
 check why.json '.captured == null and .handlers[0].latency_ns.max > 0
   and all(.findings[]; .cause != "blocked" and .function != "rebuild_index")'
 
+echo 'a command is started, and its exit status passed on'
+status=0
+microflow why -d 3s --capture args --json -- timeout 8 ./rare_path even >why.json || status=$?
+((status == 124))
+check why.json '.function == "handle_request"'
+
 serve sleep 60
 expect_error 'sleep .PID [0-9]+. is idle' microflow why -p "$server" -d 1s
 kill "$server"

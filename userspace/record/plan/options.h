@@ -51,7 +51,8 @@ struct RecordOptions {
   TargetOptions target;
   bool follows_children = false;  // a launched command's children are always followed
   std::vector<std::string> functions;
-  bool skips_refused_functions = false;  // unless all are refused
+  // Whether to go on without some of the functions, or without the processes past the limit.
+  bool is_best_effort = false;
   std::string output;
   bool adds_to_output = false;  // as a further run of the recording that is there
   std::optional<int64_t> duration_ns;

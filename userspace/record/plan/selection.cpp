@@ -243,7 +243,7 @@ std::vector<FunctionPlan> plan_functions(const RecordOptions& options,
       try {
         selector.add(name, scope, finders[index]);
       } catch (const Error& error) {
-        if (!options.skips_refused_functions || ++refused == options.functions.size()) throw;
+        if (!options.is_best_effort || ++refused == options.functions.size()) throw;
         progress.warn(error.what());
       }
     }

@@ -120,8 +120,10 @@ void UprobeBackend::add_processes() {
     auto child = Process::try_open(pid);
     if (!child) continue;
     if (!processes_.add(std::move(child))) {
-      fail("process {} has more descendants than the limit of {}; use -a", target_->pid(),
-           ProcessTable::kMaxProcesses);
+      ++children_left_out_;
+      if (!options_.is_best_effort)
+        fail("process {} has more descendants than the limit of {}; use -a", target_->pid(),
+             ProcessTable::kMaxProcesses);
     }
     collector_.watch_forks(pid, true);
   }
