@@ -286,6 +286,8 @@ static __always_inline void note_exit(struct mf_exit_event* event, const struct 
   __builtin_memcpy(event->registers, hit->registers, sizeof event->registers);
   event->start_ns = start_ns;
   event->latency_ns = latency_ns;
+  const __u64 end_ns = start_ns + latency_ns;
+  event->nested_ns = !stub_reason(hit) && hit->now_ns > end_ns ? hit->now_ns - end_ns : 0;
   event->cpu = bpf_get_smp_processor_id();
 }
 

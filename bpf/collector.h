@@ -407,6 +407,7 @@ struct mf_exit_event {
   __u64 registers[16];
   __u64 start_ns;
   __u64 latency_ns;
+  __u64 nested_ns; /* the estimated cost of other probes in it, which has been taken off */
   __u64 threshold; /* in force when the call was sampled */
   __u32 key;
   __u32 cpu;

@@ -179,7 +179,7 @@ load_sqlite() {
     BEGIN {
       while (1) {
         for (i = 0; i < 4; i++) print "SELECT length(payload) FROM items WHERE id = " id() ";"
-        print "UPDATE items SET payload = zeroblob(60) WHERE id = " id() ";"
+        print "UPDATE items SET payload = randomblob(60) WHERE id = " id() ";"
       }
     }' >statements &
   started+=($!)

@@ -88,9 +88,21 @@ class SampleTally {
 
 }  // namespace
 
-HandlerSearch search_for_handlers(const RecordOptions& options, const std::vector<pid_t>& pids,
-                                  int64_t shortest_ns, StopSignals& signals, Progress& progress) {
-  const Process target(pids.front());
+std::vector<pid_t> all_processes(const TargetOptions& target) {
+  std::vector<pid_t> roots = target.other_pids;
+  roots.insert(roots.begin(), target.pid.value());
+  std::vector<pid_t> pids;
+  for (const pid_t root : roots) {
+    if (std::ranges::count(pids, root) > 0) continue;
+    pids.push_back(root);
+    std::ranges::copy(descendants_of(root), std::back_inserter(pids));
+  }
+  return pids;
+}
+
+HandlerSearch search_for_handlers(const RecordOptions& options, int64_t shortest_ns,
+                                  StopSignals& signals, Progress& progress) {
+  const Process target(options.target.pid.value());
   const std::string name = fmt::format("{} (PID {})", target.name(), target.pid());
   BpfCollector collector(detect_uprobe_method(), 1, kPageSize,
                          {.watches_tails = true, .has_probes = false});
@@ -98,7 +110,10 @@ HandlerSearch search_for_handlers(const RecordOptions& options, const std::vecto
   events.follow_system_calls(false);
   ObjectCache objects(options.target.debug_directories);
   ThreadSampler sampler(collector, objects, options.limits.budget, options.tails.timer_share);
-  for (const pid_t pid : pids) collector.watch_forks(pid, true);
+  // The second pass finds any child that was forked before its parent was watched.
+  for (int pass = 0; pass < 2; ++pass) {
+    for (const pid_t pid : all_processes(options.target)) collector.watch_forks(pid, true);
+  }
 
   SampleTally tally;
   const int64_t began_ns = monotonic_ns();

@@ -13,9 +13,12 @@ struct HandlerSearch {
   double generated_share = 0;          // of the time on the CPU, the part in a JIT's code
 };
 
+// The target first, then the other processes and all their descendants.
+std::vector<pid_t> all_processes(const TargetOptions& target);
+
 // It takes `shortest_ns`, or up to twice that if the program does little. Fails, with the reason,
 // if it finds nothing or is interrupted.
-HandlerSearch search_for_handlers(const RecordOptions& options, const std::vector<pid_t>& pids,
-                                  int64_t shortest_ns, StopSignals& signals, Progress& progress);
+HandlerSearch search_for_handlers(const RecordOptions& options, int64_t shortest_ns,
+                                  StopSignals& signals, Progress& progress);
 
 }  // namespace microflow

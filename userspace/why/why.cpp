@@ -34,19 +34,6 @@ std::string shell_word(const std::string& text) {
   return word + "'";
 }
 
-// The target first.
-std::vector<pid_t> all_processes(const TargetOptions& target) {
-  std::vector<pid_t> roots = target.other_pids;
-  roots.insert(roots.begin(), target.pid.value());
-  std::vector<pid_t> pids;
-  for (const pid_t root : roots) {
-    if (std::ranges::count(pids, root) > 0) continue;
-    pids.push_back(root);
-    std::ranges::copy(descendants_of(root), std::back_inserter(pids));
-  }
-  return pids;
-}
-
 void refuse_go_program(const Process& process) {
   const MemoryMap map = process.memory_map();
   const auto code = std::ranges::find_if(map, is_code_from_file);
@@ -77,12 +64,11 @@ void announce(const RecordOptions& options, const Process& process, Progress& pr
 
 void find_functions(RecordOptions& options, WhyResult& result, StopSignals& signals,
                     Progress& progress) {
-  std::vector<pid_t> pids = all_processes(options.target);
   const HandlerSearch search =
-      search_for_handlers(options, pids, part_of_duration(options, kForSearch), signals, progress);
+      search_for_handlers(options, part_of_duration(options, kForSearch), signals, progress);
   options.functions = search.functions;
   // The target may be a wrapper, of which the server is a child.
-  pids = all_processes(options.target);
+  std::vector<pid_t> pids = all_processes(options.target);
   put_oldest_first(pids, search.process);
   options.target.other_pids.push_back(options.target.pid.value());
   options.target.pid = pids.front();

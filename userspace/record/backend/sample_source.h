@@ -69,6 +69,7 @@ struct Sample {
   std::map<int, BufferRequest> buffer_requests;  // by slot
   std::shared_ptr<SlowCall> slow;
   uint32_t page_faults = 0;  // known only for a slow call
+  double nested_ns = 0;      // what probes in its callees are taken to have cost it
   // These two are only for a held call.
   std::vector<SeenSystemCall> system_calls;
   int64_t returned_ns = 0;

@@ -130,7 +130,8 @@ void CallStore::add(CapturedCall captured, int64_t run_began_ns) {
   // Extra pages take longer to store than to read, and shadow runs wait for that too.
   if (has_extra_pages(call)) average_ns += static_cast<double>(write_ns_) / 16;
   KeptCall kept{function, call.verdict.status, call.start_ns};
-  if (captured.sample.work && can_be_timed(kept.status)) kept.evidence = {*captured.sample.work};
+  if (captured.sample.work && can_be_timed(kept.status))
+    kept.evidence = {*captured.sample.work, 0, captured.sample.nested_ns};
   verified_ += kept.status == Status::kVerified ? 1 : 0;
   const uint32_t key = captured.sample.key;
   const int cpu = call.cpu;
@@ -166,12 +167,9 @@ void CallStore::steer(SampleSource& samples, double cpu_share) {
 
 void CallStore::settle(const FloorSource& floors, const Interval& interval, int64_t since_ns) {
   for (const CpuHistogram& histogram : interval.histograms) {
-    NestedCost& nested = nested_costs_[histogram.function];
-    nested.total_ns += static_cast<double>(histogram.nested_cost_ns);
-    nested.calls += static_cast<double>(histogram.raw.count());
-    nested.all_calls += static_cast<double>(histogram.raw.count()) *
-                        static_cast<double>(interval.duration_ns) /
-                        static_cast<double>(std::max<int64_t>(interval.admitted_ns, 1));
+    call_counts_[histogram.function] +=
+        static_cast<double>(histogram.raw.count()) * static_cast<double>(interval.duration_ns) /
+        static_cast<double>(std::max<int64_t>(interval.admitted_ns, 1));
   }
   std::map<std::pair<int, FloorKind>, ProbeFloor> known;
   for (const Unsettled& each : std::exchange(unsettled_, {})) {
@@ -185,7 +183,7 @@ void CallStore::settle(const FloorSource& floors, const Interval& interval, int6
     const auto kept = kept_.find(each.call);
     if (kept == kept_.end() || !kept->second.evidence) continue;
     kept->second.evidence->production_ns = latency_ns;
-    kept->second.evidence->uncertainty_ns = floor->second.uncertainty_ns;
+    kept->second.evidence->uncertainty_ns += floor->second.uncertainty_ns;
   }
   for (size_t index = 0; index < samplers_.size(); ++index) {
     sink_.post([id = plans_[index].function.id, weight = samplers_[index].least_weight()](
@@ -203,7 +201,7 @@ bool CallStore::are_calls_far_apart(size_t function) {
   std::ranges::sort(starts_ns);
   std::adjacent_difference(starts_ns.begin(), starts_ns.end(), starts_ns.begin());
   const double calls_for_each_kept =
-      nested_costs_[plans_[function].function.id].all_calls / static_cast<double>(starts_ns.size());
+      call_counts_[plans_[function].function.id] / static_cast<double>(starts_ns.size());
   return median({starts_ns.begin() + 1, starts_ns.end()}) > calls_for_each_kept * kMillisecond / 2;
 }
 
@@ -211,7 +209,6 @@ void CallStore::reject_other_work() {
   // On a busy virtual machine, a trap that follows a long sleep takes this much longer still.
   constexpr double kColdTrapNs = 6000;
   for (size_t function = 0; function < plans_.size(); ++function) {
-    const NestedCost& nested = nested_costs_[plans_[function].function.id];
     const double cold_ns =
         !plans_[function].is_patched() && are_calls_far_apart(function) ? kColdTrapNs : 0;
     std::vector<RowId> judged;
@@ -219,8 +216,7 @@ void CallStore::reject_other_work() {
     for (const auto& [id, call] : kept_) {
       if (call.function != function || !call.evidence) continue;
       judged.push_back(id);
-      evidence.emplace_back(*call.evidence).uncertainty_ns +=
-          cold_ns + nested.total_ns / std::max(1.0, nested.calls);
+      evidence.emplace_back(*call.evidence).uncertainty_ns += cold_ns;
     }
     for (const size_t index : find_other_work(evidence)) {
       sink_.post([call = judged[index]](RecordingWriter& writer) {

@@ -52,13 +52,6 @@ class CallStore {
     std::optional<WorkEvidence> evidence;
   };
 
-  // What probes in a function's callees have added to its calls.
-  struct NestedCost {
-    double total_ns = 0;
-    double calls = 0;
-    double all_calls = 0;  // an estimate, with those made while the probes were out
-  };
-
   struct Unsettled {
     RowId call;
     FloorKind floor_kind;
@@ -86,7 +79,8 @@ class CallStore {
   std::atomic<int64_t> write_ns_ = 0;  // how long the last call with extra pages took to write
   std::vector<Unsettled> unsettled_;
   std::map<RowId, KeptCall> kept_;
-  std::map<RowId, NestedCost> nested_costs_;  // by function
+  // By function: an estimate of all its calls, with those made while the probes were out.
+  std::map<RowId, double> call_counts_;
   size_t verified_ = 0;
 
   // Only the sink's jobs use these.

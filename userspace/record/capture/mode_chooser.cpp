@@ -13,8 +13,8 @@ void ModeChooser::add(const Sample& sample) {
   if (!sample.work || !sample.call.raw_latency_ns || evidence_.size() == kMostEvidence) return;
   // The probe floor is not known yet, so the most that it is likely to be counts as uncertainty.
   constexpr double kLargestFloorNs = 3000;
-  evidence_.push_back(
-      {*sample.work, static_cast<double>(*sample.call.raw_latency_ns), kLargestFloorNs});
+  evidence_.push_back({*sample.work, static_cast<double>(*sample.call.raw_latency_ns),
+                       kLargestFloorNs + sample.nested_ns});
   with_other_work_ = find_other_work(evidence_).size();
 }
 

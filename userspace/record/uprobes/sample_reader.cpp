@@ -231,6 +231,7 @@ void SampleReader::on_exit(const mf_exit_event& event) {
   call.start_ns = is_held ? sample.entered_ns : static_cast<int64_t>(event.start_ns);
   if (is_held) sample.returned_ns = static_cast<int64_t>(event.start_ns);
   if (!is_held) call.raw_latency_ns = event.latency_ns;
+  sample.nested_ns = static_cast<double>(event.nested_ns);
   if (sample.slow && patches_.is_patched(sample.function))
     place_in_timeline(sample, event.start_ns, event.latency_ns);
   call.cpu = static_cast<int>(event.cpu);
