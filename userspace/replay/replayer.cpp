@@ -77,11 +77,9 @@ void Replayer::check() {
   spaces_.remove_if([](const SpaceReplay& space) { return space.subjects().empty(); });
 }
 
-// The recorder does this better, since it knows more of each call's probes. But it does it only as
-// it finishes, and those that stored no overhead did not.
+// The recorder does this too, but only as it finishes, and older ones did not.
 void Replayer::reject_other_work() {
   const FunctionSummary& production = replayed_.production;
-  if (production.run.finished && production.function.overhead_ns) return;
   std::vector<Subject*> judged;
   std::vector<WorkEvidence> evidence;
   for (Subject& subject : subjects_) {
