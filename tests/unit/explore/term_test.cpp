@@ -5,7 +5,7 @@
 #include "explore/inputs/assumption.h"
 #include "explore/search/mix.h"
 #include "explore/search/path_condition.h"
-#include "explore/terms/solver.h"
+#include "explore/solver/solver.h"
 
 namespace microflow {
 namespace {

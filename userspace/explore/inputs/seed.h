@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "explore/semantics/machine.h"
-#include "explore/terms/evaluator.h"
 #include "model/model.h"
+#include "symbolic/semantics/machine.h"
+#include "symbolic/terms/evaluator.h"
 
 namespace microflow {
 

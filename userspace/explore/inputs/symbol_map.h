@@ -6,8 +6,8 @@
 
 #include "binary/dwarf/source_lines.h"
 #include "explore/inputs/program.h"
-#include "explore/semantics/library_models.h"
 #include "model/signature.h"
+#include "symbolic/semantics/library_models.h"
 
 namespace microflow {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "explore/semantics/result_choices.h"
+#include "symbolic/semantics/result_choices.h"
 
 namespace microflow {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "explore/inputs/path_runner.h"
 #include "explore/inputs/symbol_map.h"
-#include "explore/semantics/semantics.h"
+#include "symbolic/semantics/semantics.h"
 
 namespace microflow {
 

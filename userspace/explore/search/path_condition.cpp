@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "explore/inputs/term_text.h"
-#include "explore/terms/remainder.h"
+#include "explore/solver/remainder.h"
 
 namespace microflow {
 namespace {

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "explore/inputs/seed.h"
-#include "explore/terms/ranges.h"
+#include "explore/solver/ranges.h"
 
 namespace microflow {
 

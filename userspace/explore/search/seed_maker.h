@@ -5,7 +5,7 @@
 #include "explore/inputs/seed_planner.h"
 #include "explore/search/follower.h"
 #include "explore/search/options.h"
-#include "explore/terms/solver.h"
+#include "explore/solver/solver.h"
 
 namespace microflow {
 
