@@ -123,6 +123,24 @@ void declare_import_options(Options& options, ImportOptions& settings) {
                 });
 }
 
+void declare_build_options(Options& options, ReplayOptions& settings) {
+  options.text("--binary", "NEW", "Try this build of the function's program or library",
+               settings.binary);
+  options.text("--baseline", "OLD", "Compare it with this build (the recorded one)",
+               settings.baseline);
+  options.repeated("--ignore-writes", "SYMBOL",
+                   "Accept that the builds differ in this variable or member",
+                   [&](const std::string& text) { settings.ignored_writes.push_back(text); });
+  options.repeated("--new-member", "TYPE::NAME=VALUE",
+                   "The value of a member that the new build has added",
+                   [&](const std::string& text) {
+                     const size_t equals = text.rfind('=');
+                     if (equals == std::string::npos || text.find("::") > equals)
+                       fail("'{}' is not of the form Level::count=0", text);
+                     settings.new_members[text.substr(0, equals)] = text.substr(equals + 1);
+                   });
+}
+
 GateOptions::GateOptions(Options& options) {
   options.value("--fail-above", "5%|p50=3%,...", "Exit 1 on a greater rise, and 3 if undecided",
                 [this](const std::string& text) { gate_.limits = parse_gate_limits(text); });

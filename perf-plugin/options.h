@@ -75,6 +75,9 @@ void declare_import_options(Options& options, ImportOptions& settings);
 // Declares --cache, --branch and --tlb.
 void declare_state_options(Options& options, ReplayOptions& settings);
 
+// Declares --binary, and the options that go with it.
+void declare_build_options(Options& options, ReplayOptions& settings);
+
 // The options that make a latency regression fail the command, for use in CI: --fail-above,
 // --min-delta and --inconclusive.
 class GateOptions {

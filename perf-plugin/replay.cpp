@@ -55,20 +55,7 @@ int replay_command(Arguments arguments) {
                 [&](Text text) { settings.cpu = parse_number(text, 0, INT_MAX); });
   options.value("-r,--runs", "RUNS", "How many fresh processes to time in (3)",
                 [&](Text text) { settings.runs = static_cast<int>(parse_number(text, 1, 1000)); });
-  options.text("--binary", "NEW", "Try this build of the function's program or library",
-               settings.binary);
-  options.text("--baseline", "OLD", "Compare it with this build (the recorded one)",
-               settings.baseline);
-  options.repeated("--ignore-writes", "SYMBOL",
-                   "Accept that the builds differ in this variable or member",
-                   [&](Text text) { settings.ignored_writes.push_back(text); });
-  options.repeated("--new-member", "TYPE::NAME=VALUE",
-                   "The value of a member that the new build has added", [&](Text text) {
-                     const size_t equals = text.rfind('=');
-                     if (equals == std::string::npos || text.find("::") > equals)
-                       fail("'{}' is not of the form Level::count=0", text);
-                     settings.new_members[text.substr(0, equals)] = text.substr(equals + 1);
-                   });
+  declare_build_options(options, settings);
   options.value("--min-verified", "95%",
                 "The least share of the calls that a gate must have checked",
                 [&](Text text) { settings.min_verified = parse_percentage(text); });

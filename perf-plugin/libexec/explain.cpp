@@ -31,6 +31,7 @@ void declare_explain_options(Options& options, ExplainOptions& settings) {
                replay.fit_to);
   declare_import_options(options, replay.fit_to_format);
   declare_state_options(options, replay);
+  declare_build_options(options, replay);
   options.value("-C,--cpu", "CPU", "The CPU to time on",
                 [&](Text text) { replay.cpu = parse_number(text, 0, INT_MAX); });
   options.value("-r,--runs", "RUNS", "How many fresh processes to time in (10; 25 for few calls)",

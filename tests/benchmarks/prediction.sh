@@ -7,6 +7,8 @@
 source "$TESTS/lib/common.sh"
 # shellcheck source=../lib/bench.sh
 source "$TESTS/lib/bench.sh"
+# shellcheck source=../lib/prediction.sh
+source "$TESTS/lib/prediction.sh"
 need_privilege
 
 # The set, a name, the source, the function, and the flags of the old and of the new build.
@@ -24,29 +26,6 @@ held-out fmt-optimised services.cpp render -O1 -O2
 held-out stable-sort services.cpp middle -O2 -DCHANGED
 held-out branch-free services.cpp search -O2 -DCHANGED
 END
-
-# build SOURCE FLAGS: prints the name of a directory, which has ./program and ./built.
-build() {
-  local directory=$1$2 flags
-  IFS=+ read -ra flags <<<"$2"
-  echo "$directory"
-  if [[ -d $directory ]]; then return; fi
-  mkdir "$directory"
-  cd "$directory"
-  case $1 in
-    store.rs) rustc -g -A warnings "${flags[@]}" "$(fixture "$1")" -o program ;;
-    picture.cpp)
-      compile "$1" -g -w -DONLY_LIBRARY -shared -fPIC "${flags[@]}"
-      mv picture built
-      g++ -std=c++20 -O2 -w "$(fixture "$1")" "$PWD/built" -o program
-      ;;
-    *)
-      compile "$1" -g "${flags[@]}"
-      mv "${1%.*}" program
-      ;;
-  esac
-  [[ -f built ]] || ln program built
-}
 
 # true_change OLD NEW: the change of p50 in percent. A shared machine's speed changes from second to
 # second, so the two programs take turns, a quarter of a second at a time.
@@ -78,12 +57,7 @@ while read -r _ name source function old_flags new_flags; do
   export SERVICE=$function
   truth=$(true_change "$old" "$new")
 
-  start_target "$old/program" 9
-  begin_work
-  microflow record -p "$target" -e "$function" -d 8s --capture auto --budget 20% --widen 1M \
-    --probes patch --captures 600 -o "$name.data" 2>record.err
-  await_work
-  stop_target
+  record_service "$old" "$function" "$name.data"
   if ! microflow replay -i "$name.data" --binary "$new/built" --json >"$name.json" 2>replay.err ||
     ! is_true "$name.json" '.functions[0].prediction.quantiles.p50.ci'; then
     printf '  %-16s %6.0f%%  none: %s\n' "$name" "$truth" "$(head -c 200 replay.err | xargs -0)"

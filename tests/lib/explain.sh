@@ -25,3 +25,13 @@ delays_next_iteration() {
     and .source == \"$(line_of 'the roots that hold the divider')\" and (.delays
     | .iterations_later == 1 and .source == \"$(line_of 'the divide that is delayed')\"))"
 }
+
+# record_wrong_path FUNCTION INPUT CALLS: records wrong_paths.c into INPUT.data.
+record_wrong_path() { record_work "./wrong_paths $1 $3 $2" -e "$1" --captures "$3" -o "$2.data"; }
+
+# explain_wrong_path FUNCTION INPUT OPTIONS...: explains that into INPUT.json.
+explain_wrong_path() {
+  local state=(--branch recorded-order)
+  if [[ $1 == prefetching ]]; then state+=(--cache cold_lines:dram); fi
+  microflow explain -i "$2.data" --json "${state[@]}" "${@:3}" >"$2.json" 2>/dev/null
+}

@@ -15,6 +15,7 @@ record_kernels() {
   grep -qw avx2 /proc/cpuinfo || skip 'the kernels need AVX2'
   record_fixture kernels long_call
   record_fixture more_kernels
+  record_fixture varied_kernels
   record_fixture held_out
 }
 

@@ -14,6 +14,7 @@
 #include "base/error.h"
 #include "explain/analysis/critical_path.h"
 #include "explain/core/core_model.h"
+#include "explain/parameters/measured_core.h"
 #include "os/cpu_set.h"
 #include "states.h"
 
@@ -65,12 +66,11 @@ void print_path(const DecodedCall& call, const Timeline& timeline, const CorePar
   }
 }
 
-void answer(const std::string& question, const RecordedCalls& calls, const std::string& state) {
+void answer(const std::string& question, const RecordedCalls& calls, const std::string& state,
+            const MeasuredCore& measured) {
+  const auto& [core, calibration, was_shared] = measured;
   if (question == "bytes") return print_bytes(calls);
-  if (question == "speed") return print_speed(calls, host_core());
-  OwnCore own_core(5 * kSecond);
-  const Calibration calibration = calibrate(own_core);
-  const CoreParameters core = calibrated(host_core(), calibration, own_core);
+  if (question == "speed") return print_speed(calls, core);
   const std::vector<TimingRequest> requests = requests_in(state, calls, calibration.recipes);
   const DecodedCall& call = calls.decoded.front();
   const Timeline timeline = simulate(call, modelled_outcomes(calls, requests, core).front(), core);
@@ -88,8 +88,11 @@ int main(int argc, char** argv) try {
   std::set<RowId> ids;
   for (int index = 6; index < argc; ++index) ids.insert(std::strtol(argv[index], nullptr, 10));
   const ScopedPin pin(::sched_getcpu());
-  const RecordedCalls calls(argv[2], argv[3], std::strtoul(argv[5], nullptr, 10), ids, host_core());
-  answer(argv[1], calls, argv[4]);
+  OwnCore own_core;
+  const MeasuredCore core = measure_core(own_core, 5 * kSecond);
+  const RecordedCalls calls(argv[2], argv[3], std::strtoul(argv[5], nullptr, 10), ids,
+                            core.parameters);
+  answer(argv[1], calls, argv[4], core);
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -19,6 +19,8 @@ std::string printable_lines(std::string_view text);
 // Returns the number of code points, which tables use as the text's width in columns.
 size_t display_width(std::string_view text);
 
+bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes);
+
 std::string_view trim(std::string_view text);
 
 // Splits `text` at each separator. Empty fields are kept.

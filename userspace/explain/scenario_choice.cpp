@@ -5,6 +5,8 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "replay/fit/fit_trials.h"
+#include "replay/fit/profile_matcher.h"
+#include "replay/fit/state_families.h"
 
 namespace microflow {
 namespace {
@@ -27,7 +29,8 @@ ScenarioChoice::ScenarioChoice(const ReplayOptions& options, const FunctionSumma
     : options_(options),
       function_(function),
       target_(choose_fit_target(function, imported_fit_target(options, progress),
-                                replayable_calls(function))) {
+                                replayable_calls(function))),
+      custom_(options.custom) {
   std::set<Scenario> asked(options.scenarios.begin(), options.scenarios.end());
   if (options.custom) asked.insert(Scenario::kCustom);
   if (!options.fit_to.empty()) asked.insert(Scenario::kFitted);
@@ -51,7 +54,37 @@ void ScenarioChoice::give_up_fitting(const std::string& reason) {
   if (!options_.scenarios.empty() || !options_.fit_to.empty())
     fail("`fitted` is unavailable: {}", reason);
   scenario_ = Scenario::kRecordedOrder;
+  has_given_up_ = true;
   notes_.push_back(fmt::format("`fitted` is unavailable: {}.", reason));
+}
+
+// The candidates run from warm to cold, and a colder one has to be clearly nearer to win.
+void ScenarioChoice::choose_by_samples(SpaceReplay& space, Recipes recipes, Progress& progress) {
+  ProfileMatcher matcher(target_.profile, space);
+  if (!matcher.is_usable()) return;
+  progress.status("comparing states with production's timer samples");
+  space.begin_run({}, recipes);
+  std::optional<ProfileMatch> best = matcher.match({});
+  for (const auto& [family, coldness] : {std::pair(Family::kData, 0.25),
+                                         {Family::kData, 0.5},
+                                         {Family::kData, 0.75},
+                                         {Family::kMemoryAndTlb, 0.5},
+                                         {Family::kMemoryAndTlb, 1.0},
+                                         {Family::kEverything, 0.5}}) {
+    if (!best || best->excess() < best->spread) break;
+    const Conditions state = microflow::state_of(family, coldness);
+    const std::optional<ProfileMatch> match = matcher.match(in_state("", state));
+    if (!match || match->excess() > best->excess() - best->spread) continue;
+    best = match;
+    custom_ = state;
+    scenario_ = Scenario::kCustom;
+  }
+  space.rest();
+  if (custom_) {
+    notes_.emplace_back(
+        "This state is the one whose timer samples fall most like production's. That tells what is "
+        "slow, but not how long a call takes there.");
+  }
 }
 
 SampleRequest ScenarioChoice::sample_request() const {
@@ -84,6 +117,8 @@ void ScenarioChoice::settle(CallSample& sample, const Calibration& calibration, 
                                    format_percentage(fit_->error)));
     }
   }
+  if (has_given_up_ && !options_.call)
+    choose_by_samples(sample.space(), calibration.recipes, progress);
   const auto state = chief_state();
   uint64_t instructions = 0;
   for (const SampledCall& call : sample.calls()) instructions += call.instruction_count;
@@ -101,7 +136,7 @@ std::optional<Conditions> ScenarioChoice::chief_state() const {
   switch (scenario_) {
     case Scenario::kBest: return Conditions();
     case Scenario::kAdverse: return Conditions::adverse();
-    case Scenario::kCustom: return options_.custom.value_or(Conditions());
+    case Scenario::kCustom: return custom_.value_or(Conditions());
     case Scenario::kFitted:
       return fit_->states.at(std::ranges::max_element(fit_->weights) - fit_->weights.begin());
     case Scenario::kRecordedOrder: break;
@@ -114,6 +149,17 @@ std::optional<Conditions> ScenarioChoice::chief_state() const {
 std::optional<Conditions> ScenarioChoice::state_of(std::mt19937_64& random) const {
   if (fit_ && !options_.call) return fit_->draw(random);
   return chief_state();
+}
+
+Experiment ScenarioChoice::experiment() const {
+  if (fit_ && !options_.call) return in_fitted_states("", *fit_);
+  const auto state = chief_state();
+  return state ? in_state("", *state) : Experiment();
+}
+
+bool ScenarioChoice::evicts_code() const {
+  const auto state = chief_state();
+  return state && state->code.share_in(Level::kL1) < 1;
 }
 
 std::string ScenarioChoice::state_text() const {

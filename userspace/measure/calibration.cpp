@@ -26,7 +26,8 @@ constexpr double kLeastRatio = 1.5;
 
 class Chain : public MemorySource {
  public:
-  Chain() {
+  // The nodes are about `spacing` pages apart.
+  explicit Chain(size_t spacing = 7) {
     Assembler code;
     for (size_t index = 0; index < kLoads; ++index)
       code.emit(Mnemonic::kMov, {kRax, MemoryAt{kRax}});
@@ -36,7 +37,7 @@ class Chain : public MemorySource {
     for (size_t index = 0; index < kLoads; ++index) {
       // Each node has its own page and a scattered offset, so that no prefetcher can guess the
       // next.
-      nodes.push_back(kNodes + (index * 7 + random() % 4) * kPageSize +
+      nodes.push_back(kNodes + (index * spacing + random() % 4) * kPageSize +
                       (index * 5 % kSets * 5 + 2) * kLineSize);
     }
     std::ranges::shuffle(nodes, random);
@@ -45,7 +46,7 @@ class Chain : public MemorySource {
       const Address next = nodes[(index + 1) % kLoads];
       std::memcpy(&bytes->at(nodes[index].page_offset()), &next, sizeof next);
       call.pages.push_back({{nodes[index].page(), PROT_READ | PROT_WRITE, bytes}, bytes});
-      footprint.lines.push_back({nodes[index]});
+      footprint.lines.push_back({.address = nodes[index], .popularity = 1});
       footprint.tlb_lines.push_back(nodes[index].page() +
                                     (nodes[index].page_offset() + kPageSize / 2 + kLineSize) %
                                         kPageSize);
@@ -132,10 +133,10 @@ Calibration calibrate(OwnCore& own_core) {
       chosen = recipe;
     }
   };
-  // Not a prefetch, which Zen 5 carries out here and then drops among a real call's many lines.
+  // Neither is a prefetch, which Zen 5 carries out here and then drops among a real call's lines.
   choose(Level::kL2, {Recipe::kSweepSets, Recipe::kSweepCache}, 6 * ticks.front(),
          result.recipes.l2);
-  choose(Level::kL3, {Recipe::kDemote, Recipe::kPrefetch, Recipe::kSweepSets, Recipe::kSweepCache},
+  choose(Level::kL3, {Recipe::kDemote, Recipe::kSweepSets, Recipe::kSweepCache},
          ticks.back() / kLeastRatio, result.recipes.l3);
   const double cold_tlb_ticks = ticks_with({.cold_tlb_share = 1}, {}) - ticks.front();
 
@@ -171,6 +172,30 @@ Calibration calibrate_closely(OwnCore& own_core) {
         median_of([&](const Calibration& each) { return each.load_ns.at(level); });
   result.cold_tlb_ns = median_of([](const Calibration& each) { return each.cold_tlb_ns; });
   return result;
+}
+
+double measure_cold_walk_ns(OwnCore& own_core) {
+  // As in a large heap, each node has its entry in another page of the page table.
+  constexpr size_t kSpacing = 523;
+  const TickRate rate;
+  Chain chain(kSpacing);
+  TimingSession session({&chain, {kChaseCode}, {&chain.call}});
+  std::mt19937_64 random(1);
+  const auto ticks_with = [&](double cold_share) {
+    const Conditions conditions{.data = Residency::all_in(Level::kDram),
+                                .cold_tlb_share = cold_share,
+                                .cold_page_table_share = cold_share};
+    std::vector<double> ticks;
+    for (size_t index = 0; index < kTimings; ++index) {
+      const std::array requests = {
+          TimingRequest{&chain.call, 0, 0, plan_actions(chain.footprint, conditions, {}, random)}};
+      own_core.wait();
+      ticks.push_back(session.run(requests).front().ticks);
+    }
+    return median(ticks) / kLoads;
+  };
+  const double ticks = ticks_with(1) - ticks_with(0);
+  return ticks * Clock(rate, session.timer_ticks(), session.chain_ticks()).ns_per_tick;
 }
 
 std::vector<std::string> Calibration::doubts_about(const Conditions& conditions) const {

@@ -30,5 +30,7 @@ Calibration calibrate(OwnCore& own_core);
 // Calibrates several times and takes the median of each latency, since memory is slower at some
 // moments than at others.
 Calibration calibrate_closely(OwnCore& own_core);
+// What a TLB miss adds to a load when the page tables are out of the caches too.
+double measure_cold_walk_ns(OwnCore& own_core);
 
 }  // namespace microflow

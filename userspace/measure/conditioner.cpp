@@ -185,7 +185,7 @@ Placement place_lines(const Footprint& footprint, const Conditions& conditions,
   Placement placement;
   for (size_t index = 0; index < lines.size(); ++index) {
     const Line& line = lines[index];
-    Level level = levels[index];
+    Level level = line.is_code && conditions.spares_code ? Level::kL1 : levels[index];
     if (line.is_converted && level != Level::kL1) {
       level = std::clamp(
           static_cast<Level>(static_cast<int>(level) + conditions.shift_of_converted_lines),

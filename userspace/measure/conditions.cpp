@@ -109,6 +109,8 @@ Conditions Conditions::adverse() {
 
 std::string Conditions::text() const {
   std::string text = fmt::format("data {}; code {}", data.text(), code.text());
+  if (evicts_rare_lines && !only_flushes && code.beyond.at(1) >= 0.005)
+    text += ", with rarely used data as far out as the code";
   for (const CacheRule& rule : rules)
     text += fmt::format("; {} {}", rule.target, rule.residency.text());
   text += fmt::format("; branches {}", kBranchNames.at(static_cast<size_t>(branches)));

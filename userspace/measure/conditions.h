@@ -53,6 +53,8 @@ struct Conditions {
   // before the whole pass, and all else is as the earlier calls leave it. Placing lines in other
   // ways also evicts code and TLB entries, which production would have kept.
   bool only_flushes = false;
+  // If set, code is left alone, and data goes where it would have gone if the code had not been.
+  bool spares_code = false;
   bool is_throughput = false;
   // Lines of converted data that are beyond L1 go this many levels farther, but not into L1.
   int shift_of_converted_lines = 0;

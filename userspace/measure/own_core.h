@@ -20,6 +20,9 @@ class OwnCore {
   // Learns the core's full width from readings of runner/core_width.h, given in the order in which
   // they were taken.
   void learn(std::span<const double> widths);
+  // For a width that is known from before, and may not show while the other thread stays busy.
+  void expect_width(double width) { full_width_ = std::max(full_width_, width); }
+  double full_width() const { return full_width_; }
   bool is_full(double width) const;
   double shared_share(std::span<const double> widths) const;
 

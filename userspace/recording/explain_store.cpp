@@ -43,6 +43,24 @@ void store_step(Database& database, RowId graph, const GraphStep& step,
   }
 }
 
+void store_graph(Database& database, RowId id, const CallGraph& graph,
+                 const ExplainResult& result) {
+  for (const GraphStep& step : graph.steps) store_step(database, id, step, result);
+  for (const auto& [cycle, entries] : graph.occupancy) {
+    for (size_t index = 0; index < entries.size(); ++index) {
+      database.run("INSERT INTO mfir_occupancy VALUES (?, ?, ?, ?, ?)", id, cycle,
+                   Occupancy::kNames.at(index), entries.at(index),
+                   graph.capacity.entries.at(index));
+    }
+  }
+  for (const WrongPathUse& use : graph.wrong_paths) {
+    database.run("INSERT INTO mfir_wrong_paths VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", id,
+                 use.branch, use.began, use.resolved, use.instructions, use.loads, use.stores,
+                 use.lines, use.useful_lines, use.code_lines, use.page_walks,
+                 use.overwritten_returns);
+  }
+}
+
 constexpr std::array kExplanationViews = {
     StoredView{"explanations",
                "explanation_id INT, run_id INT, function_id INT, function TEXT, scenario TEXT, "
@@ -64,7 +82,8 @@ constexpr std::array kExplanationViews = {
     StoredView{"mfir_causes",
                "explanation_id INT, rank INT, kind TEXT, address TEXT, source TEXT, "
                "description TEXT, predicted_gain REAL, measured_gain REAL, experiment TEXT",
-               "SELECT explanation, rank, kind, printf('0x%x', address), source, description, "
+               "SELECT explanation, rank, kind, printf('0x%x', address), "
+               "coalesce(own_source, source), description, "
                "predicted_gain, measured_gain, experiment "
                "FROM mfir_causes JOIN mfir_instructions USING (explanation, address)"},
     StoredView{"mfir_graphs",
@@ -91,6 +110,15 @@ constexpr std::array kExplanationViews = {
                "wait TEXT, kind TEXT, cycles INT, resource TEXT, culprit_step INT, critical INT",
                "SELECT graph, step, stage, cycle, from_step, from_stage, wait, kind, cycles, "
                "resource, culprit_step, is_critical FROM mfir_edges"},
+    StoredView{"mfir_occupancy",
+               "graph_id INT, cycle INT, structure TEXT, entries REAL, capacity INT",
+               "SELECT graph, cycle, structure, entries, capacity FROM mfir_occupancy"},
+    StoredView{"mfir_wrong_paths",
+               "graph_id INT, step INT, began INT, resolved INT, instructions INT, loads INT, "
+               "stores INT, lines INT, useful_lines INT, code_lines INT, page_walks INT, "
+               "overwritten_returns INT",
+               "SELECT graph, step, began, resolved, instructions, loads, stores, lines, "
+               "useful_lines, code_lines, page_walks, overwritten_returns FROM mfir_wrong_paths"},
 };
 
 }  // namespace
@@ -103,18 +131,18 @@ void store_explanation(Database& database, RowId run, const ExplainResult& resul
     if (instruction.executions > 0) store_instruction(database, id, instruction);
   }
   for (int rank = 1; const RankedCause& cause : result.causes) {
-    database.run("INSERT INTO mfir_causes VALUES (?, ?, ?, ?, ?, ?, ?, ?)", id, rank++, cause.kind,
-                 result.instructions[cause.instruction].address.value(), cause.what,
+    database.run("INSERT INTO mfir_causes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", id, rank++,
+                 cause.kind, result.instructions[cause.instruction].address.value(), cause.what,
                  cause.predicted_gain,
                  cause.measured_gain ? std::optional(cause.measured_gain->value) : std::nullopt,
-                 cause.experiment);
+                 cause.experiment, unless_empty(result.lines[cause.line].frame.position()));
   }
   for (const CallGraph& graph : result.graphs) {
     const ExplainedCall& call = *std::ranges::find(result.calls, graph.call, &ExplainedCall::id);
     const RowId graph_id =
         database.run("INSERT INTO mfir_graphs VALUES (NULL, ?, ?, ?, ?, ?, ?)", id, graph.call,
                      graph.role, graph.steps_in_call, call.model_cycles, call.measured_cycles);
-    for (const GraphStep& step : graph.steps) store_step(database, graph_id, step, result);
+    store_graph(database, graph_id, graph, result);
   }
 }
 

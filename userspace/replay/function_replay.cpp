@@ -40,12 +40,6 @@ void replay_function(ReplayContext& context, FunctionReplay& replayed, ReplayRes
 
   std::optional<BuildTrial> trial;
   try {
-    if (function.region) {
-      fail_with_hint(fmt::format("{} is a part of a function, and another build keeps its inputs "
-                                 "in other registers",
-                                 function.name),
-                     "Record the function around it, or record both builds and use `diff`.");
-    }
     trial.emplace(context.builds, function, context.objects, context.recording, replayer.spaces(),
                   options);
     trial->check_and_trace(replayer.cache_rules(), [&, done = 0.0]() mutable {
@@ -53,8 +47,6 @@ void replay_function(ReplayContext& context, FunctionReplay& replayed, ReplayRes
                     ++done / static_cast<double>(5 * replayer.subjects().size()));
     });
     for (const std::string& warning : trial->warnings()) context.progress.warn(warning);
-    if (const std::string refusal = trial->refusal(); !refusal.empty())
-      fail("{} cannot run on the recording of {}: {}", options.binary, function.name, refusal);
   } catch (const Error& error) {
     // With a gate, a build that cannot be tried is not an error: the gate is undecided.
     if (!options.gate) throw;

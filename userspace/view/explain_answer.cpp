@@ -13,7 +13,9 @@ constexpr double kLeastGainToMention = 0.05;
 constexpr double kMostDisagreement = 0.15;
 
 std::string time_sentence(const ExplainResult& result) {
-  const std::string subject = result.chosen_call ? "The call" : "On average a call";
+  const std::string subject = result.chosen_call ? "The call"
+                              : result.shift     ? "On average a call of the new build"
+                                                 : "On average a call";
   const std::string model = format_mean(result.cycles.total());
   if (!result.measured_cycles) {
     return fmt::format("{} takes {} cycles in the model, and is too short to time (under {}).",
@@ -41,14 +43,63 @@ std::string production_sentence(const ExplainResult& result) {
                      is_reproduced ? "" : ", most of which this state does not bring back");
 }
 
+// What was measured comes first.
 std::string cause_sentences(const RankedCause& cause, const char* lead) {
-  std::string text = fmt::format("{} is {}: if {}, the model would save {}", lead, cause.what,
-                                 cause.remedy, format_gain(cause.predicted_gain));
-  if (!cause.measured_gain) return text + '.';
-  const bool disagrees =
-      std::abs(cause.measured_gain->value - cause.predicted_gain) > kMostDisagreement;
-  return fmt::format("{}, {} on the real CPU {} saves {}.", text, disagrees ? "but" : "and",
-                     cause.experiment, format_gain(cause.measured_gain->value));
+  const std::string opening = fmt::format("{} is {}", lead, cause.what);
+  const std::string predicted = format_gain(cause.predicted_gain);
+  if (cause.measured_gain) {
+    const bool disagrees =
+        std::abs(cause.measured_gain->value - cause.predicted_gain) > kMostDisagreement;
+    return fmt::format("{}: on the real CPU, {} saves {}, {} the model predicts {}.", opening,
+                       cause.experiment, format_gain(cause.measured_gain->value),
+                       disagrees ? "although" : "and", predicted);
+  }
+  return fmt::format("{}: if {}, the model would save {}{}.", opening, cause.remedy, predicted,
+                     cause.measured_bound
+                         ? fmt::format(", but an experiment on the real CPU allows no more than {}",
+                                       format_gain(*cause.measured_bound))
+                         : "");
+}
+
+std::string shift_sentences(const BuildShift& shift) {
+  const auto [before, after] = shift.model_cycles;
+  const auto change = [](double share) {
+    return fmt::format("{} {}", format_gain(std::abs(share)), share < 0 ? "less" : "more");
+  };
+  std::string text = fmt::format("In the model, {} takes {} time than the baseline", shift.binary,
+                                 change(after / before - 1));
+  if (const auto& gain = shift.measured_gain; gain && gain->interval) {
+    const auto [low, high] = *gain->interval;
+    text = fmt::format(
+        "On the real CPU, {} takes {} time than the baseline (±{:.1f} points{}), and in the model "
+        "{}",
+        shift.binary, change(-gain->value), 100 * (high - gain->value),
+        low < 0 && high > 0 ? ", so there may be no change" : "", change(after / before - 1));
+  }
+  const BuildShift::Line& line = shift.lines.front();
+  if (std::abs(line.change()) < kLeastGainToMention / 2 * before)
+    return text + ". No line's cycles move by much.";
+  return fmt::format(
+      "{}. The cycles move most at {}, from {} to {}, mostly of the kind `{}`; its code {}.", text,
+      shifted_place(line), format_mean(line.cycles[0]), format_mean(line.cycles[1]),
+      line.kinds.front().kind, line.has_other_code ? "has changed" : "is much the same");
+}
+
+// Says so if production spends far more on some line than the model does.
+std::string sample_sentence(const ExplainResult& result) {
+  constexpr double kLeastGap = 0.15;
+  if (!result.samples) return "";
+  const auto count = static_cast<double>(result.samples->count);
+  const auto gap = [&](const ExplainedLine& line) {
+    return line.samples / count - line.cycles.total() / result.cycles.total();
+  };
+  const ExplainedLine& line = *std::ranges::max_element(result.lines, {}, gap);
+  if (gap(line) < kLeastGap + 1 / std::sqrt(count)) return "";
+  return fmt::format(
+      "Production's timer puts {} of the time at {}, and the model only {}, so this state is "
+      "unlike production's there.",
+      format_gain(line.samples / count), line.place,
+      format_gain(line.cycles.total() / result.cycles.total()));
 }
 
 std::string iterations_text(std::optional<int64_t> count, const char* direction) {
@@ -59,12 +110,13 @@ std::string iterations_text(std::optional<int64_t> count, const char* direction)
 // holding a port, or a mispredicted branch that waits for a miss.
 std::string root_sentence(const ExplainResult& result) {
   for (const RankedCause& cause : result.causes) {
-    if (cause.predicted_gain < kLeastGainToMention) break;
+    if (cause.gain() < kLeastGainToMention) break;
+    const std::string& place = result.lines[cause.line].place;
     const ExplainedInstruction& own = result.instructions[cause.instruction];
-    if (cause.delayed) {
+    if (cause.delayed && result.place_of(cause.delayed->instruction) != place) {
       const ExplainedInstruction& waiter = result.instructions[cause.delayed->instruction];
       return fmt::format("By holding its port, the {} at {} delays the {} at {}{}.", own.mnemonic(),
-                         own.place(), waiter.mnemonic(), waiter.place(),
+                         place, waiter.mnemonic(), result.place_of(cause.delayed->instruction),
                          iterations_text(cause.delayed->iterations_later, "later"));
     }
     const auto stall =
@@ -72,7 +124,7 @@ std::string root_sentence(const ExplainResult& result) {
     if (cause.kind == "mispredict" && stall != result.stalls.end() &&
         stall->kind.ends_with("-miss")) {
       return fmt::format(
-          "The misprediction at {} is found out late, since its branch waits for {}.", own.place(),
+          "The misprediction at {} is found out late, since its branch waits for {}.", place,
           root_text(result, *stall));
     }
   }
@@ -86,13 +138,11 @@ std::string experiment_sentence(const ExplainResult& result) {
       result.experiments, {},
       [](const NativeExperiment& each) { return each.measured_gain.value; });
   if (best == result.experiments.end() || !best->measured_gain.interval) return "";
-  const RankedCause first = result.causes.empty() ? RankedCause() : result.causes.front();
-  const double known =
-      std::max(first.predicted_gain, first.measured_gain.value_or(MeasuredGain()).value);
+  const double known = result.causes.empty() ? 0 : result.causes.front().gain();
   if (best->measured_gain.interval->first < known + kLeastGainToMention) return "";
-  return fmt::format("Over the whole call, {} saves {} on the real CPU, and {} in the model.",
-                     best->change, format_gain(best->measured_gain.value),
-                     format_gain(best->predicted_gain));
+  return fmt::format(
+      "On the real CPU, {} saves {}, and the model predicts {}. That is spread over several lines.",
+      best->change, format_gain(best->measured_gain.value), format_gain(best->predicted_gain));
 }
 
 std::string difference_reason(const CallContrast::Difference& line) {
@@ -149,12 +199,28 @@ std::string format_measured_gain(const MeasuredGain& gain) {
                      100 * (gain.interval->second - gain.value));
 }
 
+std::string format_change(double cycles) { return (cycles < 0 ? "" : "+") + format_mean(cycles); }
+
+std::string shifted_place(const BuildShift::Line& line) {
+  const auto& [before, after] = line.places;
+  if (before.empty() || after.empty())
+    return before + after + (before.empty() ? " (new)" : " (gone)");
+  return before == after ? after
+                         : fmt::format("{} (was {})", after, before.substr(before.rfind(':') + 1));
+}
+
 std::string root_text(const ExplainResult& result, const RootedStall& stall) {
   const ExplainedInstruction& root = result.instructions[stall.root];
-  const std::string on_variable = root.variable.empty() ? "" : " on " + root.variable;
+  const std::string on_variable =
+      root.variable.empty() || root.is_library ? "" : " on " + root.variable;
   std::string text;
   if (!stall.resource.empty()) {
-    text = fmt::format("{}, held by the {}", stall.resource, root.mnemonic());
+    const bool is_divider = stall.resource.find("Div") != std::string::npos;
+    text = fmt::format("{}, held by the {}",
+                       stall.kind != "port" ? "a " + stall.resource + " entry"
+                       : is_divider         ? "the divider"
+                                            : "a port",
+                       root.mnemonic());
   } else if (stall.kind == "cache-miss" || stall.kind == "tlb-miss") {
     text = (stall.kind == "cache-miss" ? "a cache miss" : "a TLB miss") + on_variable;
   } else if (stall.kind == "mispredict") {
@@ -164,7 +230,8 @@ std::string root_text(const ExplainResult& result, const RootedStall& stall) {
   } else {
     text = fmt::format("the {} ({})", stall.kind == "window" ? "window" : "front end", stall.wait);
   }
-  return text + " at " + root.place() + iterations_text(stall.iterations_earlier, "earlier");
+  return text + " at " + result.place_of(stall.root) +
+         iterations_text(stall.iterations_earlier, "earlier");
 }
 
 std::string explained_calls_text(const ExplainResult& result) {
@@ -177,14 +244,16 @@ std::string explained_calls_text(const ExplainResult& result) {
 }
 
 std::vector<std::string> answer_sentences(const ExplainResult& result) {
-  std::vector<std::string> sentences = {time_sentence(result), production_sentence(result)};
+  std::vector<std::string> sentences = {result.shift ? shift_sentences(*result.shift) : "",
+                                        time_sentence(result), production_sentence(result),
+                                        experiment_sentence(result)};
   const std::vector<RankedCause>& causes = result.causes;
-  sentences.push_back(causes.empty() ? "The model saves under 1% without any one cause."
+  sentences.push_back(causes.empty() ? "No one cause accounts for 1% of the time."
                                      : cause_sentences(causes[0], "The largest cause"));
-  if (causes.size() > 1 && causes[1].predicted_gain >= kLeastGainToMention)
+  if (causes.size() > 1 && causes[1].gain() >= kLeastGainToMention)
     sentences.push_back(cause_sentences(causes[1], "The next"));
   sentences.push_back(root_sentence(result));
-  sentences.push_back(experiment_sentence(result));
+  sentences.push_back(sample_sentence(result));
   sentences.push_back(contrast_sentence(result));
   std::erase(sentences, "");
   return sentences;

@@ -21,6 +21,10 @@ std::string format_mean(double value);
 std::string format_gain(double gain);
 // "85% ±2"
 std::string format_measured_gain(const MeasuredGain& gain);
+// "+12" or "-1,204".
+std::string format_change(double cycles);
+// "engine.cpp:38 (was 40)"
+std::string shifted_place(const BuildShift::Line& line);
 // Describes the root cause of a stall, as in "a cache miss on node->next at list.c:12, 2 iterations
 // earlier".
 std::string root_text(const ExplainResult& result, const RootedStall& stall);

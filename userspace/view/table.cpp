@@ -31,6 +31,13 @@ std::string Table::render(size_t indent) const {
   return text;
 }
 
+std::string shortened(std::string_view text, size_t width) {
+  if (display_width(text) <= width) return std::string(text);
+  size_t end = 0;
+  for (size_t kept = 0; (text[end] & 0xc0) == 0x80 || ++kept < width;) ++end;
+  return std::string(text.substr(0, end)) + "…";
+}
+
 std::string paragraph(std::string_view text, size_t first_indent, size_t indent) {
   constexpr size_t kWidth = 100;
   const std::string safe = printable(text);

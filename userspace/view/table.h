@@ -20,6 +20,9 @@ class Table {
   std::vector<std::vector<std::string>> rows_;
 };
 
+// Cuts a long name or line of source to `width` columns, and marks the cut.
+std::string shortened(std::string_view text, size_t width = 60);
+
 // Escapes `text` and wraps it at 100 columns. The first line is indented by `first_indent`, and the
 // others by `indent`.
 std::string paragraph(std::string_view text, size_t first_indent = 2, size_t indent = 4);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/clock.h"
+#include "base/text.h"
 
 namespace microflow {
 namespace {
@@ -11,10 +12,6 @@ namespace {
 constexpr int kLeastReturns = 2;
 // A wait that is further below its loop is a handler's own.
 constexpr size_t kDeepestIdleWait = 8;
-
-bool is_one_of(std::string_view name, std::initializer_list<std::string_view> prefixes) {
-  return std::ranges::any_of(prefixes, [&](auto prefix) { return name.starts_with(prefix); });
-}
 
 bool is_lock(const LoopFrame* frame) {
   return frame->name.find("mutex") != std::string::npos ||
@@ -42,11 +39,12 @@ void HandlerFinder::add(const LoopSample& sample) {
 
   // A saturated server polls without ever blocking.
   const std::string& call = sample.system_call;
-  if (is_one_of(call, {"epoll_wait", "epoll_pwait", "poll", "ppoll", "select", "pselect", "accept",
-                       "io_uring_enter"}) ||
+  if (starts_with_any(call, {"epoll_wait", "epoll_pwait", "poll", "ppoll", "select", "pselect",
+                             "accept", "io_uring_enter"}) ||
       (sample.is_blocked && (call == "read" || call.starts_with("recv")))) {
     node->wait = Wait::kForInput;
-  } else if (sample.is_blocked && is_one_of(call, {"futex", "nanosleep", "clock_nanosleep"}) &&
+  } else if (sample.is_blocked &&
+             starts_with_any(call, {"futex", "nanosleep", "clock_nanosleep"}) &&
              std::ranges::none_of(sample.stack, is_lock)) {
     node->wait = Wait::kForAnything;
   }

@@ -33,14 +33,22 @@ void place_at_address(const Die& unit, uint64_t address, SourceFrame& frame) {
     frame.file = path_in_unit(unit, dwarf_linesrc(line, nullptr, nullptr));
 }
 
-bool is_in_register(const Die& variable, uint64_t address, Register reg) {
+std::optional<Register> register_of(const Die& variable, uint64_t address) {
   static constexpr std::array<uint8_t, kRegisterCount> kDwarfNumbers = {
       0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
   auto location = variable.attribute(DW_AT_location);
   Dwarf_Op* steps = nullptr;
   size_t count = 0;
-  return location && dwarf_getlocation_addr(&*location, address, &steps, &count, 1) == 1 &&
-         count == 1 && steps->atom == DW_OP_reg0 + kDwarfNumbers.at(reg);
+  if (!location || dwarf_getlocation_addr(&*location, address, &steps, &count, 1) != 1 ||
+      count != 1)
+    return std::nullopt;
+  const auto* number = std::ranges::find(kDwarfNumbers, steps->atom - DW_OP_reg0);
+  if (number == kDwarfNumbers.end()) return std::nullopt;
+  return static_cast<Register>(number - kDwarfNumbers.begin());
+}
+
+bool is_variable(const Die& die) {
+  return die.tag() == DW_TAG_variable || die.tag() == DW_TAG_formal_parameter;
 }
 
 // Names the member at `offset`, as in "next" or "header.size". Returns "" if there is none.
@@ -160,9 +168,8 @@ std::string CodeOrigins::variable_behind(uint64_t address, const MemoryOperand& 
   const std::vector<Die> scopes = operand.base ? scopes_at(address) : std::vector<Die>();
   for (auto scope = scopes.rbegin(); scope != scopes.rend(); ++scope) {
     for (const Die& child : scope->children()) {
-      const bool is_variable =
-          child.tag() == DW_TAG_variable || child.tag() == DW_TAG_formal_parameter;
-      if (!is_variable || child.name().empty() || !is_in_register(child, address, *operand.base))
+      if (!is_variable(child) || child.name().empty() ||
+          register_of(child, address) != operand.base)
         continue;
       if (std::string text = spell_access(child, operand); !text.empty()) return text;
     }
@@ -170,10 +177,35 @@ std::string CodeOrigins::variable_behind(uint64_t address, const MemoryOperand& 
   return "";
 }
 
-std::string CodeOrigins::global_at(uint64_t address) {
+std::vector<std::pair<Register, Die>> CodeOrigins::pointers_at(uint64_t address) {
+  std::vector<std::pair<Register, Die>> pointers;
+  for (const Die& scope : scopes_at(address)) {
+    for (const Die& child : scope.children()) {
+      const auto reg = is_variable(child) ? register_of(child, address) : std::nullopt;
+      const Die type = reg ? child.type().peeled() : Die();
+      if (type.tag() == DW_TAG_pointer_type || type.tag() == DW_TAG_reference_type)
+        pointers.emplace_back(*reg, type.type());
+    }
+  }
+  return pointers;
+}
+
+const LinkSymbol* CodeOrigins::global_holding(uint64_t address) {
   if (!globals_) globals_ = only_data(link_symbols({&object_.file(), &object_.dwarf_file()}));
-  const LinkSymbol* symbol = symbol_holding(*globals_, address);
+  return symbol_holding(*globals_, address);
+}
+
+std::string CodeOrigins::global_at(uint64_t address) {
+  const LinkSymbol* symbol = global_holding(address);
   return symbol != nullptr ? parse_symbol(symbol->name).plain : "";
+}
+
+std::optional<std::pair<uint64_t, Die>> CodeOrigins::global_object_at(uint64_t address) {
+  const LinkSymbol* symbol = global_holding(address);
+  if (symbol == nullptr) return std::nullopt;
+  const auto [known, is_new] = global_types_.try_emplace(symbol->address);
+  if (is_new) known->second = debug_info_.variable_at(symbol->address).type();
+  return std::pair(symbol->address, known->second);
 }
 
 }  // namespace microflow

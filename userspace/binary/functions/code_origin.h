@@ -2,6 +2,7 @@
 // variable that it reads or writes.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,6 +33,13 @@ class CodeOrigins {
   // Returns the name of the global variable that covers `address`, or an empty string.
   std::string global_at(uint64_t address);
 
+  // The type that each register points to, where DWARF has a pointer or a reference in it. Those of
+  // inner scopes come last.
+  std::vector<std::pair<Register, Die>> pointers_at(uint64_t address);
+  // The start and the type of the global variable that covers `address`.
+  std::optional<std::pair<uint64_t, Die>> global_object_at(uint64_t address);
+  DebugInfo& debug_info() { return debug_info_; }
+
  private:
   struct EnclosingFunction {
     uint64_t start = 0;
@@ -41,12 +49,14 @@ class CodeOrigins {
 
   std::optional<EnclosingFunction> linkage_entry_at(uint64_t address);
   EnclosingFunction enclosing_function(uint64_t address);
+  const LinkSymbol* global_holding(uint64_t address);
   // The function and the blocks within it that cover the address, outermost first.
   std::vector<Die> scopes_at(uint64_t address);
 
   const Object& object_;
   DebugInfo debug_info_;
   std::optional<std::vector<LinkSymbol>> globals_;
+  std::map<uint64_t, Die> global_types_;  // by address
   std::optional<std::vector<Relocation>> relocations_;
 };
 

@@ -38,8 +38,8 @@ uint64_t steps_committing_with(const Timeline& timeline, StepIndex step) {
 }
 
 bool is_back_end(Wait wait) {
-  return wait == Wait::kWindow || wait == Wait::kScheduler || wait == Wait::kLoadQueue ||
-         wait == Wait::kStoreQueue || wait == Wait::kFence;
+  return wait == Wait::kWindow || wait == Wait::kScheduler || wait == Wait::kRegisters ||
+         wait == Wait::kLoadQueue || wait == Wait::kStoreQueue || wait == Wait::kFence;
 }
 
 }  // namespace

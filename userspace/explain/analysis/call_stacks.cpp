@@ -14,7 +14,7 @@ constexpr size_t kDeepestStack = 128;
 void CallStacks::add(const StudiedCall& call) {
   std::vector<uint32_t> open = {0};
   for (StepIndex step = 0; step < call.decoded.steps.size(); ++step) {
-    const Site site{open.back(), call.code_at(step)};
+    const CallSite site{open.back(), call.code_at(step)};
     cycles_[site] += call.sampled.weight * time_charged_to(call.timeline, step).cycles();
     const Instruction& instruction = call.decoded.at(step).instruction;
     if (instruction.flow == Flow::kReturn && open.size() > 1) open.pop_back();
@@ -35,7 +35,7 @@ std::vector<FoldedStack> CallStacks::folded(const ExplainResult& result) const {
     std::vector<std::string> frames;  // the innermost first
     if (std::string source = result.instructions[leaf.second].source(); !source.empty())
       frames.push_back(std::move(source));
-    for (Site site = leaf;; site = callers_[site.first]) {
+    for (CallSite site = leaf;; site = callers_[site.first]) {
       const std::vector<SourceFrame>& inlined = result.instructions[site.second].frames;
       for (auto frame = inlined.rbegin(); frame != inlined.rend(); ++frame)
         frames.push_back(frame->function);

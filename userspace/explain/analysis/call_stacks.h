@@ -16,11 +16,11 @@ class CallStacks {
 
  private:
   // The number of a call stack, and an instruction that ran on that stack.
-  using Site = std::pair<uint32_t, CodeIndex>;
+  using CallSite = std::pair<uint32_t, CodeIndex>;
 
-  std::vector<Site> callers_ = {{}};  // the call site that opened each stack; stack 0 is empty
-  std::map<Site, uint32_t> stacks_;   // the number of the stack that each call site opens
-  std::map<Site, double> cycles_;
+  std::vector<CallSite> callers_ = {{}};  // the call site that opened each stack; stack 0 is empty
+  std::map<CallSite, uint32_t> stacks_;   // the number of the stack that each call site opens
+  std::map<CallSite, double> cycles_;
 };
 
 }  // namespace microflow

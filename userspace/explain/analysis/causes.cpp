@@ -10,13 +10,7 @@ namespace {
 
 using Remedy = CauseFinder::Remedy;
 
-// Limits the steps modelled for all nominees together, since each costs a run of every call.
-constexpr uint64_t kPricingSteps = 40'000'000;
-constexpr size_t kLeastNominees = 4;
-constexpr size_t kMostNominees = 24;
 constexpr double kLeastPathShare = 0.005;
-constexpr double kLeastGain = 0.01;
-constexpr size_t kMostCauses = 10;
 
 std::optional<Remedy> remedy_for(Wait wait) {
   switch (wait) {
@@ -31,6 +25,7 @@ std::optional<Remedy> remedy_for(Wait wait) {
     case Wait::kPort: return Remedy::kPorts;
     case Wait::kWindow:
     case Wait::kScheduler:
+    case Wait::kRegisters:
     case Wait::kLoadQueue:
     case Wait::kStoreQueue: return Remedy::kWindow;
     case Wait::kMissBuffer: return Remedy::kMissBuffers;
@@ -40,6 +35,7 @@ std::optional<Remedy> remedy_for(Wait wait) {
     case Wait::kCommit: return Remedy::kWidth;
     case Wait::kCodeMiss:
     case Wait::kCodeTlbMiss:
+    case Wait::kDecode:
     case Wait::kLateBranch: return Remedy::kWarmCode;
     default: return std::nullopt;
   }
@@ -62,56 +58,55 @@ PortMask alternatives_to(const WaitEdge& edge, const DecodedCall& call) {
   return ports;
 }
 
-}  // namespace
-
-double mean_model_cycles(const std::vector<const SampledCall*>& calls,
-                         const std::vector<Outcomes>& outcomes, const CoreParameters& core,
-                         const Counterfactual& counterfactual) {
-  double cycles = 0;
-  for (size_t index = 0; index < calls.size(); ++index) {
-    const SampledCall& call = *calls[index];
-    if (call.weight > 0)
-      cycles += call.weight * count_cycles(call.decoded, outcomes[index], core, counterfactual);
-  }
-  return cycles;
+template <typename Key>
+const Key& key_of_largest(const std::map<Key, double>& amounts) {
+  return std::ranges::max_element(amounts, {}, [](const auto& each) { return each.second; })->first;
 }
+
+}  // namespace
 
 void CauseFinder::add(const StudiedCall& call, const CriticalPath& path) {
   port_names_ = call.decoded.port_names;
+  const Attribution attribution = attribute(call.decoded, call.timeline);
+  for (InstructionIndex index = 0; index < call.sampled.sites.size(); ++index) {
+    const Site& site = call.sampled.sites[index];
+    sites_of_lines_[site.line].insert(call.decoded.instructions[index].site);
+    stalls_.culprits[site] +=
+        call.sampled.weight * attribution.instructions[index].cycles(CommitState::kStalled);
+  }
   for (const PathShare& share : path.shares) {
     const auto remedy = remedy_for(share.wait);
     if (!remedy) continue;
-    const CodeIndex culprit = call.code[share.instruction];
+    const Site& culprit = call.sampled.sites[share.instruction];
+    const DecodedInstruction& decoded = call.decoded.instructions[share.instruction];
     const double cycles = call.sampled.weight * static_cast<double>(share.cycles);
     const auto nominate = [&](Remedy chosen) {
-      const uint64_t subject = chosen < Remedy::kPorts ? result_.instructions[culprit].line
+      const uint64_t subject = chosen < Remedy::kPorts ? culprit.line
                                : chosen == Remedy::kPorts
                                    ? alternatives_to(share.longest, call.decoded)
                                    : 0;
       Nominee& nominee = nominees_[{chosen, subject}];
       nominee.cycles += cycles;
       nominee.culprits[culprit] += cycles;
+      nominee.culprit_sites.insert(decoded.site);
+      nominee.waits[share.wait] += cycles;
       if (chosen != Remedy::kPorts) return;
-      const CodeIndex waiter = call.code_at(share.longest.to.step);
+      const Site& waiter = call.site_at(share.longest.to.step);
       const auto later = call.iterations_between(share.longest.culprit(), share.longest.to.step);
-      if (later > 0 || result_.instructions[waiter].line != result_.instructions[culprit].line)
-        nominee.delayed[{waiter, later}] += cycles;
+      if (later > 0 || waiter.line != culprit.line) nominee.delayed[{waiter.code, later}] += cycles;
     };
     nominate(*remedy);
     // An instruction that holds a miss buffer has missed the cache, so nominate that miss too.
     if (remedy == Remedy::kMissBuffers) nominate(Remedy::kCacheHits);
-    const DecodedInstruction& decoded = call.decoded.instructions[share.instruction];
     if ((share.wait == Wait::kExecution || share.wait == Wait::kPort) &&
         std::ranges::any_of(decoded.cost.ports,
                             [](const PortUse& use) { return use.cycles > 2; })) {
-      latency_over_hold_[decoded.instruction.address] +=
-          share.wait == Wait::kPort ? -cycles : cycles;
+      latency_over_hold_[decoded.site] += share.wait == Wait::kPort ? -cycles : cycles;
     }
   }
 }
 
-std::vector<std::pair<CauseFinder::Key, CauseFinder::Nominee>> CauseFinder::nominees(
-    size_t most) const {
+std::vector<PricedCause> CauseFinder::nominees(size_t most) const {
   std::vector<std::pair<Key, Nominee>> chosen(nominees_.begin(), nominees_.end());
   std::erase_if(chosen, [&](const auto& each) {
     return each.first.first == Remedy::kWindow ||
@@ -122,30 +117,59 @@ std::vector<std::pair<CauseFinder::Key, CauseFinder::Nominee>> CauseFinder::nomi
   chosen.resize(std::min(chosen.size(), most - 1));
   // The window is always a nominee. It fills up behind the instructions that stall commit, so those
   // are its culprits.
-  Nominee window;
-  for (CodeIndex index = 0; index < result_.instructions.size(); ++index)
-    window.culprits[index] = result_.instructions[index].cycles.stalled;
-  chosen.emplace_back(Key{Remedy::kWindow, 0}, std::move(window));
-  return chosen;
+  chosen.emplace_back(Key{Remedy::kWindow, 0}, stalls_);
+  std::vector<PricedCause> causes;
+  causes.reserve(chosen.size());
+  for (const auto& [key, nominee] : chosen) causes.push_back(describe(key, nominee));
+  return causes;
 }
 
-// Finds the source line with the most cycles, and returns its instruction with the most.
-CodeIndex CauseFinder::chief_culprit(const Nominee& nominee) const {
+// Finds the source line with the most cycles, its instruction with the most, and the library calls
+// in which most of them are. It puts the place, as in " at list.c:12", into `what`.
+RankedCause CauseFinder::locate(const std::map<Site, double>& culprits) const {
+  constexpr double kMost = 0.7;
   std::map<uint32_t, double> lines;
-  for (const auto& [index, cycles] : nominee.culprits)
-    lines[result_.instructions[index].line] += cycles;
-  return std::ranges::max_element(nominee.culprits, {},
-                                  [&](const auto& each) {
-                                    return std::pair(lines[result_.instructions[each.first].line],
-                                                     each.second);
-                                  })
-      ->first;
+  for (const auto& [site, cycles] : culprits) lines[site.line] += cycles;
+  RankedCause cause{.line = key_of_largest(lines)};
+  const ExplainedLine& line = result_.lines[cause.line];
+  std::map<CodeIndex, double> instructions;
+  std::map<std::string, double> calls;
+  for (const auto& [site, cycles] : culprits) {
+    if (site.line != cause.line) continue;
+    instructions[site.code] += cycles;
+    if (site.callee != nullptr) calls[spell_library_call(*site.callee, line.text)] += cycles;
+  }
+  cause.instruction = key_of_largest(instructions);
+  std::vector<std::string> names;
+  double named = 0;
+  while (!calls.empty() && names.size() < 2 && named <= kMost * lines[cause.line]) {
+    const auto largest = calls.extract(key_of_largest(calls));
+    names.push_back(largest.key());
+    named += largest.mapped();
+  }
+  if (named > lines[cause.line] / 2) cause.library_call = join(names, " and ");
+  cause.what = fmt::format(
+      "{} at {}", cause.library_call.empty() ? "" : " in " + cause.library_call, line.place);
+  return cause;
 }
 
-std::string CauseFinder::names_of(PortMask ports) const {
-  std::vector<std::string> names;
-  for (; ports != 0; ports &= ports - 1) names.push_back(port_names_.at(std::countr_zero(ports)));
-  return join(names, ", ");
+const char* CauseFinder::name_of_ports(PortMask ports) const {
+  for (; ports != 0; ports &= ports - 1) {
+    if (port_names_.at(std::countr_zero(ports)).find("Div") != std::string::npos)
+      return "the divider";
+  }
+  return "its execution ports";
+}
+
+// Code that the scenario leaves alone may still miss, if there is too much of it.
+const char* CauseFinder::code_trouble(const Nominee& nominee) const {
+  switch (key_of_largest(nominee.waits)) {
+    case Wait::kCodeTlbMiss: return "TLB misses on code";
+    case Wait::kLateBranch: return "jumps and calls that the predictor has forgotten";
+    case Wait::kDecode: return "code that has to be decoded again";
+    default:
+      return is_code_evicted_ ? "cold code" : "code that does not stay in the instruction cache";
+  }
 }
 
 // Whether removing this line's cache misses should remove its TLB misses too. Data that has left
@@ -159,23 +183,25 @@ bool CauseFinder::is_cold_data(uint32_t line) const {
 }
 
 PricedCause CauseFinder::describe(Key key, const Nominee& nominee) const {
-  PricedCause priced{{.instruction = chief_culprit(nominee)}};
-  const ExplainedInstruction& chief = result_.instructions[priced.cause.instruction];
-  std::set<uint64_t> line;
-  for (const ExplainedInstruction& instruction : result_.instructions) {
-    if (instruction.line == chief.line) line.insert(instruction.address.value());
-  }
-  const std::string on_variable = chief.variable.empty() ? "" : " on " + chief.variable;
-  const auto say = [&](Wait wait, const std::string& what, const char* remedy) {
-    priced.cause.kind = kind_of(wait);
-    priced.cause.what = what + " at " + chief.place();
-    priced.cause.remedy = remedy;
+  PricedCause priced{locate(nominee.culprits)};
+  RankedCause& cause = priced.cause;
+  const ExplainedInstruction& chief = result_.instructions[cause.instruction];
+  const std::set<uint64_t>& line = sites_of_lines_.at(cause.line);
+  // The names of a library's variables mean nothing to its user.
+  const std::string on_variable =
+      chief.variable.empty() || chief.is_library ? "" : " on " + chief.variable;
+  const auto say = [&](Wait wait, const std::string& what, const char* remedy,
+                       const std::string& more = "") {
+    cause.kind = kind_of(wait);
+    cause.what = what + cause.what + more;
+    cause.remedy = remedy;
   };
   Counterfactual& change = priced.counterfactual;
   switch (key.first) {
     case Remedy::kCacheHits:
       change.cache_hits = line;
-      if (is_cold_data(chief.line)) change.tlb_hits = line;
+      if (cause.library_call.empty()) cause.struct_name = chief.struct_name;
+      if (is_cold_data(cause.line)) change.tlb_hits = line;
       say(Wait::kCacheMiss, "cache misses" + on_variable, "those loads hit");
       break;
     case Remedy::kTlbHits:
@@ -183,7 +209,7 @@ PricedCause CauseFinder::describe(Key key, const Nominee& nominee) const {
       change.tlb_hits = line;
       break;
     case Remedy::kPredicted:
-      say(Wait::kMispredict, "a mispredicted " + chief.mnemonic(), "it were predicted");
+      say(Wait::kMispredict, "mispredicted branches", "they were predicted");
       change.predicted = line;
       break;
     case Remedy::kNoLatency:
@@ -191,24 +217,23 @@ PricedCause CauseFinder::describe(Key key, const Nominee& nominee) const {
           "that line's results took no time");
       change.without_latency = line;
       // A divide that took no time would not hold the divider either.
-      for (const auto& [address, cycles] : latency_over_hold_) {
-        if (cycles > 0 && line.contains(address)) change.without_ports.insert(address);
+      for (const auto& [site, cycles] : latency_over_hold_) {
+        if (cycles > 0 && line.contains(site)) change.without_ports.insert(site);
       }
       break;
     case Remedy::kNoStoreWait:
       say(Wait::kFailedForwarding, "waiting for an earlier store" + on_variable,
           "the load waited for nothing");
-      for (const auto& [index, cycles] : nominee.culprits)
-        change.without_inputs.insert(result_.instructions[index].address.value());
+      change.without_inputs = nominee.culprit_sites;
       break;
     case Remedy::kPorts:
-      say(Wait::kPort, fmt::format("{} holding {}", chief.mnemonic(), names_of(key.second)),
-          "there were enough such ports");
+      say(Wait::kPort, "the " + chief.mnemonic(), "nothing had to wait for that",
+          fmt::format(", which keeps {} busy", name_of_ports(key.second)));
       change.unlimited_ports = key.second;
       break;
     case Remedy::kWindow:
-      say(Wait::kWindow, "a full window behind " + chief.mnemonic(),
-          "the window and its queues had no limit");
+      say(Wait::kWindow, "a reorder buffer that fills behind the " + chief.mnemonic(),
+          "that buffer and its queues had no limit");
       change.has_unlimited_window = true;
       break;
     case Remedy::kMissBuffers:
@@ -221,39 +246,27 @@ PricedCause CauseFinder::describe(Key key, const Nominee& nominee) const {
       change.has_unlimited_width = true;
       break;
     case Remedy::kWarmCode:
-      say(Wait::kCodeMiss, "cold code, above all", "all the code were warm");
+      say(Wait::kCodeMiss, fmt::format("{}, above all", code_trouble(nominee)),
+          "all the code were warm");
       change.has_warm_code = true;
       break;
   }
-  const auto delayed =
-      std::ranges::max_element(nominee.delayed, {}, [](const auto& each) { return each.second; });
-  if (delayed != nominee.delayed.end())
-    priced.cause.delayed = {delayed->first.first, delayed->first.second};
+  if (!nominee.delayed.empty()) {
+    const auto& [waiter, later] = key_of_largest(nominee.delayed);
+    cause.delayed = {waiter, later};
+  }
   return priced;
 }
 
-std::vector<PricedCause> CauseFinder::price(const std::vector<const SampledCall*>& calls,
-                                            const std::vector<Outcomes>& outcomes,
-                                            const CoreParameters& core, Progress& progress) const {
-  uint64_t steps = 0;
-  for (const SampledCall* call : calls) steps += call->weight > 0 ? call->decoded.steps.size() : 0;
-  const auto chosen =
-      nominees(std::clamp<size_t>(kPricingSteps / steps, kLeastNominees, kMostNominees));
-  std::vector<PricedCause> causes;
-  for (const auto& [key, nominee] : chosen) {
-    progress.bar("pricing causes",
-                 static_cast<double>(causes.size()) / static_cast<double>(chosen.size()));
-    PricedCause& priced = causes.emplace_back(describe(key, nominee));
-    priced.cause.predicted_gain =
-        1 -
-        mean_model_cycles(calls, outcomes, core, priced.counterfactual) / result_.cycles.total();
-  }
-  std::erase_if(causes,
-                [](const PricedCause& each) { return each.cause.predicted_gain < kLeastGain; });
-  std::ranges::stable_sort(causes, std::greater(),
-                           [](const PricedCause& each) { return each.cause.predicted_gain; });
-  causes.resize(std::min(causes.size(), kMostCauses));
-  return causes;
+PricedCause CauseFinder::layout_cause(const Packing& packing) const {
+  const StructUse& use = packing.use;
+  RankedCause cause = locate({{packing.chief, 1}});
+  cause.kind = "layout";
+  cause.struct_name = use.name;
+  cause.what = fmt::format("the layout of {}, of whose {} bytes the calls use {}, above all at {}",
+                           use.name, use.size, use.touched_size(), result_.lines[cause.line].place);
+  cause.remedy = "it had only those members";
+  return {cause, {.cached_lines = packing.spared_lines}};
 }
 
 }  // namespace microflow

@@ -1,24 +1,20 @@
-// Ranks the causes of a call's latency by how much faster the model runs with each one removed.
+// Finds the candidates for the causes of a call's latency, and puts each into the user's terms.
 //
-// The critical path only supplies the candidates, called nominees. Its shares would rank them
-// badly: they overstate a cause when another path is almost as long, and they hide a cause such as
-// a full reorder buffer, whose edges take no time themselves.
+// The critical path only supplies these nominees; cause_prices.h ranks them. The path's shares
+// would rank them badly: they overstate a cause when another path is almost as long, and they hide
+// a cause such as a full reorder buffer, whose edges take no time themselves.
 #pragma once
 
 #include <map>
 #include <vector>
 
 #include "explain/analysis/critical_path.h"
-#include "explain/analysis/studied_call.h"
+#include "explain/analysis/struct_usage.h"
 #include "explain/core/core_model.h"
 
 namespace microflow {
 
-// The weighted mean of the modelled cycles of `calls`.
-double mean_model_cycles(const std::vector<const SampledCall*>& calls,
-                         const std::vector<Outcomes>& outcomes, const CoreParameters& core,
-                         const Counterfactual& counterfactual = {});
-
+// A cause, and the change to the model that removes it.
 struct PricedCause {
   RankedCause cause;
   Counterfactual counterfactual;
@@ -26,14 +22,14 @@ struct PricedCause {
 
 class CauseFinder {
  public:
-  explicit CauseFinder(const ExplainResult& result) : result_(result) {}
+  // `is_code_evicted` is whether the scenario takes code out of the caches before a call.
+  CauseFinder(const ExplainResult& result, bool is_code_evicted)
+      : result_(result), is_code_evicted_(is_code_evicted) {}
 
   void add(const StudiedCall& call, const CriticalPath& path);
-  // Runs the model without each nominee, and returns the causes with the largest gain first. The
-  // result's total cycles must have been filled in.
-  std::vector<PricedCause> price(const std::vector<const SampledCall*>& calls,
-                                 const std::vector<Outcomes>& outcomes, const CoreParameters& core,
-                                 Progress& progress) const;
+  // The causes have no gains yet. The result's total cycles must have been filled in.
+  std::vector<PricedCause> nominees(size_t most) const;
+  PricedCause layout_cause(const Packing& packing) const;
 
   enum class Remedy : uint8_t {
     // These apply to the instructions of one source line.
@@ -55,21 +51,26 @@ class CauseFinder {
   using Key = std::pair<Remedy, uint64_t>;
   struct Nominee {
     double cycles = 0;  // on the critical path
-    std::map<CodeIndex, double> culprits;
+    std::map<Site, double> culprits;
+    std::set<uint64_t> culprit_sites;
+    std::map<Wait, double> waits;
     std::map<std::pair<CodeIndex, std::optional<int64_t>>, double> delayed;
   };
 
-  std::vector<std::pair<Key, Nominee>> nominees(size_t most) const;
-  CodeIndex chief_culprit(const Nominee& nominee) const;
+  RankedCause locate(const std::map<Site, double>& culprits) const;
   bool is_cold_data(uint32_t line) const;
+  const char* code_trouble(const Nominee& nominee) const;
+  const char* name_of_ports(PortMask ports) const;
   PricedCause describe(Key key, const Nominee& nominee) const;
-  std::string names_of(PortMask ports) const;
 
   const ExplainResult& result_;
+  bool is_code_evicted_;
   std::map<Key, Nominee> nominees_;
+  std::map<uint32_t, std::set<uint64_t>> sites_of_lines_;
+  Nominee stalls_;
   std::vector<std::string> port_names_;
-  // For each instruction that holds a port for many cycles, by address: the critical-path cycles
-  // spent on its latency, minus those that other instructions spend waiting for its port.
+  // For each site that holds a port for many cycles: the critical-path cycles spent on its latency,
+  // minus those that other instructions spend waiting for its port.
   std::map<uint64_t, double> latency_over_hold_;
 };
 

@@ -34,7 +34,7 @@ bool are_same_requests(const PassRequests& a, const PassRequests& b) {
 }
 
 std::string change_made_by(const Intervention& intervention) {
-  const bool is_whole = intervention.instructions.empty();
+  const bool is_whole = intervention.is_for_whole_call();
   switch (intervention.kind) {
     case Intervention::Kind::kLoadData:
       return is_whole ? "loading all the data beforehand" : "loading that data beforehand";
@@ -50,6 +50,8 @@ std::string change_made_by(const Intervention& intervention) {
 
 std::optional<Intervention> intervention_for(const Counterfactual& change) {
   if (!change.cache_hits.empty()) return {{Intervention::Kind::kLoadData, change.cache_hits}};
+  if (!change.cached_lines.empty())
+    return {{Intervention::Kind::kLoadData, {}, change.cached_lines}};
   if (!change.tlb_hits.empty()) return {{Intervention::Kind::kWarmTlb, change.tlb_hits}};
   if (!change.predicted.empty()) return {{Intervention::Kind::kTrainBranches}};
   if (change.has_warm_code) return {{Intervention::Kind::kKeepCode}};
@@ -90,6 +92,26 @@ MeasuredGain gain_between(const std::vector<std::vector<double>>& before,
   return gain;
 }
 
+void weigh_evidence(const std::vector<std::optional<MeasuredGain>>& bounds, ExplainResult& result) {
+  // A cause is contradicted if it is sure to gain less than this share of the prediction.
+  constexpr double kLeastShareOfPrediction = 1.0 / 3;
+  std::vector<RankedCause> causes = std::exchange(result.causes, {});
+  for (size_t rank = 0; rank < causes.size(); ++rank) {
+    RankedCause& cause = causes[rank];
+    const std::optional<MeasuredGain>& evidence =
+        cause.measured_gain ? cause.measured_gain : bounds[rank];
+    if (!cause.measured_gain && evidence && evidence->value < cause.predicted_gain)
+      cause.measured_bound = std::max(evidence->value, 0.0);
+    const bool is_contradicted =
+        evidence && evidence->interval &&
+        evidence->interval->second < kLeastShareOfPrediction * cause.predicted_gain;
+    (is_contradicted ? result.contradicted : result.causes).push_back(std::move(cause));
+  }
+  std::ranges::stable_sort(result.causes, std::greater(), &RankedCause::gain);
+  std::ranges::stable_sort(result.experiments, std::greater(),
+                           [](const NativeExperiment& each) { return each.measured_gain.value; });
+}
+
 Experiments::Experiments(const ScenarioPass& pass, const std::vector<const SampledCall*>& calls,
                          const CoreParameters& core, ExplainResult& result)
     : pass_(pass),
@@ -111,7 +133,7 @@ size_t Experiments::add_variant(const Intervention& intervention) {
                               : 0;
   trials_.push_back({change_made_by(intervention),
                      mean_model_cycles(calls_, pass_.model(requests), core_), baseline,
-                     intervention.instructions.empty()});
+                     intervention.is_for_whole_call()});
   variants_.push_back(std::move(requests));
   return variants_.size() - 1;
 }
@@ -127,7 +149,10 @@ std::string Experiments::match(const PricedCause& priced, size_t rank) {
   if (!intervention) return "no state of the real CPU takes it away";
   if (gain < kLeastGainToTry) return "too small to measure";
   const size_t variant = add_variant(*intervention);
-  if (variant == 0) return fmt::format("{} changes nothing here", change_made_by(*intervention));
+  if (variant == 0) return "this state of the CPU is already as warm as an experiment can make it";
+  if (const size_t whole = add_variant({intervention->kind});
+      predicted_gain(trials_[whole]) > (1 - kMostRelativeGainGap) * gain)
+    trials_[whole].bounded_causes.push_back(rank);
   Trial& trial = trials_[variant];
   if (std::abs(predicted_gain(trial) - gain) >
       std::max(kMostGainGap, kMostRelativeGainGap * gain)) {
@@ -181,6 +206,7 @@ void Experiments::run(int runs, const TickRate& tick_rate, OwnCore& own_core, Pr
     weights.push_back(call.weight);
   }
   if (mean * timings.ns_per_cycle >= timings.resolution_ns) result_.measured_cycles = mean;
+  std::vector<std::optional<MeasuredGain>> bounds(result_.causes.size());
   for (size_t variant = 1; variant < trials_.size(); ++variant) {
     const Trial& trial = trials_[variant];
     std::optional<MeasuredGain> gain;
@@ -192,7 +218,9 @@ void Experiments::run(int runs, const TickRate& tick_rate, OwnCore& own_core, Pr
       result_.causes[rank].measured_gain = gain;
       if (!gain) result_.causes[rank].experiment = "the call is too short to time";
     }
+    for (const size_t rank : trial.bounded_causes) bounds[rank] = gain;
   }
+  weigh_evidence(bounds, result_);
 }
 
 }  // namespace microflow

@@ -8,7 +8,7 @@
 
 #include <vector>
 
-#include "explain/analysis/causes.h"
+#include "explain/analysis/cause_prices.h"
 #include "explain/analysis/scenario_pass.h"
 
 namespace microflow {
@@ -22,6 +22,11 @@ double typical_timing(std::vector<double> timings);
 MeasuredGain gain_between(const std::vector<std::vector<double>>& before,
                           const std::vector<std::vector<double>>& after,
                           const std::vector<double>& weights, double whole);
+
+// Ranks the causes by the best evidence for each, and sets aside those that the real CPU
+// contradicts. `bounds` has, for each cause, the gain of an experiment that removes it and more, if
+// there is one.
+void weigh_evidence(const std::vector<std::optional<MeasuredGain>>& bounds, ExplainResult& result);
 
 class Experiments {
  public:
@@ -41,6 +46,7 @@ class Experiments {
     size_t baseline = 0;  // the variant that it is compared with
     bool is_for_whole_call = false;
     std::vector<size_t> causes;
+    std::vector<size_t> bounded_causes;  // it removes these, and others with them
   };
 
   // Returns the index of the variant for this intervention, reusing an equal one if there is one.

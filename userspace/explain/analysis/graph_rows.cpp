@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "explain/analysis/critical_path.h"
+#include "explain/analysis/occupancy.h"
 
 namespace microflow {
 namespace {
@@ -14,6 +15,8 @@ std::vector<const char*> event_names(const StepEvents& events) {
   std::vector<const char*> names = {
       kData.at(static_cast<size_t>(events.data_level)),
       when(events.was_prefetched, "prefetched"),
+      when(events.was_fetched_by_wrong_path, "fetched-by-wrong-path"),
+      when(events.was_evicted_by_wrong_path, "evicted-by-wrong-path"),
       when(events.data_translation == TlbResult::kSecondTlb, "data-second-tlb"),
       when(events.data_translation == TlbResult::kPageWalk, "data-page-walk"),
       when(events.forwarding == Forwarding::kForwarded, "forwarded"),
@@ -50,7 +53,7 @@ GraphStep graph_step(const StudiedCall& call, StepIndex step) {
                  .iteration = loop.iteration,
                  .events = event_names(call.timeline.steps[step].events),
                  .cycles = split_of(time_charged_to(call.timeline, step))};
-  if (loop.iteration > 0) node.loop = call.code[loop.start];
+  if (loop.iteration > 0) node.loop = call.sampled.sites[loop.start].code;
   const std::vector<Access>& accesses = call.decoded.accesses;
   const auto access = std::ranges::lower_bound(accesses, step, {}, &Access::step);
   if (access != accesses.end() && access->step == step) node.data_address = access->range.start;
@@ -88,6 +91,11 @@ CallGraph graph_of(const StudiedCall& call, std::optional<CodeIndex> focus, uint
       graph.steps[edge.to.step - first].edges[static_cast<size_t>(edge.to.stage)].is_critical =
           true;
   });
+  for (const WrongPathUse& use : call.timeline.wrong_paths) {
+    if (use.branch - first < count) graph.wrong_paths.push_back(use);
+  }
+  constexpr size_t kMostSamples = 400;
+  graph.occupancy = occupancy_of(call.decoded, call.timeline, kMostSamples);
   return graph;
 }
 

@@ -19,7 +19,7 @@ void accumulate(CallContrast::LineSide& sum, const CallContrast::LineSide& more,
 }  // namespace
 
 void RollUp::add_instructions(const StudiedCall& call) {
-  std::vector<CallContrast::LineSide> own(call.code.size());
+  std::vector<CallContrast::LineSide> own(call.sampled.sites.size());
   for (StepIndex step = 0; step < call.timeline.steps.size(); ++step) {
     const StepEvents& events = call.timeline.steps[step].events;
     CallContrast::LineSide& counts = own[call.decoded.steps[step]];
@@ -31,11 +31,13 @@ void RollUp::add_instructions(const StudiedCall& call) {
   const double weight = call.sampled.weight;
   LineCosts& lines = line_costs_.emplace_back();
   for (InstructionIndex index = 0; index < own.size(); ++index) {
-    ExplainedInstruction& instruction = result_.instructions[call.code[index]];
+    const Site& site = call.sampled.sites[index];
+    ExplainedInstruction& instruction = result_.instructions[site.code];
     const CycleSplit cycles = split_of(attribution.instructions[index]);
     own[index].instructions = static_cast<double>(attribution.executions[index]);
     own[index].cycles = cycles.total();
-    accumulate(lines[instruction.line], own[index], 1);
+    accumulate(lines[site.line], own[index], 1);
+    result_.lines[site.line].cycles.add(cycles, weight);
     instruction.cycles.add(cycles, weight);
     instruction.executions += weight * own[index].instructions;
     instruction.cache_misses += weight * own[index].cache_misses;
@@ -44,8 +46,28 @@ void RollUp::add_instructions(const StudiedCall& call) {
   }
 }
 
+void RollUp::add_wrong_paths(const StudiedCall& call) {
+  WrongPathTotals& totals = result_.wrong_paths;
+  const double weight = call.sampled.weight;
+  for (const TimedStep& step : call.timeline.steps) {
+    totals.count += step.events.prediction == Prediction::kWrong ? weight : 0;
+    totals.evicted_lines += step.events.was_evicted_by_wrong_path ? weight : 0;
+  }
+  for (const WrongPathUse& use : call.timeline.wrong_paths) {
+    totals.instructions += weight * use.instructions;
+    totals.loads += weight * use.loads;
+    totals.stores += weight * use.stores;
+    totals.lines += weight * use.lines;
+    totals.useful_lines += weight * use.useful_lines;
+    totals.code_lines += weight * use.code_lines;
+    totals.page_walks += weight * use.page_walks;
+    totals.overwritten_returns += weight * use.overwritten_returns;
+  }
+}
+
 void RollUp::add(const StudiedCall& call, const CriticalPath& path) {
   add_instructions(call);
+  add_wrong_paths(call);
   const SampledCall& sampled = call.sampled;
   const double cycles = call.timeline.cycles();
   result_.calls.push_back({.id = sampled.subject->call.id,
@@ -64,11 +86,10 @@ void RollUp::add(const StudiedCall& call, const CriticalPath& path) {
 
 void RollUp::finish() {
   std::map<std::string, CycleSplit> functions;
-  for (const ExplainedInstruction& instruction : result_.instructions) {
-    if (instruction.executions == 0) continue;
-    result_.cycles.add(instruction.cycles);
-    result_.lines[instruction.line].cycles.add(instruction.cycles);
-    functions[instruction.frames.back().function].add(instruction.cycles);
+  for (const ExplainedLine& line : result_.lines) {
+    if (line.cycles.total() == 0) continue;
+    result_.cycles.add(line.cycles);
+    functions[line.frame.function].add(line.cycles);
   }
   for (const auto& [name, cycles] : functions) result_.functions.push_back({name, cycles});
   std::ranges::stable_sort(result_.functions, std::greater(),

@@ -23,6 +23,7 @@ class RollUp {
   using LineCosts = std::map<uint32_t, CallContrast::LineSide>;
 
   void add_instructions(const StudiedCall& call);
+  void add_wrong_paths(const StudiedCall& call);
 
   ExplainResult& result_;
   const CoreParameters& core_;

@@ -6,7 +6,8 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/units.h"
-#include "explain/core/call_decoder.h"
+#include "explain/core/call_emulator.h"
+#include "explain/source/source_map.h"
 #include "sandbox/call_tracer.h"
 
 namespace microflow {
@@ -39,6 +40,14 @@ RowId busiest_space(const std::vector<Call>& calls) {
   return std::ranges::max_element(counts, {}, [](const auto& each) { return each.second; })->first;
 }
 
+using PagesByAddress = std::map<Address, std::shared_ptr<const PageBytes>>;
+
+PagesByAddress pages_of(const CheckedCall& call) {
+  PagesByAddress pages;
+  for (const NeededPage& page : call.pages) pages[page.fetched.address] = page.at_entry;
+  return pages;
+}
+
 std::string reason_for(Status status, const std::string& detail) {
   return fmt::format("{}{}{}", name_of(status), detail.empty() ? "" : ": ", detail);
 }
@@ -57,9 +66,8 @@ CallSample::CallSample(Recording& recording, RecordedObjects& objects,
   }
   require_calls(function);
   double done = 0;
-  space_.emplace(function.function, objects, recording, runnable).check([&] {
-    progress.bar("checking", ++done / static_cast<double>(runnable.size()));
-  });
+  space_ = &recorded_.emplace_back(function.function, objects, recording, runnable);
+  space_->check([&] { progress.bar("checking", ++done / static_cast<double>(runnable.size())); });
   require_calls(function);
   // Run the calls in sequence once, since some give a different result only after other calls.
   space_->begin_run({}, {});
@@ -71,6 +79,35 @@ CallSample::CallSample(Recording& recording, RecordedObjects& objects,
       thin(trace_footprints(progress), 1, kMostChecked, kPassInstructions);
   decode(pass, core, progress);
   weigh(thin(pass, kLeastStudied, kMostStudied, kStudiedInstructions));
+}
+
+CallSample::CallSample(const CallSample& like, SpaceReplay& build, const std::set<RowId>& left_out,
+                       const CoreParameters& core, Progress& progress)
+    : request_(like.request_), space_(&build), checked_(like.checked_) {
+  std::map<RowId, Subject*> by_id;
+  for (Subject* subject : build.subjects()) by_id[subject->call.id] = subject;
+  std::vector<Subject*> pass;
+  std::vector<Subject*> studied;
+  for (const SampledCall& call : like.calls_) {
+    const RowId id = call.subject->call.id;
+    if (left_out.contains(id)) continue;
+    pass.push_back(by_id.at(id));
+    if (call.is_studied) studied.push_back(pass.back());
+  }
+  decode(pass, core, progress);
+  weigh(studied);
+}
+
+void CallSample::map_to_source(SpaceOrigins& origins, ExplainResult& result) {
+  std::vector<DecodedCall*> decoded;
+  for (SampledCall& call : calls_) {
+    if (call.is_studied) decoded.push_back(&call.decoded);
+  }
+  describe_instructions(decoded, origins, result);
+  auto sites = fold_into_own_lines(decoded, origins, result);
+  for (size_t next = 0; SampledCall & call : calls_) {
+    if (call.is_studied) call.sites = std::move(sites[next++]);
+  }
 }
 
 void CallSample::choose_subjects(const FunctionSummary& function) {
@@ -165,12 +202,30 @@ void CallSample::decode(const std::vector<Subject*>& subjects, const CoreParamet
   const Workload workload = space_->workload();
   CallTracer tracer(workload, TraceDetail::kAccesses,
                     {TraceLimit::kMostWords, DecodedCall::kMostSteps});
-  CallDecoder decoder(core);
+  const auto code =
+      std::make_shared<CodeCatalog>(core, [memory = workload.memory](Address address) {
+        const auto image = memory->code_at(address);
+        const uint64_t offset = image ? address - image->range.start : 0;
+        return image && offset < image->bytes.size() ? image->bytes.subspan(offset) : ByteView();
+      });
+  // A wrong path may go to the pages of other calls, which the runner has too.
+  const auto all_pages = std::make_shared<PagesByAddress>();
+  for (const CheckedCall* call : workload.calls) all_pages->merge(pages_of(*call));
   for (Subject* subject : subjects) {
     progress.bar("decoding",
                  static_cast<double>(calls_.size()) / static_cast<double>(subjects.size()));
-    SampledCall& call =
-        calls_.emplace_back(SampledCall{subject, decoder.decode(tracer.trace(subject->checked))});
+    SampledCall& call = calls_.emplace_back(
+        SampledCall{subject, code->decoder().decode(tracer.trace(subject->checked))});
+    const CallStart& start = subject->checked.input;
+    const auto page_at = [own = pages_of(subject->checked),
+                          all_pages](Address page) -> const PageBytes* {
+      for (const PagesByAddress* pages : {&own, &std::as_const(*all_pages)}) {
+        if (const auto found = pages->find(page); found != pages->end()) return found->second.get();
+      }
+      return nullptr;
+    };
+    call.decoded.image =
+        std::make_shared<CallImage>(CallImage{{start.registers}, start.tls_base, page_at, code});
     call.instruction_count = tracer.instruction_count(subject->checked);
   }
 }
@@ -178,7 +233,7 @@ void CallSample::decode(const std::vector<Subject*>& subjects, const CoreParamet
 void CallSample::weigh(const std::vector<Subject*>& studied) {
   double total = 0;
   for (SampledCall& call : calls_) {
-    call.is_studied = std::ranges::binary_search(studied, call.subject);
+    call.is_studied = std::ranges::count(studied, call.subject) > 0;
     if (!call.is_studied) continue;
     studied_.push_back(&call);
     const Call& recorded = call.subject->call;

@@ -5,11 +5,13 @@
 // would.
 #pragma once
 
+#include <list>
 #include <optional>
 #include <vector>
 
 #include "base/progress.h"
 #include "explain/core/decoded_call.h"
+#include "explain/source/own_lines.h"
 #include "model/summary.h"
 #include "recording/recording.h"
 #include "replay/scenarios/space_replay.h"
@@ -19,6 +21,7 @@ namespace microflow {
 struct SampledCall {
   Subject* subject = nullptr;
   DecodedCall decoded;
+  std::vector<Site> sites;         // by InstructionIndex; only for a studied call
   uint64_t instruction_count = 0;  // of the whole call, even if `decoded` is cut
   bool is_studied = false;         // the model times it
   double weight = 0;               // its weight in the means; the weights add up to 1
@@ -34,10 +37,17 @@ class CallSample {
   // Fails, with the reason, if no call can be run and traced.
   CallSample(Recording& recording, RecordedObjects& objects, const FunctionSummary& function,
              SampleRequest request, const CoreParameters& core, Progress& progress);
+  // The same calls as `like`, with the same weights, in another build. Those in `left_out` are not.
+  CallSample(const CallSample& like, SpaceReplay& build, const std::set<RowId>& left_out,
+             const CoreParameters& core, Progress& progress);
   CallSample(const CallSample&) = delete;
   CallSample& operator=(const CallSample&) = delete;
 
   SpaceReplay& space() { return *space_; }
+  // The space as a list of one, if it is that of the recorded build.
+  const std::list<SpaceReplay>& recorded_spaces() const { return recorded_; }
+  // Fills in the result's instructions and lines, and the studied calls' sites.
+  void map_to_source(SpaceOrigins& origins, ExplainResult& result);
   // The calls, in the order in which production made them.
   const std::vector<SampledCall>& calls() const { return calls_; }
   const std::vector<const SampledCall*>& studied() const { return studied_; }
@@ -59,7 +69,8 @@ class CallSample {
 
   SampleRequest request_;
   std::vector<Subject> subjects_;
-  std::optional<SpaceReplay> space_;
+  std::list<SpaceReplay> recorded_;
+  SpaceReplay* space_ = nullptr;
   std::vector<SampledCall> calls_;
   std::vector<const SampledCall*> studied_;
   StatusTally checked_;

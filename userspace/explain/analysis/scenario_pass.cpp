@@ -20,13 +20,16 @@ constexpr uint64_t kMostModelledSettlings = 8;
 constexpr uint64_t kSettlingInstructions = 2'000'000;
 constexpr size_t kLeastCallsToStartCold = 100;
 
-// The data cache lines that `instructions` touch, or that the whole call does if the set is empty.
-std::set<Address> lines_touched_by(const DecodedCall& call,
-                                   const std::set<uint64_t>& instructions) {
+std::set<Address> lines_warmed_by(const Intervention& intervention, const DecodedCall& call) {
+  if (!intervention.lines.empty()) {
+    const auto own = intervention.lines.find(&call);
+    return own == intervention.lines.end() ? std::set<Address>() : own->second;
+  }
+  const std::set<uint64_t>& sites = intervention.sites;
   std::set<Address> lines;
   for (const Access& access : call.accesses) {
     if (access.range.size() > kMaxPagesPerCall * kPageSize ||
-        (!instructions.empty() && !instructions.contains(call.at(access.step).instruction.address)))
+        (!sites.empty() && !sites.contains(call.at(access.step).site)))
       continue;
     for_each_line(access.range, [&](Address line) { lines.insert(line); });
   }
@@ -67,10 +70,9 @@ ScenarioPass::ScenarioPass(CallSample& sample, const StateSource& state_of, Reci
     : workload_(sample.space().workload()), recipes_(recipes), settled_(core) {
   std::mt19937_64 random(1);
   uint64_t instructions = 0;
-  bool is_conditioned = false;
   for (const SampledCall& call : sample.calls()) {
     std::optional<Conditions> conditions = state_of(random);
-    is_conditioned = conditions.has_value();
+    is_conditioned_ = conditions.has_value();
     // A call that is trained by repetition does not depend on the calls before it, so the unstudied
     // calls can be skipped.
     if (!call.is_studied && conditions && conditions->branches == Branches::kTrained) continue;
@@ -85,7 +87,7 @@ ScenarioPass::ScenarioPass(CallSample& sample, const StateSource& state_of, Reci
        left > 0; --left) {
     for (const ScheduledCall& scheduled : schedule_) settled_.run(scheduled.call->decoded);
   }
-  starts_cold_ = !is_conditioned && !do_lines_outlast_a_pass();
+  starts_cold_ = !is_conditioned_ && !do_lines_outlast_a_pass();
   if (!starts_cold_) return;
   Preparation lost;
   for (const ScheduledCall& scheduled : schedule_) {
@@ -131,7 +133,7 @@ TimingRequest ScenarioPass::request_for(const ScheduledCall& scheduled,
   std::optional<Conditions> conditions = scheduled.conditions;
   // A repeated call has already warmed everything of its own that fits in the caches.
   const bool is_repeated = conditions && conditions->branches == Branches::kTrained;
-  if (kind == Kind::kKeepCode && conditions) conditions->code = Residency::all_in(Level::kL1);
+  if (kind == Kind::kKeepCode && conditions) conditions->spares_code = true;
   if (kind == Kind::kTrainBranches) {
     if (!conditions) conditions.emplace();
     conditions->branches = Branches::kTrained;
@@ -146,8 +148,8 @@ TimingRequest ScenarioPass::request_for(const ScheduledCall& scheduled,
   Actions& actions = request.preparation.actions;
   if (is_repeated && (actions.empty() || kind == Kind::kTouchFirst)) return request;
   if (kind == Kind::kLoadData || kind == Kind::kWarmTlb) {
-    Footprint part = narrowed_to(
-        subject.footprint, lines_touched_by(scheduled.call->decoded, intervention.instructions));
+    Footprint part =
+        narrowed_to(subject.footprint, lines_warmed_by(intervention, scheduled.call->decoded));
     if (kind == Kind::kWarmTlb) part.lines.clear();
     append_actions(actions, loads_of(std::move(part), scheduled.seed));
   }
@@ -184,7 +186,7 @@ std::vector<Outcomes> ScenarioPass::model(const PassRequests& requests) const {
     const SampledCall& call = *schedule_[index].call;
     for (uint32_t done = 0; done < requests[index].warm_ups; ++done) state.run(call.decoded);
     state.prepare(requests[index].preparation);
-    Outcomes outcomes = state.run(call.decoded);
+    Outcomes outcomes = call.is_studied ? state.run_closely(call.decoded) : state.run(call.decoded);
     if (call.is_studied) studied.push_back(std::move(outcomes));
   }
   return studied;
@@ -210,6 +212,8 @@ PassRun ScenarioPass::run_once(const std::vector<PassRequests>& variants, uint64
   for (const size_t variant : order) {
     if (starts_cold_) sweep_last_cache();
     own_core.wait();
+    // Waiting may have taken long enough for the caches to lose what the calls before had left.
+    if (!is_conditioned_ && !starts_cold_) session.run(plain);
     timings[variant] = session.run(variants[variant]);
   }
   // Calibrate the clock for each run, since the CPU's frequency drifts.

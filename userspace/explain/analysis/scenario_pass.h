@@ -26,8 +26,12 @@ struct Intervention {
   };
 
   Kind kind = Kind::kNone;
-  // Addresses of the instructions whose data or pages are warmed; empty for all.
-  std::set<uint64_t> instructions;
+  // The sites whose data or pages are warmed, or else each call's lines. If both are empty, all
+  // are.
+  std::set<uint64_t> sites;
+  std::map<const DecodedCall*, std::set<Address>> lines;
+
+  bool is_for_whole_call() const { return sites.empty() && lines.empty(); }
 };
 
 // One request for each call of the pass.
@@ -69,6 +73,7 @@ class ScenarioPass {
   Workload workload_;
   Recipes recipes_;
   std::vector<ScheduledCall> schedule_;
+  bool is_conditioned_ = false;  // the scenario sets the state before each call
   bool starts_cold_ = false;
   MachineState settled_;  // the model's state after the warm-up passes that start every run
 };

@@ -26,8 +26,8 @@ void StallRoots::add(const StudiedCall& call) {
     if (cycles == 0 || !is_walked(random)) continue;
     const PathShare root = walk_to_root(call.decoded, call.timeline, step).root;
     if (root.cycles == 0) continue;
-    Tally& tally = roots_[call.code_at(step)]
-                         [{call.code[root.instruction], root.wait, call.resource_of(root.longest)}];
+    Tally& tally = roots_[call.code_at(step)][{call.sampled.sites[root.instruction].code, root.wait,
+                                               call.resource_of(root.longest)}];
     tally.cycles += call.sampled.weight * cycles / walked_share;
     if (cycles <= tally.longest) continue;
     tally.longest = cycles;

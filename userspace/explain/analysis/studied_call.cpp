@@ -16,6 +16,7 @@ std::string StudiedCall::resource_of(const WaitEdge& edge) const {
     case Wait::kFetchQueue:
     case Wait::kWindow:
     case Wait::kScheduler:
+    case Wait::kRegisters:
     case Wait::kLoadQueue:
     case Wait::kStoreQueue:
     case Wait::kMissBuffer: return name_of(edge.wait);

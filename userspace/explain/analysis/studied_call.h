@@ -14,11 +14,11 @@ namespace microflow {
 struct StudiedCall {
   const SampledCall& sampled;
   const DecodedCall& decoded;
-  std::vector<CodeIndex> code;  // by InstructionIndex
   Timeline timeline;
   std::vector<LoopPosition> loops;  // by step
 
-  CodeIndex code_at(StepIndex step) const { return code[decoded.steps[step]]; }
+  const Site& site_at(StepIndex step) const { return sampled.sites[decoded.steps[step]]; }
+  CodeIndex code_at(StepIndex step) const { return site_at(step).code; }
   // Returns nullopt unless both steps are in the same loop.
   std::optional<int64_t> iterations_between(StepIndex earlier, StepIndex later) const;
   // The name of the port or queue that the edge waited for; empty for any other kind of wait.

@@ -28,7 +28,9 @@ class LruCache {
     return false;
   }
 
-  bool contains(uint64_t number) { return std::ranges::count(set_of(number), number) > 0; }
+  bool contains(uint64_t number) const {
+    return std::ranges::count(std::span(entries_).subspan(start_of(number), ways_), number) > 0;
+  }
 
   void evict(uint64_t number) {
     const std::span<uint64_t> set = set_of(number);
@@ -40,10 +42,11 @@ class LruCache {
  private:
   static constexpr uint64_t kEmpty = ~uint64_t{0};
 
-  // The set that `number` maps to, with the most recently used entry first.
-  std::span<uint64_t> set_of(uint64_t number) {
-    return {&entries_[size_t{static_cast<uint32_t>(number) % sets_} * ways_], ways_};
+  size_t start_of(uint64_t number) const {
+    return size_t{static_cast<uint32_t>(number) % sets_} * ways_;
   }
+  // The set that `number` maps to, with the most recently used entry first.
+  std::span<uint64_t> set_of(uint64_t number) { return {&entries_[start_of(number)], ways_}; }
 
   uint32_t ways_;
   uint32_t sets_;

@@ -4,22 +4,25 @@
 #include <unordered_map>
 
 #include "explain/core/instruction_cost.h"
+#include "explain/core/operation_families.h"
 
 namespace microflow {
 
 CallDecoder::CallDecoder(CoreParameters core)
-    : core_(std::move(core)), model_(std::make_unique<SchedulingModel>(core_.cpu)) {}
+    : core_(std::move(core)),
+      model_(std::make_unique<SchedulingModel>(core_.cpu)),
+      families_(std::make_unique<OperationFamilies>(core_, *model_)) {}
 
 CallDecoder::~CallDecoder() = default;
 
 DecodedInstruction CallDecoder::decode(const TracedInstruction& traced) {
   const auto [known, is_new] = costs_.try_emplace(traced.bytes);
-  if (is_new) known->second = cost_on(core_, *model_, traced);
-  return {traced.instruction, traced.bytes, known->second};
+  if (is_new) families_->adjust(traced, known->second = cost_on(core_, *model_, traced));
+  return {traced.instruction, traced.bytes, known->second, traced.instruction.address};
 }
 
 DecodedCall CallDecoder::decode(const Trace& trace, StepIndex most_steps) {
-  DecodedCall call{.port_names = model_->port_names(),
+  DecodedCall call{.port_names = families_->port_names(),
                    .is_whole = trace.is_whole && trace.instruction_count <= most_steps};
   call.steps.reserve(std::min<uint64_t>(trace.instruction_count, most_steps));
   // Blocks overlap where a branch leads into the middle of one.

@@ -8,6 +8,7 @@
 
 namespace microflow {
 
+class OperationFamilies;
 class SchedulingModel;
 
 // Turns traces into the model's input, by looking up each instruction's cost. Constructing a
@@ -19,12 +20,12 @@ class CallDecoder {
 
   // The trace needs TraceDetail::kAccesses.
   DecodedCall decode(const Trace& trace, StepIndex most_steps = DecodedCall::kMostSteps);
-
- private:
   DecodedInstruction decode(const TracedInstruction& traced);
 
+ private:
   CoreParameters core_;
   std::unique_ptr<SchedulingModel> model_;
+  std::unique_ptr<OperationFamilies> families_;
   std::map<Bytes, InstructionCost> costs_;
 };
 

@@ -1,7 +1,5 @@
-// Only the figures of Zen 3, Zen 4 and Skylake have been checked against a real CPU.
 #include "explain/core/core_parameters.h"
 
-#include <cpuid.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -19,6 +17,7 @@ constexpr CacheShape cache_of(uint32_t kibibytes, uint32_t ways) {
 CoreParameters zen3_core() {
   return {.is_amd = true,
           .fetch_width = 8,
+          .decode_width = 4,
           .dispatch_width = 6,
           .commit_width = 8,
           .window = 256,
@@ -26,6 +25,7 @@ CoreParameters zen3_core() {
           .scheduler = 64,  // really 96 in four queues, but dispatch stops as soon as one is full
           // 64 entries, plus part of the non-scheduling queue in front of them.
           .vector_scheduler = 80,
+          .registers = 160,
           .load_queue = 116,
           .store_queue = 64,
           .miss_buffers = 24,
@@ -36,6 +36,7 @@ CoreParameters zen3_core() {
           .call_cycles = 2,
           .override_cycles = 3,
           .renames_memory = true,
+          .operation_cache = {256, 8},
           .code_cache = cache_of(32, 8),
           .data_cache = cache_of(32, 8),
           .second_cache = cache_of(512, 8),
@@ -47,6 +48,7 @@ CoreParameters zen3_core() {
           .cycles_per_line = {0, 2, 3, 10},
           .second_tlb_latency = 7,
           .page_walk_latency = 60,
+          .cold_walk_latency = 350,
           .forwarding_latency = 6,
           .failed_forwarding_latency = 17,
           .mispredict_penalty = 15};
@@ -79,11 +81,13 @@ CoreParameters zen2_core() {
 
 CoreParameters skylake_core() {
   return {.fetch_width = 6,
+          .decode_width = 4,
           .dispatch_width = 4,
           .commit_width = 4,
           .window = 224,
           .fetch_queue = 64,
           .scheduler = 97,
+          .registers = 150,
           .load_queue = 72,
           .store_queue = 56,
           .miss_buffers = 12,
@@ -91,6 +95,7 @@ CoreParameters skylake_core() {
           .indirect_histories = 1024,
           .widest_access = 64,
           .store_alignment = 64,
+          .operation_cache = {96, 8},
           .code_cache = cache_of(32, 8),
           .data_cache = cache_of(32, 8),
           .second_cache = cache_of(256, 4),
@@ -102,6 +107,7 @@ CoreParameters skylake_core() {
           .cycles_per_line = {0, 2, 6, 16},
           .second_tlb_latency = 9,
           .page_walk_latency = 40,
+          .cold_walk_latency = 250,
           .forwarding_latency = 4,
           .failed_forwarding_latency = 12,
           .mispredict_penalty = 15};
@@ -122,6 +128,7 @@ CoreParameters ice_lake_core() {
   core.dispatch_width = 5;
   core.commit_width = 8;
   core.window = 352;
+  core.registers = 250;
   core.scheduler = 160;
   core.load_queue = 128;
   core.store_queue = 72;
@@ -172,12 +179,6 @@ const char* stand_in_for_host() {
   return has_avx512 ? "skylake-avx512" : "haswell";
 }
 
-bool is_guest() {
-  std::array<unsigned, 4> leaf{};
-  __get_cpuid(1, &leaf[0], &leaf[1], &leaf[2], &leaf[3]);
-  return leaf[2] >> 31 != 0;
-}
-
 void take_host_shape(CacheShape& shape, int size_name, int ways_name) {
   const int64_t lines = ::sysconf(size_name) / static_cast<int64_t>(kLineSize);
   const int64_t ways = ::sysconf(ways_name);
@@ -198,7 +199,6 @@ CoreParameters host_core() {
   const std::string cpu = host_cpu_name();
   CoreParameters core = core_named(known_core(cpu) ? cpu : stand_in_for_host());
   core.is_stand_in = core.cpu != cpu;
-  core.cold_walk_misses = is_guest() ? 2 : 1;
   take_host_shape(core.data_cache, _SC_LEVEL1_DCACHE_SIZE, _SC_LEVEL1_DCACHE_ASSOC);
   take_host_shape(core.second_cache, _SC_LEVEL2_CACHE_SIZE, _SC_LEVEL2_CACHE_ASSOC);
   return core;

@@ -1,15 +1,14 @@
 #include "explain/core/dispatcher.h"
 
+#include <algorithm>
+
 namespace microflow {
+
 namespace {
 
-bool needs_scheduler(const InstructionCost& cost) {
-  return !cost.ports.empty() || !cost.memory_ports.empty();
-}
-
-Stage last_start_of(const InstructionCost& cost) {
-  return cost.ports.empty() && cost.inputs.empty() ? Stage::kAddress : Stage::kIssue;
-}
+// An entry is taken some cycles before its instruction could issue, and is kept until the issue is
+// sure not to be repeated. This one figure was chosen by the model's error, on Zen 5.
+constexpr Cycle kCyclesToReuseEntry = 7;
 
 }  // namespace
 
@@ -26,13 +25,27 @@ void Dispatcher::wait_for_window(StepIndex step, Arrival& arrival) {
   }
 }
 
+// A move or a zero idiom that renaming eliminates takes no register.
+void Dispatcher::wait_for_register(StepIndex step, Arrival& arrival) {
+  const InstructionCost& cost = call_.at(step).cost;
+  if (!cost.needs_scheduler() ||
+      std::ranges::none_of(cost.outputs, [](RenamedRegister reg) { return reg < kRegisterCount; }))
+    return;
+  register_writers_.push(step);
+  if (register_writers_.size() <= core_.registers) return;
+  if (const StepIndex holder = register_writers_.front(); holder >= oldest_)
+    wait_for(arrival, steps_.after({holder, Stage::kCommit}, 1, Wait::kRegisters));
+  register_writers_.pop();
+}
+
 void Dispatcher::wait_for_scheduler(const InstructionCost& cost, Arrival& arrival) {
   const bool is_own = has_own_scheduler(cost);
   Scheduler& scheduler = is_own ? vector_scheduler_ : scheduler_;
   if (scheduler.size() < (is_own ? core_.vector_scheduler : core_.scheduler)) return;
   const auto [cycle, holder] = scheduler.top();
   scheduler.pop();
-  wait_for(arrival, {cycle + 1, holder, last_start_of(call_.at(holder).cost), Wait::kScheduler});
+  wait_for(arrival, {cycle + kCyclesToReuseEntry, holder, last_start_of(call_.at(holder).cost),
+                     Wait::kScheduler});
 }
 
 void Dispatcher::dispatch(StepIndex step) {
@@ -46,7 +59,8 @@ void Dispatcher::dispatch(StepIndex step) {
       wait_for(arrival, steps_.after({step - 1, Stage::kCommit}, 0, Wait::kFence));
   }
   wait_for_window(step, arrival);
-  if (needs_scheduler(cost)) wait_for_scheduler(cost, arrival);
+  wait_for_register(step, arrival);
+  if (cost.needs_scheduler()) wait_for_scheduler(cost, arrival);
   const uint64_t passed = arrival.cycle - (step > 0 ? steps_[step - 1][Stage::kDispatch].cycle : 0);
   slots_in_cycle_ -= std::min<uint64_t>(slots_in_cycle_, passed * core_.dispatch_width);
   slots_in_cycle_ += cost.slots;
@@ -54,7 +68,7 @@ void Dispatcher::dispatch(StepIndex step) {
 
 void Dispatcher::note_issue(StepIndex step) {
   const InstructionCost& cost = call_.at(step).cost;
-  if (!needs_scheduler(cost)) return;
+  if (!cost.needs_scheduler()) return;
   (has_own_scheduler(cost) ? vector_scheduler_ : scheduler_)
       .emplace(steps_[step][last_start_of(cost)].cycle, step);
 }

@@ -17,6 +17,8 @@ class Dispatcher {
   void dispatch(StepIndex step);
   // Records when the step frees its scheduler entry. Call it once the step's issue time is known.
   void note_issue(StepIndex step);
+  // No step before this one is still in the window.
+  StepIndex oldest() const { return oldest_; }
 
  private:
   // The cycle in which a step frees its scheduler entry, and that step. The earliest is on top.
@@ -24,6 +26,7 @@ class Dispatcher {
   using Scheduler = std::priority_queue<Departure, std::vector<Departure>, std::greater<>>;
 
   void wait_for_window(StepIndex step, Arrival& arrival);
+  void wait_for_register(StepIndex step, Arrival& arrival);
   void wait_for_scheduler(const InstructionCost& cost, Arrival& arrival);
   bool has_own_scheduler(const InstructionCost& cost) const;
 
@@ -33,6 +36,7 @@ class Dispatcher {
   uint32_t slots_in_cycle_ = 0;
   StepIndex oldest_ = 0;
   uint32_t slots_in_window_ = 0;
+  std::queue<StepIndex> register_writers_;
   Scheduler scheduler_;
   Scheduler vector_scheduler_;
 };

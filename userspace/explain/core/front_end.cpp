@@ -13,21 +13,23 @@ constexpr Cycle kMostCyclesAhead = 12;
 }  // namespace
 
 FrontEnd::FrontEnd(const DecodedCall& call, const Outcomes& outcomes, const CoreParameters& core,
-                   RecentSteps& steps, bool has_warm_code)
+                   RecentSteps& steps, WrongPathRemains& remains, bool has_warm_code)
     : call_(call),
       predictions_(outcomes.predictions),
+      needs_decoding_(outcomes.needs_decoding),
       misses_(has_warm_code ? std::span<const LineMiss>() : outcomes.code_misses),
       core_(core),
       steps_(steps),
+      remains_(remains),
       has_warm_code_(has_warm_code) {}
 
 // The cycles that the predictor takes to find the step after `step`.
-Cycle FrontEnd::cycles_to_predict(StepIndex step) const {
+double FrontEnd::cycles_to_predict(StepIndex step) const {
   const Instruction& branch = call_.at(step).instruction;
   if (steps_[step].events.prediction == Prediction::kOverridden)
-    return std::max(core_.override_cycles, core_.call_cycles);
+    return std::max<double>(core_.override_cycles, core_.call_cycles);
   if (branch.is_call() || branch.flow == Flow::kReturn) return core_.call_cycles;
-  return branch.next() != call_.at(step + 1).instruction.address ? 1 : 0;
+  return branch.next() != call_.at(step + 1).instruction.address ? core_.taken_cycles : 0;
 }
 
 Arrival FrontEnd::after_previous(StepIndex step) {
@@ -35,25 +37,30 @@ Arrival FrontEnd::after_previous(StepIndex step) {
   const Prediction prediction = steps_[step - 1].events.prediction;
   if (prediction == Prediction::kWrong || prediction == Prediction::kLate) {
     // The cycle from fetch to dispatch is part of the penalty.
-    const Arrival turned = prediction == Prediction::kWrong
-                               ? steps_.after({step - 1, Stage::kComplete},
-                                              core_.mispredict_penalty - 1, Wait::kMispredict)
-                               : steps_.after(previous, kLateBranchCycles, Wait::kLateBranch);
+    const Arrival turned =
+        prediction == Prediction::kWrong
+            ? steps_.after({step - 1, Stage::kComplete},
+                           refills_ ? core_.mispredict_penalty - 1 : 0, Wait::kMispredict)
+            : steps_.after(previous, kLateBranchCycles, Wait::kLateBranch);
     predicted_ = turned.cycle;
     return turned;
   }
   const Instruction& before = call_.at(step - 1).instruction;
   const DecodedInstruction& own = call_.at(step);
-  // Even a fused branch has to be fetched.
-  const bool is_new_group =
-      before.next() != own.instruction.address ||
-      before.address / kLineSize != own.instruction.address / kLineSize ||
-      (own.cost.slots > 0 && slots_in_group_ + own.cost.slots > core_.fetch_width);
-  Arrival arrival = steps_.after(previous, is_new_group ? 1 : 0, Wait::kFetch);
+  const bool is_decoded = needs_decoding_[step] && !has_warm_code_;
+  const uint32_t width = is_decoded ? core_.decode_width : core_.fetch_width;
+  // Even a fused branch has to be fetched. A core that predicts two branches in a cycle also
+  // fetches from two places.
+  const bool is_elsewhere = before.next() != own.instruction.address ||
+                            before.address / kLineSize != own.instruction.address / kLineSize;
+  const bool is_new_group = (is_elsewhere && (is_decoded || core_.taken_cycles >= 1)) ||
+                            (own.cost.slots > 0 && slots_in_group_ + own.cost.slots > width);
+  Arrival arrival =
+      steps_.after(previous, is_new_group ? 1 : 0, is_decoded ? Wait::kDecode : Wait::kFetch);
   const Cycle now = steps_[step - 1][Stage::kFetch].cycle;
-  predicted_ =
-      std::max(predicted_, now - std::min(now, kMostCyclesAhead)) + cycles_to_predict(step - 1);
-  arrival.cycle = std::max(arrival.cycle, predicted_);
+  predicted_ = std::max<double>(predicted_, now - std::min(now, kMostCyclesAhead)) +
+               cycles_to_predict(step - 1);
+  arrival.cycle = std::max(arrival.cycle, static_cast<Cycle>(predicted_));
   return arrival;
 }
 
@@ -65,9 +72,10 @@ void FrontEnd::wait_for_code(StepIndex step, const LineMiss& miss) {
   timed.events.code_translation = std::max(timed.events.code_translation, miss.translation);
   Arrival& ready = timed[Stage::kDispatch];
   const Cycle translation = translation_latency(miss, core_);
-  const Cycle asked = miss.prefetched_by == LineMiss::kOnDemand
-                          ? ready.cycle + translation
-                          : steps_.cycle_of(miss.prefetched_by, Stage::kFetch, step);
+  Cycle asked = miss.prefetched_by == LineMiss::kOnDemand
+                    ? ready.cycle + translation
+                    : steps_.cycle_of(miss.prefetched_by, Stage::kFetch, step);
+  asked = std::min(asked, remains_.take_code_request(miss.line).value_or(asked));
   const Cycle fill = miss.level == Level::kL1 ? 0 : latency_of(miss.level, core_);
   wait_for(ready, {std::max(asked + fill, ready.cycle + translation), step, Stage::kFetch,
                    fill >= translation ? Wait::kCodeMiss : Wait::kCodeTlbMiss});
@@ -92,6 +100,7 @@ void FrontEnd::fetch(StepIndex step, const Idealization& ideal) {
   for (; !misses_.empty() && misses_.front().step == step; misses_ = misses_.subspan(1))
     wait_for_code(step, misses_.front());
 
+  refills_ = !ideal.has_no_refill;
   const Prediction prediction = predictions_[step];
   const bool is_excused = ideal.is_predicted || (prediction == Prediction::kLate && has_warm_code_);
   timed.events.prediction = is_excused ? Prediction::kRight : prediction;

@@ -129,35 +129,17 @@ void correct_for_zen(const CoreParameters& core, const SchedulingModel& model,
   }
 }
 
-// LLVM gives every division the time of a 128-bit dividend, which compilers hardly ever emit. These
-// figures were measured on Skylake, whose divider is much like Haswell's and Broadwell's.
-void correct_for_skylake(const CoreParameters& core, const SchedulingModel& model,
-                         const Operation& operation, InstructionCost& cost) {
+// LLVM gives every division on Intel's cores the time of a 128-bit dividend on Skylake, which
+// compilers hardly ever emit. These figures are only a shape for the measured ones to fill in.
+void correct_intel_division(const CoreParameters& core, const SchedulingModel& model,
+                            const Operation& operation, InstructionCost& cost) {
   const PortMask divider = model.ports_named("Divider") & ~model.ports_named("FPDivider");
   if (core.is_amd || divider == 0 || !is_one_of(operation.mnemonic, {"div", "idiv"})) return;
-  const bool is_signed = operation.mnemonic == "idiv";
-  if (operation.size == 8) {
-    cost.latency = is_signed ? 40 : 34;
-    cost.ports = {{model.ports_named("Port0")},
-                  {divider, static_cast<uint16_t>(is_signed ? 28 : 24)}};
-  } else {
-    cost.slots = 10;
-    cost.latency = 24;
-    cost.ports = {{model.ports_named("Port0")}, {divider, 8}};
-  }
-}
-
-// LLVM gives Ice Lake the divider of Skylake, which is several times slower.
-void correct_for_ice_lake(const SchedulingModel& model, const Operation& operation,
-                          InstructionCost& cost) {
-  const PortMask divider = model.ports_named("ICXDivider");
-  if (divider == 0 || !is_one_of(operation.mnemonic, {"div", "idiv"})) return;
   const bool is_wide = operation.size == 8;
-  cost.slots = 4;
-  cost.latency = is_wide ? 15 : 12;
-  cost.ports = {{model.ports_named("ICXPort0")},
-                {divider, static_cast<uint16_t>(is_wide ? 10 : 6)}};
-  cost.is_guess = true;
+  const bool is_microcoded = model.ports_named("ICXDivider") == 0;
+  cost.latency = is_microcoded ? (is_wide ? 34 : 24) : (is_wide ? 15 : 12);
+  if (!is_microcoded || !is_wide) cost.slots = is_microcoded ? 10 : 4;
+  cost.ports = {{model.ports_named("Port0")}, {divider, static_cast<uint16_t>(cost.latency / 2)}};
 }
 
 // LLVM's models of Golden Cove lack zero idioms, and count the time that a store takes to reach the
@@ -212,10 +194,11 @@ InstructionCost cost_on(const CoreParameters& core, const SchedulingModel& model
   if (has_complex_address(traced) && !cost.is_vector && core.load_latency.front() == 4)
     ++cost.load_delay;
   if (core.cpu == "znver3" || core.cpu == "znver4") correct_for_zen(core, model, operation, cost);
-  correct_for_skylake(core, model, operation, cost);
-  correct_for_ice_lake(model, operation, cost);
+  correct_intel_division(core, model, operation, cost);
   correct_for_golden_cove(model, operation, traced, cost);
   if (is_locked(operation, traced)) cost.latency = core.is_amd ? 7 : 18;
+  cost.loads = reads_memory(traced);
+  cost.stores = writes_memory(traced);
   cost.is_prefetch = name.starts_with("prefetch");
   cost.is_fence = is_one_of(name, {"lfence", "mfence", "cpuid", "rdtscp", "syscall"});
   if (traced.is_repeated) {

@@ -5,17 +5,6 @@
 #include "explain/core/memory_hierarchy.h"
 
 namespace microflow {
-namespace {
-
-// Takes the step's own items off the front of `later`.
-template <typename Item>
-std::span<const Item> take_items_of(StepIndex step, std::span<const Item>& later) {
-  size_t count = 0;
-  while (count < later.size() && later[count].step == step) ++count;
-  return std::exchange(later, later.subspan(count)).first(count);
-}
-
-}  // namespace
 
 Cycle latency_of(Level level, const CoreParameters& core) {
   return core.load_latency[static_cast<size_t>(level)];
@@ -24,21 +13,23 @@ Cycle latency_of(Level level, const CoreParameters& core) {
 Cycle translation_latency(const LineMiss& miss, const CoreParameters& core) {
   if (miss.translation == TlbResult::kFirstTlb) return 0;
   if (miss.translation == TlbResult::kSecondTlb) return core.second_tlb_latency;
-  return std::max(core.page_walk_latency,
-                  miss.has_cold_page_table ? core.cold_walk_misses * core.load_latency.back() : 0);
+  return std::max(core.page_walk_latency, miss.has_cold_page_table ? core.cold_walk_latency : 0);
 }
 
 LoadStoreUnit::LoadStoreUnit(const DecodedCall& call, const Outcomes& outcomes,
                              const CoreParameters& core, RecentSteps& steps,
-                             const RegisterTimes& registers)
+                             const RegisterTimes& registers, WrongPathRemains& remains,
+                             const std::set<Address>* cached_lines)
     : call_(call),
       core_(core),
       steps_(steps),
       registers_(registers),
+      remains_(remains),
+      cached_lines_(cached_lines),
       later_accesses_(call.accesses),
       later_misses_(outcomes.data_misses),
       load_entries_(core.load_queue),
-      stores_(core.store_queue),
+      stores_(core),
       has_overtaken_(call.instructions.size()),
       miss_buffers_(core.miss_buffers),
       page_walkers_(core.page_walkers) {}
@@ -88,6 +79,15 @@ double LoadStoreUnit::cycles_to_stream(const LineMiss& miss) const {
   return std::max(each, std::min(each * miss.lines_apart, scattered));
 }
 
+// A line has the same latency in every run, so that two runs differ only by what was changed.
+Cycle LoadStoreUnit::fill_latency(Level level, Address line) const {
+  if (level != Level::kDram) return latency_of(level, core_);
+  const uint64_t hash = line.value() / kLineSize * 0x9e37'79b9'7f4a'7c15;
+  const double factor = core_.dram_spread[((hash ^ hash >> 29) * 0xbf58'476d'1ce4'e5b9 >> 40) %
+                                          core_.dram_spread.size()];
+  return static_cast<Cycle>(factor * latency_of(level, core_));
+}
+
 void LoadStoreUnit::request(StepIndex step, const LineMiss& miss) {
   TimedStep& timed = steps_[step];
   timed.events.data_level = std::max(timed.events.data_level, miss.level);
@@ -100,6 +100,7 @@ void LoadStoreUnit::request(StepIndex step, const LineMiss& miss) {
     stream_cycle_ = std::max<double>(stream_cycle_ + cycles_to_stream(miss), asked + fill.latency);
     fill.done = static_cast<Cycle>(stream_cycle_);
   } else {
+    fill.latency = fill_latency(miss.level, miss.line);
     Pending& buffer = first_free(miss_buffers_, start.cycle);
     if (buffer.step != step)
       wait_for(start, {buffer.done, buffer.step, Stage::kTranslate, Wait::kMissBuffer});
@@ -117,8 +118,8 @@ void LoadStoreUnit::wait_for_lines(StepIndex step, const Access& access, Arrival
   for_each_line(access.range, [&](Address line) {
     const Pending& fill = lines_[line.value() / kLineSize % lines_.size()];
     if (fill.number != line.value() / kLineSize || fill.step == step) return;
-    const bool is_first = start + fill.latency < fill.done;
-    wait_for(data, {is_first ? start + fill.latency : fill.done, is_first ? step : fill.step,
+    const bool is_own = start + fill.latency < fill.done || fill.is_speculative;
+    wait_for(data, {std::min(start + fill.latency, fill.done), is_own ? step : fill.step,
                     Stage::kTranslate, Wait::kCacheMiss});
   });
 }
@@ -179,7 +180,8 @@ void LoadStoreUnit::access(StepIndex step, const Idealization& ideal) {
   TimedStep& timed = steps_[step];
   Arrival& translated = timed[Stage::kTranslate];
   translated = steps_.after({step, Stage::kAddress}, 0, Wait::kPipeline);
-  const std::span<const LineMiss> misses = take_items_of(step, later_misses_);
+  const std::span<const LineMiss> misses =
+      remains_.correct(own_, take_items_of(step, later_misses_), timed.events);
   if (!own_.empty() && !ideal.hits_tlb) {
     const uint64_t page = own_.front().range.start.value() / kPageSize;
     if (const Pending& walk = pages_[page % pages_.size()]; walk.number == page) {
@@ -187,12 +189,12 @@ void LoadStoreUnit::access(StepIndex step, const Idealization& ideal) {
                             Stage::kAddress, Wait::kTlbMiss});
     }
     for (const LineMiss& miss : misses) {
-      if (miss.translation != TlbResult::kFirstTlb) translate(step, miss);
+      if (miss.translation != TlbResult::kFirstTlb && !is_cached(miss)) translate(step, miss);
     }
   }
   own_lines_arrive_ = 0;
   for (const LineMiss& miss : misses) {
-    if (miss.level != Level::kL1 && !ideal.hits_cache) request(step, miss);
+    if (miss.level != Level::kL1 && !ideal.hits_cache && !is_cached(miss)) request(step, miss);
   }
 
   const InstructionCost& cost = call_.at(step).cost;
@@ -209,6 +211,44 @@ void LoadStoreUnit::access(StepIndex step, const Idealization& ideal) {
   for (const Access& access : own_) {
     if (access.reads) wait_for_store(step, access, ideal);
   }
+}
+
+Cycle LoadStoreUnit::speculate(const WrongStep& step, Cycle start, WrongPathUse& use) {
+  const Cycle never = std::max(start, use.resolved);
+  if (step.data == Address() || start >= use.resolved) return never;
+  // Takes a unit for `pending`, unless none is free in time.
+  const auto occupy = [&](std::vector<Pending>& units, Pending& pending) {
+    Pending& unit = first_free(units, start);
+    if (std::max(start, unit.done) >= use.resolved) return false;
+    pending.done = std::max(start, unit.done) + pending.latency;
+    unit = pending;
+    return true;
+  };
+  const LineMiss miss{.translation = remains_.translation_of(step),
+                      .has_cold_page_table = step.has_cold_page_table};
+  Pending walk{step.data.value() / kPageSize, use.branch, translation_latency(miss, core_), 0,
+               true};
+  walk.done = start + walk.latency;
+  if (miss.translation == TlbResult::kPageWalk) {
+    if (!occupy(page_walkers_, walk)) return never;
+    ++use.page_walks;
+  }
+  if (!step.is_mapped) return never;
+  remains_.touch_page(step.data, miss.translation);
+  Pending& known_walk = pages_[walk.number % pages_.size()];
+  if (miss.translation != TlbResult::kFirstTlb) known_walk = walk;
+  if (known_walk.number == walk.number) start = std::max(start, known_walk.done);
+
+  const Level level = remains_.level_of(step);
+  Pending fill{step.data.value() / kLineSize, use.branch, fill_latency(level, step.data), 0, true};
+  Pending& known_fill = lines_[fill.number % lines_.size()];
+  if (level != Level::kL1) {
+    if (!occupy(miss_buffers_, fill)) return never;
+    known_fill = fill;
+  }
+  remains_.touch_line(step.data, level);
+  return std::max(start + core_.load_latency.front(),
+                  known_fill.number == fill.number ? known_fill.done : 0);
 }
 
 void LoadStoreUnit::commit(StepIndex step) {

@@ -2,9 +2,11 @@
 // its data from a cache or from an earlier store.
 #pragma once
 
+#include <set>
 #include <span>
 
 #include "explain/core/store_queue.h"
+#include "explain/core/wrong_path_remains.h"
 
 namespace microflow {
 
@@ -14,7 +16,8 @@ Cycle translation_latency(const LineMiss& miss, const CoreParameters& core);
 class LoadStoreUnit {
  public:
   LoadStoreUnit(const DecodedCall& call, const Outcomes& outcomes, const CoreParameters& core,
-                RecentSteps& steps, const RegisterTimes& registers);
+                RecentSteps& steps, const RegisterTimes& registers, WrongPathRemains& remains,
+                const std::set<Address>* cached_lines);
 
   // Call admit(), keep_order(), access() and commit() in that order for each step. admit() delays
   // Stage::kDispatch until the load and store queues have room.
@@ -25,6 +28,9 @@ class LoadStoreUnit {
   // Fills in Stage::kTranslate and Stage::kLoad.
   void access(StepIndex step, const Idealization& ideal);
   void commit(StepIndex step);
+  // Starts a load of a wrong path in `start`, if it can before that path ends. Returns when its
+  // data arrives, which for one that never starts is no sooner than that end.
+  Cycle speculate(const WrongStep& step, Cycle start, WrongPathUse& use);
 
   // The accesses of the step that was last admitted.
   std::span<const Access> accesses() const { return own_; }
@@ -39,11 +45,16 @@ class LoadStoreUnit {
     StepIndex step = 0;
     Cycle latency = 0;
     Cycle done = 0;
+    bool is_speculative = false;  // a wrong path started it, and `step` is the branch
   };
   using PendingTable = std::array<Pending, 251>;
 
   static Pending& first_free(std::vector<Pending>& units, Cycle cycle);
+  bool is_cached(const LineMiss& miss) const {
+    return cached_lines_ != nullptr && cached_lines_->contains(miss.line);
+  }
   void translate(StepIndex step, const LineMiss& miss);
+  Cycle fill_latency(Level level, Address line) const;
   double cycles_to_stream(const LineMiss& miss) const;
   void request(StepIndex step, const LineMiss& miss);
   void wait_for_lines(StepIndex step, const Access& access, Arrival& data) const;
@@ -54,6 +65,8 @@ class LoadStoreUnit {
   const CoreParameters& core_;
   RecentSteps& steps_;
   const RegisterTimes& registers_;
+  WrongPathRemains& remains_;
+  const std::set<Address>* cached_lines_;  // see Counterfactual; it may be null
   std::span<const Access> later_accesses_;
   std::span<const LineMiss> later_misses_;
   std::span<const Access> own_;

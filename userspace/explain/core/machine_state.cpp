@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "explain/core/branch_predictor.h"
+#include "explain/core/call_emulator.h"
 #include "explain/core/memory_hierarchy.h"
 #include "explain/core/prefetcher.h"
 #include "runner/protocol.h"
@@ -28,6 +29,11 @@ class PageTables {
     return std::exchange(line.is_cold, false);
   }
 
+  bool is_cold(Address address) const {
+    const auto line = lines_.find(number_of(address));
+    return line != lines_.end() && line->second.is_cold;
+  }
+
  private:
   struct TableLine {
     Address page;  // the first page seen with an entry in this line
@@ -35,9 +41,11 @@ class PageTables {
     bool is_cold = false;
   };
 
+  static uint64_t number_of(Address address) {
+    return address.value() / kPageSize / (kLineSize / kWord);
+  }
   TableLine& line_of(Address address) {
-    const uint64_t number = address.value() / kPageSize / (kLineSize / kWord);
-    return lines_.try_emplace(number, TableLine{address.page()}).first->second;
+    return lines_.try_emplace(number_of(address), TableLine{address.page()}).first->second;
   }
 
   std::unordered_map<uint64_t, TableLine> lines_;
@@ -72,10 +80,43 @@ struct MachineState::Parts {
   // overflows the instruction cache.
   void scrub(Address code) {
     predictor.scrub();
-    for_each_line({code, code + core.code_cache.entries * kLineSize},
-                  [&](Address line) { memory.fetch(line, Side::kCode); });
+    for_each_line({code, code + core.code_cache.entries * kLineSize}, [&](Address line) {
+      memory.fetch(line, Side::kCode);
+      memory.has_decoded(line);
+    });
   }
+
+  WrongPath follow(const DecodedCall& call, StepIndex branch, CallEmulator& emulator) const;
+  Outcomes run(const DecodedCall& call, CallEmulator* emulator);
 };
+
+WrongPath MachineState::Parts::follow(const DecodedCall& call, StepIndex branch,
+                                      CallEmulator& emulator) const {
+  WrongPath path{branch};
+  if (!predictor.wrong_target()) return path;
+  emulator.advance_to(branch + 1);
+  BranchPredictor::Lookahead lookahead(predictor);
+  uint64_t code_line = call.at(branch).instruction.address / kLineSize;
+  emulator.speculate(*predictor.wrong_target(), [&](const DecodedInstruction& decoded,
+                                                    std::optional<Address> data) {
+    const Instruction& instruction = decoded.instruction;
+    WrongStep& step = path.steps.emplace_back(WrongStep{&decoded});
+    if (std::exchange(code_line, instruction.address / kLineSize) != code_line)
+      step.code_level = memory.level_of(Address(instruction.address), Side::kCode);
+    if (data && decoded.cost.loads) {
+      step.data = *data;
+      step.data_level = memory.level_of(*data, Side::kData);
+      step.translation = memory.translation_of(*data, Side::kData);
+      step.has_cold_page_table =
+          step.translation == TlbResult::kPageWalk && page_tables.is_cold(*data);
+      step.is_mapped =
+          step.data_level == Level::kL1 || call.image->page_at(data->page()) != nullptr;
+    }
+    step.overwrites_return = instruction.is_call() && lookahead.would_overwrite_return();
+    return path.steps.size() < core.window ? lookahead.after(instruction) : std::nullopt;
+  });
+  return path;
+}
 
 MachineState::MachineState(const CoreParameters& core)
     : parts_(std::make_unique<Parts>(Parts{core, MemoryHierarchy(core), BranchPredictor(core)})) {}
@@ -85,29 +126,47 @@ MachineState::MachineState(const MachineState& other)
 
 MachineState::~MachineState() = default;
 
-Outcomes MachineState::run(const DecodedCall& call) {
-  Outcomes outcomes{.predictions = std::vector(call.steps.size(), Prediction::kRight)};
-  parts_->predictor.fill_history();
-  Prefetcher data_prefetcher(parts_->core);
-  Prefetcher code_prefetcher(parts_->core);
+Outcomes MachineState::run(const DecodedCall& call) { return parts_->run(call, nullptr); }
+
+Outcomes MachineState::run_closely(const DecodedCall& call) {
+  if (!call.image) return run(call);
+  CallEmulator emulator(call);
+  return parts_->run(call, &emulator);
+}
+
+Outcomes MachineState::Parts::run(const DecodedCall& call, CallEmulator* emulator) {
+  Outcomes outcomes{.predictions = std::vector(call.steps.size(), Prediction::kRight),
+                    .needs_decoding = std::vector(call.steps.size(), false)};
+  if (emulator != nullptr) outcomes.at_start = memory.first_level();
+  size_t wrong_steps = 0;
+  bool needs_decoding = false;
+  predictor.fill_history();
+  Prefetcher data_prefetcher(core);
+  Prefetcher code_prefetcher(core);
   Address code_line(~uint64_t{0});
   auto access = call.accesses.begin();
   for (StepIndex step = 0; step < call.steps.size(); ++step) {
     const Instruction& instruction = call.at(step).instruction;
     for_each_line({Address(instruction.address), Address(instruction.next())}, [&](Address line) {
-      if (std::exchange(code_line, line) != line)
-        parts_->touch(line, Side::kCode, step, code_prefetcher, outcomes.code_misses);
+      if (std::exchange(code_line, line) == line) return;
+      touch(line, Side::kCode, step, code_prefetcher, outcomes.code_misses);
+      needs_decoding = !memory.has_decoded(line);
     });
+    outcomes.needs_decoding[step] = needs_decoding;
     for (; access != call.accesses.end() && access->step == step; ++access) {
       for_each_line(access->range, [&](Address line) {
-        parts_->touch(line, Side::kData, step, data_prefetcher, outcomes.data_misses);
+        touch(line, Side::kData, step, data_prefetcher, outcomes.data_misses);
       });
       data_prefetcher.see_access(instruction.address, access->range.start, step);
     }
-    if (instruction.flow != Flow::kNext && step + 1 < call.steps.size()) {
-      outcomes.predictions[step] =
-          parts_->predictor.resolve(instruction, call.at(step + 1).instruction.address);
-    }
+    if (instruction.flow == Flow::kNext || step + 1 == call.steps.size()) continue;
+    // A loop within one line comes from the operation cache from its second round on.
+    if (call.at(step + 1).instruction.address < instruction.address) needs_decoding = false;
+    outcomes.predictions[step] =
+        predictor.resolve(instruction, call.at(step + 1).instruction.address);
+    if (outcomes.predictions[step] == Prediction::kWrong && emulator != nullptr &&
+        step < kMostEmulatedSteps && wrong_steps < kMostEmulatedSteps)
+      wrong_steps += outcomes.wrong_paths.emplace_back(follow(call, step, *emulator)).steps.size();
   }
   return outcomes;
 }

@@ -3,8 +3,10 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include "explain/core/cache.h"
 #include "explain/core/decoded_call.h"
 #include "measure/conditioner.h"
 
@@ -32,11 +34,38 @@ enum class Prediction : uint8_t {
   kWrong,
 };
 
+// One instruction after a mispredicted branch, with the caches as they were at the branch.
+struct WrongStep {
+  const DecodedInstruction* decoded = nullptr;
+  Address data;  // 0 unless it reads memory, at an address that is known
+  Level data_level = Level::kL1;
+  TlbResult translation = TlbResult::kFirstTlb;
+  Level code_level = Level::kL1;
+  bool has_cold_page_table = false;
+  bool is_mapped = false;          // otherwise its load gets no further than the page walk
+  bool overwrites_return = false;  // it calls, after returning from a call of the right path
+};
+
+// As many steps as could fit in the window. Timing decides how many of them the core gets to.
+struct WrongPath {
+  StepIndex step = 0;  // the branch
+  std::vector<WrongStep> steps;
+};
+
+struct FirstLevel {
+  LruCache data_cache;
+  LruCache data_tlb;
+};
+
+// What happens to a call's right path, if no wrong path disturbs it.
 struct Outcomes {
   // Both lists are ordered by step.
   std::vector<LineMiss> data_misses;
   std::vector<LineMiss> code_misses;
   std::vector<Prediction> predictions;  // for each step
+  std::vector<bool> needs_decoding;     // likewise: it was not in the operation cache
+  std::vector<WrongPath> wrong_paths;
+  std::optional<FirstLevel> at_start;  // if wrong paths were followed
 };
 
 // The state starts with everything cold. To model a TimingRequest, call run() once for each
@@ -49,6 +78,8 @@ class MachineState {
   ~MachineState();
 
   Outcomes run(const DecodedCall& call);
+  // Like run(), and also follows the wrong paths, which takes far longer.
+  Outcomes run_closely(const DecodedCall& call);
 
   // Applies to the model the actions that the runner performs on the real CPU.
   void prepare(const Preparation& preparation);

@@ -16,6 +16,13 @@ class MemoryHierarchy {
   Level fetch(Address address, Side side);
   TlbResult translate(Address address, Side side);
 
+  // These two only look.
+  Level level_of(Address address, Side side) const;
+  TlbResult translation_of(Address address, Side side) const;
+  FirstLevel first_level() const { return {first_caches_.front(), first_tlbs_.front()}; }
+  // Returns whether the operation cache had the line of code, and puts it there.
+  bool has_decoded(Address address) { return operation_cache_.touch(address.value() / kLineSize); }
+
   void place(Address address, Level level);
   void flush_tlbs();
 
@@ -23,6 +30,7 @@ class MemoryHierarchy {
   // Indexed by Side.
   std::array<LruCache, 2> first_caches_;
   std::array<LruCache, 2> first_tlbs_;
+  LruCache operation_cache_;
   LruCache second_cache_;
   LruCache last_cache_;
   LruCache second_tlb_;

@@ -46,6 +46,8 @@ struct Idealization {
   bool has_no_latency = false;
   bool has_no_inputs = false;
   bool has_no_ports = false;
+  bool has_no_wrong_path = false;
+  bool has_no_refill = false;
 };
 
 // When each register's newest value is ready, and from which step.
@@ -58,6 +60,7 @@ class RegisterTimes {
     for (const RenamedRegister reg : registers)
       ready_[reg] = {cycle, step, Stage::kComplete, Wait::kOperand};
   }
+  Cycle ready_in(RenamedRegister reg) const { return ready_[reg].cycle; }
   bool is_written_since(RenamedRegister reg, StepIndex step) const {
     return ready_[reg].from_step != WaitEdge::kStart && ready_[reg].from_step >= step;
   }

@@ -18,11 +18,16 @@ void StoreQueue::wait_for_entry(Arrival& dispatch) const {
 }
 
 void StoreQueue::add(Store store, Cycle ready) {
-  // Each cycle writes to one cache line, with at most two stores.
+  // Each cycle writes at most two stores, which on most cores must be to one cache line.
   const Store& before = stores_[(count_ + stores_.size() - 1) % stores_.size()];
   const uint64_t line = store.range.start.value() / kLineSize;
   const Cycle extra_lines = (store.range.end - 1).value() / kLineSize != line ? 1 : 0;
-  const bool may_pair = !is_paired_ && before.range.start.value() / kLineSize == line;
+  const auto is_to_line = [&](size_t age) {
+    return stores_[(count_ + 2 * stores_.size() - age) % stores_.size()].range.start.value() /
+               kLineSize ==
+           line;
+  };
+  const bool may_pair = !is_paired_ && (is_to_line(1) || (pairs_two_lines_ && is_to_line(2)));
   store.written = std::max(ready, before.written + extra_lines + (may_pair ? 0 : 1));
   is_paired_ = store.written == before.written;
   stores_[count_++ % stores_.size()] = store;

@@ -16,7 +16,8 @@ class StoreQueue {
     Cycle written = 0;
   };
 
-  explicit StoreQueue(uint32_t size) : stores_(size) {}
+  explicit StoreQueue(const CoreParameters& core)
+      : stores_(core.store_queue), pairs_two_lines_(core.pairs_two_lines) {}
 
   void wait_for_entry(Arrival& dispatch) const;
   // `ready` is the cycle by which the store has committed and its cache line has arrived.
@@ -26,6 +27,7 @@ class StoreQueue {
 
  private:
   std::vector<Store> stores_;  // a ring
+  bool pairs_two_lines_;
   uint64_t count_ = 0;
   bool is_paired_ = false;  // the last store was written in the same cycle as the one before it
   // A filter that avoids most searches of the queue. It holds, by a hash of each word's address,

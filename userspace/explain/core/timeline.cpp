@@ -14,11 +14,13 @@ constexpr std::array<WaitNames, kWaitCount> kWaitNames = {{
     {"fetch-queue", "front-end"},
     {"code-miss", "front-end"},
     {"code-tlb-miss", "front-end"},
+    {"decode", "front-end"},
     {"late-branch", "front-end"},
     {"mispredict", "mispredict"},
     {"dispatch", "front-end"},
     {"window", "window"},
     {"scheduler", "window"},
+    {"registers", "window"},
     {"load-queue", "window"},
     {"store-queue", "window"},
     {"fence", "dependency"},
@@ -46,6 +48,7 @@ StepIndex WaitEdge::culprit() const {
     case Wait::kMispredict:
     case Wait::kWindow:
     case Wait::kScheduler:
+    case Wait::kRegisters:
     case Wait::kLoadQueue:
     case Wait::kStoreQueue:
     case Wait::kPort:

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "explain/core/machine_state.h"
+#include "model/results/explain_result.h"
 
 namespace microflow {
 
@@ -24,6 +25,11 @@ enum class Stage : uint8_t {
 inline constexpr std::array kStageNames = {"fetch", "dispatch", "address",  "translate",
                                            "load",  "issue",    "complete", "commit"};
 
+// The stage at which an instruction leaves the scheduler.
+inline Stage last_start_of(const InstructionCost& cost) {
+  return cost.ports.empty() && cost.inputs.empty() ? Stage::kAddress : Stage::kIssue;
+}
+
 // The type of an edge: what a step waited for. "From" names where the edge starts.
 enum class Wait : uint8_t {
   kPipeline,    // the fixed delay from one stage to the next
@@ -31,11 +37,13 @@ enum class Wait : uint8_t {
   kFetchQueue,  // room in the fetch queue
   kCodeMiss,    // an instruction cache miss
   kCodeTlbMiss,
+  kDecode,      // the decoders' width, for code that is not in the operation cache
   kLateBranch,  // Prediction::kLate
   kMispredict,  // from the branch's result
   kDispatch,    // the dispatch width, and in-order dispatch
-  kWindow,      // this and the next three: from the step that freed an entry
+  kWindow,      // this and the next four: from the step that freed an entry
   kScheduler,
+  kRegisters,
   kLoadQueue,
   kStoreQueue,
   kFence,
@@ -99,6 +107,8 @@ struct StepEvents {
   Prediction prediction = Prediction::kRight;
   Forwarding forwarding = Forwarding::kNone;
   bool was_prefetched = false;  // a prefetcher had already requested the line from `data_level`
+  bool was_fetched_by_wrong_path = false;
+  bool was_evicted_by_wrong_path = false;
 };
 
 struct TimedStep {
@@ -113,6 +123,7 @@ inline constexpr uint32_t kMostCommitsPerCycle = 16;
 
 struct Timeline {
   std::vector<TimedStep> steps;
+  std::vector<WrongPathUse> wrong_paths;
 
   // The cycle in which the last step commits. The call occupies cycles 1 to this one.
   Cycle cycles() const { return steps.empty() ? 0 : steps.back()[Stage::kCommit].cycle; }

@@ -2,6 +2,7 @@
 // model and are means per call.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <string>
@@ -38,30 +39,93 @@ struct ExplainedInstruction {
   std::string text;
   std::vector<SourceFrame> frames;  // its function, then each one inlined there; never empty
   std::string variable;             // the variable that it reads or writes, if known
-  uint32_t line = 0;                // an index into ExplainResult::lines
+  std::string struct_name;          // the user's struct that this is in
+  // An index into ExplainResult::lines. For library code, the line that runs it most often.
+  uint32_t line = 0;
+  bool is_library = false;
 
   double executions = 0;
   CycleSplit cycles;
   double cache_misses = 0;
   double tlb_misses = 0;
   double mispredictions = 0;
+  // Production's timer samples: those that landed on it, and those that its own time caused.
+  double landed_samples = 0;
+  double samples = 0;
 
   std::string mnemonic() const { return text.substr(0, text.find(' ')); }
   std::string source() const { return frames.back().position(); }
-  std::string place() const { return frames.back().file.empty() ? label : source(); }
 };
 
-// A source line. Without debug information, each instruction counts as a separate line.
+// One of the user's own source lines, with the library code that it calls or inlines. Without debug
+// information, each instruction counts as a separate line.
 struct ExplainedLine {
   SourceFrame frame;
-  std::string place;  // the place() of its first instruction
+  std::string place;  // "file.c:12", or the label of its instruction
   std::string text;   // the line's text, if the source file is available
   CycleSplit cycles;
+  double samples = 0;  // of production's timer
 };
 
 struct ExplainedFunction {
   std::string name;
-  CycleSplit cycles;  // excludes its callees and the functions inlined into it
+  CycleSplit cycles;  // with library code, but without the user's other functions
+};
+
+// Where production's timer found the function.
+struct ProductionSamples {
+  uint64_t count = 0;      // in code that the explained calls run
+  uint64_t elsewhere = 0;  // in other code
+  bool is_unprobed = false;
+};
+
+// How the calls use one of the user's own structs.
+struct StructUse {
+  struct Member {
+    std::string name;
+    uint64_t offset = 0;
+    uint64_t size = 0;
+    double accesses = 0;
+  };
+
+  std::string name;
+  uint64_t size = 0;
+  std::vector<Member> members;
+  double lines = 0;       // the cache lines through which it is read or written
+  double used_bytes = 0;  // of those lines, by any access of the call
+  double cycles = 0;      // of the instructions that access it
+
+  uint64_t touched_size() const {
+    uint64_t sum = 0;
+    for (const Member& member : members) sum += member.accesses > 0 ? member.size : 0;
+    return std::min(sum, size);
+  }
+};
+
+// What some mispredictions cost, as shares of the call's time. The three add up to the gain from
+// predicting them.
+struct MispredictionCost {
+  double direct = 0;  // refilling the pipeline once the branch has resolved
+  // These two are hidden from a profile, which charges them to other instructions.
+  double lost_overlap = 0;  // the work after the branch cannot start until then
+  double wrong_path = 0;    // it is negative if that fetches what the right path needs
+
+  double hidden() const { return lost_overlap + wrong_path; }
+};
+
+// What all of a call's wrong paths take.
+struct WrongPathTotals {
+  double count = 0;
+  double instructions = 0;
+  double loads = 0;
+  double stores = 0;
+  double lines = 0;
+  double useful_lines = 0;
+  double evicted_lines = 0;  // that the right path then missed
+  double code_lines = 0;
+  double page_walks = 0;
+  double overwritten_returns = 0;
+  MispredictionCost cost;
 };
 
 // The total cycles that the critical path spends in one type of wait.
@@ -87,6 +151,9 @@ struct DelayedInstruction {
 struct RankedCause {
   std::string kind;
   CodeIndex instruction = 0;  // the instruction that contributes most to this cause
+  uint32_t line = 0;          // the user's line that runs it
+  std::string library_call;   // "orders.find", if the cause is mostly in that
+  std::string struct_name;    // of the data, for a cache miss and the kind "layout"
   std::string what;           // "cache misses on node->next at list.c:12"
   std::string remedy;         // the hypothetical fix, such as "those loads hit"
   double predicted_gain = 0;
@@ -95,6 +162,14 @@ struct RankedCause {
   // For contention on a port: the delayed instruction, if it is on another line or in a later
   // iteration.
   std::optional<DelayedInstruction> delayed;
+  std::optional<MispredictionCost> misprediction;
+  // The gain of an experiment that removes this cause and others, if that is under the prediction.
+  std::optional<double> measured_bound;
+
+  // By the best evidence that there is.
+  double gain() const {
+    return measured_gain ? measured_gain->value : measured_bound.value_or(predicted_gain);
+  }
 };
 
 // A change to the machine's state before each call, applied both on the real CPU and in the model.
@@ -187,6 +262,30 @@ struct GraphStep {
   std::vector<GraphEdge> edges;  // one for each stage, in order
 };
 
+// The mean number of entries in use, from `cycle` until the next sample's.
+struct Occupancy {
+  static constexpr std::array kNames = {"window",      "scheduler",    "load_queue",
+                                        "store_queue", "miss_buffers", "wrong_path"};
+
+  uint32_t cycle = 0;
+  std::array<double, kNames.size()> entries{};
+};
+
+// What the core did between dispatching a mispredicted branch and resolving it.
+struct WrongPathUse {
+  uint32_t branch = 0;  // its step
+  uint32_t began = 0;
+  uint32_t resolved = 0;
+  uint32_t instructions = 0;  // each takes an entry in the window
+  uint32_t loads = 0;         // likewise in the load queue
+  uint32_t stores = 0;
+  uint32_t lines = 0;         // of data that it fetched, each with a miss buffer
+  uint32_t useful_lines = 0;  // those that the right path then wanted
+  uint32_t code_lines = 0;
+  uint32_t page_walks = 0;
+  uint32_t overwritten_returns = 0;  // entries of the return stack
+};
+
 // The dependency graph (MFIR) of one call, or of a part of it.
 struct CallGraph {
   RowId call = 0;
@@ -194,6 +293,9 @@ struct CallGraph {
   uint32_t steps_in_call = 0;
   uint32_t focus = 0;  // the step at which the largest cause costs most
   std::vector<GraphStep> steps;
+  std::vector<WrongPathUse> wrong_paths;  // of those steps
+  std::vector<Occupancy> occupancy;       // over the whole call
+  Occupancy capacity;
 };
 
 struct FoldedStack {
@@ -201,13 +303,40 @@ struct FoldedStack {
   double cycles = 0;
 };
 
+// Where the cycles moved between the recorded build and another. They are the critical path's, by
+// the line that is to blame for each wait.
+struct BuildShift {
+  struct Kind {
+    std::string kind;
+    std::array<double, 2> cycles{};  // before and after
+
+    double change() const { return cycles[1] - cycles[0]; }
+  };
+  struct Line {
+    std::array<std::string, 2> places;  // either is empty if that build has no such line
+    std::string text;                   // in the new build
+    bool has_other_code = false;
+    std::array<double, 2> cycles{};
+    std::vector<Kind> kinds;  // the largest change first
+
+    double change() const { return cycles[1] - cycles[0]; }
+  };
+
+  std::string binary;
+  std::array<double, 2> model_cycles{};
+  std::optional<MeasuredGain> measured_gain;  // from timing the builds in turns
+  std::vector<Line> lines;                    // the largest change first
+  std::vector<Kind> kinds;                    // likewise
+};
+
 struct ExplainResult {
   RowId function_id = 0;
   std::string function;
   std::optional<RowId> chosen_call;
   std::string scenario;
-  std::string state;  // in words
-  std::string core;   // LLVM's name for the CPU core
+  std::string state;                                         // in words
+  std::string core;                                          // LLVM's name for the CPU core
+  std::vector<std::pair<const char*, uint32_t>> parameters;  // of the core, as measured
   Host host;
   int runs = 0;
   bool was_core_shared = false;  // whether the sibling hardware thread was busy
@@ -225,8 +354,13 @@ struct ExplainResult {
   std::vector<ExplainedLine> lines;
   std::vector<ExplainedFunction> functions;  // the largest first
   std::vector<RankedCause> causes;           // the largest first
+  std::vector<RankedCause> contradicted;     // by an experiment, and so not among `causes`
   std::vector<NativeExperiment> experiments;
-  std::vector<RootedStall> stalls;  // the largest first
+  std::vector<StructUse> structs;  // the most cycles first
+  WrongPathTotals wrong_paths;
+  std::optional<ProductionSamples> samples;  // if there are enough
+  std::optional<BuildShift> shift;           // with --binary, whose build all the rest is of
+  std::vector<RootedStall> stalls;           // the largest first
   std::optional<CallContrast> contrast;
   std::vector<CallGraph> graphs;    // if they were asked for
   std::vector<FoldedStack> stacks;  // if they were asked for
@@ -236,6 +370,11 @@ struct ExplainResult {
   // The model's relative error against the measured cycles. It is nullopt if there is no
   // measurement, or if only part of a call was modelled.
   std::optional<double> model_error;
+
+  // The user's line for an instruction.
+  const std::string& place_of(CodeIndex index) const {
+    return lines[instructions[index].line].place;
+  }
 };
 
 }  // namespace microflow

@@ -5,28 +5,13 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "binary/elf/function_name.h"
+#include "binary/functions/library_code.h"
 
 namespace microflow {
 namespace {
 
 constexpr size_t kMostStoredFrames = 200000;
 constexpr size_t kLongestFrameName = 512;
-
-bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes) {
-  return std::ranges::any_of(prefixes, [&](auto prefix) { return text.starts_with(prefix); });
-}
-
-bool is_runtime_file(std::string_view path) {
-  return starts_with_any(
-      base_name(path), {"libc.so", "libc-2", "libm.so", "libm-2", "libpthread", "ld-", "librt",
-                        "libstdc++", "libc++", "libgcc_s", "libjemalloc", "libtcmalloc", "[vdso"});
-}
-
-bool is_runtime_function(std::string_view name) {
-  return name.ends_with("@plt") ||
-         starts_with_any(name, {"std::", "__gnu_cxx::", "core::", "alloc::", "<core::", "<alloc::",
-                                "<std::", "operator new", "operator delete"});
-}
 
 }  // namespace
 
@@ -49,7 +34,7 @@ StackFrame frame_of_symbol(const CodeSite& site) {
       symbols, {}, [](const FunctionSymbol& each) { return each.name.size(); });
   frame.function = parse_symbol(symbol.name).plain;
   frame.kind =
-      is_runtime || is_runtime_function(frame.function) ? FrameKind::kRuntime : FrameKind::kNamed;
+      is_runtime || is_runtime_name(frame.function) ? FrameKind::kRuntime : FrameKind::kNamed;
   // Another file may have a local symbol of the same name.
   if (!symbol.is_local) frame.probe_name = symbol.name;
   return frame;
@@ -67,10 +52,9 @@ const std::vector<StackFrame>& FrameTree::frames_at(const CodeSite& site) {
     if (inlined.front().function.ends_with("@plt"))
       frames.front() = {0, inlined.front().function, "", FrameKind::kRuntime};
     for (const SourceFrame& each : std::span(inlined).subspan(1)) {
-      frames.push_back(
-          {0, each.function, each.position(),
-           is_runtime_function(each.function) ? FrameKind::kRuntime : FrameKind::kNamed,
-           each.function});
+      frames.push_back({0, each.function, each.position(),
+                        is_runtime_name(each.function) ? FrameKind::kRuntime : FrameKind::kNamed,
+                        each.function});
     }
   } catch (const Error&) {
     // Odd debug information is no reason to end a recording.

@@ -147,3 +147,33 @@ CREATE TABLE stack_times (
 CREATE INDEX stack_times_of_calls ON stack_times (call) WHERE call NOT NULL;
 CREATE UNIQUE INDEX stack_sums ON stack_times (frame, batch, evidence, cause, system_call, party)
   WHERE call IS NULL;
+
+-- The user's own line for a cause, which may be in library code that the line calls.
+ALTER TABLE mfir_causes ADD COLUMN own_source TEXT;
+
+-- The mean number of entries in use, from that cycle of a call until the next row's.
+CREATE TABLE mfir_occupancy (
+  graph INTEGER NOT NULL REFERENCES mfir_graphs,
+  cycle INTEGER NOT NULL,
+  structure TEXT NOT NULL,
+  entries REAL NOT NULL,
+  capacity INTEGER NOT NULL,
+  PRIMARY KEY (graph, cycle, structure)
+) WITHOUT ROWID;
+
+-- What followed a mispredicted branch. WrongPathUse in explain_result.h explains the columns.
+CREATE TABLE mfir_wrong_paths (
+  graph INTEGER NOT NULL REFERENCES mfir_graphs,
+  step INTEGER NOT NULL,
+  began INTEGER NOT NULL,
+  resolved INTEGER NOT NULL,
+  instructions INTEGER NOT NULL,
+  loads INTEGER NOT NULL,
+  stores INTEGER NOT NULL,
+  lines INTEGER NOT NULL,
+  useful_lines INTEGER NOT NULL,
+  code_lines INTEGER NOT NULL,
+  page_walks INTEGER NOT NULL,
+  overwritten_returns INTEGER NOT NULL,
+  PRIMARY KEY (graph, step)
+) WITHOUT ROWID;

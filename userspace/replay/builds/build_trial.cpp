@@ -34,8 +34,15 @@ BuildTrial::BuildTrial(const BuildFiles& files, const Function& function, Record
                        Recording& recording, const std::list<SpaceReplay>& originals,
                        const ReplayOptions& options)
     : has_own_baseline_(files[0] != nullptr),
+      binary_(options.binary),
       comparison_(function, options.ignored_writes),
       function_(function) {
+  if (function.region) {
+    fail_with_hint(fmt::format("{} is a part of a function, and another build keeps its inputs "
+                               "in other registers",
+                               function.name),
+                   "Record the function around it, or record both builds and use `diff`.");
+  }
   for (const SpaceReplay& original : originals) {
     Space& space = spaces_.emplace_back(
         Space{RecordedLibraries(recording, objects, original.mappings(), original.subjects())});
@@ -113,8 +120,11 @@ void BuildTrial::check_and_trace(const std::vector<CacheRule>& rules,
             fmt::format("{} of one build's calls could not be traced: {}", count, reason));
     }
   }
+  if (const std::string reason = refusal(); !reason.empty())
+    fail("{} cannot run on the recording of {}: {}", binary_, function_.name, reason);
 }
 
+// Why no call's memory can be converted to the new build's layout; empty unless that is so.
 std::string BuildTrial::refusal() const {
   std::map<std::string, uint64_t> refusals;
   uint64_t others = 0;

@@ -31,11 +31,10 @@ class BuildTrial {
              const ReplayOptions& options);
 
   const std::vector<std::string>& warnings() const { return warnings_; }
-  // `on_call` is called up to five times for each call.
+  // `on_call` is called up to five times for each call. Fails if no call's memory can be converted
+  // to the new build's layout.
   void check_and_trace(const std::vector<CacheRule>& rules, const std::function<void()>& on_call);
 
-  // Why no call's memory can be converted to the new build's layout; empty unless that is so.
-  std::string refusal() const;
   // -1 if converted data takes far fewer cache lines than before, 1 if far more, and otherwise 0.
   int change_of_footprint() const { return change_of_footprint_; }
 
@@ -45,6 +44,9 @@ class BuildTrial {
   // One run, in fresh processes and with another code alignment. Gives pairs for each experiment.
   std::vector<Pairs> run(int number, const std::vector<Experiment>& experiments, Recipes recipes,
                          const std::function<void(const TimingSession&)>& on_session);
+
+  // The calls of the first address space, in the baseline (0) or the new build (1).
+  SpaceReplay& side(size_t side) { return spaces_.front().sides.at(side); }
 
   // Why the call was not timed in both builds, if it was not.
   std::optional<Verdict> obstacle_for(const Subject& original) const;
@@ -67,11 +69,13 @@ class BuildTrial {
 
   void load(size_t side, const BuildFiles& files, RecordedObjects& objects, Recording& recording,
             const StatedValues& values);
+  std::string refusal() const;
   std::optional<ConvertedLayouts> converted_layouts() const;
   static void time_pairs(Space& space, const Experiment& experiment, std::mt19937_64& random,
                          Pairs& pairs);
 
   bool has_own_baseline_;
+  std::string binary_;
   BuildComparison comparison_;
   const Function& function_;
   BuildCheck new_build_;

@@ -19,31 +19,41 @@ Address address_in(const std::vector<Mapping>& mappings, const FilePlace& place)
 
 }  // namespace
 
-ProfileMatcher::ProfileMatcher(const Profile& production, SpaceReplay& space) : space_(space) {
-  if (space.code_kinds().empty()) return;
+AddressedSamples samples_in(const std::vector<Mapping>& mappings, const Profile& production) {
   SampleCounts total;
   for (const auto& [place, counts] : production) {
     total.unprobed += counts.unprobed;
     total.probed += counts.probed;
-    total.slow_loads += counts.slow_loads;
+  }
+  // Probes change the state that a call runs in, so their windows are used only for want of others.
+  AddressedSamples samples{
+      .is_unprobed = total.unprobed >= std::min(total.probed, 5 * ProfileMatcher::kLeastSamples)};
+  // More samples than this add nothing but time, so they are thinned.
+  constexpr double kMostUsed = 20000;
+  const auto used = [&](const SampleCounts& counts) {
+    return static_cast<double>(counts.unprobed + (samples.is_unprobed ? 0 : counts.probed));
+  };
+  const double kept = std::min(1.0, kMostUsed / (used(total) + 1));
+  std::mt19937_64 random(production.size());
+  for (const auto& [place, counts] : production) {
+    samples.counts[address_in(mappings, place)] += static_cast<uint64_t>(
+        std::min(kMostUsed, kept * used(counts)) + std::uniform_real_distribution()(random));
+  }
+  return samples;
+}
+
+ProfileMatcher::ProfileMatcher(const Profile& production, SpaceReplay& space) : space_(space) {
+  if (space.code_kinds().empty()) return;
+  uint64_t slow_loads = 0;
+  for (const auto& [place, counts] : production) {
+    slow_loads += counts.slow_loads;
     if (counts.slow_load_cycles > 0)
       load_cycles_[address_in(space.mappings(), place)] += counts.slow_load_cycles;
   }
-  if (total.slow_loads < kLeastSamples) load_cycles_.clear();
-  // Probes change the state that a call runs in, so their windows are used only for want of others.
-  is_unprobed_ = total.unprobed >= std::min<uint64_t>(total.probed, 5 * kLeastSamples);
-  // More samples than this add nothing but time, so they are thinned.
-  constexpr double kMostUsed = 20000;
-  const double kept = std::min(
-      1.0,
-      kMostUsed / (static_cast<double>(total.unprobed + (is_unprobed_ ? 0 : total.probed)) + 1));
-  std::mt19937_64 random(production.size());
-  for (const auto& [place, counts] : production) {
-    const Address address = address_in(space.mappings(), place);
-    const auto count = static_cast<uint64_t>(
-        std::min(kMostUsed,
-                 kept * static_cast<double>(counts.unprobed + (is_unprobed_ ? 0 : counts.probed))) +
-        std::uniform_real_distribution()(random));
+  if (slow_loads < kLeastSamples) load_cycles_.clear();
+  const AddressedSamples samples = samples_in(space.mappings(), production);
+  is_unprobed_ = samples.is_unprobed;
+  for (const auto& [address, count] : samples.counts) {
     if (space.code_kinds().kind_of(address) == CodeKinds::kNeverRun) {
       unreplayed_count_ += count;
     } else {

@@ -10,6 +10,14 @@
 
 namespace microflow {
 
+// Production's timer samples, at their addresses in one process.
+struct AddressedSamples {
+  std::map<Address, uint64_t> counts;
+  bool is_unprobed = false;
+};
+
+AddressedSamples samples_in(const std::vector<Mapping>& mappings, const Profile& production);
+
 class ProfileMatcher {
  public:
   static constexpr uint64_t kLeastSamples = 40;

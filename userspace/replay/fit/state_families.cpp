@@ -36,7 +36,7 @@ Conditions state_of(Family family, double coldness) {
 }
 
 Conditions mean_state(const Fit& fit) {
-  Conditions mean{.branches = Branches::kRecordedOrder};
+  Conditions mean{.branches = Branches::kRecordedOrder, .evicts_rare_lines = true};
   for (size_t index = 0; index < fit.states.size(); ++index) {
     const Conditions& state = fit.states[index];
     const double weight = fit.weights[index];

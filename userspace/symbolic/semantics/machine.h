@@ -8,6 +8,7 @@
 #pragma once
 
 #include <array>
+#include <tuple>
 #include <vector>
 
 #include "binary/x86/operation.h"
@@ -46,6 +47,16 @@ class Machine {
   // symbolic value.
   bool observe(Register reg, uint64_t value);
   void forget(Register reg) { general_.at(reg).reset(); }
+
+  // Calls `action`, and then puts the registers, the flags and memory back as they were.
+  template <typename Action>
+  void try_out(Action action) {
+    const auto saved = std::tuple(general_, flags, vectors);
+    memory.checkpoint();
+    action();
+    memory.roll_back();
+    std::tie(general_, flags, vectors) = saved;
+  }
 
   Word known(std::optional<Word> word, unsigned width);
   Word general(Register reg, unsigned width = 64);

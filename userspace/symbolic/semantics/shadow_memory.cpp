@@ -40,8 +40,19 @@ Cell& ShadowMemory::at(Address address) {
       const uint8_t* bytes = page->data() + number * kCellsInLine % kPageSize;
       for (Cell& cell : *last_) cell = {.value = *bytes++, .is_known = true};
     }
+    if (saved_) saved_->emplace_back(last_, *last_);
   }
   return (*last_)[address.value() % kCellsInLine];
+}
+
+void ShadowMemory::checkpoint() {
+  saved_.emplace();
+  last_ = nullptr;
+}
+
+void ShadowMemory::roll_back() {
+  for (; !saved_->empty(); saved_->pop_back()) *saved_->back().first = saved_->back().second;
+  saved_.reset();
 }
 
 std::optional<Word> ShadowMemory::read(Address address, unsigned size) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <unordered_map>
+#include <vector>
 
 #include "base/address.h"
 #include "symbolic/terms/word.h"
@@ -38,6 +39,10 @@ class ShadowMemory {
   std::optional<Word> read(Address address, unsigned size);
   void write(Address address, Word word);
 
+  // roll_back() undoes everything that has been written since checkpoint().
+  void checkpoint();
+  void roll_back();
+
  private:
   static constexpr uint64_t kCellsInLine = 32;
   using CellLine = std::array<Cell, kCellsInLine>;
@@ -46,6 +51,7 @@ class ShadowMemory {
   std::unordered_map<uint64_t, CellLine> lines_;
   uint64_t last_number_ = 0;
   CellLine* last_ = nullptr;
+  std::optional<std::vector<std::pair<CellLine*, CellLine>>> saved_;  // since the checkpoint
 };
 
 }  // namespace microflow

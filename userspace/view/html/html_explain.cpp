@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <utility>
 
 #include "base/units.h"
 #include "view/explain_answer.h"
@@ -36,10 +35,12 @@ Html explanation_tiles(const ExplainResult& result) {
                cycles_tile("modelled", result.cycles.total());
   if (!result.causes.empty()) {
     const RankedCause& cause = result.causes.front();
-    tiles += tile("largest cause", cause.kind, result.instructions[cause.instruction].place());
-    tiles += tile("time saved without it", format_gain(cause.predicted_gain) + " modelled",
-                  cause.measured_gain ? format_measured_gain(*cause.measured_gain) + " measured"
-                                      : "not measured");
+    tiles += tile("largest cause", cause.kind, result.lines[cause.line].place);
+    tiles += tile(
+        "time saved without it",
+        cause.measured_gain ? format_measured_gain(*cause.measured_gain) + " measured"
+                            : format_gain(cause.predicted_gain) + " modelled",
+        cause.measured_gain ? format_gain(cause.predicted_gain) + " modelled" : "not measured");
   }
   return styled("div", "tiles", tiles);
 }
@@ -56,10 +57,13 @@ std::string explain_html(const ExplainResult& result, const std::vector<Quantile
     body += warning_box("Caution: " + warning + '.');
   body += explanation_tiles(result);
   Html others;
-  for (bool is_first = true; const ExplainTable& table : finding_tables(result))
-    (std::exchange(is_first, false) ? body : others) += explain_table_card(table, "findings");
+  for (const ExplainTable& table : finding_tables(result))
+    (table.rows.front().size() > 4 ? body : others) += explain_table_card(table, "findings");
+  for (const ExplainTable& table : pipeline_tables(result))
+    others += explain_table_card(table, "findings");
   body += side_by_side(others);
-  for (const CallGraph& graph : result.graphs) body += pipeline_card(result, graph);
+  for (const CallGraph& graph : result.graphs)
+    body += pipeline_card(result, graph) + occupancy_card(graph);
   for (const ExplainTable& table : code_tables(result, shows_all))
     body += explain_table_card(table, "listing");
   return whole_page("explain", {{result.function, body}},

@@ -75,7 +75,7 @@ Html step_row(const ExplainResult& result, const GraphStep& step, CycleAxis axis
   return styled("tr", is_critical ? "critical" : "",
                 element("td", format_count(step.step)) +
                     element("td", step.loop ? format_count(step.iteration) : "") +
-                    element("td", instruction.place()) +
+                    element("td", result.place_of(step.instruction)) +
                     element("td", element("code", instruction.text)) +
                     element("td", join({step.events.begin(), step.events.end()}, " ")) +
                     element("td", step_bar(step, axis)));
@@ -89,7 +89,46 @@ Html pipeline_legend() {
   return styled("div", "legend", legend);
 }
 
+// An area whose full height is the structure's capacity.
+Html occupancy_strip(const CallGraph& graph, size_t structure, double capacity) {
+  std::string outline = "M0 100";
+  for (size_t index = 0; index < graph.occupancy.size(); ++index) {
+    const double share = std::min(graph.occupancy[index].entries.at(structure) / capacity, 1.0);
+    outline += fmt::format("V{:.0f}H{}", 100 - 100 * share, index + 1);
+  }
+  return element("svg",
+                 {{"viewBox", fmt::format("0 0 {} 100", graph.occupancy.size())},
+                  {"preserveAspectRatio", "none"},
+                  {"role", "img"},
+                  {"aria-label", Occupancy::kNames.at(structure)}},
+                 element("path", {{"d", outline + "V100Z"}}, {}));
+}
+
 }  // namespace
+
+Html occupancy_card(const CallGraph& graph) {
+  Html rows;
+  for (const char* heading : {"", "mean", "capacity", "from the first cycle to the last"})
+    rows += element("th", heading);
+  rows = element("tr", rows);
+  for (size_t structure = 0; structure < Occupancy::kNames.size(); ++structure) {
+    double sum = 0;
+    for (const Occupancy& each : graph.occupancy) sum += each.entries.at(structure);
+    std::string name = Occupancy::kNames.at(structure);
+    std::ranges::replace(name, '_', ' ');
+    const double capacity = graph.capacity.entries.at(structure);
+    rows += element(
+        "tr", element("td", name) +
+                  element("td", fmt::format("{:.1f}",
+                                            sum / static_cast<double>(graph.occupancy.size()))) +
+                  element("td", fmt::format("{:.0f}", capacity)) +
+                  element("td", occupancy_strip(graph, structure, capacity)));
+  }
+  return card(fmt::format("Entries in use during the {} call (modelled)", graph.role),
+              styled("table", "pipeline occupancy", rows) +
+                  footnote("The top of each strip is its capacity. The wrong path's entries are in "
+                           "the window, on top of the right path's."));
+}
 
 Html pipeline_card(const ExplainResult& result, const CallGraph& graph) {
   const size_t focus = graph.focus - graph.steps.front().step;

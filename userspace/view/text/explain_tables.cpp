@@ -1,58 +1,142 @@
 #include "view/text/explain_tables.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "base/units.h"
 #include "view/explain_answer.h"
+#include "view/table.h"
 
 namespace microflow {
 namespace {
 
-// Thresholds for what is shown, as fractions of a call's cycles.
-constexpr double kLeastShareOfRow = 0.005;
-constexpr double kLeastShareOfHotCode = 0.01;
-constexpr double kLeastShareForContext = 0.05;
 constexpr size_t kMostDetailRows = 5;
-constexpr size_t kContextInstructions = 3;
-constexpr size_t kMostInstructionsShownWhole = 40;
-constexpr size_t kWidestCell = 60;
 
-std::string share_of_call(const ExplainResult& result, double cycles) {
-  return fmt::format("{:.1f}%", 100 * cycles / result.cycles.total());
+ExplainTable line_shift_table(const ExplainResult& result) {
+  if (!result.shift) return {};
+  ExplainTable table{"Where the cycles moved, by the line to blame (modelled)",
+                     "rrrl",
+                     {{"change", "before", "after", "mostly", "code", "line"}}};
+  for (const BuildShift::Line& line : result.shift->lines) {
+    if (table.rows.size() > 2 * kMostDetailRows ||
+        std::abs(line.change()) < kLeastShareOfHotCode * result.shift->model_cycles[0])
+      break;
+    table.rows.push_back({format_change(line.change()), format_mean(line.cycles[0]),
+                          format_mean(line.cycles[1]), line.kinds.front().kind,
+                          line.has_other_code ? "changed" : "same", shifted_place(line)});
+  }
+  return table;
 }
 
-std::string cut_to_width(std::string text) {
-  if (text.size() <= kWidestCell) return text;
-  size_t end = kWidestCell - 1;
-  while (end > 0 && (text[end] & 0xc0) == 0x80) --end;
-  return text.substr(0, end) + "…";
+ExplainTable kind_shift_table(const ExplainResult& result) {
+  if (!result.shift) return {};
+  ExplainTable table{
+      "Where the cycles moved, by cause (modelled)", "rrrl", {{"change", "before", "after", ""}}};
+  for (const BuildShift::Kind& kind : result.shift->kinds) {
+    if (std::abs(kind.change()) < kLeastShareOfRow * result.shift->model_cycles[0]) break;
+    table.rows.push_back({format_change(kind.change()), format_mean(kind.cycles[0]),
+                          format_mean(kind.cycles[1]), kind.kind});
+  }
+  return table;
+}
+
+std::string measured_cell(const RankedCause& cause) {
+  if (cause.measured_gain) return format_measured_gain(*cause.measured_gain);
+  return cause.measured_bound ? "≤" + format_gain(*cause.measured_bound) : "-";
 }
 
 ExplainTable cause_table(const ExplainResult& result) {
   ExplainTable table{"Causes, by the time saved without each",
                      "rlrrl",
-                     {{"", "kind", "modelled", "measured", "cause"}}};
+                     {{"", "kind", "measured", "modelled", "cause"}}};
   std::map<std::string, std::vector<std::string>> unmeasured;
   for (const RankedCause& cause : result.causes) {
     const std::string rank = std::to_string(table.rows.size());
-    table.rows.push_back({rank, cause.kind, format_gain(cause.predicted_gain),
-                          cause.measured_gain ? format_measured_gain(*cause.measured_gain) : "-",
-                          cause.what});
+    table.rows.push_back(
+        {rank, cause.kind, measured_cell(cause), format_gain(cause.predicted_gain), cause.what});
     if (!cause.measured_gain) unmeasured[cause.experiment].push_back(rank);
   }
   for (const auto& [reason, ranks] : unmeasured)
     table.remarks.push_back(fmt::format("No measurement for {}: {}.", join(ranks, ", "), reason));
+  if (std::ranges::any_of(result.causes,
+                          [](const RankedCause& each) { return each.measured_bound.has_value(); }))
+    table.remarks.emplace_back(
+        "≤ is what an experiment saves that takes away this cause and others.");
+  for (const RankedCause& cause : result.contradicted) {
+    table.remarks.push_back(
+        fmt::format("Left out, since the real CPU contradicts it: {} ({} modelled, {} measured).",
+                    cause.what, format_gain(cause.predicted_gain), measured_cell(cause)));
+  }
   return table;
 }
 
 ExplainTable experiment_table(const ExplainResult& result) {
   ExplainTable table{
-      "Experiments on the whole call", "lr", {{"time saved by", "modelled", "measured"}}};
+      "Experiments on the whole call", "lr", {{"time saved by", "measured", "modelled"}}};
   for (const NativeExperiment& each : result.experiments) {
     table.rows.push_back(
-        {each.change, format_gain(each.predicted_gain), format_measured_gain(each.measured_gain)});
+        {each.change, format_measured_gain(each.measured_gain), format_gain(each.predicted_gain)});
   }
+  return table;
+}
+
+std::string member_names(const StructUse& use, bool is_touched) {
+  constexpr size_t kMostNames = 8;
+  std::vector<std::string> names;
+  for (const StructUse::Member& member : use.members) {
+    if ((member.accesses > 0) == is_touched) names.push_back(member.name);
+  }
+  if (names.size() > kMostNames) {
+    names[kMostNames - 1] = fmt::format("and {} more", names.size() - kMostNames + 1);
+    names.resize(kMostNames);
+  }
+  return join(names, ", ");
+}
+
+ExplainTable struct_table(const ExplainResult& result) {
+  ExplainTable table{
+      "Structs", "lrrrrl", {{"", "share", "size", "lines", "used", "members touched"}}};
+  for (const StructUse& use : result.structs) {
+    if (use.cycles < kLeastShareOfRow * result.cycles.total()) continue;
+    const std::string untouched = member_names(use, false);
+    table.rows.push_back(
+        {shortened(use.name), share_of_call(result, use.cycles), format_count(use.size),
+         format_mean(use.lines), format_gain(use.used_bytes / use.lines / kLineSize),
+         member_names(use, true) + (untouched.empty() ? "" : "; not " + untouched)});
+  }
+  if (table.rows.size() > 1) {
+    table.remarks.emplace_back(
+        "`lines` is how many cache lines of the struct a call touches, and `used` how much of "
+        "those it reads or writes. `share` is of the modelled cycles.");
+  }
+  return table;
+}
+
+ExplainTable misprediction_table(const ExplainResult& result) {
+  const WrongPathTotals& paths = result.wrong_paths;
+  if (std::abs(paths.cost.direct) + std::abs(paths.cost.hidden()) < 2 * kLeastShareOfHotCode)
+    return {};
+  ExplainTable table{"What mispredictions cost (modelled)",
+                     "lr",
+                     {{"", "direct", "hidden", "of which the wrong path"}}};
+  const auto add = [&](const std::string& name, const MispredictionCost& cost) {
+    table.rows.push_back(
+        {name, format_gain(cost.direct), format_gain(cost.hidden()), format_gain(cost.wrong_path)});
+  };
+  add(fmt::format("all {} in a call", format_mean(paths.count)), paths.cost);
+  for (const RankedCause& cause : result.causes) {
+    if (cause.misprediction && table.rows.size() < kMostDetailRows)
+      add(shortened(result.lines[cause.line].place), *cause.misprediction);
+  }
+  table.remarks.push_back(fmt::format(
+      "The direct cost is refilling the pipeline. The hidden cost is that later work starts late, "
+      "and "
+      "what the wrong path does to the caches; below zero, that helps. A call's wrong paths run {} "
+      "instructions and fetch {} cache lines, {} of which it needs later. They evict {} that it "
+      "needs.",
+      format_mean(paths.instructions), format_mean(paths.lines), format_mean(paths.useful_lines),
+      format_mean(paths.evicted_lines)));
   return table;
 }
 
@@ -97,7 +181,8 @@ ExplainTable stall_table(const ExplainResult& result) {
   for (const RootedStall& stall : result.stalls) {
     const ExplainedInstruction& stalled = result.instructions[stall.instruction];
     const std::vector<std::string> cells = {
-        fmt::format("{} at {}", stalled.mnemonic(), stalled.place()), root_text(result, stall)};
+        fmt::format("{} at {}", stalled.mnemonic(), result.place_of(stall.instruction)),
+        root_text(result, stall)};
     const auto same = std::ranges::find(rows, cells, [](const auto& row) { return row.first; });
     (same == rows.end() ? rows.emplace_back(cells, 0) : *same).second += stall.cycles;
   }
@@ -127,7 +212,7 @@ ExplainTable contrast_table(const ExplainResult& result) {
   for (const CallContrast::Difference& line :
        std::span(lines).first(std::min(lines.size(), kMostDetailRows))) {
     if (line.extra_cycles() < kLeastShareOfHotCode * slow.model_cycles) break;
-    table.rows.push_back({"  " + cut_to_width(result.lines[line.line].place),
+    table.rows.push_back({"  " + shortened(result.lines[line.line].place),
                           pair(line.slow.cycles, line.typical.cycles),
                           pair(line.slow.instructions, line.typical.instructions),
                           pair(line.slow.cache_misses, line.typical.cache_misses),
@@ -136,109 +221,10 @@ ExplainTable contrast_table(const ExplainResult& result) {
   return table;
 }
 
-ExplainTable function_table(const ExplainResult& result, double least_cycles) {
-  if (result.functions.size() < 2) return {};
-  ExplainTable table{
-      "Functions, without what they call or inline (modelled)", "rrl", {{"share", "cycles", ""}}};
-  for (const auto& [name, cycles] : result.functions) {
-    if (cycles.total() >= least_cycles)
-      table.rows.push_back(
-          {share_of_call(result, cycles.total()), format_mean(cycles.total()), cut_to_width(name)});
-  }
-  return table;
-}
+}  // namespace
 
-ExplainTable source_table(const ExplainResult& result, double least_cycles) {
-  std::vector<const ExplainedLine*> lines;
-  for (const ExplainedLine& line : result.lines) {
-    if (!line.frame.file.empty() && line.cycles.total() > least_cycles) lines.push_back(&line);
-  }
-  std::ranges::sort(lines, {}, [](const ExplainedLine* line) {
-    return std::tie(line->frame.file, line->frame.line);
-  });
-  ExplainTable table{"Source (modelled)", "rrl", {{"share", "cycles", "line", ""}}};
-  for (const ExplainedLine* line : lines) {
-    table.rows.push_back(
-        {share_of_call(result, line->cycles.total()), format_mean(line->cycles.total()),
-         line->place,
-         cut_to_width(line->text.empty() ? "in " + line->frame.function : line->text)});
-  }
-  if (!lines.empty() && std::ranges::all_of(lines, &std::string::empty, &ExplainedLine::text))
-    table.remarks.emplace_back("The source files are not here; --source DIR says where they are.");
-  return table;
-}
-
-std::string event_remark(const ExplainedInstruction& instruction) {
-  std::vector<std::string> parts;
-  if (!instruction.variable.empty()) parts.push_back(instruction.variable);
-  for (const auto& [count, what] : {std::pair(instruction.cache_misses, "miss L1"),
-                                    {instruction.tlb_misses, "miss the TLB"},
-                                    {instruction.mispredictions, "mispredicted"}}) {
-    const double share = count / instruction.executions;
-    if (share >= kLeastShareOfHotCode)
-      parts.push_back(fmt::format("{:.0f}% {}", 100 * share, what));
-  }
-  return parts.empty() ? "" : "  ; " + join(parts, ", ");
-}
-
-std::string line_heading(const ExplainResult& result, const ExplainedInstruction& instruction) {
-  std::string text = instruction.source();
-  if (instruction.frames.size() > 1) {
-    text += fmt::format(" in {}, inlined at {}", cut_to_width(instruction.frames.back().function),
-                        instruction.frames.front().position());
-  } else if (const std::string& source = result.lines[instruction.line].text; !source.empty()) {
-    text += "  " + cut_to_width(source);
-  }
-  return text;
-}
-
-// Selects the costly instructions, and a few neighbours of the costliest as context.
-std::vector<bool> worth_showing(const std::vector<const ExplainedInstruction*>& code,
-                                double all_cycles) {
-  std::vector<bool> shown(code.size(), code.size() <= kMostInstructionsShownWhole);
-  for (size_t index = 0; index < code.size(); ++index) {
-    const double share = code[index]->cycles.total() / all_cycles;
-    if (share < kLeastShareOfHotCode) continue;
-    const size_t reach = share < kLeastShareForContext ? 0 : kContextInstructions;
-    for (size_t near = index - std::min(index, reach);
-         near < std::min(index + reach + 1, code.size()); ++near) {
-      if (code[near]->frames.front().function == code[index]->frames.front().function)
-        shown[near] = true;
-    }
-  }
-  return shown;
-}
-
-ExplainTable assembly_table(const ExplainResult& result, bool shows_all) {
-  std::vector<const ExplainedInstruction*> code;
-  for (const ExplainedInstruction& instruction : result.instructions) {
-    if (instruction.executions > 0) code.push_back(&instruction);
-  }
-  ExplainTable table{"Assembly (modelled)", "rrrl", {{"share", "cycles", "runs", ""}}};
-  const std::vector<bool> is_shown = worth_showing(code, result.cycles.total());
-  size_t shown = 0;
-  for (size_t index = 0, last = 0; index < code.size(); ++index) {
-    if (!shows_all && !is_shown[index]) continue;
-    const ExplainedInstruction& instruction = *code[index];
-    const std::string& function = instruction.frames.front().function;
-    const bool is_new_function = shown++ == 0 || function != code[last]->frames.front().function;
-    if (is_new_function) table.rows.push_back({"", "", "", cut_to_width(function) + ':'});
-    if (!instruction.source().empty() && (is_new_function || instruction.line != code[last]->line))
-      table.rows.push_back({"", "", "", "  " + line_heading(result, instruction)});
-    table.rows.push_back({share_of_call(result, instruction.cycles.total()),
-                          format_mean(instruction.cycles.total()),
-                          format_mean(instruction.executions),
-                          fmt::format("  {:>8}  {}{}",
-                                      instruction.label.substr(std::min(
-                                          instruction.label.rfind('+'), instruction.label.size())),
-                                      instruction.text, event_remark(instruction))});
-    last = index;
-  }
-  if (shown < code.size()) {
-    table.remarks.push_back(fmt::format("{} under 1% each are left out; --all shows them.",
-                                        count_of(code.size() - shown, "instruction")));
-  }
-  return table;
+std::string share_of_call(const ExplainResult& result, double cycles) {
+  return fmt::format("{:.1f}%", 100 * cycles / result.cycles.total());
 }
 
 std::vector<ExplainTable> without_empty(std::vector<ExplainTable> tables) {
@@ -248,17 +234,14 @@ std::vector<ExplainTable> without_empty(std::vector<ExplainTable> tables) {
   return tables;
 }
 
-}  // namespace
-
 std::vector<ExplainTable> finding_tables(const ExplainResult& result) {
-  return without_empty({cause_table(result), experiment_table(result), split_table(result),
-                        stall_table(result), contrast_table(result)});
+  return without_empty({line_shift_table(result), kind_shift_table(result), cause_table(result),
+                        experiment_table(result), struct_table(result),
+                        misprediction_table(result)});
 }
 
-std::vector<ExplainTable> code_tables(const ExplainResult& result, bool shows_all) {
-  const double least_cycles = shows_all ? 0 : kLeastShareOfRow * result.cycles.total();
-  return without_empty({function_table(result, least_cycles), source_table(result, least_cycles),
-                        assembly_table(result, shows_all)});
+std::vector<ExplainTable> pipeline_tables(const ExplainResult& result) {
+  return without_empty({split_table(result), stall_table(result), contrast_table(result)});
 }
 
 }  // namespace microflow

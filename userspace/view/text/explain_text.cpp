@@ -28,14 +28,15 @@ std::string explained_times(const ExplainResult& result, const std::vector<Quant
   const Distribution modelled = explained_latency(result, &ExplainedCall::model_cycles);
   std::vector<LatencyRow> rows = {{result.scenario, &measured, "measured"},
                                   {"model", &modelled, "modelled"}};
-  if (result.production.count() > 0)
+  if (result.production.count() > 0 && !result.shift)
     rows.insert(rows.begin(), {"production", &result.production, "measured"});
   return "\nTime\n" + percentile_table(rows, quantiles);
 }
 
 std::string explanation_notes(const ExplainResult& result) {
   std::string text =
-      paragraph(fmt::format("The model is of {}. Cycles are estimated, at {:.3f} ns each. "
+      paragraph(fmt::format("The model has this CPU's measured sizes, on a table for {}. Cycles "
+                            "are estimated, at {:.3f} ns each. "
                             "Measurements are from {}, and ± gives 95% intervals, in points.",
                             result.core, result.ns_per_cycle, count_of(result.runs, "run")));
   for (const auto& [status, count] : result.checked.counts()) {
@@ -57,8 +58,9 @@ std::string explain_text(const ExplainResult& result, const std::vector<Quantile
   text += '\n' + paragraph(join(answer_sentences(result), " "), 2, 2);
   for (const std::string& warning : result.warnings)
     text += paragraph("Caution: " + warning + '.', 2, 2);
-  return text + rendered_tables(finding_tables(result)) + explained_times(result, quantiles) +
-         rendered_tables(code_tables(result, shows_all)) + explanation_notes(result);
+  return text + rendered_tables(finding_tables(result)) + rendered_tables(pipeline_tables(result)) +
+         explained_times(result, quantiles) + rendered_tables(code_tables(result, shows_all)) +
+         explanation_notes(result);
 }
 
 }  // namespace microflow
