@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2016 # jq's variables
 # For tests and benchmarks of `explain`, on bottlenecks.c.
 
 # Without errno, a square root is one instruction.
@@ -34,4 +34,23 @@ explain_wrong_path() {
   local state=(--branch recorded-order)
   if [[ $1 == prefetching ]]; then state+=(--cache cold_lines:dram); fi
   microflow explain -i "$2.data" --json "${state[@]}" "${@:3}" >"$2.json" 2>/dev/null
+}
+
+# Prints a jq filter, which lists the statements of an explanation that others contradict.
+contradictions() {
+  cat <<'END'
+. as $all | [
+  (.causes[] | select(.description | startswith("cold code"))
+    | select($all.state | test("code l1;")) | "cold code, which is in L1"),
+  (.causes[] | select(.measured_gain == null) | . as $cause | $all.experiments[]
+    | select(.change | test({"cache-miss": "data", layout: "data", mispredict: "predictors"}
+      [$cause.kind] // "^$"))
+    | select($cause.gain > ([.measured_gain_ci[1], 0] | max) + 0.02 and $cause.measured_bound == null)
+    | "a cause that gains more than an experiment on all of its kind"),
+  (.causes | map(.gain) | select(. != (sort | reverse)) | "causes out of order"),
+  (.causes[] | select(.kind == "layout") | .struct as $name
+    | select($all.structs | all(.name != $name or .touched_size == .size)) | "a layout with no waste"),
+  (select((.model_error // 0 | fabs) > 0.25 and .warnings == []) | "a poor model and no warning")
+]
+END
 }

@@ -23,6 +23,23 @@ constexpr int kRunsForManyCalls = 10;
 constexpr uint64_t kLongCall = 1'000'000;
 // The size of a graph that is only drawn and not stored. The pipeline view shows fewer steps.
 constexpr uint32_t kStepsToDraw = 400;
+constexpr size_t kOccupancySamples = 400;
+
+// The causes are those of the replayed state, which may lack what makes production slow.
+void compare_with_production(ExplainResult& result) {
+  constexpr double kMostRatio = 2;
+  std::vector<double> ratios;
+  for (const ExplainedCall& call : result.calls) {
+    if (call.weight == 0 || !call.production_ns) continue;
+    ratios.push_back(*call.production_ns /
+                     std::max(call.measured_cycles * result.ns_per_cycle, result.resolution_ns));
+  }
+  if (result.chosen_call || result.shift || ratios.empty() || median(ratios) < kMostRatio) return;
+  result.notes.push_back(
+      fmt::format("In production these calls took about {:.0f} times as long, probes included, so "
+                  "there may be causes there that this state lacks.",
+                  median(ratios)));
+}
 
 }  // namespace
 
@@ -107,6 +124,7 @@ void Explainer::judge_model() {
         call.id, format_count(call.instructions), format_count(call.modelled_instructions)));
   }
   if (is_cut || !result_.measured_cycles) return;
+  compare_with_production(result_);
   const double gap = result_.cycles.total() - *result_.measured_cycles;
   result_.model_error = gap / *result_.measured_cycles;
   if (std::abs(*result_.model_error) > kMostModelError &&
@@ -122,9 +140,11 @@ void Explainer::add_graphs() {
     const auto focus =
         result_.causes.empty() ? std::nullopt : std::optional(result_.causes.front().instruction);
     const ExplainOptions& options = context_.options;
-    CallGraph& graph = result_.graphs.emplace_back(graph_of(
-        model(index), focus, options.replay.output.empty() ? kStepsToDraw : options.graph_steps));
+    const StudiedCall call = model(index);
+    CallGraph& graph = result_.graphs.emplace_back(
+        graph_of(call, focus, options.replay.output.empty() ? kStepsToDraw : options.graph_steps));
     graph.role = role;
+    graph.occupancy = occupancy_of(call.decoded, call.timeline, core_, kOccupancySamples);
     graph.capacity = capacity_of(core_);
   };
   std::vector<size_t> order;

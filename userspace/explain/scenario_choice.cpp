@@ -105,7 +105,7 @@ void ScenarioChoice::settle(CallSample& sample, const Calibration& calibration, 
     fit_ = FitTrials(sample.space(), training, calibration.recipes, tick_rate)
                .fit_to(target_,
                        comparable_counts(function_, !options_.fit_to.empty() || target_.is_partial),
-                       target_.profile, false, [&](double done) { progress.bar("fitting", done); });
+                       target_.profile, [&](double done) { progress.bar("fitting", done); });
     sample.space().rest();
     if (target_.is_partial) {
       notes_.push_back(fmt::format(
@@ -138,6 +138,7 @@ std::optional<Conditions> ScenarioChoice::chief_state() const {
     case Scenario::kAdverse: return Conditions::adverse();
     case Scenario::kCustom: return custom_.value_or(Conditions());
     case Scenario::kFitted:
+      if (fit_->keeps_order) break;
       return fit_->states.at(std::ranges::max_element(fit_->weights) - fit_->weights.begin());
     case Scenario::kRecordedOrder: break;
   }
@@ -147,7 +148,7 @@ std::optional<Conditions> ScenarioChoice::chief_state() const {
 // A single call cannot represent a mixture of states. So with --call, that call and those that it
 // is compared with all get the most heavily weighted state.
 std::optional<Conditions> ScenarioChoice::state_of(std::mt19937_64& random) const {
-  if (fit_ && !options_.call) return fit_->draw(random);
+  if (fit_ && !fit_->keeps_order && !options_.call) return fit_->draw(random);
   return chief_state();
 }
 

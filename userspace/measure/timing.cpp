@@ -49,6 +49,15 @@ void deepen_some_scrubs(std::span<TimingRequest> pass) {
     scrubs[index * scrubs.size() / count]->deepen_scrub();
 }
 
+bool sweeps_before(std::span<const TimingRequest> pass) {
+  int votes = 0;
+  for (const TimingRequest& request : pass) {
+    if (request.warm_ups == 0 && !request.preparation.flushed_early.empty())
+      votes += request.preparation.wants_sweep ? 1 : -1;
+  }
+  return votes > 0;
+}
+
 TimingSession::TimingSession(Workload workload, const CounterGroup* counters)
     : workload_(std::move(workload)), counters_(counters) {
   start_runner();
@@ -64,16 +73,14 @@ void TimingSession::flush_early(std::span<const TimingRequest> requests) {
   RunnerProcess& runner = memory_->runner();
   flushed_.clear();
   std::set<const CheckedCall*> seen;
-  size_t votes_to_sweep = 0;
   for (const TimingRequest& request : requests) {
     const std::vector<Address>& lines = request.preparation.flushed_early;
     if (!seen.insert(request.call).second || request.warm_ups > 0 || lines.empty()) continue;
     if (!runner.has_room(1, action_bytes(request))) runner.flush();
     runner.condition(flushes_of(lines));
     flushed_.insert(&request);
-    votes_to_sweep += request.preparation.wants_sweep ? 1 : 0;
   }
-  if (2 * votes_to_sweep <= flushed_.size()) return;
+  if (!sweeps_before(requests)) return;
   runner.flush();
   sweep_last_cache();
 }

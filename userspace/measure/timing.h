@@ -40,6 +40,9 @@ uint32_t warm_ups_for(uint64_t instruction_count);
 // displace each other's histories anyway.
 void deepen_some_scrubs(std::span<TimingRequest> pass);
 
+// Whether the last-level cache is swept before that pass, after its early flushes.
+bool sweeps_before(std::span<const TimingRequest> pass);
+
 struct Timing {
   double ticks = 0;  // including the timer's own cost
   // An interrupt or a fault came during it, and during each retry.

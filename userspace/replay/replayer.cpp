@@ -164,7 +164,7 @@ void Replayer::fit() {
   const EventCounts counts = comparable_counts(
       replayed_.production, replayed_.application.has_value() || fit_target_.is_partial);
   try {
-    fit_ = runs.fit_to(fit_target_, counts, fit_target_.profile, true,
+    fit_ = runs.fit_to(fit_target_, counts, fit_target_.profile,
                        [&](double done) { show("fitting", kTraced, kFitted, done); });
   } catch (const Error& error) {
     why_no_fit_ = error.what();

@@ -15,7 +15,7 @@ compile_bottlenecks -g
 first_cause() {
   record_work "./bottlenecks $1 $2" -e "$1"
   check_explain ".causes[0] | .kind == \"$3\" and .source == \"$(line_of "$4")\"" -r 2 "${@:5}"
-  check explain.json '.causes | map(.predicted_gain) | . == (sort | reverse)'
+  check explain.json '.causes | map(.gain) | . == (sort | reverse)'
 }
 
 first_cause missing_load 4 cache-miss 'the missing load' --cache dram

@@ -249,6 +249,25 @@ TEST(CoreModel, DrainsWhileColdCodeComes) {
   EXPECT_LT(modelled.cycles_if({.has_warm_code = true}), 40U);
 }
 
+TEST(CoreModel, AsksAheadForCodeOnAKnownPath) {
+  MadeUpTrace made;
+  for (uint64_t line = 0; line < 64; ++line) {
+    made.run(made.add_block({x86::kJump}));
+    made.skip((2 + line * line % 7) * kLineSize);
+  }
+  const auto cycles_with = [&](uint32_t buffers) {
+    CoreParameters core = test_core();
+    core.code_miss_buffers = buffers;
+    return ModelledCall(made, core, 2,
+                        [&](MachineState& state) {
+                          for (size_t block = 0; block < 64; ++block)
+                            state.place(Address(made.address_of(block, 0)), Level::kDram);
+                        })
+        .timeline.cycles();
+  };
+  EXPECT_NEAR(1.0 * cycles_with(1) / cycles_with(4), 4, 0.3);
+}
+
 // A load, and a branch on its value that skips a nop when `is_taken` says so.
 template <typename Choice>
 MadeUpTrace branchy_loop(int rounds, Choice is_taken) {
@@ -284,7 +303,7 @@ TEST(BranchPredictor, LearnsPatternsAndRepeatedCallsButNotChance) {
 TEST(BranchPredictor, CountsALoopAsLongAsItsHistory) {
   const MadeUpTrace made = branchy_loop(1000, [](int round) { return round % 100 == 0; });
   EXPECT_GE(mispredictions_in(ModelledCall(made, test_core("znver3"))), 9);
-  EXPECT_LE(mispredictions_in(ModelledCall(made, test_core("znver4"))), 1);
+  EXPECT_LE(mispredictions_in(ModelledCall(made, test_core("znver4"), 4)), 1);
 }
 
 TEST(BranchPredictor, KeepsWhatItHasLearnedThroughAScrubUnlessThatIsDeep) {
@@ -358,15 +377,6 @@ TEST(CallDecoder, MarksWhatTheSchedulingModelLacks) {
   EXPECT_TRUE(decoder_for("znver3").decode(made.trace).at(0).cost.is_guess);
   EXPECT_FALSE(decoder_for("skylake-avx512").decode(made.trace).at(0).cost.is_guess);
   EXPECT_FALSE(decoder_for("znver4").decode(made.trace).at(0).cost.is_guess);
-}
-
-TEST(CoreParameters, TakeTheirLatenciesFromTheCalibration) {
-  const Calibration calibration{.load_ns = {1, 3, 2, 100}, .cold_tlb_ns = 20, .ns_per_cycle = 0.25};
-  OwnCore own_core;
-  const CoreParameters core = calibrated(core_named("znver3"), calibration, own_core);
-  // A level is never quicker than the one before it.
-  EXPECT_EQ(core.load_latency, (ByLevel<Cycle>{4, 12, 12, 400}));
-  EXPECT_EQ(core.page_walk_latency, 80U);
 }
 
 TEST(CoreParameters, AreThereForAnyHost) {

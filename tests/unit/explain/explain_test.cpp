@@ -1,8 +1,10 @@
 #include <gtest/gtest.h>
 
+#include "explain/analysis/build_shift.h"
 #include "explain/analysis/experiments.h"
 #include "explain/analysis/loops.h"
 #include "explain/analysis/pass_runs.h"
+#include "explain/source/own_lines.h"
 
 namespace microflow {
 namespace {
@@ -89,6 +91,49 @@ TEST(MeasuredGains, IntervalsCoverTheTruth) {
     covered += low <= 0.2 && 0.2 <= high ? 1 : 0;
   }
   EXPECT_GE(covered, 0.92 * kTrials);
+}
+
+TEST(MeasuredGains, OutrankTheModelAndCanContradictIt) {
+  const auto gain = [](double value) {
+    return MeasuredGain{value, {{value - 0.02, value + 0.02}}};
+  };
+  ExplainResult result;
+  result.causes = {{.what = "refuted", .predicted_gain = 0.6, .measured_gain = gain(0.01)},
+                   {.what = "bounded", .predicted_gain = 0.4},
+                   {.what = "modelled", .predicted_gain = 0.25},
+                   {.what = "confirmed", .predicted_gain = 0.1, .measured_gain = gain(0.3)}};
+  weigh_evidence({std::nullopt, gain(0.2), gain(0.9), std::nullopt}, result);
+  std::vector<std::string> order;
+  order.reserve(result.causes.size());
+  for (const RankedCause& cause : result.causes)
+    order.push_back(fmt::format("{} {}", cause.what, cause.gain()));
+  EXPECT_EQ(join(order, ", "), "confirmed 0.3, modelled 0.25, bounded 0.2");
+  EXPECT_EQ(result.contradicted.at(0).what, "refuted");
+}
+
+TEST(OwnLines, SpellALibraryCallAsTheLineDoes) {
+  const char* find = "std::unordered_map<long, std::pair<int, int>>::find";
+  EXPECT_EQ(spell_library_call(find, "  auto it = book->orders.find(id);"), "book->orders.find");
+  EXPECT_EQ(spell_library_call(find, ""), "unordered_map::find");
+  EXPECT_EQ(spell_library_call(find, "  refind(id);"), "unordered_map::find");
+  EXPECT_EQ(spell_library_call("malloc@plt", "  node = new Node;"), "malloc");
+}
+
+TEST(BuildShift, FollowsLinesThatAnEditHasMoved) {
+  const auto line = [](int number, const char* mnemonic, double cycles) {
+    return LineProfile{{.function = "work", .file = "/src/a.c", .line = number},
+                       "",
+                       {{mnemonic, 10}},
+                       {{"dependency", cycles}}};
+  };
+  const BuildShift shift =
+      compare_lines({line(5, "mov", 500), line(6, "div", 300), line(7, "add", 900)},
+                    {line(15, "mov", 510), line(16, "shr", 20), line(17, "add", 900)});
+  ASSERT_EQ(shift.lines.size(), 3U);
+  EXPECT_EQ(shift.lines[0].places, (std::array<std::string, 2>{"a.c:6", "a.c:16"}));
+  EXPECT_TRUE(shift.lines[0].has_other_code);
+  EXPECT_FALSE(shift.lines[1].has_other_code);
+  EXPECT_DOUBLE_EQ(shift.kinds.at(0).change(), -270);
 }
 
 }  // namespace

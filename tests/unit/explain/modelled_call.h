@@ -19,8 +19,19 @@ class MadeUpTrace {
     for (const Bytes& code : instructions) {
       block.emplace_back(code, end_);
       end_ += code.size();
+      code_.insert(code_.end(), code.begin(), code.end());
     }
     return blocks_.size() - 1;
+  }
+
+  // Leaves a gap before the next block.
+  void skip(uint64_t bytes) {
+    end_ += bytes;
+    code_.resize(end_ - kStart);
+  }
+
+  ByteView code_from(Address address) const {
+    return ByteView(code_).subspan(std::min(address.value() - kStart, code_.size()));
   }
 
   uint64_t address_of(size_t block, size_t place) const {
@@ -49,6 +60,7 @@ class MadeUpTrace {
 
  private:
   std::deque<Block> blocks_;
+  Bytes code_;
   uint64_t end_ = kStart;
 };
 

@@ -1,7 +1,7 @@
 #include "../property.h"
+#include "../symbolic/encodings.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "encodings.h"
 #include "explore/inputs/assumption.h"
 #include "explore/search/mix.h"
 #include "explore/search/path_condition.h"

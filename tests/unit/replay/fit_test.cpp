@@ -7,7 +7,9 @@
 namespace microflow {
 namespace {
 
+// In this machine the calls leave one another's data in DRAM.
 Distribution modelled(const Fit& fit) {
+  if (fit.keeps_order) return modelled({{Conditions::adverse()}, {1}});
   Distribution latency;
   for (size_t state = 0; state < fit.states.size(); ++state) {
     for (int call = 0; call < 100; ++call)
@@ -89,10 +91,12 @@ Fit fit_to_profile(bool has_cold_code) {
 TEST(Fit, TheProfileChoosesAmongStatesThatFitAlike) {
   for (const bool has_cold_code : {false, true}) {
     const Fit fit = fit_to_profile(has_cold_code);
-    const char* planted = has_cold_code ? "cold code" : "cold data";
-    EXPECT_TRUE(fit.name.starts_with(planted)) << fit.name;
+    const auto is_planted = [&](const std::string& name) {
+      return name.find(has_cold_code ? "code" : "data") != std::string::npos;
+    };
+    EXPECT_TRUE(is_planted(fit.name)) << fit.name;
     for (const FitResult::Candidate& each : fit.candidates)
-      EXPECT_EQ(each.is_allowed, each.name.starts_with(planted)) << each.name;
+      EXPECT_EQ(each.is_allowed, is_planted(each.name)) << each.name;
   }
 }
 
@@ -109,10 +113,9 @@ TEST(Fit, RecordedOrderIsTheAnswerOnlyIfItMatches) {
   const Distribution target = modelled({{{.data = {{0.61, 0.61, 0.61}}}}, {1}});
   for (const bool matches : {true, false}) {
     const auto rehearse = [&](const Fit& fit) {
-      return !fit.keeps_order ? modelled(fit) : matches ? target : modelled({{Conditions()}, {1}});
+      return fit.keeps_order && matches ? target : modelled(fit);
     };
     Trials trials{modelled, rehearse, {}, [](double) {}};
-    trials.uses_other_calls = true;
     EXPECT_EQ(fit_conditions({target}, {}, trials).keeps_order, matches);
   }
 }

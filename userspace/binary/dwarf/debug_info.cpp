@@ -141,11 +141,7 @@ std::vector<std::string> DebugInfo::source_files(const Die& function) {
     files.push_back(std::string(directory) + (directory.empty() ? "" : "/") + std::string(name));
   };
   add(unit.name());
-  // libdw 0.188 fails an assertion if dwarf_decl_file() is called for a split unit.
-  uint8_t kind = 0;
-  dwarf_cu_info(unit.raw()->cu, nullptr, &kind, nullptr, nullptr, nullptr, nullptr, nullptr);
-  const char* declared_in = kind == DW_UT_split_compile ? nullptr : dwarf_decl_file(function.raw());
-  if (declared_in != nullptr) add(declared_in);
+  add(function.file());
   return files;
 }
 

@@ -62,6 +62,15 @@ Die Die::unit() const {
   return *this && dwarf_diecu(&die_, &unit, nullptr, nullptr) != nullptr ? Die(unit) : Die();
 }
 
+std::string_view Die::file() const {
+  // libdw 0.188 fails an assertion if dwarf_decl_file() is called for a split unit.
+  uint8_t kind = 0;
+  dwarf_cu_info(die_.cu, nullptr, &kind, nullptr, nullptr, nullptr, nullptr, nullptr);
+  const bool is_split = kind == DW_UT_split_compile || kind == DW_UT_split_type;
+  const char* file = *this && !is_split ? dwarf_decl_file(&die_) : nullptr;
+  return file != nullptr ? file : "";
+}
+
 std::vector<Die> Die::children() const {
   std::vector<Die> children;
   Dwarf_Die child;

@@ -33,6 +33,8 @@ class Die {
   bool has_own(unsigned attribute) const { return *this && dwarf_hasattr(&die_, attribute) != 0; }
   Die reference(unsigned attribute) const;
   Die unit() const;
+  // The source file that declares it. It is empty if that is not known.
+  std::string_view file() const;
   // The entry that its abstract origins and specifications lead to, which may be itself.
   Die declaration() const;
   std::vector<Die> children() const;

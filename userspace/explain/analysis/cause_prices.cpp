@@ -30,6 +30,14 @@ void prefer_layouts(std::vector<PricedCause>& causes) {
   });
 }
 
+// No one can act on a window that fills behind a miss, except by removing the miss.
+void prefer_misses(std::vector<PricedCause>& causes, const ExplainResult& result) {
+  std::erase_if(causes, [&](const PricedCause& each) {
+    return each.counterfactual.has_unlimited_window &&
+           result.instructions[each.cause.instruction].cache_misses > 0;
+  });
+}
+
 }  // namespace
 
 double mean_model_cycles(const std::vector<const SampledCall*>& calls,
@@ -87,7 +95,7 @@ bool CausePricer::absorb(PricedCause& larger, const PricedCause& smaller) const 
       result_.instructions[first.instruction].mnemonic() ==
           result_.instructions[second.instruction].mnemonic();
   const bool follows_miss =
-      !larger.counterfactual.cache_hits.empty() &&
+      is_miss && first.line == second.line &&
       (second.kind == "window" || second.kind == "tlb-miss" || second.kind == "cache-miss");
   if (!is_one_container && !is_one_instruction && !follows_miss) return false;
   if (second.kind == "window") return true;
@@ -113,6 +121,7 @@ std::vector<PricedCause> CausePricer::price(std::vector<PricedCause> nominees,
     each.cause.predicted_gain = gain_of(each.counterfactual);
   }
   prefer_layouts(nominees);
+  prefer_misses(nominees, result_);
   sort_by_predicted_gain(nominees);
   std::vector<PricedCause> causes;
   for (PricedCause& each : nominees) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "explain/analysis/critical_path.h"
-#include "explain/analysis/occupancy.h"
 
 namespace microflow {
 namespace {
@@ -94,8 +93,6 @@ CallGraph graph_of(const StudiedCall& call, std::optional<CodeIndex> focus, uint
   for (const WrongPathUse& use : call.timeline.wrong_paths) {
     if (use.branch - first < count) graph.wrong_paths.push_back(use);
   }
-  constexpr size_t kMostSamples = 400;
-  graph.occupancy = occupancy_of(call.decoded, call.timeline, kMostSamples);
   return graph;
 }
 

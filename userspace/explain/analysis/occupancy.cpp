@@ -18,7 +18,7 @@ enum class Structure : uint8_t {
 }  // namespace
 
 std::vector<Occupancy> occupancy_of(const DecodedCall& call, const Timeline& timeline,
-                                    size_t most_samples) {
+                                    const CoreParameters& core, size_t most_samples) {
   const uint64_t cycles = timeline.cycles();
   const uint64_t length = cycles / most_samples + 1;
   std::vector<Occupancy> samples((cycles + length - 1) / length);
@@ -44,9 +44,11 @@ std::vector<Occupancy> occupancy_of(const DecodedCall& call, const Timeline& tim
     if (timed.events.data_level != Level::kL1 && !timed.events.was_prefetched)
       hold(Structure::kMissBuffers, timed[Stage::kTranslate].cycle, timed[Stage::kLoad].cycle, 1);
   }
-  // A wrong path builds up from nothing, so on average it has about half of its instructions.
-  for (const WrongPathUse& use : timeline.wrong_paths)
-    hold(Structure::kWrongPath, use.began, use.resolved, use.instructions / 2.0);
+  for (const WrongPathUse& use : timeline.wrong_paths) {
+    const Cycle filled = std::min(use.began + use.instructions / core.dispatch_width, use.resolved);
+    hold(Structure::kWrongPath, use.began, filled, use.instructions / 2.0);
+    hold(Structure::kWrongPath, filled, use.resolved, use.instructions);
+  }
   return samples;
 }
 

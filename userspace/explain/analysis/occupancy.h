@@ -10,7 +10,7 @@ namespace microflow {
 // Splits the call into at most `most_samples` equal stretches. The entries that wrong paths take in
 // the window are counted apart, and those in its queues not at all.
 std::vector<Occupancy> occupancy_of(const DecodedCall& call, const Timeline& timeline,
-                                    size_t most_samples);
+                                    const CoreParameters& core, size_t most_samples);
 
 Occupancy capacity_of(const CoreParameters& core);
 

@@ -70,15 +70,17 @@ ScenarioPass::ScenarioPass(CallSample& sample, const StateSource& state_of, Reci
     : workload_(sample.space().workload()), recipes_(recipes), settled_(core) {
   std::mt19937_64 random(1);
   uint64_t instructions = 0;
+  bool has_states = false;
   for (const SampledCall& call : sample.calls()) {
     std::optional<Conditions> conditions = state_of(random);
-    is_conditioned_ = conditions.has_value();
+    has_states = conditions.has_value();
+    is_conditioned_ = has_states && !conditions->only_flushes;
     // A call that is trained by repetition does not depend on the calls before it, so the unstudied
     // calls can be skipped.
     if (!call.is_studied && conditions && conditions->branches == Branches::kTrained) continue;
     // Unstudied calls run only to exercise the predictors. Do not set up their state, which takes
     // far longer than the call itself.
-    if (!call.is_studied) conditions.reset();
+    if (!call.is_studied && is_conditioned_) conditions.reset();
     schedule_.push_back({&call, std::move(conditions), random()});
     instructions += call.decoded.steps.size();
   }
@@ -87,14 +89,14 @@ ScenarioPass::ScenarioPass(CallSample& sample, const StateSource& state_of, Reci
        left > 0; --left) {
     for (const ScheduledCall& scheduled : schedule_) settled_.run(scheduled.call->decoded);
   }
-  starts_cold_ = !is_conditioned_ && !do_lines_outlast_a_pass();
-  if (!starts_cold_) return;
-  Preparation lost;
+  starts_cold_ = !has_states && !do_lines_outlast_a_pass();
+  if (!starts_cold_ && (is_conditioned_ || !sweeps_before(requests()))) return;
   for (const ScheduledCall& scheduled : schedule_) {
+    Preparation lost;
     for (const Line& line : scheduled.call->subject->footprint.lines)
       lost.flushed_early.push_back(line.address);
+    settled_.prepare(lost);
   }
-  settled_.prepare(lost);
   settled_.flush_tlbs();
 }
 

@@ -48,6 +48,7 @@ struct CoreParameters {
   uint32_t load_queue = 0;
   uint32_t store_queue = 0;
   uint32_t miss_buffers = 0;
+  uint32_t code_miss_buffers = 1;  // how many instruction cache misses can overlap
   uint32_t page_walkers = 0;
   uint32_t branch_history = 64;  // in taken branches
   // How many histories the predictor tells apart for one indirect branch.

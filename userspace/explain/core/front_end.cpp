@@ -9,6 +9,13 @@ namespace {
 // fetch.
 constexpr Cycle kLateBranchCycles = 14;
 constexpr Cycle kMostCyclesAhead = 12;
+// The queue between the predictor and fetch. A block ends with its line or at a taken branch.
+constexpr size_t kMostBlocksAhead = 8;
+
+void keep_latest(std::deque<Cycle>& latest, Cycle cycle, size_t most) {
+  latest.push_back(cycle);
+  if (latest.size() > most) latest.pop_front();
+}
 
 }  // namespace
 
@@ -42,7 +49,7 @@ Arrival FrontEnd::after_previous(StepIndex step) {
             ? steps_.after({step - 1, Stage::kComplete},
                            refills_ ? core_.mispredict_penalty - 1 : 0, Wait::kMispredict)
             : steps_.after(previous, kLateBranchCycles, Wait::kLateBranch);
-    predicted_ = turned.cycle;
+    predicted_ = redirected_ = turned.cycle;
     return turned;
   }
   const Instruction& before = call_.at(step - 1).instruction;
@@ -53,6 +60,8 @@ Arrival FrontEnd::after_previous(StepIndex step) {
   // fetches from two places.
   const bool is_elsewhere = before.next() != own.instruction.address ||
                             before.address / kLineSize != own.instruction.address / kLineSize;
+  if (is_elsewhere && !misses_.empty())
+    keep_latest(blocks_, steps_[step - 1][Stage::kFetch].cycle, kMostBlocksAhead);
   const bool is_new_group = (is_elsewhere && (is_decoded || core_.taken_cycles >= 1)) ||
                             (own.cost.slots > 0 && slots_in_group_ + own.cost.slots > width);
   Arrival arrival =
@@ -77,6 +86,12 @@ void FrontEnd::wait_for_code(StepIndex step, const LineMiss& miss) {
                     : steps_.cycle_of(miss.prefetched_by, Stage::kFetch, step);
   asked = std::min(asked, remains_.take_code_request(miss.line).value_or(asked));
   const Cycle fill = miss.level == Level::kL1 ? 0 : latency_of(miss.level, core_);
+  if (miss.translation != TlbResult::kPageWalk) {
+    asked = std::min(
+        asked, std::max({redirected_, blocks_.size() == kMostBlocksAhead ? blocks_.front() : 0,
+                         fills_.size() == core_.code_miss_buffers ? fills_.front() : 0}));
+  }
+  if (fill > 0) keep_latest(fills_, asked + fill, core_.code_miss_buffers);
   wait_for(ready, {std::max(asked + fill, ready.cycle + translation), step, Stage::kFetch,
                    fill >= translation ? Wait::kCodeMiss : Wait::kCodeTlbMiss});
 }

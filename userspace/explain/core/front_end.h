@@ -1,7 +1,9 @@
 // Models instruction fetch. It delivers one group of instructions a cycle, in order, until a cache
-// miss or a misprediction stops it.
+// miss or a misprediction stops it. The branch predictor runs ahead of it, and asks for the lines
+// on its way, so that misses overlap.
 #pragma once
 
+#include <deque>
 #include <span>
 
 #include "explain/core/recent_steps.h"
@@ -33,6 +35,9 @@ class FrontEnd {
   bool refills_ = true;  // the last step has to, if it was mispredicted
   uint32_t slots_in_group_ = 0;
   double predicted_ = 0;  // when the predictor, which runs ahead of fetch, found the current block
+  Cycle redirected_ = 0;
+  std::deque<Cycle> blocks_;  // when fetch began each of the latest
+  std::deque<Cycle> fills_;   // when each of the latest missed lines came
 };
 
 }  // namespace microflow

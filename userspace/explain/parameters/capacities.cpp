@@ -85,7 +85,7 @@ double cycles_per_misprediction(OwnCore& own_core) {
   constexpr uint64_t kWords = 256;
   const auto cycles_with = [&](ByteView next_word) {
     Assembler body;
-    body.append(next_word).append(MICROFLOW_CODE("add rdx, rdx; jnc .+3; nop"), 32);
+    body.append(next_word).append(MICROFLOW_CODE("add rdx, rdx; jnc 1f; nop; 1:"), 32);
     const TimedLoop loop(body.code(), 1);
     std::array<uint64_t, 1> state = {1};
     return measure_often(own_core, 7, [&] { return loop.cycles(kWords, state.data()); }).at(3);
@@ -122,11 +122,11 @@ void measure_front_end(CoreParameters& core, OwnCore& own_core) {
       largest_under((cached + decoded) / 2, 1000, kMostInstructions, cycles_of);
   core.operation_cache.entries = capacity / kInstructionsInLine;
 
-  const TimedLoop jumps(MICROFLOW_CODE("jmp .+32; .fill 30, 1, 0xcc"), 31);
+  const TimedLoop jumps(MICROFLOW_CODE("jmp 1f; .fill 30, 1, 0xcc; 1:"), 31);
   core.taken_cycles = quiet_cycles(jumps, 200, own_core) < 0.8 ? 0.5 : 1;
   // A call, a return, and the jump around the function.
   const TimedLoop calls(
-      MICROFLOW_CODE("call .+32; jmp .+59; .fill 25, 1, 0xcc; ret; .fill 31, 1, 0xcc"), 16);
+      MICROFLOW_CODE("call 1f; jmp 2f; .fill 25, 1, 0xcc; 1: ret; .fill 31, 1, 0xcc; 2:"), 16);
   core.call_cycles = std::max(1.0, (quiet_cycles(calls, 200, own_core) - core.taken_cycles) / 2);
   // The model already takes this long from the next branch's dispatch to its result.
   constexpr double kCyclesToResolve = 2;

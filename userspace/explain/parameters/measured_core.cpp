@@ -75,7 +75,8 @@ std::vector<std::pair<const char*, uint32_t>> measured_parameters(const CorePara
                          {"dram_cycles", core.load_latency[3]},
                          {"page_walk_cycles", core.page_walk_latency},
                          {"cold_page_walk_cycles", core.cold_walk_latency},
-                         {"miss_buffers", core.miss_buffers}});
+                         {"miss_buffers", core.miss_buffers},
+                         {"code_miss_buffers", core.code_miss_buffers}});
   return all;
 }
 

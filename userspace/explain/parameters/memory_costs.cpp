@@ -1,10 +1,13 @@
 #include <immintrin.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <random>
 
+#include "base/memory_file.h"
+#include "binary/x86/assembler.h"
 #include "explain/parameters/measurements.h"
 #include "explain/parameters/timed_loop.h"
 #include "runner/core_width.h"
@@ -39,6 +42,32 @@ double cycles_per_cold_line(LineOrder order, OwnCore& own_core) {
     const uint64_t began = runner::fenced_ticks();
     load_each(lines);
     return cycles_of_ticks(runner::fenced_ticks() - began) / static_cast<double>(count);
+  });
+  return costs[costs.size() / 2];
+}
+
+// The cycles per line of a chain of jumps that the predictor knows, but whose lines are in DRAM.
+double cycles_per_cold_code_line(OwnCore& own_core) {
+  constexpr size_t kLines = 128;
+  constexpr size_t kSpacing = 7 * kLineSize;
+  std::vector<size_t> order(kLines);
+  std::iota(order.begin(), order.end(), 0);
+  std::shuffle(order.begin() + 1, order.end(), std::mt19937_64(1));
+  Bytes code(kLines * kSpacing, 0xc3);  // ret
+  for (size_t index = 0; index + 1 < kLines; ++index) {
+    Assembler jump(Address(order[index] * kSpacing));
+    std::ranges::copy(jump.jump(Address(order[index + 1] * kSpacing)).code(),
+                      &code[order[index] * kSpacing]);
+  }
+  const MemoryMapping mapped(executable_memory_file("cold-code", as_text(code)).get(), code.size(),
+                             PROT_READ | PROT_EXEC);
+  const std::vector<double> costs = measure_often(own_core, 15, [&] {
+    for (int round = 0; round < 4; ++round) mapped.as<void()>()();
+    for (const size_t line : order) _mm_clflush(mapped.as<uint8_t>() + line * kSpacing);
+    _mm_mfence();
+    const uint64_t began = runner::fenced_ticks();
+    mapped.as<void()>()();
+    return cycles_of_ticks(runner::fenced_ticks() - began) / kLines;
   });
   return costs[costs.size() / 2];
 }
@@ -99,6 +128,8 @@ void measure_memory(CoreParameters& core, const Calibration& calibration, OwnCor
   const double scattered = cycles_per_cold_line(LineOrder::kScattered, own_core);
   core.miss_buffers =
       std::min(whole_cycles(core.load_latency.back() / scattered, 1), core.load_queue);
+  core.code_miss_buffers =
+      whole_cycles(core.load_latency.back() / cycles_per_cold_code_line(own_core), 1);
 }
 
 }  // namespace microflow

@@ -51,7 +51,7 @@ std::vector<FamilyProbe> family_probes() {
        MICROFLOW_CODE("or rax, r8; xor edx, edx; div rcx"), MICROFLOW_CODE("or rax, r8")},
       {MICROFLOW_CODE("mov eax, r8d; xor edx, edx; div ecx"),
        MICROFLOW_CODE("or eax, r8d; xor edx, edx; div ecx"), MICROFLOW_CODE("or rax, r8")},
-      {MICROFLOW_CODE("test rsi, rsi; jz .+2")},
+      {MICROFLOW_CODE("test rsi, rsi; jz 1f; 1:")},
       {MICROFLOW_CODE(".irp n,0,8,16,24; mov rdx, [rsi+\\n]; .endr")},
       {MICROFLOW_CODE(".irp n,8,16,24,32; mov [rsi+\\n], rcx; .endr")},
       {MICROFLOW_CODE(".irp n,16,32,48; movups [rsi+\\n], xmm1; .endr")},
@@ -114,7 +114,7 @@ void measure_operations(CoreParameters& core, OwnCore& own_core) {
   core.binds_ports =
       least_cycles(
           MICROFLOW_CODE(
-              "mov rdx, [rsi]; add r8, rcx; add r9, rdx; add r10, r9; test rsi, rsi; jz .+2"),
+              "mov rdx, [rsi]; add r8, rcx; add r9, rdx; add r10, r9; test rsi, rsi; jz 1f; 1:"),
           own_core) > 1.1;
   // The model already takes two cycles from a store's result to its write.
   core.failed_forwarding_latency =

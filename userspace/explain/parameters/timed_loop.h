@@ -12,7 +12,7 @@
   [] {                                                                        \
     const uint8_t* start = nullptr;                                           \
     const uint8_t* end = nullptr;                                             \
-    asm(".pushsection .rodata; 8: .intel_syntax noprefix; " text              \
+    asm(".pushsection .text.data, \"ax\"; 8: .intel_syntax noprefix; " text   \
         "; .att_syntax; 9: .popsection; lea 8b(%%rip), %0; lea 9b(%%rip), %1" \
         : "=r"(start), "=r"(end));                                            \
     return ByteView(start, end);                                              \

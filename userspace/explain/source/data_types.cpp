@@ -11,10 +11,10 @@ namespace {
 
 // Rust's types name no file, so they are known by their namespace.
 bool is_library_type(const Die& die) {
-  const char* file = dwarf_decl_file(die.raw());
-  return file != nullptr ? is_library_source(file)
-                         : is_runtime_name(qualified_name(die)) ||
-                               starts_with_any(die.name(), {"&", "(", "*", "{"});
+  const std::string_view file = die.file();
+  return !file.empty() ? is_library_source(file)
+                       : is_runtime_name(qualified_name(die)) ||
+                             starts_with_any(die.name(), {"&", "(", "*", "{"});
 }
 
 }  // namespace

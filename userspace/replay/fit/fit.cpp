@@ -319,7 +319,6 @@ Fit fit_conditions(const FitAim& aim, const EventCounts& counts, const Trials& t
     const auto family = static_cast<Family>(number);
     trials.done(static_cast<double>(number) / (2 * kFamilyNames.size()));
     MeasuredFamily& measured = families.emplace_back(number);
-    if (family <= Family::kProfiledData && !trials.uses_other_calls) continue;
     if (family == Family::kProfiledData && !trials.sample) continue;
     for (const auto& [coldness, latency] : measure_family(family, hot, targets, trials))
       measured.add(state_of(family, coldness), latency);
@@ -340,7 +339,7 @@ Fit fit_conditions(const FitAim& aim, const EventCounts& counts, const Trials& t
   const auto simplest =
       std::ranges::find(finalists, choose(candidates).family, &FitCandidate::family);
   std::rotate(finalists.begin(), simplest, simplest + 1);
-  if (trials.uses_other_calls && !is_constrained) {
+  if (!is_constrained) {
     auto [in_order, matches] = try_recorded_order(finalists.front(), aim, trials);
     std::vector<FitCandidate>& list = matches ? finalists : outsiders;
     list.insert(list.begin(), std::move(in_order));

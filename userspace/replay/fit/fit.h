@@ -61,8 +61,6 @@ struct Trials {
   std::function<void(double)> done;
   // Compares its profile with production's. It is unset if production has too few samples.
   std::function<std::optional<ProfileMatch>(const Fit&)> sample;
-  // Whether a state may rest on what other calls have left, which the core model cannot follow.
-  bool uses_other_calls = false;
 };
 
 // Where several states fit the latencies about equally well, production's event `counts` and its

@@ -36,14 +36,13 @@ FitTrials::FitTrials(SpaceReplay& space, std::vector<Subject*> training, Recipes
 }
 
 Fit FitTrials::fit_to(const FitAim& aim, const EventCounts& counts, const Profile& profile,
-                      bool uses_other_calls, const std::function<void(double)>& done) {
+                      const std::function<void(double)>& done) {
   CounterEvents events;
   for (const auto& [event, count] : counts)
     std::ranges::copy(parse_counter_events(event), std::back_inserter(events));
   Trials trials{[&](const Fit& fit) { return measure(fit); },
                 [&](const Fit& fit) { return rehearse(fit); },
                 [&](const Fit& fit) { return count(fit, events); }, done};
-  trials.uses_other_calls = uses_other_calls;
   ProfileMatcher matcher(profile, space_);
   if (matcher.is_usable()) {
     matcher.mark_stalls();

@@ -25,7 +25,7 @@ class FitTrials {
 
   // See fit_conditions(). `done` is told how far along it is.
   Fit fit_to(const FitAim& aim, const EventCounts& counts, const Profile& profile,
-             bool uses_other_calls, const std::function<void(double)>& done);
+             const std::function<void(double)>& done);
 
  private:
   Distribution measure(const Fit& fit);
