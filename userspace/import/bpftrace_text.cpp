@@ -11,8 +11,6 @@
 namespace microflow {
 namespace {
 
-constexpr size_t kMostPrintedBuckets = 100'000;
-
 std::optional<double> parse_edge(std::string_view text, double if_open) {
   text = trim(text);
   if (text == "...") return if_open;
@@ -42,8 +40,7 @@ std::optional<Bucket> parse_bucket_line(std::string_view line) {
 
 bool looks_like_bpftrace_text(std::string_view start) {
   return std::ranges::any_of(
-      split(start, start.find('\n') == std::string_view::npos ? '\r' : '\n'),
-      [](std::string_view line) { return parse_bucket_line(trim(line)).has_value(); });
+      lines_in(start), [](std::string_view line) { return parse_bucket_line(line).has_value(); });
 }
 
 void read_bpftrace_text(LineReader& lines, const ImportOptions& options, Imported& into) {

@@ -1,4 +1,4 @@
-// Accumulates the histograms that the HdrHistogram and bpftrace readers find.
+// Accumulates the histograms that a reader finds.
 #pragma once
 
 #include <cstdint>

@@ -65,6 +65,12 @@ Imported import_lines(LineReader& lines, const std::string& part, const ImportOp
     read_hdr_log(lines, options, imported);
   } else if (looks_like_bpftrace_text(start)) {
     read_bpftrace_text(lines, options, imported);
+  } else if (looks_like_bcc_text(start)) {
+    read_bcc_text(lines, imported);
+  } else if (looks_like_percentile_text(start)) {
+    read_percentile_text(lines, options, imported);
+  } else if (looks_like_prometheus_text(start)) {
+    read_prometheus_text(lines, options, imported);
   } else {
     is_chosen = read_table(lines, part, options, imported) || is_chosen;
   }

@@ -1,5 +1,5 @@
-// Google Benchmark's, hyperfine's and bpftrace's JSON. They share a file because the JSON library
-// is slow to compile.
+// Google Benchmark's, criterion's, hyperfine's and bpftrace's JSON. They share a file because the
+// JSON library is slow to compile.
 #include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -153,6 +153,24 @@ void read_hyperfine(const Document& document, Imported& into) {
   }
 }
 
+// Each of criterion's samples is the total time of a different number of iterations.
+void add_criterion_samples(const std::string& name, const Document& iterations,
+                           const Document& totals, const std::string& unit, Imported& into) {
+  into.format = "criterion";
+  into.add_note("Each value is the mean time of a sample's iterations, so no tail can be seen.");
+  if (!iterations.is_array() || !totals.is_array() || iterations.size() != totals.size())
+    fail("{} does not have a time for each count of iterations", quoted_excerpt(name));
+  if (into.series.size() == kMostImportedSeries)
+    fail("it has over {} benchmarks", format_count(kMostImportedSeries));
+  std::vector<double> means;
+  for (size_t index = 0; index < totals.size(); ++index) {
+    const double count = iterations[index].get<double>();
+    if (count < 1) fail("{} has a sample of {} iterations", quoted_excerpt(name), count);
+    means.push_back(time_in_ns(totals[index], unit, name) / count);
+  }
+  into.series.push_back({name, Latencies::of_means(std::move(means))});
+}
+
 std::vector<Bucket> bpftrace_buckets(const Document& list) {
   if (!list.is_array()) fail("a histogram is not a list of buckets");
   std::vector<Bucket> buckets;
@@ -182,6 +200,16 @@ void read_json_stream(std::istream& stream, const ImportOptions& options, Import
   Document document;
   const auto read_next = [&] { return (stream >> std::ws).peek() != EOF && stream >> document; };
   read_next();
+  if (document.contains("metric") || document.contains("root_group"))
+    fail("it is k6's JSON; give the file from `k6 run --out csv`");
+  if (document.contains("reason")) {
+    do {
+      if (text_of(document, "reason") != "benchmark-complete") continue;
+      add_criterion_samples(text_of(document, "id"), member(document, "iteration_count"),
+                            member(document, "measured_values"), text_of(document, "unit"), into);
+    } while (read_next());
+    return;
+  }
   if (document.contains("type")) {
     BpftraceMaps maps;
     do {
@@ -191,14 +219,19 @@ void read_json_stream(std::istream& stream, const ImportOptions& options, Import
     if (into.series.empty()) fail("bpftrace printed no hist() or lhist() in it");
     return;
   }
-  if (member(document, "benchmarks").is_array()) {
+  if (document.contains("iters")) {
+    add_criterion_samples(std::string(base_name(into.path)), member(document, "iters"),
+                          member(document, "times"), "ns", into);
+  } else if (member(document, "median").contains("point_estimate")) {
+    fail("it has only criterion's estimates; give the sample.json beside it");
+  } else if (member(document, "benchmarks").is_array() && !document.contains("machine_info")) {
     read_google_benchmark(document, options, into);
   } else if (member(document, "results").is_array()) {
     read_hyperfine(document, into);
   } else if (document.contains("functions") && document.contains("schema_version")) {
     fail("it is a summary from --json; give the recording, or the file from `replay -o`");
   } else {
-    fail("it is not a recording, nor JSON from Google Benchmark, hyperfine or bpftrace");
+    fail("it is not a recording, nor JSON from Google Benchmark, criterion, hyperfine or bpftrace");
   }
   if (read_next()) fail("it holds more than one JSON document");
 }

@@ -106,6 +106,13 @@ void LineReader::fail_at(uint64_t line, std::string_view problem) const {
   fail("{}, line {}: {}", name_, line, problem);
 }
 
+std::vector<std::string_view> lines_in(std::string_view start) {
+  std::vector<std::string_view> lines =
+      split(start, start.find('\n') == std::string_view::npos ? '\r' : '\n');
+  for (std::string_view& line : lines) line = trim(line);
+  return lines;
+}
+
 std::string quoted_excerpt(std::string_view text) {
   constexpr size_t kMostShown = 40;
   // Escape control characters, since a NUL would end the message.

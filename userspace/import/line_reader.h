@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -45,6 +46,9 @@ class LineReader {
   uint64_t line_number_ = 0;
   char terminator_ = '\n';
 };
+
+// Splits what peek() has returned, whichever its line endings are.
+std::vector<std::string_view> lines_in(std::string_view start);
 
 // Quotes text for an error message, and truncates it if it is long.
 std::string quoted_excerpt(std::string_view text);

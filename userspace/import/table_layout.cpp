@@ -86,6 +86,11 @@ char find_separator(const LineReader& lines, const std::vector<TableLine>& head,
   for (const char separator : {'\t', ';', '|', ',', ' '}) {
     if (!most([&](const TableLine* line) { return cells_of(line->text, separator).size() > 1; }))
       continue;
+    // A mark that sets no number apart is a part of some name.
+    const bool frees_a_number = std::ranges::any_of(body, [&](const TableLine* line) {
+      return std::ranges::any_of(cells_of(line->text, separator), is_time);
+    });
+    if (!frees_a_number) continue;
     if (!is_one_column) return separator;
     if (separator == '\t') {
       // If the first row has tabs, this is a table whose other columns are empty.
@@ -156,6 +161,39 @@ bool is_row_of_values(const Cells& cells, const std::vector<TableColumn>& column
     has_number = true;
   }
   return has_number;
+}
+
+// How many of the last rows of `above` belong under the header, though their numbers are missing.
+ptrdiff_t rows_without_values(std::span<const TableLine> above,
+                              const std::vector<TableColumn>& columns, char separator) {
+  for (auto row = above.rbegin(); row != above.rend(); ++row) {
+    const Cells cells = cells_of(row->text, separator);
+    if (cells.size() != columns.size()) break;
+    for (size_t index = 0; index < cells.size(); ++index) {
+      if (columns[index].is_numeric() && !cells[index].empty()) return row - above.rbegin();
+    }
+  }
+  return 0;
+}
+
+// A tool's report may end in a few rows that look like a table.
+void refuse_report(const LineReader& lines, const std::vector<TableLine>& head, size_t first_row,
+                   const ImportOptions& options) {
+  constexpr size_t kMostTitleRows = 5;
+  size_t text_rows = 0;
+  for (const TableLine& line : std::span(head).first(first_row)) {
+    text_rows += is_comment_row(line.text) ? 0 : 1;
+    for (const std::string& word : words_of_title(line.text)) {
+      if (options.column.empty() && (word == "histogram" || word == "percentiles"))
+        lines.fail_at(
+            line.number,
+            fmt::format(
+                "it speaks of a summary, '{}'; if the rows below are single calls, give --column",
+                word));
+    }
+  }
+  if (text_rows > kMostTitleRows && text_rows > head.size() - first_row)
+    fail("{} is mostly text, and not a table with a row for each call", lines.name());
 }
 
 std::string_view without_hash(std::string_view line) {
@@ -266,14 +304,24 @@ TableLayout find_table_layout(const LineReader& lines, const std::vector<TableLi
                        cells_of(first[-1].text, layout.separator), columns)) {
     --first;
   }
+  first -= rows_without_values(std::span(head.begin(), first), columns, layout.separator);
   layout.first_row = first - head.begin();
+  refuse_report(lines, head, layout.first_row, options);
   layout.width = columns.size();
   read_titles(head, layout, columns);
   if (layout.separator == ',' && cells_of(layout.header, ',').size() > 1)
     layout.width = cells_of(layout.header, ',').size();
   choose_columns(lines.name(), columns, part, options, layout);
-  layout.unit = unit_in_title(layout.title);
   if (!layout.unit) layout.unit = unit_in_preamble(head, layout.first_row);
+  const bool has_unit =
+      layout.unit || options.unit || layout.unit_column || columns[layout.column].has_units;
+  const bool follows_text = std::any_of(
+      head.begin(), first, [](const TableLine& line) { return !is_comment_row(line.text); });
+  if (!has_unit && follows_text && columns.size() > 2 && layout.title.empty() && !layout.has_means)
+    fail(
+        "{} is a tool's output that does not say what column {} is in; if it has a latency for "
+        "each call, give --unit",
+        lines.name(), layout.column + 1);
 
   std::vector<TableLine> values;
   for (auto line = first; line != head.end(); ++line) {

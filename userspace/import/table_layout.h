@@ -36,6 +36,12 @@ struct TableLayout {
   std::optional<size_t> weight_column;
   // raw_latency_ns from `export`, which has a value for every timed call.
   std::optional<size_t> raw_column;
+  std::optional<size_t> unit_column;
+  // If there is one, a row has the total time of that many calls.
+  std::optional<size_t> iterations_column;
+  bool has_means = false;
+  std::string wanted_ending;  // rows whose name ends otherwise are passed over
+  const char* format = "table";
 };
 
 // Splits a line into cells, with their padding and quotes removed.

@@ -70,7 +70,11 @@ bool is_summary_label(std::string_view cell) {
          kLabels.find(" " + words.back() + " ") != std::string_view::npos;
 }
 
-Latencies latencies_of(TableSeries rows, Imported& into) {
+Latencies latencies_of(TableSeries rows, bool are_means, Imported& into) {
+  if (are_means) {
+    into.add_note("Each value is the mean of many calls, so no tail can be seen.");
+    return Latencies::of_means(std::move(rows.ns));
+  }
   const size_t runs = rows.run_numbers.size();
   const bool has_runs = runs > 1 && runs <= kMostRunsInTable && 2 * runs <= rows.ns.size();
   if (has_runs || !rows.weights.empty()) {
@@ -116,20 +120,29 @@ class TableReader {
       open_row_.append(line) += ' ';
       if (open_row_.size() > kLongestQuotedCell) fail_on_open_quote();
       if (!has_open_quote(open_row_, layout_.separator)) read_row(std::exchange(open_row_, {}));
-    } else if (!is_blank_row(line) && !is_comment_row(line) && line != layout_.header) {
+    } else if (!is_blank_row(line) && !is_comment_row(line) && line != layout_.header &&
+               !line.starts_with("-----")) {
       read_row(line);
     }
   }
 
   void finish(Imported& into) {
     if (!open_row_.empty()) fail_on_open_quote();
-    if (layout_.separator != TableLayout::kNoSeparator) {
+    if (!layout_.wanted_ending.empty()) {
+      if (series_.empty())
+        fail("{} has no metric that ends in '{}'; choose one, as in FILE:iteration_duration",
+             lines_.name(), layout_.wanted_ending);
+      into.add_note("Other metrics are left out; FILE:METRIC chooses one.");
+    } else if (layout_.separator != TableLayout::kNoSeparator && !layout_.iterations_column) {
       into.add_note(fmt::format("The latency is column {}{}.", layout_.column + 1,
                                 layout_.title.empty() ? "" : ", " + quoted_excerpt(layout_.title)));
     }
     if (has_bare_numbers_) {
       into.add_note(layout_.unit
-                        ? fmt::format("The numbers are {}, as the heading says.", unit_.name)
+                        ? fmt::format("The numbers are {}, as the {} says.", unit_.name,
+                                      layout_.title.empty() && !layout_.name_columns.empty()
+                                          ? "format"
+                                          : "heading")
                         : unit_note(options_));
     }
     if (layout_.decimal_mark == ',') into.add_note("The comma is taken as the decimal mark.");
@@ -151,7 +164,8 @@ class TableReader {
       const bool is_rounded = finest_unit_ns_ > 1 && std::ranges::all_of(rows.ns, [&](double ns) {
                                 return ns == std::floor(ns / finest_unit_ns_) * finest_unit_ns_;
                               });
-      series.latencies = latencies_of(std::move(rows), into);
+      refuse_implausible_unit(rows.ns);
+      series.latencies = latencies_of(std::move(rows), layout_.has_means, into);
       if (is_rounded) series.latencies.set_uncertainty(finest_unit_ns_ / 2);
     }
   }
@@ -159,6 +173,17 @@ class TableReader {
  private:
   [[noreturn]] void fail_on_open_quote() const {
     lines_.fail_at(open_row_number_, "a quotation mark is never closed");
+  }
+
+  // No single call takes under a nanosecond, so such numbers are probably seconds.
+  void refuse_implausible_unit(const std::vector<double>& ns) const {
+    if (!has_bare_numbers_ || layout_.unit || options_.unit) return;
+    const auto tiny = std::ranges::count_if(ns, [](double each) { return each > 0 && each < 1; });
+    if (2 * tiny > std::ssize(ns))
+      fail(
+          "{} has numbers without a unit, and most are under 1, which is too short for "
+          "nanoseconds; give --unit",
+          lines_.name());
   }
 
   // Adds the cell if it is a plain number. Nearly every cell of a large file is, so this is tried
@@ -200,17 +225,19 @@ class TableReader {
     return column < cells_.size() ? cells_[column] : "";
   }
 
-  TableSeries& series_of_row() {
-    if (layout_.name_columns.empty()) return series_.front();
+  // Null if the row is not wanted.
+  TableSeries* series_of_row() {
+    if (layout_.name_columns.empty()) return series_.data();
     std::string name;
     for (const size_t column : layout_.name_columns)
       name.append(name.empty() || cell(column).empty() ? "" : ":").append(cell(column));
+    if (!name.ends_with(layout_.wanted_ending)) return nullptr;
     const auto [known, is_new] = places_.try_emplace(name, series_.size());
     if (is_new && series_.size() == kMostImportedSeries)
       lines_.fail_at(number_,
                      fmt::format("there are over {} names", format_count(kMostImportedSeries)));
     if (is_new) series_.push_back({name});
-    return series_[known->second];
+    return &series_[known->second];
   }
 
   void read_row(std::string_view line) {
@@ -233,7 +260,19 @@ class TableReader {
       ++weightless_rows_;
       return;
     }
-    TableSeries& series = series_of_row();
+    if (TableSeries* series = series_of_row()) add_row(*series);
+  }
+
+  std::optional<TimeUnit> unit_of_row() const {
+    if (!layout_.unit_column) return std::nullopt;
+    const auto unit = find_time_unit(cell(*layout_.unit_column));
+    if (!unit)
+      lines_.fail_at(number_, fmt::format("the unit {} is not one of ns, us, ms and s",
+                                          quoted_excerpt(cell(*layout_.unit_column))));
+    return unit;
+  }
+
+  void add_row(TableSeries& series) {
     const std::string_view text = cell(layout_.column);
     if (text.empty()) {
       if (!layout_.raw_column || cell(*layout_.raw_column).empty()) {
@@ -244,12 +283,22 @@ class TableReader {
       // quantile.
       ++too_short_rows_;
       add(text, 0, unit_, series);
-    } else if (!add_plain(text, series)) {
-      const auto time = parse_written_time(text, layout_.decimal_mark.value_or('.'));
+    } else if (layout_.unit_column || !add_plain(text, series)) {
+      auto time = parse_written_time(text, layout_.decimal_mark.value_or('.'));
       if (!time || (!layout_.decimal_mark && text.find(',') != std::string_view::npos))
         fail_on_cell(text);
+      if (!time->unit) time->unit = unit_of_row();
       has_bare_numbers_ |= !time->unit;
       add(text, time->number, time->unit.value_or(unit_), series);
+    }
+    if (layout_.iterations_column) {
+      const std::string_view written = cell(*layout_.iterations_column);
+      const double iterations = parse_written_time(written, layout_.decimal_mark.value_or('.'))
+                                    .value_or(WrittenTime())
+                                    .number;
+      if (iterations < 1)
+        lines_.fail_at(number_, quoted_excerpt(written) + " is not a number of iterations");
+      series.ns.back() /= iterations;
     }
     if (layout_.weight_column) add_weight(cell(*layout_.weight_column), series);
     if (layout_.run_column && series.run_numbers.size() <= kMostRunsInTable) {
@@ -291,7 +340,6 @@ class TableReader {
 
 bool read_table(LineReader& lines, const std::string& part, const ImportOptions& options,
                 Imported& into) {
-  into.format = "table";
   std::vector<TableLine> head;
   size_t head_bytes = 1;
   while (head.size() < kHeadRows && head_bytes < kHeadBytes) {
@@ -302,6 +350,7 @@ bool read_table(LineReader& lines, const std::string& part, const ImportOptions&
     head_bytes += line->size() + 1;
   }
   const TableLayout layout = find_table_layout(lines, head, part, options);
+  into.format = layout.format;
   TableReader reader(lines, layout, options);
   // Reserve generously: untouched memory costs nothing, and growing would copy everything.
   reader.expect_rows(lines.size() / head_bytes * head.size() * 3 / 2);

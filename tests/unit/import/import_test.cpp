@@ -79,6 +79,111 @@ TEST(ImportTable, NamesWhatIsAmbiguousOrWrong) {
   EXPECT_EQ(values_in("ns\n5\n", {.unit = parse_time_unit("s")}), Numbers{5});
 }
 
+TEST(ImportTable, TakesAColumnOnlyIfNoOtherIsPlausible) {
+  expect_refusal("latency_ms,connect_ms\n5,1\n4,2\n", "'latency_ms', 'connect_ms', and it is");
+  expect_refusal("elapsed,Latency\n5,1\n4,2\n", "give --column and --unit");
+  expect_refusal("latency (cycles)\n5\n4\n", "the unit of 'latency (cycles)' is not one of");
+  expect_refusal("latency_ticks\n5\n4\n", "the unit of 'latency_ticks'");
+  expect_refusal("name,time,unit\na,5,ms\nb,4,ops\n", "line 3: the unit 'ops'");
+  expect_refusal("0.0012\n0.0031\n0.0009\n", "too short for nanoseconds");
+  expect_refusal("64 bytes from here\n64 bytes from here\n64 bytes from here\n", "not clearly a");
+  expect_refusal("test,avg_ms,p99_ms\nget,1,5\nset,2,6\n", "statistics 'avg_ms', 'p99_ms'");
+  expect_refusal("# Histogram\n0 5\n1 9\n2 4\n3 8\n4 1\n5 2\n", "speaks of a summary");
+  expect_refusal("Thread 0\n0: 0: 75\n0: 1: 71\n0: 2: 69\n", "give --unit");
+  EXPECT_EQ(values_in("depth,latency_us\n3,2\n1,1\n"), (Numbers{1000, 2000}));
+  EXPECT_EQ(values_in("took 12 ms\ntook 900 us\n"), (Numbers{9e5, 12e6}));
+}
+
+TEST(ImportTable, RefusesASummaryWhicheverColumnIsGiven) {
+  for (const char* text : {"percentile,latency_ms\n50,1\n90,3\n99,20\n", "50%,1\n90%,3\n99%,20\n",
+                           "iterations,time_ns\n100,900\n200,1700\n", "second,p99_ms\n1,9\n2,7\n",
+                           "count,ms\n5,1\n9,2\n4,3\n"})
+    EXPECT_NE(error_from([&] { imported_from(text, {.column = "2"}); }), "") << text;
+}
+
+TEST(ImportTable, KeepsItsHeaderAboveARowWithoutAValue) {
+  const Imported imported = imported_from("function,latency_ms\nfast,\nfast,1\nslow,100\nfast,2\n");
+  ASSERT_EQ(imported.series.size(), 2U);
+  EXPECT_EQ(imported.series.front().omissions.at(0).count, 1U);
+  EXPECT_EQ(imported.series.back().latencies.unchecked_quantile(1), 1e8);
+}
+
+TEST(ImportK6, KeepsItsMetricsApart) {
+  const char* text =
+      "metric_name,timestamp,metric_value,scenario\nhttp_reqs,17,1.000000,a\n"
+      "http_req_duration,17,20.500000,a\nhttp_req_waiting,17,20.000000,a\n"
+      "http_req_duration,18,2.250000,b\n";
+  expect_refusal("timestamp,metric_value\n17,1\n17,20.5\n", "lacks the column metric_name");
+  EXPECT_EQ(imported_from(text).series.size(), 1U);
+  EXPECT_EQ(values_in(text), (Numbers{2.25e6, 20.5e6}));
+  EXPECT_EQ(values_in(text, {}, "http_req_waiting"), Numbers{2e7});
+  EXPECT_NE(error_from([&] { imported_from(text, {}, "http_reqs"); }), "");
+}
+
+TEST(ImportCriterion, DividesEachSampleByItsIterations) {
+  for (const char* text :
+       {"group,function,value,sample_measured_value,unit,iteration_count\n"
+        "g,f,,1000.0,ns,4\ng,f,,2080.0,ns,8\n",
+        "Sample Measured Value,Unit,Iteration Count\n1000,ns,4.0\n2080,ns,8.0\n",
+        R"({"sampling_mode": "Linear", "iters": [4.0, 8.0], "times": [1000.0, 2080.0]})",
+        R"({"reason": "benchmark-complete", "id": "f", "iteration_count": [4, 8],
+            "measured_values": [1000, 2080], "unit": "ns"} {"reason": "group-complete"})"}) {
+    EXPECT_EQ(values_in(text), (Numbers{250, 260})) << text;
+    EXPECT_EQ(imported_from(text).series.front().latencies.kind(), ValueKind::kBatchMeans);
+  }
+  expect_refusal(R"({"median": {"point_estimate": 250}})", "sample.json");
+}
+
+TEST(ImportPrometheus, TakesTheCumulativeCountsApart) {
+  const std::string text = R"(# TYPE call_seconds histogram
+call_seconds_bucket{path="/a,\"}",le="0.01"} 100
+call_seconds_bucket{le="0.025",path="/a,\"}"} 900 1700000000
+call_seconds_bucket{path="/a,\"}",le="+Inf"} 1e3
+call_seconds_count{path="/a,\"}"} 1000
+size_bytes_bucket{le="+Inf"} 7
+)";
+  const Imported imported = imported_from(text);
+  ASSERT_EQ(imported.series.size(), 1U);
+  const Latencies& latencies = imported.series.front().latencies;
+  EXPECT_EQ(latencies.count(), 1000U);
+  EXPECT_EQ(latencies.quantile(0.5), 25e6);
+  EXPECT_FALSE(latencies.quantile(0.99)) << "its bucket has no top";
+  expect_refusal(text + text, "line 8: this bucket comes twice");
+  expect_refusal(text.substr(0, text.find("call_seconds_bucket{le")), "cut short");
+  expect_refusal("# TYPE a_seconds summary\na_seconds{quantile=\"0.5\"} 1\n",
+                 "summary's quantiles");
+}
+
+TEST(ImportPercentiles, MakesABucketBetweenEachTwoRows) {
+  const std::string rows =
+      "  Value Percentile TotalCount 1/(1-Percentile)\n\n 1.000 0.000000 1 1.00\n"
+      " 2.000 0.500000 300 2.00\n 3.500 0.900000 540 10.00\n 9.000 1.000000 600\n#[Mean = 2.2]\n";
+  const std::string wrk2 =
+      "  Latency Distribution (HdrHistogram - Recorded Latency)\n 50.000% 2.00ms\n" + rows +
+      "  Latency Distribution (HdrHistogram - Uncorrected Latency (measured ...))\n" + rows;
+  for (const Imported& imported :
+       {imported_from(rows, {parse_time_unit("ms")}), imported_from(wrk2)}) {
+    EXPECT_EQ(imported.series.at(0).latencies.count(), 600U);
+    EXPECT_EQ(imported.series.at(0).latencies.quantile(0.9), 3.5e6);
+  }
+  expect_refusal(rows, "does not say its unit");
+  expect_refusal(wrk2.substr(0, wrk2.find(" 9.000")), "cut short");
+}
+
+TEST(ImportBcc, AddsUpThePrintsOfEachFunction) {
+  const auto print = [](const char* name) {
+    return fmt::format(
+        "\nFunction = {}\n  usecs : count  distribution\n  0 -> 1 : 0 |  |\n"
+        "  2 -> 3 : 30 |**|\n\navg = 2 usecs, total: 60 usecs, count: 30\n",
+        name);
+  };
+  const std::string text = print("read") + print("write") + print("read");
+  EXPECT_EQ(imported_from(text, {}, "read").series.front().latencies.count(), 60U);
+  EXPECT_EQ(values_in(text, {}, "write"), Numbers{3000});
+  expect_refusal(" kbytes : count distribution\n 0 -> 1 : 5 |*|\n", "not of a time");
+  expect_refusal(" usecs : count distribution\n 0 -> 1 : 5", "not a whole bucket");
+}
+
 TEST(ImportTable, HonoursNamesRunsAndWeights) {
   const Imported imported = imported_from(
       "function,run,weight,latency_ns\nf,1,1,10\ng,1,1,5\nf,1,1,20\nf,2,9,30\nf,2,,99\nf,2,1,40\nf,"
@@ -188,6 +293,8 @@ PROPERTY(Import, ADamagedFileIsReadOrRefusedByName, ()) {
       "id;\"time (ms)\"\n1;2,5\n2;3,5\n", "@a:\n(..., 0) 1 |@|\n[2, 4K) 3 |@|\n",
       R"({"type":"hist","data":{"@":{"k":[{"min":2,"max":3,"count":1}]}}})",
       R"({"benchmarks":[{"name":"b","real_time":1}]})",
+      "a_seconds_bucket{le=\"1\"} 2\na_seconds_bucket{le=\"+Inf\"} 3\n",
+      "usecs : count distribution\n2 -> 3 : 4 |*|\n",
       hdr_line(hdr_histogram(0x1c849313, "\x05\x06")));
   for (int edit = pick(1, 4); edit > 0; --edit)
     text[pick<size_t>(0, text.size())] = static_cast<char>(pick(1, 128));
