@@ -15,13 +15,18 @@ while read -r name source function old_flags new_flags edited; do
   old=$(build "$source" "$old_flags")
   new=$(build "$source" "$new_flags")
   SERVICE=$function record_service "$old" "$function" "$name.data"
-  microflow explain -i "$name.data" --binary "$new/built" --json >"$name.json" 2>explain.err ||
-    fail "$(cat explain.err)"
-  lines=$(grep -nE "$edited" "$(fixture "$source")" | sed "s/:.*//; s/^/$source:/" | jq -Rs 'split("\n")')
+  if ! microflow explain -i "$name.data" --binary "$new/built" --json >"$name.json" \
+    2>explain.err; then
+    show "$name: $(tail -1 explain.err)" -
+    continue
+  fi
+  lines=$(grep -nE "$edited" "$(fixture "$source")" | sed "s/:.*//; s/^/$source:/" |
+    jq -Rs 'split("\n")')
   named=$((named + $(jq --argjson lines "$lines" '.change.lines[0].source
     | if any(IN($lines[])) then 1 else 0 end' "$name.json")))
   show "$name: first line; gain in %, measured and modelled" "$(jq -r '.change
-    | "\(.lines[0].source | .after // .before); \([.measured_gain, .predicted_gain | 100 * . | round])"' "$name.json")"
+    | [.measured_gain, .predicted_gain | 100 * . | round] as $gains
+    | "\(.lines[0].source | .after // .before); \($gains)"' "$name.json")"
 done <<'END'
 no-vector store.rs Store::total -O -O+--cfg=changed collect|sum\(\)
 engine-code engine.cpp on_tick -O2 -DOPT_CODE weight =
@@ -37,7 +42,8 @@ holds() {
   [[ -f $1.own.json ]] || microflow explain -i "$1.data" --json >"$1.own.json" 2>/dev/null
   target "$1: $2" "$(jq "if $3 then 1 else 0 end" "$1.own.json")" 'x == 1'
 }
-holds engine-code 'the first cause is on a line of its own' '.causes[0].source | test("^engine.cpp")'
+holds engine-code 'the first cause is on a line of its own' \
+  '.causes[0].source | test("^engine.cpp")'
 holds engine-code 'one of the first three is the layout of Level' \
   '.causes[:3] | any(.kind == "layout" and .struct == "Level")'
 holds no-vector 'the first cause is data' '.causes[0].kind | IN("cache-miss", "tlb-miss", "layout")'

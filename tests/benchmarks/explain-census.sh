@@ -39,12 +39,16 @@ while read -r _ function; do
     continue
   fi
   jq -r --arg name "$function" --arg seconds $((SECONDS - began)) "[\$name, .scenario, \$seconds,
-    (100 * (.model_error // 9.99) | round), (if .shared_core then \"shared\" else \"own\" end),
+    (.model_error | if . then 100 * . | round else \"-\" end),
+    (if .shared_core then \"shared\" else \"own\" end),
     .causes[0].kind // \"none\", ($(contradictions) | length)] | join(\" \")" "$function.json" |
-    tee -a results.txt | awk -v row="$row" '{ printf row, $1, $2, $3, $4 "%", $5, $6, $7 }'
+    tee -a results.txt |
+    awk -v row="$row" '{ printf row, $1, $2, $3, $4 ($4 == "-" ? "" : "%"), $5, $6, $7 }'
 done <chosen.txt
 
-target 'functions that could not be explained' $(($(wc -l <chosen.txt) - $(wc -l <results.txt))) 'x == 0'
-target 'the longest explanation, in seconds' "$(cut -d ' ' -f 3 results.txt | sort -n | tail -1)" 'x < 30'
+target 'functions that could not be explained' \
+  $(($(wc -l <chosen.txt) - $(wc -l <results.txt))) 'x == 0'
+target 'the longest explanation, in seconds' \
+  "$(cut -d ' ' -f 3 results.txt | sort -n | tail -1)" 'x < 30'
 target 'contradictions' "$(awk '{ sum += $7 } END { print sum }' results.txt)" 'x == 0'
-show "the model's median error, in %" "$(cut -d ' ' -f 4 results.txt | tr -d - | median)"
+show "the model's median error, in %" "$(cut -d ' ' -f 4 results.txt | tr -d - | grep . | median)"

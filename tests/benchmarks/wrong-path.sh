@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What a planted wrong path does to a call, in the model and on the real CPU. The model's figure
-# is the one that `explain` prints. The measured one compares two inputs with the same right path, of
-# which only one has the wrong path do anything.
+# is the one that `explain` prints. The measured one compares two inputs with the same right path,
+# of which only one has the wrong path do anything.
 # shellcheck source=../lib/common.sh
 source "$TESTS/lib/common.sh"
 # shellcheck source=../lib/bench.sh
@@ -17,7 +17,8 @@ for function in prefetching polluting; do
   # The speed of memory drifts, so the two take turns.
   for _ in 1 2 3; do
     for input in planted twin; do explain_wrong_path $function $input; done
-    jq -rs '[.[0].cycles.measured / .[1].cycles.measured, 1 / (1 - .[0].mispredictions.cost.wrong_path)
+    jq -rs '[.[0].cycles.measured / .[1].cycles.measured,
+      1 / (1 - .[0].mispredictions.cost.wrong_path)
       | 100 * . - 100 | round] | join(" ")' planted.json twin.json
   done >changes.txt
   measured=$(cut -d ' ' -f 1 changes.txt | median)

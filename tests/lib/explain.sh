@@ -45,11 +45,13 @@ contradictions() {
   (.causes[] | select(.measured_gain == null) | . as $cause | $all.experiments[]
     | select(.change | test({"cache-miss": "data", layout: "data", mispredict: "predictors"}
       [$cause.kind] // "^$"))
-    | select($cause.gain > ([.measured_gain_ci[1], 0] | max) + 0.02 and $cause.measured_bound == null)
+    | select($cause.gain > ([.measured_gain_ci[1], 0] | max) + 0.02
+      and $cause.measured_bound == null)
     | "a cause that gains more than an experiment on all of its kind"),
   (.causes | map(.gain) | select(. != (sort | reverse)) | "causes out of order"),
   (.causes[] | select(.kind == "layout") | .struct as $name
-    | select($all.structs | all(.name != $name or .touched_size == .size)) | "a layout with no waste"),
+    | select($all.structs | all(.name != $name or .touched_size == .size))
+    | "a layout with no waste"),
   (select((.model_error // 0 | fabs) > 0.25 and .warnings == []) | "a poor model and no warning")
 ]
 END

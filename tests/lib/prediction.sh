@@ -8,7 +8,7 @@ build() {
   echo "$directory"
   if [[ -d $directory ]]; then return; fi
   mkdir "$directory"
-  cd "$directory"
+  cd "$directory" || return
   case $1 in
     store.rs) rustc -g -A warnings "${flags[@]}" "$(fixture "$1")" -o program ;;
     picture.cpp)

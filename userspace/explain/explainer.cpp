@@ -127,12 +127,13 @@ void Explainer::judge_model() {
   compare_with_production(result_);
   const double gap = result_.cycles.total() - *result_.measured_cycles;
   result_.model_error = gap / *result_.measured_cycles;
-  if (std::abs(*result_.model_error) > kMostModelError &&
-      std::abs(gap) * result_.ns_per_cycle > result_.resolution_ns) {
-    result_.warnings.push_back(fmt::format(
-        "the model is {:.0f}% {} the measured time, so trust only the gains that were measured",
-        100 * std::abs(*result_.model_error), gap > 0 ? "over" : "under"));
-  }
+  if (std::abs(*result_.model_error) <= kMostModelError) return;
+  result_.warnings.push_back(
+      fmt::format("the model is {:.0f}% {} the measured time, {}",
+                  100 * std::abs(*result_.model_error), gap > 0 ? "over" : "under",
+                  std::abs(gap) * result_.ns_per_cycle > result_.resolution_ns
+                      ? "so trust only the gains that were measured"
+                      : "but the call is too short for the timer to tell which is right"));
 }
 
 void Explainer::add_graphs() {

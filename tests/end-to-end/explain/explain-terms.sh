@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2016 # jq's variables
-# `explain` speaks of the user's own lines and structs, compares two builds, and follows wrong paths.
-# Only modelled values are checked.
+# `explain` speaks of the user's own lines and structs, compares two builds, and follows wrong
+# paths. Only modelled values are checked.
 # shellcheck source=../../lib/common.sh
 source "$TESTS/lib/common.sh"
 # shellcheck source=../../lib/recordings.sh
@@ -20,7 +20,8 @@ record_work ./accounts -e settle
 check_explain '[.causes[], .contradicted[]] | all(.source | test("^accounts.cpp"))
   and any(.kind == "layout" and .struct == "Account")' -r 2 --cache dram --html page.html
 check explain.json ".causes | any(.kind == \"cache-miss\" and .library_call == \"bank.rates.find\"
-  and .source == \"accounts.cpp:$(number_of 'the lookup')\" and (.instruction_source | test(\"^hash\")))"
+  and .source == \"accounts.cpp:$(number_of 'the lookup')\"
+  and (.instruction_source | test(\"^hash\")))"
 check explain.json '.structs | any(.name == "Account" and .size == 256 and .touched_size == 8)'
 check explain.json "$(contradictions) == []"
 inspect page.html
@@ -37,7 +38,8 @@ for function in prefetching polluting; do
     record_wrong_path $function $input 200
     explain_wrong_path $function $input -r 2 --wait off -o "$function-$input.data"
   done
-  jq -s 'map(.mispredictions.cost.wrong_path) | .[0] - .[1]' planted.json twin.json >"$function.json"
+  jq -s 'map(.mispredictions.cost.wrong_path) | .[0] - .[1]' planted.json twin.json \
+    >"$function.json"
 done
 check prefetching.json '. < -0.05'
 check polluting.json '. > 0.02'

@@ -6,6 +6,7 @@ namespace microflow {
 namespace {
 
 constexpr double kLeastGain = 0.01;
+constexpr double kLeastCyclesGained = 2;
 
 void sort_by_predicted_gain(std::vector<PricedCause>& causes) {
   std::ranges::stable_sort(causes, std::greater(),
@@ -125,7 +126,8 @@ std::vector<PricedCause> CausePricer::price(std::vector<PricedCause> nominees,
   sort_by_predicted_gain(nominees);
   std::vector<PricedCause> causes;
   for (PricedCause& each : nominees) {
-    if (each.cause.predicted_gain < kLeastGain || causes.size() == kMostCauses) break;
+    const double least_gain = std::max(kLeastGain, kLeastCyclesGained / result_.cycles.total());
+    if (each.cause.predicted_gain < least_gain || causes.size() == kMostCauses) break;
     if (std::ranges::any_of(causes, [&](PricedCause& larger) { return absorb(larger, each); }))
       continue;
     if (!each.counterfactual.predicted.empty())

@@ -16,7 +16,7 @@ namespace {
 uint32_t largest_under(double limit, uint32_t least, uint32_t most,
                        const std::function<double(uint32_t)>& cycles_of) {
   while (most - least > 1 + least / 32) {
-    const auto middle = static_cast<uint32_t>(std::sqrt(1.0 * least * most) + 0.5);
+    const auto middle = static_cast<uint32_t>(std::lround(std::sqrt(1.0 * least * most)));
     (cycles_of(middle) < limit ? least : most) = middle;
   }
   return least;

@@ -77,6 +77,7 @@ std::vector<Site> LineFolder::fold(DecodedCall& call) {
   constexpr int kAddressBits = 47;
   const std::vector<DecodedInstruction> originals = std::exchange(call.instructions, {});
   std::vector<CodeIndex> codes;
+  codes.reserve(originals.size());
   for (const DecodedInstruction& each : originals)
     codes.push_back(code_index_of(Address(each.instruction.address), result_).value());
   std::vector<Site> sites;
