@@ -28,7 +28,8 @@ EXPLAIN := $(BUILD)/libexec/perf-microflow/explain
 PROJECT_FLAGS := -std=c++20 $(WARNINGS) -pthread -Iuserspace -Ibpf -isystem $(GENERATED) \
 	-DMICROFLOW_RUNNER_PATH='"$(RUNNER)"' -DMICROFLOW_DLFILTER_PATH='"$(DLFILTER)"' \
 	-DMICROFLOW_STUB_PATH='"$(STUB)"'
-LIBS := -lbpf -ldw -lelf -lZydis -lsqlite3 -lzstd -lxxhash -lfmt -liberty -lz -ltraceevent
+LIBS := -lbpf -ldw -lelf -lZydis -lsqlite3 -lzstd -llzma -lxxhash -lfmt -liberty -lz \
+	-ltraceevent
 LLVM_CONFIG ?= $(firstword $(wildcard /usr/bin/llvm-config-19) llvm-config)
 LLVM_FLAGS := -isystem $(shell $(LLVM_CONFIG) --includedir)
 LLVM_LIBS := $(shell $(LLVM_CONFIG) --ldflags --libs --link-shared)

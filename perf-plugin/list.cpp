@@ -27,7 +27,7 @@ int list_command(Arguments arguments) {
   if (!options.parse(arguments)) return 0;
   if (!target.pid && target.object.empty()) fail("give -x OBJECT or -p PID");
 
-  const Survey survey = list_functions(target, pattern, probes);
+  const Survey survey = list_functions(target, pattern, probes, json);
   json ? print(survey_json(survey)) : print_paged(list_text(survey));
   return 0;
 }

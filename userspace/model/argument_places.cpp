@@ -23,10 +23,14 @@ void mark_value_bits(const Signature& signature, TypeId id, uint64_t bit, uint64
 }
 
 bool has_union(const Signature& signature, const Type& type) {
+  // A Rust enum has only its cases.
+  if (type.members.empty() && signature.type(type.shown_as).kind == TypeKind::kChoice) return true;
   uint64_t end = 0;
   for (const Member& member : type.members) {
     const Type& inner = signature.type(member.type);
-    if (inner.kind == TypeKind::kStruct && inner.members.empty()) continue;
+    if (inner.kind == TypeKind::kStruct && inner.members.empty() &&
+        inner.shown_as == Signature::kVoid)
+      continue;
     if (member.bit_offset < end || has_union(signature, inner)) return true;
     end = member.bit_offset + std::max<uint64_t>(member.bit_size, 1);
   }
@@ -78,10 +82,15 @@ uint64_t stack_arguments_end(const Signature& signature) {
 
 std::optional<ReturnRegisters> return_mask_of(const Signature& signature) {
   const Parameter& result = signature.result;
-  if (result.is_indirect) return ReturnRegisters{~uint64_t{0}, 0};
+  if (result.is_indirect)
+    return ReturnRegisters{
+        std::ranges::count(result.pieces, Place::kRegister, &Piece::place) > 0 ? ~uint64_t{0} : 0,
+        0};
   if (result.type != Signature::kVoid && result.pieces.empty()) return std::nullopt;
   // A union, as in an empty std::optional, can leave bits undefined, and we cannot tell which.
   if (has_union(signature, signature.type(result.type))) return std::nullopt;
+  // Rust gives each of two small members a register of its own.
+  if (result.pieces.size() > 1 && result.pieces.front().size != kWord) return std::nullopt;
   ReturnRegisters in_value{};
   mark_value_bits(signature, result.type, 0, 0, in_value);
   ReturnRegisters mask{};

@@ -110,6 +110,8 @@ struct Function {
   // Argument registers that were overwritten, unread, before the probe saw them.
   RegisterMask unseen_registers = 0;
   uint8_t unseen_vectors = 0;  // likewise for xmm0 to xmm7, in held calls
+  // The argument registers that its code is sure to take. The others may hold leftovers.
+  RegisterMask sure_arguments = 0;
   // The bits that the declared return type defines, if it is known.
   std::optional<ReturnRegisters> return_mask;
   std::optional<Signature> signature;

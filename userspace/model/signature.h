@@ -26,7 +26,13 @@ enum class TypeKind : uint8_t {
   kReference,
   kStruct,  // also a class or a union
   kArray,
-  kSequence,  // std::string, string_view, vector or span
+  kSequence,  // elements behind a pointer, as in std::string, std::vector or a slice
+  // The rest occur only as a Type::shown_as.
+  kTuple,       // its members, by position
+  kChoice,      // one of several cases; see Type::members
+  kInlineText,  // at SequenceLayout::data_offset, with its length in its one member
+  kNodes,  // a container with each element in a node; SequenceLayout has the first and the size
+  kDeque,  // libstdc++'s, with its two iterators at SequenceLayout's offsets
 };
 
 struct Member {
@@ -50,15 +56,30 @@ struct SequenceLayout {
   std::optional<uint64_t> end_offset;
 };
 
+// Offsets within a container's node.
+struct NodeLayout {
+  uint64_t value = 0;
+  uint64_t next = 0;  // in a tree, the right child
+  bool is_tree = false;
+  uint64_t left = 0;
+  uint64_t parent = 0;
+};
+
 struct Type {
   TypeKind kind = TypeKind::kOpaque;
   std::string name;
   uint64_t size = 0;
   TypeId target = 0;  // what it points to, its element, or an enum's integer type
   uint64_t count = 0;
+  // A choice's first member is its tag, and the others are its cases. Each of `enumerators` has the
+  // tag of one case, and a further case is for all other tags. A case without a name is shown as
+  // just its value.
   std::vector<Member> members;
   std::vector<Enumerator> enumerators;
   SequenceLayout sequence;
+  NodeLayout node;
+  // What a library's type means, such as a std::optional, if that is clearer than its members.
+  TypeId shown_as = 0;
 };
 
 enum class Place : uint8_t { kNowhere, kRegister, kVector, kStack, kConstant };
@@ -90,6 +111,9 @@ struct Signature {
   bool is_variadic = false;
 
   const Type& type(TypeId id) const { return types.at(id); }
+  const Type& shown(TypeId id) const {
+    return type(type(id).shown_as != kVoid ? type(id).shown_as : id);
+  }
   bool is_text(const Type& type) const { return types.at(type.target).kind == TypeKind::kChar; }
 };
 

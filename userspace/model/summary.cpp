@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/units.h"
 
 namespace microflow {
 
@@ -30,6 +31,34 @@ std::string StatusTally::commonest_detail(Status status) const {
   if (details == details_.end()) return "";
   return std::ranges::max_element(details->second, {}, [](const auto& each) { return each.second; })
       ->first;
+}
+
+std::string StatusTally::reasons(Status status) const {
+  constexpr size_t kMostListed = 4;
+  const auto details = details_.find(status);
+  if (details == details_.end()) return "";
+  std::map<std::string, std::pair<uint64_t, std::string>> by_words;
+  for (const auto& [detail, count] : details->second) {
+    std::string words;
+    for (const std::string_view word : split(detail, ' ')) {
+      if (word.find_first_of("0123456789") == std::string_view::npos) words += word;
+    }
+    by_words.try_emplace(words, 0, detail).first->second.first += count;
+  }
+  if (by_words.size() == 1) return commonest_detail(status);
+  std::vector<std::pair<uint64_t, std::string>> groups;
+  groups.reserve(by_words.size());
+  for (const auto& [words, group] : by_words) groups.push_back(group);
+  std::ranges::sort(groups, std::greater());
+  std::vector<std::string> parts;
+  uint64_t others = count(status);
+  for (const auto& [calls, example] :
+       std::span(groups).first(std::min(groups.size(), kMostListed))) {
+    parts.push_back(fmt::format("{} ({})", example, count_of(calls, "call")));
+    others -= calls;
+  }
+  if (others > 0) parts.push_back(fmt::format("other reasons ({})", count_of(others, "call")));
+  return join(parts, "; ");
 }
 
 const Call& FunctionSummary::call(RowId id) const {

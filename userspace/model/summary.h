@@ -15,7 +15,7 @@
 
 namespace microflow {
 
-// Calls by status, with the commonest reason for each.
+// Calls by status, with the reasons for each.
 class StatusTally {
  public:
   void add(const Verdict& verdict);
@@ -27,6 +27,8 @@ class StatusTally {
   }
   std::map<Status, uint64_t> counts() const;
   std::string commonest_detail(Status status) const;
+  // Each of the commoner reasons with its count. Those that differ only in numbers count as one.
+  std::string reasons(Status status) const;
 
  private:
   std::map<Status, std::map<std::string, uint64_t>> details_;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "model/argument_places.h"
 
@@ -47,8 +48,10 @@ class Reader {
 
   Value read(const Parameter& parameter) {
     if (parameter.pieces.empty())
-      return missing(at_exit_ ? "in an unknown place" : "optimised out");
+      return missing(at_exit_ ? "optimised out, or in an unknown place" : "optimised out");
     if (!parameter.is_indirect) return read({&parameter}, parameter.type, 0, 0);
+    // An optimiser may not bother to return the result's address.
+    if (at_exit_) return read_behind(call_.registers.general[kRdi], parameter.type, 0);
     const auto address = bits({&parameter}, kWord);
     return address ? read_behind(static_cast<uint64_t>(*address), parameter.type, 0)
                    : missing(why_);
@@ -191,11 +194,111 @@ class Reader {
                             : type.count;
     if (!data || !extent) return missing(why_);
     const uint64_t size = std::max<uint64_t>(signature_.type(type.target).size, 1);
+    if (end_offset && *extent < *data) return missing("not a valid " + type.name);
     const auto count =
         end_offset ? static_cast<uint64_t>(*extent - *data) / size : static_cast<uint64_t>(*extent);
     const Site elements{nullptr, static_cast<uint64_t>(*data)};
     return signature_.is_text(type) ? read_text(elements, count, false)
                                     : read_list(elements, type.target, count, depth);
+  }
+
+  std::optional<uint64_t> word(const Site& site) {
+    const auto raw = bits(site, kWord);
+    return raw ? std::optional(static_cast<uint64_t>(*raw)) : std::nullopt;
+  }
+
+  // The unsigned value of a tag or a length.
+  std::optional<uint64_t> field_bits(const Site& site, const Member& field) {
+    const uint64_t width = std::min<uint64_t>(
+        field.bit_size != 0 ? field.bit_size : 8 * signature_.type(field.type).size, 64);
+    const auto raw = bits(site + field.offset(), (field.bit_offset % 8 + width + 7) / 8);
+    if (!raw) return std::nullopt;
+    return static_cast<uint64_t>(*raw >> field.bit_offset % 8 & ((Uint128{1} << width) - 1));
+  }
+
+  Value read_choice(const Site& site, const Type& type, int depth, int distance) {
+    const auto tag = field_bits(site, type.members.front());
+    if (!tag) return missing(why_);
+    const size_t index =
+        1 + (std::ranges::find(type.enumerators, static_cast<int64_t>(*tag), &Enumerator::value) -
+             type.enumerators.begin());
+    if (index >= type.members.size()) return missing("not a valid " + type.name);
+    const Member& chosen = type.members[index];
+    if (chosen.type == Signature::kVoid)
+      return {.kind = Kind::kName, .text = chosen.name, .number = static_cast<double>(index)};
+    Value value = read(site + chosen.offset(), chosen.type, depth + 1, distance);
+    if (chosen.name.empty()) return value;
+    value.name = chosen.name;
+    return {.kind = Kind::kRecord, .parts = {std::move(value)}};
+  }
+
+  Value read_tuple(const Site& site, const Type& type, int depth, int distance) {
+    Value tuple{.kind = Kind::kList};
+    for (const Member& member : type.members)
+      tuple.parts.push_back(read(site + member.offset(), member.type, depth + 1, distance));
+    return tuple;
+  }
+
+  Value read_inline_text(const Site& site, const Type& type) {
+    const auto length = field_bits(site, type.members.front());
+    return length ? read_text(site + type.sequence.data_offset, *length, false) : missing(why_);
+  }
+
+  // In a tree, this is the next in order.
+  std::optional<uint64_t> node_after(uint64_t node, const NodeLayout& layout) {
+    const auto link = [&](uint64_t from, uint64_t offset) {
+      return word({nullptr, from + offset});
+    };
+    auto next = link(node, layout.next);
+    if (!layout.is_tree || !next) return next;
+    const bool descends = *next != 0;
+    if (descends) node = *next;
+    for (int step = 0; step < 2 * kMaxDepth; ++step, node = *next) {
+      next = link(node, descends ? layout.left : layout.parent);
+      const auto left = descends || !next ? next : link(*next, layout.left);
+      if (!left) break;
+      if (descends ? *left == 0 : *left == node) return descends ? node : *next;
+    }
+    return std::nullopt;
+  }
+
+  Value read_nodes(const Site& site, const Type& type, int depth) {
+    const auto count = word(site + type.sequence.count_offset.value_or(0));
+    if (!count) return missing(why_);
+    Value list{.kind = Kind::kList, .length = count};
+    auto node =
+        type.target != Signature::kVoid ? word(site + type.sequence.data_offset) : std::nullopt;
+    for (; node && list.parts.size() < *count && values_read_ < kMaxValues;
+         node = node_after(*node, type.node)) {
+      const Site element{nullptr, *node + type.node.value};
+      if (!byte(element + (signature_.type(type.target).size - 1))) break;
+      list.parts.push_back(read(element, type.target, depth + 1, 1));
+    }
+    list.is_whole = list.parts.size() == *count;
+    return list;
+  }
+
+  // An iterator has its element, the start and end of its block, and its place in the list of
+  // blocks.
+  Value read_deque(const Site& site, const Type& type, int depth) {
+    std::array<std::array<uint64_t, 4>, 2> ends{};
+    for (size_t index = 0; index < 8; ++index) {
+      const uint64_t start =
+          index < 4 ? type.sequence.data_offset : type.sequence.end_offset.value_or(0);
+      const auto value = word(site + start + index % 4 * kWord);
+      if (!value) return missing(why_);
+      ends.at(index / 4).at(index % 4) = *value;
+    }
+    const auto& [first, last] = ends;
+    const uint64_t size = std::max<uint64_t>(signature_.type(type.target).size, 1);
+    const uint64_t count = ((last[3] - first[3]) / kWord * (first[2] - first[1]) +
+                            (last[0] - last[1]) - (first[0] - first[1])) /
+                           size;
+    Value list = read_list({nullptr, first[0]}, type.target,
+                           std::min(count, (first[2] - first[0]) / size), depth);
+    list.length = count;
+    list.is_whole = list.parts.size() == count;
+    return list;
   }
 
   Value read_behind(uint64_t address, TypeId target, int depth) {
@@ -241,11 +344,16 @@ class Reader {
         record.parts.push_back(std::move(value));
       }
     }
+    // A member may have the name of one in a base class.
+    std::map<std::string, int> uses;
+    for (Value& part : record.parts) {
+      if (const int use = ++uses[part.name]; use > 1) part.name += fmt::format("#{}", use);
+    }
     return record;
   }
 
   Value read(const Site& site, TypeId id, int depth, int distance) {
-    const Type& type = signature_.type(id);
+    const Type& type = signature_.shown(id);
     if (++values_read_ > kMaxValues || depth > kMaxDepth) return missing("too large to show");
     switch (type.kind) {
       case TypeKind::kOpaque: return missing("a " + type.name);
@@ -254,6 +362,11 @@ class Reader {
       case TypeKind::kReference: return read_pointer(site, type, depth, distance);
       case TypeKind::kStruct: return read_record(site, type, depth, distance);
       case TypeKind::kSequence: return read_sequence(site, type, depth);
+      case TypeKind::kTuple: return read_tuple(site, type, depth, distance);
+      case TypeKind::kChoice: return read_choice(site, type, depth, distance);
+      case TypeKind::kInlineText: return read_inline_text(site, type);
+      case TypeKind::kNodes: return read_nodes(site, type, depth);
+      case TypeKind::kDeque: return read_deque(site, type, depth);
       case TypeKind::kArray:
         return signature_.is_text(type) ? read_text(site, type.count, true)
                                         : read_list(site, type.target, type.count, depth);

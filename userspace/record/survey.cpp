@@ -1,5 +1,9 @@
 #include "record/survey.h"
 
+#include <atomic>
+#include <future>
+#include <mutex>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "binary/regions/probe_targets.h"
@@ -62,8 +66,7 @@ double stub_cost_ns() {
   return kCost;
 }
 
-void add_probes(SurveyedFunction& function, const FunctionPlan& plan, const TrapCosts& costs) {
-  function.probes = name_of(plan.function.probes);
+void add_sites(SurveyedFunction& function, const FunctionPlan& plan, const TrapCosts& costs) {
   for (const PlannedProbe& probe : plan.probes()) {
     const uint64_t address = probe.instruction.address;
     if (probe.role == ProbeRole::kStart && function.sites.back().address == address) {
@@ -75,6 +78,10 @@ void add_probes(SurveyedFunction& function, const FunctionPlan& plan, const Trap
                               plan.is_patched() ? "patch" : kTrapNames.at(probe.trap()),
                               plan.is_patched() ? stub_cost_ns() / 2 : costs.at(probe.trap())});
   }
+}
+
+void add_probes(SurveyedFunction& function, const FunctionPlan& plan, const TrapCosts& costs) {
+  function.probes = name_of(plan.function.probes);
   std::vector<std::string> traps;
   for (size_t trap = 0; trap < costs.size(); ++trap) {
     const int count = plan.traps_per_call().at(trap);
@@ -116,12 +123,14 @@ Survey dry_run(const RecordOptions& options, Progress& progress) {
     SurveyedFunction& function = survey.functions.emplace_back(describe(plan.found));
     function.declaration = finder.declaration(plan.found);
     function.notes = plan.function.notes;
+    add_sites(function, plan, costs);
     add_probes(function, plan, costs);
   }
   return survey;
 }
 
-Survey list_functions(const TargetOptions& target, const std::string& pattern, ProbeMethod probes) {
+Survey list_functions(const TargetOptions& target, const std::string& pattern, ProbeMethod probes,
+                      bool wants_sites) {
   ObjectCache cache(target.debug_directories);
   const Scope scope =
       target.pid ? scope_of_process(std::make_shared<Process>(*target.pid), target.object, cache)
@@ -136,29 +145,49 @@ Survey list_functions(const TargetOptions& target, const std::string& pattern, P
   const bool uretprobes = allows_uretprobes(scope) && uretprobes_pass_seccomp();
   const auto planner =
       probes == ProbeMethod::kPatch ? std::optional(planner_for(scope)) : std::nullopt;
-  for (FoundFunction& found : functions) {
-    SurveyedFunction& function = survey.functions.emplace_back(describe(found));
-    try {
-      if (found.symbol.is_ifunc && !scope.process) {
-        function.traps = "an IFUNC; see -p";
-        continue;
-      }
-      if (found.symbol.is_ifunc) resolve_ifunc(found, scope.process);
-      function.declaration = finder.declaration(found);
-      FunctionPlan plan = plan_probes(found, 0, CaptureMode::kLive);
-      std::ranges::move(check_code_in_memory(plan, scope.probed),
-                        std::back_inserter(function.notes));
-      plan.uses_uretprobe = uretprobes && plan.allows_uretprobe;
-      try {
-        if (planner) JumpPlanner(*planner).add(plan);
-      } catch (const Error& error) {
-        function.why_not_patched = error.cause();
-      }
-      add_probes(function, plan, costs);
-    } catch (const Error& error) {
-      function.refusal = error.cause();
+  // Decoding takes nearly all the time, so several threads do that.
+  std::mutex lock;
+  std::atomic<size_t> next = 0;
+  survey.functions.resize(functions.size());
+  const auto survey_one = [&](FoundFunction& found, SurveyedFunction& function) {
+    if (found.symbol.is_ifunc && !scope.process) {
+      function.traps = "an IFUNC; see -p";
+      return;
     }
-  }
+    std::unique_lock turn(lock);
+    if (found.symbol.is_ifunc) resolve_ifunc(found, scope.process);
+    function.declaration = finder.declaration(found);
+    turn.unlock();
+    FunctionPlan plan = place_probes(found, 0, CaptureMode::kLive);
+    plan.uses_uretprobe = uretprobes && plan.allows_uretprobe;
+    turn.lock();
+    std::ranges::move(check_code_in_memory(plan, scope.probed), std::back_inserter(function.notes));
+    try {
+      if (planner) JumpPlanner(*planner).add(plan);
+    } catch (const Error& error) {
+      function.why_not_patched = error.cause();
+    }
+    turn.unlock();
+    if (wants_sites) add_sites(function, plan, costs);
+    add_probes(function, plan, costs);
+  };
+  const auto work = [&] {
+    for (size_t index = next++; index < functions.size(); index = next++) {
+      SurveyedFunction& function = survey.functions[index] = describe(functions[index]);
+      try {
+        survey_one(functions[index], function);
+      } catch (const Error& error) {
+        function.refusal = error.cause();
+      }
+    }
+  };
+  // A process that is being listed may need the CPUs more.
+  const unsigned helpers =
+      scope.process ? 0 : std::clamp(std::thread::hardware_concurrency(), 1U, 8U) - 1;
+  std::vector<std::future<void>> helping;
+  while (helping.size() < helpers) helping.push_back(std::async(std::launch::async, work));
+  work();
+  for (std::future<void>& each : helping) each.get();
   return survey;
 }
 

@@ -11,6 +11,7 @@ namespace microflow {
 Survey dry_run(const RecordOptions& options, Progress& progress);
 
 // The functions whose names hold `pattern`, or match it if it is a glob.
-Survey list_functions(const TargetOptions& target, const std::string& pattern, ProbeMethod probes);
+Survey list_functions(const TargetOptions& target, const std::string& pattern, ProbeMethod probes,
+                      bool wants_sites);
 
 }  // namespace microflow

@@ -1,5 +1,7 @@
 #include "recording/recording.h"
 
+#include <xxhash.h>
+
 #include <map>
 
 #include "base/error.h"
@@ -78,9 +80,14 @@ RunTimes Recording::times(RowId run) {
 }
 
 std::vector<Function> Recording::functions() {
+  if (database_
+          .query("SELECT 1 FROM (SELECT function FROM calls UNION SELECT function FROM histograms) "
+                 "WHERE function NOT IN (SELECT id FROM functions)")
+          .next())
+    database_.fail_damaged("it has calls of a function that it lacks");
   std::vector<Function> functions;
   for (Rows row = database_.query("SELECT id, run, name, symbol, object, address, "
-                                  "unseen_registers, unseen_vectors, return_mask, "
+                                  "unseen_registers, unseen_vectors, sure_arguments, return_mask, "
                                   "signature, notes, probes, overhead_ns, region, copy_of "
                                   "FROM functions ORDER BY id");
        row.next();) {
@@ -93,6 +100,7 @@ std::vector<Function> Recording::functions() {
     function.address = row.bits();
     function.unseen_registers = static_cast<RegisterMask>(row.bits());
     function.unseen_vectors = static_cast<uint8_t>(row.bits());
+    function.sure_arguments = static_cast<RegisterMask>(row.bits());
     function.return_mask = row.optional(&Rows::packed<ReturnRegisters>);
     if (const std::string signature = row.text(); !signature.empty()) {
       function.signature = parse_in(database_, [&] { return decode_signature(signature); });
@@ -144,6 +152,8 @@ void Recording::for_each_histogram(RowId function, const std::string& part,
     histogram.raw = parse_in(database_, [&] { return Histogram::decode(row.blob(), min, max); });
     histogram.nested_cost_ns = row.count();
     histogram.floor = {row.real(), row.real(), row.integer() != 0};
+    if (!(histogram.floor.ns >= 0 && histogram.floor.uncertainty_ns >= 0))
+      database_.fail_damaged("a probe floor is negative");
     histogram.weight = read_interval_weight(row);
     visit(histogram);
   }
@@ -326,16 +336,33 @@ Bytes Recording::object_contents(RowId object) {
   const uint64_t size = header.count();
   const auto hash = header.optional(&Rows::bits);
   if (size > kMaxObjectSize) database_.fail_damaged(problem);
-  Bytes contents;
-  for (Rows chunk = database_.query(
-           "SELECT data FROM object_chunks WHERE object = ? ORDER BY position", object);
-       chunk.next();) {
-    const size_t done = contents.size();
-    contents.resize(std::min(size, done + kObjectChunkSize));
-    if (!decompress(chunk.blob(), std::span(contents).subspan(done)))
-      database_.fail_damaged(problem);
+  const auto for_each_chunk = [&](const auto& visit) {
+    Bytes plain;
+    uint64_t done = 0;
+    for (Rows chunk = database_.query(
+             "SELECT data FROM object_chunks WHERE object = ? ORDER BY position", object);
+         chunk.next(); done += plain.size()) {
+      plain.resize(std::min<uint64_t>(size - done, kObjectChunkSize));
+      if (!decompress(chunk.blob(), plain)) database_.fail_damaged(problem);
+      visit(plain);
+    }
+    if (done != size) database_.fail_damaged(problem);
+  };
+  // A small damaged file can claim gigabytes, so check a large copy before making room for it.
+  constexpr uint64_t kLargeObject = 256 << 20;
+  if (size > kLargeObject) {
+    const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(),
+                                                                         &XXH3_freeState);
+    XXH3_64bits_reset(state.get());
+    for_each_chunk(
+        [&](ByteView plain) { XXH3_64bits_update(state.get(), plain.data(), plain.size()); });
+    if (hash != XXH3_64bits_digest(state.get())) database_.fail_damaged(problem);
   }
-  if (contents.size() != size || hash != hash_of(contents)) database_.fail_damaged(problem);
+  Bytes contents;
+  contents.reserve(size);
+  for_each_chunk(
+      [&](ByteView plain) { contents.insert(contents.end(), plain.begin(), plain.end()); });
+  if (hash != hash_of(contents)) database_.fail_damaged(problem);
   return contents;
 }
 

@@ -13,8 +13,10 @@ using Json = nlohmann::json;
 constexpr size_t kMaxTextSize = 64 << 20;
 constexpr int kMaxNesting = 8;
 
-constexpr std::array kKindNames = {"opaque", "signed",  "unsigned",  "bool",   "char",  "float",
-                                   "enum",   "pointer", "reference", "struct", "array", "sequence"};
+constexpr std::array kKindNames = {"opaque", "signed",   "unsigned", "bool",      "char",
+                                   "float",  "enum",     "pointer",  "reference", "struct",
+                                   "array",  "sequence", "tuple",    "choice",    "inline-text",
+                                   "nodes",  "deque"};
 constexpr std::array kPlaceNames = {"nowhere", "register", "vector", "stack", "constant"};
 
 template <typename Enum, size_t N>
@@ -34,7 +36,10 @@ Json type_json(const Type& type) {
     json["members"].push_back({name, id, bit_offset, bit_size});
   }
   for (const auto& [name, value] : type.enumerators) json["enumerators"].push_back({name, value});
-  if (type.kind == TypeKind::kSequence) json["data_offset"] = type.sequence.data_offset;
+  if (type.shown_as != Signature::kVoid) json["shown_as"] = type.shown_as;
+  if (const NodeLayout& node = type.node; type.kind == TypeKind::kNodes)
+    json["node"] = {node.value, node.next, node.is_tree, node.left, node.parent};
+  if (type.kind >= TypeKind::kSequence) json["data_offset"] = type.sequence.data_offset;
   if (type.sequence.count_offset) json["count_offset"] = *type.sequence.count_offset;
   if (type.sequence.end_offset) json["end_offset"] = *type.sequence.end_offset;
   return json;
@@ -72,6 +77,12 @@ Type parse_type(const Json& json, const Signature& signature) {
   if (json.contains("count_offset"))
     type.sequence.count_offset = json["count_offset"].get<uint64_t>();
   if (json.contains("end_offset")) type.sequence.end_offset = json["end_offset"].get<uint64_t>();
+  type.shown_as = earlier_type(json.value("shown_as", Json(0)), signature);
+  if (const Json node = json.value("node", Json()); !node.is_null())
+    type.node = {node.at(0), node.at(1), node.at(2), node.at(3), node.at(4)};
+  if (type.members.empty() &&
+      (type.kind == TypeKind::kChoice || type.kind == TypeKind::kInlineText))
+    fail("a signature has a type that lacks its members");
   return type;
 }
 

@@ -140,13 +140,13 @@ RowId RecordingWriter::add_function(const Function& function, const std::vector<
   const RowId id = database().run(
       "INSERT INTO functions (run, name, symbol, object, address, unseen_registers, "
       "unseen_vectors, return_mask, signature, notes, probes, overhead_ns, region, copy_of, "
-      "least_weight) "
-      "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1)",
+      "sure_arguments, least_weight) "
+      "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1)",
       function.run, function.name, function.symbol, function.object, function.address,
       function.unseen_registers, function.unseen_vectors, optional_bytes(function.return_mask),
       function.signature ? encode_signature(*function.signature) : "", join(function.notes, "\n"),
       name_of(function.probes), function.overhead_ns, encode_region(function.region),
-      function.copy_of);
+      function.copy_of, function.sure_arguments);
   for (const ProbeSite& site : sites) {
     database().run(
         "INSERT INTO probe_sites (function, address, role, instruction_kind) VALUES (?, ?, ?, ?)",

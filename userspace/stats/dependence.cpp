@@ -15,21 +15,24 @@ constexpr double kLeastShare = 0.1;
 constexpr double kFalseAlarmRate = 0.001;
 
 struct Ranked : Observation {
+  size_t index = 0;
   double rank = 0;  // centred, so that the mean rank is 0
 };
 
-std::vector<Ranked> rank_effects(std::vector<Observation> observations) {
-  std::ranges::sort(observations, {}, &Observation::effect);
+// The result is in the order of the causes.
+std::vector<Ranked> rank_effects(const std::vector<Observation>& observations) {
   std::vector<Ranked> ranked;
-  while (ranked.size() < observations.size()) {
-    const size_t first = ranked.size();
-    const size_t end = std::ranges::upper_bound(observations, observations[first].effect, {},
-                                                &Observation::effect) -
-                       observations.begin();
+  ranked.reserve(observations.size());
+  for (const Observation& each : observations) ranked.push_back({each, ranked.size()});
+  std::ranges::sort(ranked, {}, &Observation::effect);
+  for (size_t first = 0, end = 0; first < ranked.size(); first = end) {
+    end = std::ranges::upper_bound(ranked, ranked[first].effect, {}, &Observation::effect) -
+          ranked.begin();
     const double rank =
         (static_cast<double>(first + end) - static_cast<double>(observations.size())) / 2;
-    for (size_t index = first; index < end; ++index) ranked.push_back({observations[index], rank});
+    for (size_t index = first; index < end; ++index) ranked[index].rank = rank;
   }
+  std::ranges::sort(ranked, {}, &Ranked::cause);
   return ranked;
 }
 
@@ -52,10 +55,9 @@ std::vector<std::span<const Ranked>> group_by_cause(std::span<const Ranked> rest
 
 }  // namespace
 
-std::optional<Dependence> find_dependence(std::vector<Observation> observations,
+std::optional<Dependence> find_dependence(const std::vector<Observation>& observations,
                                           size_t candidates) {
-  std::vector<Ranked> ranked = rank_effects(std::move(observations));
-  std::ranges::sort(ranked, {}, &Ranked::cause);
+  const std::vector<Ranked> ranked = rank_effects(observations);
   double total = 0;
   double between = 0;
   std::vector<Dependence::Group> groups;
@@ -82,6 +84,27 @@ std::optional<Dependence> find_dependence(std::vector<Observation> observations,
     return std::nullopt;
   const auto [lowest, highest] = std::ranges::minmax(groups, {}, &Dependence::Group::median_effect);
   return Dependence{share, lowest, highest};
+}
+
+double share_beyond(const std::vector<Observation>& observations,
+                    const std::vector<double>& rival) {
+  // Both the cause and the effect become their rank's distance from the mean of the rival's group.
+  std::vector<Observation> rest(observations.size());
+  for (double Observation::*part : {&Observation::cause, &Observation::effect}) {
+    std::vector<Observation> by_rival;
+    by_rival.reserve(observations.size());
+    for (const Observation& each : observations)
+      by_rival.push_back({rival.at(by_rival.size()), each.*part});
+    const std::vector<Ranked> ranked = rank_effects(by_rival);
+    for (const std::span<const Ranked> group : group_by_cause(ranked)) {
+      double sum = 0;
+      for (const Ranked& each : group) sum += each.rank;
+      for (const Ranked& each : group)
+        rest[each.index].*part = each.rank - sum / static_cast<double>(group.size());
+    }
+  }
+  const auto found = find_dependence(rest, 1);
+  return found ? found->share : 0;
 }
 
 }  // namespace microflow

@@ -26,6 +26,11 @@ struct Dependence {
 
 // Returns nullopt unless the dependence is strong, and significant at 0.001 after correcting for
 // the number of `candidates` that the caller tries.
-std::optional<Dependence> find_dependence(std::vector<Observation> observations, size_t candidates);
+std::optional<Dependence> find_dependence(const std::vector<Observation>& observations,
+                                          size_t candidates);
+
+// How much of the effect the cause explains once `rival`, which has a value for each observation,
+// has explained what it can. It is a share of the variance in rank that is left.
+double share_beyond(const std::vector<Observation>& observations, const std::vector<double>& rival);
 
 }  // namespace microflow

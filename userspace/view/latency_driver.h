@@ -15,6 +15,7 @@ struct LatencyDriver {
   Dependence dependence;  // a median of 0 means too short for probes to measure
   std::string lowest_values;
   std::string highest_values;
+  std::vector<std::string> twins;  // that vary with it, so that the calls cannot tell them apart
 };
 
 // With `of_tail`, it finds the one that best tells the slow calls from the sampled ones.

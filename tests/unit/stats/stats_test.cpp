@@ -125,5 +125,23 @@ PROPERTY(Dependence, IsFoundOnlyWhereThereIsOne, ()) {
   RC_ASSERT(find_dependence(peaked, 100).has_value());
 }
 
+TEST(Dependence, AFollowerAddsNothingToTheRealCause) {
+  std::mt19937_64 random(1);
+  std::normal_distribution<double> noise;
+  std::vector<Observation> by_cause;
+  std::vector<Observation> by_follower;
+  std::vector<double> causes;
+  std::vector<double> followers;
+  for (int call = 0; call < 1000; ++call) {
+    const double cause = causes.emplace_back(random() % 8);
+    const double effect = cause + noise(random);
+    by_cause.push_back({cause, effect});
+    by_follower.push_back({followers.emplace_back(cause + noise(random)), effect});
+  }
+  EXPECT_TRUE(find_dependence(by_follower, 2));
+  EXPECT_EQ(share_beyond(by_follower, causes), 0);
+  EXPECT_GT(share_beyond(by_cause, followers), 0.05);
+}
+
 }  // namespace
 }  // namespace microflow

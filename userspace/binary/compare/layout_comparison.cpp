@@ -82,7 +82,7 @@ Die without_raw_storage(const LayoutIndex& index, const Die& type, const Die& co
     return die.name().starts_with("__aligned_membuf<");
   };
   if (!is_storage(type) || is_storage(counterpart.peeled())) return type;
-  const std::vector<Die> arguments = template_type_arguments(type);
+  const std::vector<Die> arguments = type.template_type_arguments();
   return arguments.empty() ? Die() : index.complete(arguments[0].type());
 }
 
@@ -342,8 +342,8 @@ void LayoutComparison::compare_slots(const Pair& types, const std::string& title
 // A node-based container keeps its elements in raw storage, so only its template arguments lead to
 // the element type.
 void LayoutComparison::follow_template_arguments(const Pair& types, const std::string& title) {
-  const std::vector<Die> recorded = template_type_arguments(types.recorded);
-  const std::vector<Die> other = template_type_arguments(types.other);
+  const std::vector<Die> recorded = types.recorded.template_type_arguments();
+  const std::vector<Die> other = types.other.template_type_arguments();
   // GCC omits some template arguments, so unnamed ones can be paired by position only if both lists
   // have the same length.
   const auto partners = pair_up(recorded, other, [&](const Die& one, const Die& two) {

@@ -150,15 +150,4 @@ std::vector<VirtualSlot> virtual_slots(const Die& type) {
   return slots;
 }
 
-std::vector<Die> template_type_arguments(const Die& type) {
-  std::vector<Die> arguments;
-  for (const Die& child : type.children()) {
-    const bool is_pack = child.tag() == DW_TAG_GNU_template_parameter_pack;
-    for (const Die& each : is_pack ? child.children() : std::vector{child}) {
-      if (each.tag() == DW_TAG_template_type_parameter) arguments.push_back(each);
-    }
-  }
-  return arguments;
-}
-
 }  // namespace microflow

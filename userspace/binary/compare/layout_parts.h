@@ -65,7 +65,4 @@ struct VirtualSlot {
 // Returns the virtual functions, except the destructor, whose slot compilers do not give reliably.
 std::vector<VirtualSlot> virtual_slots(const Die& type);
 
-// Returns the template's type arguments, including those in parameter packs.
-std::vector<Die> template_type_arguments(const Die& type);
-
 }  // namespace microflow

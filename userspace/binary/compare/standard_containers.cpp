@@ -34,7 +34,7 @@ Die allocated_node_class(const LayoutIndex& index, const Die& type, int depth) {
 }  // namespace
 
 Die first_type_argument(const Die& type) {
-  const std::vector<Die> arguments = template_type_arguments(type);
+  const std::vector<Die> arguments = type.template_type_arguments();
   return arguments.empty() ? Die() : arguments.front().type();
 }
 

@@ -9,34 +9,37 @@ constexpr size_t kVectorArguments = 8;
 constexpr uint64_t kLargestInRegisters = 16;
 constexpr int kMaxDepth = 24;
 
-uint64_t round_up(uint64_t value, uint64_t step) { return (value + step - 1) / step * step; }
-
-bool is_vector(const Die& type) {
-  return type.tag() == DW_TAG_array_type && type.flag(DW_AT_GNU_vector);
-}
-
-uint64_t size_of(const Die& type) {
-  Dwarf_Word size = 0;
-  // A type for which DWARF gives no size is some kind of pointer.
-  if (type && dwarf_aggregate_size(type.raw(), &size) == 0) return size;
-  if (type.tag() == DW_TAG_array_type) return 0;
-  const bool is_method = type.tag() == DW_TAG_ptr_to_member_type &&
-                         type.type().peeled().tag() == DW_TAG_subroutine_type;
-  return is_method ? 2 * kWord : kWord;
-}
-
-bool is_copy_or_move_constructor(const Die& method, const Die& type) {
-  const std::string_view class_name = type.name().substr(0, type.name().find('<'));
-  if (method.name() != class_name) return false;
+// How many parameters the method has, if the first is a reference to its own class. Otherwise 0.
+size_t parameters_from_own_reference(const Die& method, const Die& type) {
   std::vector<Die> parameters = method.children();
   std::erase_if(parameters, [](const Die& each) {
     return each.tag() != DW_TAG_formal_parameter || each.flag(DW_AT_artificial);
   });
-  if (parameters.size() != 1) return false;
+  if (parameters.empty()) return 0;
   const Die reference = parameters.front().type().peeled();
-  return (reference.tag() == DW_TAG_reference_type ||
-          reference.tag() == DW_TAG_rvalue_reference_type) &&
-         reference.type().peeled().name() == type.name();
+  const bool is_own = (reference.tag() == DW_TAG_reference_type ||
+                       reference.tag() == DW_TAG_rvalue_reference_type) &&
+                      reference.type().peeled().name() == type.name();
+  return is_own ? parameters.size() : 0;
+}
+
+bool is_constructor(const Die& method, const Die& type) {
+  return method.name() == type.name().substr(0, type.name().find('<'));
+}
+
+bool is_move_assignment(const Die& method, const Die& type) {
+  return method.name() == "operator=" && !method.flag(DW_AT_artificial) &&
+         parameters_from_own_reference(method, type) == 1 &&
+         method.children().back().type().peeled().tag() == DW_TAG_rvalue_reference_type;
+}
+
+// A constructor such as `T(const T&, int)` is a copy constructor if its other parameters have
+// defaults, which DWARF does not say.
+bool may_hide_copy_constructor(const Die& type) {
+  if (!type.is_class() || type.has_own(DW_AT_calling_convention)) return false;
+  return std::ranges::any_of(type.children(), [&](const Die& child) {
+    return is_constructor(child, type) && parameters_from_own_reference(child, type) > 1;
+  });
 }
 
 bool is_written_by_user(const Die& method) {
@@ -61,36 +64,19 @@ bool ArgumentPlacer::goes_by_reference(const Die& named, int depth) {
   // reference if it is not trivial to copy, move or destroy.
   size_t copiers = 0;
   size_t deleted = 0;
+  bool has_move_assignment = false;  // which deletes the implicit copy constructor
   for (const Die& child : type.children()) {
     if (child.number(DW_AT_virtuality).value_or(0) != 0) return true;
     if (child.is_field() && goes_by_reference(child.type(), depth + 1)) return true;
     if (child.tag() != DW_TAG_subprogram) continue;
-    const bool is_copier = is_copy_or_move_constructor(child, type);
+    const bool is_copier =
+        is_constructor(child, type) && parameters_from_own_reference(child, type) == 1;
+    has_move_assignment |= is_move_assignment(child, type);
     if ((is_copier || child.name().starts_with('~')) && is_written_by_user(child)) return true;
     copiers += is_copier ? 1 : 0;
     deleted += is_copier && child.flag(DW_AT_deleted) ? 1 : 0;
   }
-  return copiers > 0 && deleted == copiers;
-}
-
-uint64_t ArgumentPlacer::alignment_of(const Die& named, int depth) {
-  const Die type = types_.complete(named);
-  uint64_t alignment = std::clamp<uint64_t>(type.number(DW_AT_alignment).value_or(1), 1, kPageSize);
-  if (depth > kMaxDepth) return alignment;
-  if (type.tag() == DW_TAG_array_type && !is_vector(type))
-    return alignment_of(type.type(), depth + 1);
-  if (!type.is_class()) {
-    const bool is_pair = type.number(DW_AT_encoding) == DW_ATE_complex_float ||
-                         type.tag() == DW_TAG_ptr_to_member_type;
-    return std::clamp<uint64_t>(size_of(type) / (is_pair ? 2 : 1), 1, kPageSize);
-  }
-  for (const Die& field : type.children()) {
-    if (field.is_field()) alignment = std::max(alignment, alignment_of(field.type(), depth + 1));
-  }
-  // DWARF does not mark a packed struct, but a size that is not a multiple of the alignment reveals
-  // one.
-  while (alignment > 1 && size_of(type) % alignment != 0) alignment /= 2;
-  return alignment;
+  return (copiers > 0 || has_move_assignment) && deleted == copiers;
 }
 
 // Merges the classes of a value at `offset` into `classes`. Returns false if DWARF does not
@@ -116,7 +102,7 @@ bool ArgumentPlacer::merge_into(Classes& classes, const Die& named, uint64_t off
       return width || merge_into(classes, field.type(), bit / 8, depth + 1);
     });
   }
-  if (type.tag() == DW_TAG_array_type && !is_vector(type)) {
+  if (type.tag() == DW_TAG_array_type && !is_simd_vector(type)) {
     const uint64_t step = std::max<uint64_t>(size_of(types_.complete(type.type())), 1);
     for (uint64_t at = 0; at < std::min(size, kLargestInRegisters); at += step) {
       if (!merge_into(classes, type.type(), offset + at, depth + 1)) return false;
@@ -125,11 +111,11 @@ bool ArgumentPlacer::merge_into(Classes& classes, const Die& named, uint64_t off
   }
   const auto encoding = type.number(DW_AT_encoding).value_or(0);
   const bool is_float = encoding == DW_ATE_float || encoding == DW_ATE_decimal_float;
-  if (offset % alignment_of(type) != 0) {
+  if (offset % types_.alignment_of(type) != 0) {
     merge(offset, size, Class::kMemory);
   } else if (is_float && type.name() == "long double") {
     merge(offset, size, Class::kX87);
-  } else if (is_float || is_vector(type)) {
+  } else if (is_float || is_simd_vector(type)) {
     merge(offset, std::min(size, kWord), Class::kSse);
     if (size > kWord) merge(offset + kWord, size - kWord, Class::kSseUp);
   } else {
@@ -139,8 +125,10 @@ bool ArgumentPlacer::merge_into(Classes& classes, const Die& named, uint64_t off
 }
 
 std::optional<ArgumentPlacer::Classes> ArgumentPlacer::classify(const Die& type, uint64_t size) {
+  if (size <= kLargestInRegisters && may_hide_copy_constructor(types_.complete(type)))
+    return std::nullopt;
   // Wider vectors go in registers or on the stack, depending on the compiler's flags.
-  if (size > kLargestInRegisters && size <= 64 && alignment_of(type) == size &&
+  if (size > kLargestInRegisters && size <= 64 && types_.alignment_of(type) == size &&
       !types_.complete(type).has_own(DW_AT_alignment)) {
     return std::nullopt;
   }
@@ -156,7 +144,10 @@ void ArgumentPlacer::place_result(const Die& type, Parameter& result) {
   const uint64_t size = signature_.type(result.type).size;
   const auto classes = goes_by_reference(type) ? Classes{Class::kMemory} : classify(type, size);
   is_lost_ = !classes;
-  if (is_lost_ || types_.complete(type).name() == "complex long double") return;
+  // A complex long double is returned on the x87 stack.
+  if (is_lost_ ||
+      (type.peeled().number(DW_AT_encoding) == DW_ATE_complex_float && size > kLargestInRegisters))
+    return;
   size_t integers = 0;
   size_t vectors = 0;
   for (const Class kind : *classes) {
@@ -186,7 +177,12 @@ void ArgumentPlacer::place(const Die& type, Parameter& parameter) {
   if (count(Class::kMemory) + count(Class::kX87) > 0 ||
       registers_used_ + count(Class::kInteger) > kArgumentRegisters.size() ||
       vectors_used_ + count(Class::kSse) > kVectorArguments) {
-    const uint64_t alignment = parameter.is_indirect ? kWord : std::max(kWord, alignment_of(type));
+    // Before version 18, clang splits an __int128 between r9 and the stack, or aligns it less.
+    is_lost_ = count(Class::kInteger) == 2 && type.peeled().tag() == DW_TAG_base_type &&
+               type.unit().text(DW_AT_producer).find("clang") != std::string_view::npos;
+    if (is_lost_) return;
+    const uint64_t alignment =
+        parameter.is_indirect ? kWord : std::max(kWord, types_.alignment_of(type));
     const uint64_t offset = round_up(stack_used_, alignment);
     stack_used_ = offset + round_up(size, kWord);
     parameter.pieces = {{Place::kStack, kWord + offset, size}};

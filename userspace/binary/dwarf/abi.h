@@ -28,7 +28,6 @@ class ArgumentPlacer {
 
   std::optional<Classes> classify(const Die& type, uint64_t size);
   bool merge_into(Classes& classes, const Die& type, uint64_t offset, int depth);
-  uint64_t alignment_of(const Die& type, int depth = 0);
 
   TypeReader& types_;
   const Signature& signature_;

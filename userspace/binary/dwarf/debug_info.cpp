@@ -60,34 +60,56 @@ uint64_t hash_of_name(const std::string& name) { return std::hash<std::string>()
 
 }  // namespace
 
-DebugInfo::DebugInfo(const Object& object) {
-  // libdw opens the file itself instead of sharing our ELF handle, because it decompresses sections
-  // in place.
-  if (!object.dwarf_file().has_dwarf()) return;
-  dwarf_.reset(dwarf_begin(object.dwarf_file().fd(), DWARF_C_READ));
-  if (!dwarf_) return;
-  if (const auto& shared = object.debug_files().shared) {
-    shared_.reset(dwarf_begin(shared->fd(), DWARF_C_READ));
-    if (shared_) dwarf_setalt(dwarf_.get(), shared_.get());
+DebugInfo::DebugInfo(const Object& object) : file_(object.shared_file()) {
+  try {
+    if (object.dwarf_file().has_dwarf()) open(object);
+  } catch (const Error& error) {
+    problem_ = fmt::format("The debug information in {} is not used: {}.",
+                           object.dwarf_file().path(), error.what());
   }
-  // The dwz file was not found. libdw would load any file of that name without checking that it
-  // belongs to this build, so do without DWARF.
-  if (!shared_ && object.dwarf_file().find_section(".gnu_debugaltlink") != nullptr) {
-    dwarf_.reset();
-    return;
+}
+
+void DebugInfo::open(const Object& object) {
+  const DebugFiles& files = object.debug_files();
+  // libdw would load any file of that name, without checking that it belongs to this build.
+  if (!files.shared && object.dwarf_file().find_section(".gnu_debugaltlink") != nullptr)
+    fail("dwz has moved a part of it to a file that was not found; give --debug-dir");
+  std::optional<DwarfPackage> package;
+  try {
+    if (files.package) package.emplace(*files.package);
+  } catch (const Error& error) {
+    problem_ = fmt::format("The debug information in {} is not used: {}.", files.package->path(),
+                           error.what());
   }
-  for (Dwarf* dwarf : {dwarf_.get(), shared_.get()}) {
-    uint8_t kind = 0;
-    Dwarf_Die outer;
-    Dwarf_Die split;
-    for (Dwarf_CU* unit = nullptr;
-         dwarf_get_units(dwarf, unit, &unit, nullptr, &kind, &outer, &split) == 0;) {
-      if (!Die(outer)) continue;
-      for_each_range(Die(outer), [&](uint64_t start, uint64_t end) {
-        unit_ranges_.emplace(start, std::pair(end, units_.size()));
-      });
-      units_.push_back({Die(kind == DW_UT_skeleton ? split : outer)});
+  dwarf_.emplace(object.dwarf_file(), package.has_value());
+  if (files.shared) dwarf_setalt(dwarf_->get(), shared_.emplace(*files.shared).get());
+  add_units(*dwarf_, package);
+  if (shared_) add_units(*shared_, std::nullopt);
+}
+
+void DebugInfo::add_units(const DwarfFile& dwarf, const std::optional<DwarfPackage>& package) {
+  uint8_t kind = 0;
+  Dwarf_Die raw;
+  for (Dwarf_CU* unit = nullptr;
+       dwarf_get_units(dwarf.get(), unit, &unit, nullptr, &kind, &raw, nullptr) == 0;) {
+    const Die outer(raw);
+    if (!outer) continue;
+    for_each_range(outer, [&](uint64_t start, uint64_t end) {
+      unit_ranges_.emplace(start, std::pair(end, units_.size()));
+    });
+    Die die = outer;
+    if (kind == DW_UT_skeleton) {
+      die = package ? package->open_unit(dwarf, outer) : Die();
+      if (!die)
+        dwarf_cu_info(unit, nullptr, nullptr, nullptr, die.raw(), nullptr, nullptr, nullptr);
     }
+    if (!die && problem_.empty()) {
+      problem_ = fmt::format(
+          "Its debug information was split into files such as {}, and neither that nor a .dwp "
+          "package of this build was found.",
+          outer.text(outer.has_own(DW_AT_dwo_name) ? DW_AT_dwo_name : DW_AT_GNU_dwo_name));
+    }
+    units_.push_back({die});
   }
 }
 

@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "binary/dwarf/die.h"
+#include "binary/dwarf/dwarf_file.h"
 #include "binary/elf/object.h"
 
 namespace microflow {
@@ -28,6 +28,10 @@ class DebugInfo {
   static constexpr uint64_t kMaxScanSize = 256 << 20;
 
   explicit DebugInfo(const Object& object);
+
+  const ElfFile& file() const { return *file_; }
+  // A sentence that says why some or all of the object's DWARF is not used. Empty if all is.
+  const std::string& problem() const { return problem_; }
 
   // Returns the function that starts at `address`. If the linker folded several identical functions
   // into one, `symbol` chooses among them.
@@ -52,10 +56,6 @@ class DebugInfo {
   Die definition_of(const Die& declaration);
 
  private:
-  struct Closer {
-    void operator()(Dwarf* dwarf) const { dwarf_end(dwarf); }
-  };
-
   struct Unit {
     Die die;
     bool is_indexed = false;
@@ -72,6 +72,8 @@ class DebugInfo {
     std::set<size_t> units;  // that have its calls
   };
 
+  void open(const Object& object);
+  void add_units(const DwarfFile& dwarf, const std::optional<DwarfPackage>& package);
   void index_functions(const Die& scope, int depth);
   void scan_once();
   void scan(const Die& scope, size_t unit, const std::string& prefix, int depth);
@@ -79,8 +81,10 @@ class DebugInfo {
   static void collect_calls(const Die& scope, const FunctionKey& key, int depth,
                             std::map<uint64_t, InlinedCall>& calls);
 
-  std::unique_ptr<Dwarf, Closer> shared_;
-  std::unique_ptr<Dwarf, Closer> dwarf_;
+  std::shared_ptr<const ElfFile> file_;
+  std::optional<DwarfFile> shared_;
+  std::optional<DwarfFile> dwarf_;
+  std::string problem_;
   std::vector<Unit> units_;
   // Maps the start of each address range to its end and its index in `units_`.
   std::multimap<uint64_t, std::pair<uint64_t, size_t>> unit_ranges_;

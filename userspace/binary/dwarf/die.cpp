@@ -71,6 +71,17 @@ std::string_view Die::file() const {
   return file != nullptr ? file : "";
 }
 
+std::vector<Die> Die::template_type_arguments() const {
+  std::vector<Die> arguments;
+  for (const Die& child : children()) {
+    const bool is_pack = child.tag() == DW_TAG_GNU_template_parameter_pack;
+    for (const Die& each : is_pack ? child.children() : std::vector{child}) {
+      if (each.tag() == DW_TAG_template_type_parameter) arguments.push_back(each);
+    }
+  }
+  return arguments;
+}
+
 std::vector<Die> Die::children() const {
   std::vector<Die> children;
   Dwarf_Die child;

@@ -47,6 +47,9 @@ class Die {
   // Returns whether this is a base class or a non-static data member.
   bool is_field() const;
 
+  std::vector<Die> template_type_arguments() const;
+  bool is_rust() const { return unit().number(DW_AT_language) == DW_LANG_Rust; }
+
   // This type as a declaration would spell it, without namespaces.
   std::string type_name(int depth = 0) const;
 

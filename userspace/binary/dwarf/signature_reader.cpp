@@ -1,7 +1,7 @@
 // Arguments are normally located by the rules of the ABI, because the DWARF of unoptimised code
 // gives only the places that the prologue copies them to. Where the compiler was free to depart
 // from the ABI (clones, clang's static functions, other languages), DWARF's locations at the first
-// instruction are used instead.
+// instruction are used instead. What neither gives is unknown.
 #include "binary/dwarf/signature_reader.h"
 
 #include <fmt/core.h>
@@ -12,7 +12,10 @@
 #include "base/text.h"
 #include "binary/dwarf/abi.h"
 #include "binary/dwarf/entry_location.h"
+#include "binary/dwarf/rust_abi.h"
 #include "binary/elf/function_name.h"
+#include "binary/x86/used_arguments.h"
+#include "model/argument_places.h"
 
 namespace microflow {
 namespace {
@@ -100,7 +103,15 @@ bool follow_dwarf(Signature& signature, const std::vector<Die>& dies, const Die&
       abi_holds &= location ? starts_in_same_place(parameter, *location)
                             : dies[index].has_own(DW_AT_location);
     }
-    if (!abi_holds || parameter.pieces.empty()) {
+    // How a class is passed depends on facts that DWARF leaves out.
+    if (location && location->pieces[0].place != Place::kNowhere &&
+        dies[index].type().peeled().is_class() && !parameter.pieces.empty() &&
+        starts_in_same_place(parameter, *location))
+      abi_holds &= parameter.is_indirect == location->is_indirect || !location->is_indirect;
+    // clang's callers may leave garbage in the register of a member that is not used.
+    const bool lacks_members = is_clang && location && !location->is_indirect &&
+                               !parameter.is_indirect && parameter.pieces.size() > 1;
+    if (!abi_holds || parameter.pieces.empty() || lacks_members) {
       parameter.pieces = location ? location->pieces : std::vector<Piece>();
       parameter.is_indirect = location && location->is_indirect;
     }
@@ -117,6 +128,75 @@ bool follow_dwarf(Signature& signature, const std::vector<Die>& dies, const Die&
     signature.result.is_indirect = false;
   }
   return knows_any || is_c_or_cpp(function);
+}
+
+// DWARF's locations come first. Unoptimised code has none at its entry, but it stores every
+// argument, so its code shows how many registers it takes.
+void place_in_rust(Signature& signature, const std::vector<Die>& dies, const Die& function,
+                   const FunctionSymbol& symbol, const ElfFile& file) {
+  place_rust_values(function.type(), dies, signature);
+  const RegisterMask expected = argument_registers(signature);
+  const RegisterMask read = sure_argument_registers(
+      [&](uint64_t address) { return file.code_from(address); }, symbol.address);
+  std::vector<std::optional<EntryLocation>> locations;
+  const bool is_unchanged =
+      function.number(DW_AT_calling_convention) != DW_CC_nocall && !is_changed_copy(symbol);
+  bool agrees = (read & ~expected) == 0;
+  bool are_all_located = true;
+  for (size_t index = 0; index < dies.size(); ++index) {
+    const Parameter& parameter = signature.parameters[index];
+    const auto& location = locations.emplace_back(
+        entry_location(function, dies[index], symbol.address, signature.type(parameter.type).size));
+    if (location && location->pieces[0].place == Place::kRegister)
+      agrees &= starts_in_same_place(parameter, *location);
+    are_all_located &= dies[index].has_own(DW_AT_location);
+  }
+  for (size_t index = 0; index < dies.size(); ++index) {
+    Parameter& parameter = signature.parameters[index];
+    if (!locations[index] && is_unchanged && agrees && are_all_located && read == expected)
+      continue;
+    parameter.pieces = locations[index] ? locations[index]->pieces : std::vector<Piece>();
+    parameter.is_indirect = locations[index] && locations[index]->is_indirect;
+  }
+  Parameter& result = signature.result;
+  const bool is_scalar = result.pieces.size() == 1 && !result.is_indirect;
+  if (!is_scalar && (!agrees || !is_unchanged || (result.is_indirect && read == 0)))
+    result = {.type = result.type};
+  // Optimised code need not return the address in rax.
+  if (result.is_indirect) result.pieces = {{Place::kNowhere, 0, kWord}};
+}
+
+// A compiler that sees all of a function's callers may stop computing a result that none uses.
+bool may_have_lost_result(const Die& function, const FunctionSymbol& symbol, const ElfFile& file) {
+  constexpr uint8_t kCall = 0xe8;
+  constexpr uint64_t kCallSize = 5;
+  const bool is_changed = symbol.name.find(".isra") != std::string::npos ||
+                          function.number(DW_AT_calling_convention) == DW_CC_nocall;
+  const bool is_optimised_rust =
+      function.is_rust() && std::ranges::none_of(parameters_of(function), [](const Die& each) {
+        const auto location = each.attribute(DW_AT_location);
+        return location && location->form == DW_FORM_exprloc;
+      });
+  if (!is_changed && !(symbol.is_local && (is_optimised_by_clang(function) || is_optimised_rust)))
+    return false;
+  const auto code_from = [&](uint64_t address) { return file.code_from(address); };
+  // GCC's callers may keep a value of their own in rax, if the function leaves that alone.
+  if (symbol.name.find(".isra") != std::string::npos &&
+      reads_result(code_from, symbol.address, false))
+    return true;
+  bool has_callers = false;
+  for (const Segment& segment : file.segments()) {
+    const ByteView bytes = file.code_from(segment.address);
+    const std::string_view code = as_text(bytes);
+    for (size_t at = 0; (at = code.find(static_cast<char>(kCall), at)) != std::string_view::npos;
+         ++at) {
+      const uint64_t next = segment.address + at + kCallSize;
+      if (load<int32_t>(bytes, at + 1) != static_cast<int64_t>(symbol.address - next)) continue;
+      if (reads_result(code_from, next, is_changed)) return false;
+      has_callers = true;
+    }
+  }
+  return has_callers || is_changed;
 }
 
 std::string unique_name(const Die& die, const Signature& signature) {
@@ -163,13 +243,21 @@ std::optional<Signature> read_signature(DebugInfo& debug, const Die& function,
   ArgumentPlacer placer(types, signature);
   signature.is_variadic = is_variadic(function);
   signature.result.type = types.read(function.type());
-  placer.place_result(function.type(), signature.result);
-  for (const Die& die : dies) {
-    Parameter parameter{unique_name(die, signature), types.read(die.type())};
-    placer.place(die.type(), parameter);
-    signature.parameters.push_back(std::move(parameter));
+  for (const Die& die : dies)
+    signature.parameters.push_back({unique_name(die, signature), types.read(die.type())});
+  if (function.is_rust()) {
+    place_in_rust(signature, dies, function, symbol, debug.file());
+  } else {
+    placer.place_result(function.type(), signature.result);
+    for (size_t index = 0; index < dies.size(); ++index)
+      placer.place(dies[index].type(), signature.parameters[index]);
+    if (!follow_dwarf(signature, dies, function, symbol)) return std::nullopt;
   }
-  if (!follow_dwarf(signature, dies, function, symbol)) return std::nullopt;
+  Parameter& result = signature.result;
+  if (!result.is_indirect &&
+      std::ranges::count(result.pieces, Place::kRegister, &Piece::place) > 0 &&
+      may_have_lost_result(function, symbol, debug.file()))
+    result.pieces.clear();
   return signature;
 }
 

@@ -15,8 +15,8 @@ namespace microflow {
 std::vector<Die> parameters_of(const Die& function);
 bool is_variadic(const Die& function);
 
-// Returns nullopt if the DWARF has no types, or if the function is in another language than C or
-// C++ and none of its arguments can be located.
+// Returns nullopt if the DWARF has no types, or if the function is in another language than C,
+// C++ or Rust and none of its arguments can be located.
 std::optional<Signature> read_signature(DebugInfo& debug, const Die& function,
                                         const FunctionSymbol& symbol);
 

@@ -3,13 +3,18 @@
 #include <elfutils/libdw.h>
 #include <fmt/core.h>
 
+#include "base/error.h"
 #include "base/text.h"
 
 namespace microflow {
 
-SourceLines::SourceLines(const Object& object)
-    : object_(object),
-      dwarf_(dwarf_begin_elf(object.dwarf_file().handle(), DWARF_C_READ, nullptr), &dwarf_end) {}
+SourceLines::SourceLines(const Object& object) : object_(object) {
+  try {
+    if (object.dwarf_file().has_dwarf()) dwarf_.emplace(object.dwarf_file());
+  } catch (const Error&) {
+    // DebugInfo::problem() tells the user.
+  }
+}
 
 std::string SourceLines::at_file_offset(uint64_t offset) const {
   const auto address = object_.file().code_address(offset);
@@ -17,7 +22,7 @@ std::string SourceLines::at_file_offset(uint64_t offset) const {
   // Clang writes no .debug_aranges, which dwarf_addrdie() needs.
   Dwarf_Die die;
   for (Dwarf_CU* unit = nullptr;
-       dwarf_get_units(dwarf_.get(), unit, &unit, nullptr, nullptr, &die, nullptr) == 0;) {
+       dwarf_get_units(dwarf_->get(), unit, &unit, nullptr, nullptr, &die, nullptr) == 0;) {
     if (die.addr == nullptr || dwarf_haspc(&die, *address) <= 0) continue;
     Dwarf_Line* line = dwarf_getsrc_die(&die, *address);
     const char* file = line != nullptr ? dwarf_linesrc(line, nullptr, nullptr) : nullptr;

@@ -1,17 +1,15 @@
 // Maps code addresses to source lines.
 #pragma once
 
-#include <memory>
+#include <optional>
 #include <string>
 
+#include "binary/dwarf/dwarf_file.h"
 #include "binary/elf/object.h"
-
-struct Dwarf;
 
 namespace microflow {
 
-// An object's DWARF line table. libdw decompresses sections in place in the Object's ELF handle, so
-// nothing else may read DWARF through that handle.
+// An object's DWARF line table.
 class SourceLines {
  public:
   explicit SourceLines(const Object& object);
@@ -21,7 +19,7 @@ class SourceLines {
 
  private:
   const Object& object_;
-  std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf_;
+  std::optional<DwarfFile> dwarf_;
 };
 
 }  // namespace microflow

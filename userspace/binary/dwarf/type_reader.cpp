@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "binary/dwarf/library_types.h"
+
 namespace microflow {
 namespace {
 
@@ -33,14 +35,21 @@ uint64_t element_count(const Die& dimension) {
   return last ? *last + 1 : 0;
 }
 
-std::optional<uint64_t> fixed_span_extent(const Die& span) {
-  for (const Die& child : span.children()) {
-    if (child.tag() == DW_TAG_template_value_parameter) return child.number(DW_AT_const_value);
-  }
-  return std::nullopt;
+}  // namespace
+
+bool is_simd_vector(const Die& type) {
+  return type.tag() == DW_TAG_array_type && type.flag(DW_AT_GNU_vector);
 }
 
-}  // namespace
+uint64_t size_of(const Die& type) {
+  Dwarf_Word size = 0;
+  // A type for which DWARF gives no size is some kind of pointer.
+  if (type && dwarf_aggregate_size(type.raw(), &size) == 0) return size;
+  if (type.tag() == DW_TAG_array_type) return 0;
+  const bool is_method = type.tag() == DW_TAG_ptr_to_member_type &&
+                         type.type().peeled().tag() == DW_TAG_subroutine_type;
+  return is_method ? 2 * kWord : kWord;
+}
 
 std::optional<uint64_t> bit_offset_of(const Die& field) {
   if (const auto bits = field.number(DW_AT_data_bit_offset)) return bits;
@@ -79,63 +88,36 @@ TypeId TypeReader::add(Type type) {
   return signature_.types.size() - 1;
 }
 
-// Looks through base classes too. Returns the field's type and its offset in bytes.
-std::optional<std::pair<Die, uint64_t>> TypeReader::find_field(const Die& type,
-                                                               std::string_view name, int depth) {
-  if (depth > 4) return std::nullopt;
-  for (const Die& field : complete(type).children()) {
-    const auto bits = field.is_field() ? bit_offset_of(field) : std::nullopt;
-    if (!bits) continue;
-    if (field.name() == name) return std::pair(field.type().peeled(), *bits / 8);
-    if (!field.type().peeled().is_class()) continue;
-    if (const auto inner = find_field(field.type(), name, depth + 1)) {
-      return std::pair(inner->first, *bits / 8 + inner->second);
-    }
+uint64_t TypeReader::alignment_of(const Die& named, int depth) {
+  const Die type = complete(named);
+  uint64_t alignment = std::clamp<uint64_t>(type.number(DW_AT_alignment).value_or(1), 1, kPageSize);
+  if (depth > kMaxTypeDepth) return alignment;
+  if (is_undescribed_string(type)) return kWord;
+  if (type.tag() == DW_TAG_array_type && !is_simd_vector(type))
+    return alignment_of(type.type(), depth + 1);
+  if (!type.is_class()) {
+    const bool is_pair = type.number(DW_AT_encoding) == DW_ATE_complex_float ||
+                         type.tag() == DW_TAG_ptr_to_member_type;
+    return std::clamp<uint64_t>(size_of(type) / (is_pair ? 2 : 1), 1, kPageSize);
   }
-  return std::nullopt;
-}
-
-std::optional<Type> TypeReader::read_sequence(const Die& die, int indirections, int depth) {
-  Type type{.kind = TypeKind::kSequence};
-  if (is_undescribed_string(die)) {
-    // DWARF lacks the layout of std::string, but libstdc++'s ABI fixes it.
-    type.size = 32;
-    type.sequence.count_offset = 8;
-    type.target = add({.kind = TypeKind::kChar, .name = "char", .size = 1});
-    return type;
+  for (const Die& field : type.children()) {
+    if (field.is_field()) alignment = std::max(alignment, alignment_of(field.type(), depth + 1));
   }
-  struct Shape {
-    std::string_view name;
-    std::string_view data;
-    std::string_view extent;
-  };
-  static constexpr std::array<Shape, 4> kShapes = {{{"basic_string<", "_M_p", "_M_string_length"},
-                                                    {"basic_string_view<", "_M_str", "_M_len"},
-                                                    {"vector<", "_M_start", "_M_finish"},
-                                                    {"span<", "_M_ptr", "_M_extent_value"}}};
-  const auto* shape = std::ranges::find_if(
-      kShapes, [&](const Shape& each) { return die.name().starts_with(each.name); });
-  const auto data = shape != kShapes.end() ? find_field(die, shape->data) : std::nullopt;
-  // In vector<bool> the member of that name is not a pointer.
-  if (!data || data->first.tag() != DW_TAG_pointer_type) return std::nullopt;
-  type.sequence.data_offset = data->second;
-  if (const auto extent = find_field(die, shape->extent)) {
-    const bool is_end = extent->first.tag() == DW_TAG_pointer_type;
-    (is_end ? type.sequence.end_offset : type.sequence.count_offset) = extent->second;
-  } else if (const auto count = shape->name == "span<" ? fixed_span_extent(die) : std::nullopt) {
-    type.count = *count;
-  } else {
-    return std::nullopt;
-  }
-  type.size = die.number(DW_AT_byte_size).value_or(0);
-  type.target = read(data->first.type(), std::max(indirections - 1, 0), depth + 1);
-  return type;
+  // DWARF does not mark a packed struct, but a size that is not a multiple of the alignment reveals
+  // one.
+  while (alignment > 1 && size_of(type) % alignment != 0) alignment /= 2;
+  return alignment;
 }
 
 Type TypeReader::read_class(const Die& die, int indirections, int depth) {
-  if (auto sequence = read_sequence(die, indirections, depth)) return std::move(*sequence);
+  LibraryTypes library(*this, die, indirections, depth);
+  if (auto sequence = library.as_sequence()) return std::move(*sequence);
   if (die.has_own(DW_AT_declaration)) return {};
   Type type{.kind = TypeKind::kStruct, .size = die.number(DW_AT_byte_size).value_or(0)};
+  if (auto meaning = library.meaning()) {
+    meaning->name = die.name();
+    type.shown_as = add(std::move(*meaning));
+  }
   // Which of a union's members is in use is unknown, so none of their pointers is followed.
   if (die.tag() == DW_TAG_union_type) indirections = 0;
   for (const Die& field : die.children()) {
@@ -186,8 +168,9 @@ TypeId TypeReader::read(const Die& named, int indirections, int depth) {
     type.kind = base_kind(die, type.size);
   } else if (tag == DW_TAG_pointer_type || tag == DW_TAG_reference_type ||
              tag == DW_TAG_rvalue_reference_type) {
-    type = {.kind = tag == DW_TAG_pointer_type ? TypeKind::kPointer : TypeKind::kReference,
-            .size = 8};
+    // Rust describes a reference as a pointer with a name such as "&u64".
+    const bool is_pointer = tag == DW_TAG_pointer_type && !die.name().starts_with('&');
+    type = {.kind = is_pointer ? TypeKind::kPointer : TypeKind::kReference, .size = 8};
     if (indirections > 0 && has_room) type.target = read(die.type(), indirections - 1, depth + 1);
   } else if (tag == DW_TAG_unspecified_type) {
     type = {.kind = TypeKind::kPointer, .size = 8};  // nullptr_t

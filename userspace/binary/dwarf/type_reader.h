@@ -18,25 +18,29 @@ class TypeReader {
   TypeReader(DebugInfo& debug, Signature& signature) : debug_(debug), signature_(signature) {}
 
   TypeId read(const Die& type) { return read(type, kMaxIndirections, 0); }
+  TypeId read(const Die& type, int indirections, int depth);
+  TypeId add(Type type);
 
   // Strips typedefs, and replaces a forward declaration with the definition if the program has one.
   Die complete(const Die& type);
 
+  uint64_t alignment_of(const Die& type, int depth = 0);
+
  private:
-  TypeId read(const Die& type, int indirections, int depth);
-  TypeId add(Type type);
   Type read_class(const Die& die, int indirections, int depth);
   Type read_array(const Die& die, int indirections, int depth);
   Type read_enum(const Die& die);
-  std::optional<Type> read_sequence(const Die& die, int indirections, int depth);
-  std::optional<std::pair<Die, uint64_t>> find_field(const Die& type, std::string_view name,
-                                                     int depth = 0);
 
   DebugInfo& debug_;
   Signature& signature_;
   std::map<std::pair<const void*, int>, TypeId> known_;
   std::map<const void*, Die> definitions_;
 };
+
+inline uint64_t round_up(uint64_t value, uint64_t step) { return (value + step - 1) / step * step; }
+
+bool is_simd_vector(const Die& type);
+uint64_t size_of(const Die& type);
 
 // Returns the offset of a member or base class in bits, or nullopt for a virtual base.
 std::optional<uint64_t> bit_offset_of(const Die& field);

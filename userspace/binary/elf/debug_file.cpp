@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <elfutils/libdwelf.h>
+#include <lzma.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/memory_file.h"
 #include "base/text.h"
 
 namespace microflow {
@@ -120,6 +122,36 @@ std::optional<Link> shared_file_link(const ElfFile& file, const DebugSearch& sea
   return link;
 }
 
+// Fedora and its relatives keep the symbols of a stripped program in it, compressed with xz.
+std::shared_ptr<const ElfFile> embedded_symbols(const ElfFile& file,
+                                                std::vector<std::string>& refusals) {
+  constexpr size_t kMostRatio = 64;
+  const Section* section = file.find_section(".gnu_debugdata");
+  if (section == nullptr) return nullptr;
+  Bytes plain(kMostRatio * section->bytes.size());
+  uint64_t most_memory = 1 << 28;
+  size_t read = 0;
+  size_t size = 0;
+  if (lzma_stream_buffer_decode(&most_memory, 0, nullptr, section->bytes.data(), &read,
+                                section->bytes.size(), plain.data(), &size,
+                                plain.size()) != LZMA_OK) {
+    refusals.push_back(
+        fmt::format("The symbols in .gnu_debugdata of {} cannot be decompressed.", file.path()));
+    return nullptr;
+  }
+  return open_debug_file(memory_file("symbols", as_text(plain).substr(0, size)), file.path());
+}
+
+// A package has no build ID. Each unit in it has an ID of its own, which libdw checks.
+std::shared_ptr<const ElfFile> find_package(const ElfFile& file, const DebugSearch& search) {
+  const Link link{.name = std::string(base_name(file.path())) + ".dwp",
+                  .directory = directory_of(file.path(), search)};
+  for (const std::string& path : candidate_paths(link, search)) {
+    if (auto package = open_debug_file(open_if_regular(path), path)) return package;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 DebugFiles find_debug_files(const ElfFile& file, const DebugSearch& search) {
@@ -133,7 +165,10 @@ DebugFiles find_debug_files(const ElfFile& file, const DebugSearch& search) {
       link.checksum = checksum;
     }
     found.separate = follow(link, search, found.refusals);
+    if (!found.separate) found.separate = embedded_symbols(file, found.refusals);
   }
+  if ((found.separate ? *found.separate : file).has_dwarf())
+    found.package = find_package(file, search);
   if (const auto link = shared_file_link(found.separate ? *found.separate : file, search)) {
     found.shared = follow(*link, search, found.refusals);
   }

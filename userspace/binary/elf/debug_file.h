@@ -22,7 +22,8 @@ struct DebugSearch {
 struct DebugFiles {
   std::shared_ptr<const ElfFile> separate;  // null if the object has its own DWARF, or none
   std::shared_ptr<const ElfFile> shared;    // the DWARF that dwz moved to a common file
-  std::vector<std::string> refusals;        // messages about files from another build
+  std::shared_ptr<const ElfFile> package;   // a .dwp file, with the units of -gsplit-dwarf
+  std::vector<std::string> refusals;        // messages about files that were not used
 };
 
 DebugFiles find_debug_files(const ElfFile& file, const DebugSearch& search);

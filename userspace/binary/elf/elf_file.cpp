@@ -71,8 +71,8 @@ void ElfFile::read_headers(Contents contents) {
     if (gelf_getshdr(scn, &section) == nullptr || section.sh_type == SHT_NOBITS) continue;
     const char* name = elf_strptr(elf, names, section.sh_name);
     if (name == nullptr || !fits(bytes_, section.sh_offset, section.sh_size)) continue;
-    sections_.push_back(
-        {name, section.sh_addr, bytes_.subspan(section.sh_offset, section.sh_size)});
+    sections_.push_back({name, section.sh_addr, bytes_.subspan(section.sh_offset, section.sh_size),
+                         (section.sh_flags & SHF_COMPRESSED) != 0});
   }
 }
 

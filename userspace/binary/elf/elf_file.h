@@ -28,6 +28,7 @@ struct Section {
   std::string name;
   uint64_t address = 0;
   ByteView bytes;
+  bool is_compressed = false;
 };
 
 class ElfFile {

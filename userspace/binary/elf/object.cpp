@@ -9,6 +9,17 @@ Object::Object(std::shared_ptr<const ElfFile> file, DebugFiles debug_files)
   std::vector<const ElfFile*> files = {file_.get()};
   if (debug_files_.separate) files.push_back(debug_files_.separate.get());
   symbols_ = function_symbols(files);
+  for (const FunctionSymbol& symbol : symbols_) {
+    if (const size_t suffix = symbol.name.rfind(".cold"); suffix != std::string::npos)
+      cold_parts_.emplace(symbol.name.substr(0, suffix), symbol.address);
+  }
+}
+
+std::vector<uint64_t> Object::cold_parts_of(const std::string& symbol) const {
+  std::vector<uint64_t> addresses;
+  for (auto [each, end] = cold_parts_.equal_range(symbol); each != end; ++each)
+    addresses.push_back(each->second);
+  return addresses;
 }
 
 std::span<const FunctionSymbol> Object::symbols_at(uint64_t address) const {

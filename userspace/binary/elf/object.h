@@ -1,6 +1,7 @@
 // An executable or shared library, together with its debug files, symbols and unwind table.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -29,6 +30,8 @@ class Object {
   // The function symbols, sorted by address.
   const std::vector<FunctionSymbol>& symbols() const { return symbols_; }
   std::span<const FunctionSymbol> symbols_at(uint64_t address) const;
+  // The addresses of the symbols that are named as cold parts of that one.
+  std::vector<uint64_t> cold_parts_of(const std::string& symbol) const;
 
   // Returns the extent of the function, or of the cold part of one, that contains `address`.
   std::optional<CodeRange> range_holding(uint64_t address) const;
@@ -40,6 +43,7 @@ class Object {
   std::shared_ptr<const ElfFile> file_;
   DebugFiles debug_files_;
   std::vector<FunctionSymbol> symbols_;
+  std::multimap<std::string, uint64_t> cold_parts_;  // by their function's symbol
   UnwindTable unwind_table_;
 };
 

@@ -62,6 +62,7 @@ UnwindTable::UnwindTable(const ElfFile& file) : cfi_(dwarf_getcfi_elf(file.handl
 }
 
 std::optional<FrameRule> UnwindTable::frame_rule(uint64_t address) const {
+  const std::lock_guard lock(*cfi_lock_);
   constexpr int kDwarfRbp = 6;
   constexpr int kDwarfRsp = 7;
   constexpr int kDwarfReturnAddress = 16;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -48,6 +49,8 @@ class UnwindTable {
 
   std::vector<CodeRange> ranges_;
   std::unique_ptr<Dwarf_CFI_s, CfiCloser> cfi_;
+  // libdw caches what it reads.
+  std::unique_ptr<std::mutex> cfi_lock_ = std::make_unique<std::mutex>();
 };
 
 }  // namespace microflow

@@ -107,15 +107,9 @@ class ExitSearch {
 
   // A jump table can lead into a cold part that no direct jump reaches.
   void add_named_cold_parts() {
-    const auto& symbols = object_.symbols();
-    const auto first = std::ranges::lower_bound(symbols, entry_, {}, &FunctionSymbol::address);
     if (!exits_.has_indirect_jump) return;
-    for (auto own = first; own != symbols.end() && own->address == entry_; ++own) {
-      const std::string prefix = own->name + ".cold";
-      for (const FunctionSymbol& symbol : symbols) {
-        if (symbol.name.starts_with(prefix)) pending_.push_back(symbol.address);
-      }
-    }
+    for (const FunctionSymbol& own : object_.symbols_at(entry_))
+      std::ranges::copy(object_.cold_parts_of(own.name), std::back_inserter(pending_));
   }
 
   bool visit(uint64_t address) {

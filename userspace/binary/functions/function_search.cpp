@@ -435,6 +435,7 @@ void FunctionFinder::describe(FoundFunction& function) {
     notes.push_back(std::move(*note));
   for (const std::string& refusal : function.object->debug_files().refusals)
     notes.push_back(refusal);
+  if (!die && !debug.problem().empty()) notes.push_back(debug.problem());
   if (die && !debug.can_scan()) {
     notes.push_back(fmt::format("Its DWARF is over {}, so inlined copies were not looked for.",
                                 format_bytes(DebugInfo::kMaxScanSize)));
@@ -443,13 +444,6 @@ void FunctionFinder::describe(FoundFunction& function) {
     notes.emplace_back(
         "It is the part of the function that the compiler split off; calls that return early do "
         "not reach it.");
-  }
-  if (function.signature && !function.signature->result.pieces.empty() &&
-      (function.symbol.name.find(".isra") != std::string::npos ||
-       die.number(DW_AT_calling_convention) == DW_CC_nocall)) {
-    notes.emplace_back(
-        "If no caller uses its result, the compiler may have dropped it, and the one shown means "
-        "nothing.");
   }
   if (const std::vector<std::string> aliases = aliases_of(function); !aliases.empty()) {
     notes.push_back(fmt::format("The same code is also {}; calls by any name are counted.",

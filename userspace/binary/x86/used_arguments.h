@@ -1,4 +1,5 @@
-// Finds from machine code alone which argument registers a function uses.
+// Finds from machine code alone which argument registers a function uses, and whether its callers
+// use its result.
 #pragma once
 
 #include <cstdint>
@@ -14,5 +15,14 @@ namespace microflow {
 // read.
 RegisterMask used_argument_registers(const std::function<ByteView(uint64_t)>& code_from,
                                      uint64_t entry);
+
+// The argument registers up to the last that the function reads before it calls anything.
+RegisterMask sure_argument_registers(const std::function<ByteView(uint64_t)>& code_from,
+                                     uint64_t entry);
+
+// Whether the code after a call reads rax. It counts as read if the caller returns it untouched,
+// unless `must_read` is set.
+bool reads_result(const std::function<ByteView(uint64_t)>& code_from, uint64_t after_call,
+                  bool must_read);
 
 }  // namespace microflow

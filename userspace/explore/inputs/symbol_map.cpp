@@ -9,14 +9,7 @@
 #include "binary/dwarf/type_reader.h"
 
 namespace microflow {
-namespace {
-
-std::shared_ptr<const ElfFile> opened_again(const ElfFile& file, ElfFile::Contents contents) {
-  return std::make_shared<ElfFile>(open_file(fmt::format("/proc/self/fd/{}", file.fd())),
-                                   file.path(), contents);
-}
-
-}  // namespace
+namespace {}  // namespace
 
 SymbolMap::Index& SymbolMap::index_of(const Object& object) {
   const auto [known, is_new] = indexes_.try_emplace(&object);
@@ -93,13 +86,7 @@ std::string SymbolMap::line_at(Address code) {
   if (mapping == nullptr || !mapping->object->dwarf_file().has_dwarf()) return known->second;
   const Object& object = *mapping->object;
   Index& index = index_of(object);
-  if (!index.lines) {
-    const auto& separate = object.debug_files().separate;
-    index.for_lines = std::make_unique<Object>(
-        opened_again(object.file(), ElfFile::Contents::kProgram),
-        DebugFiles{separate ? opened_again(*separate, ElfFile::Contents::kDebugOnly) : nullptr});
-    index.lines = std::make_unique<SourceLines>(*index.for_lines);
-  }
+  if (!index.lines) index.lines = std::make_unique<SourceLines>(object);
   return known->second = index.lines->at_file_offset(code - mapping->mapping.range.start +
                                                      mapping->mapping.file_offset);
 }

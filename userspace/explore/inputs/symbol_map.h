@@ -38,7 +38,6 @@ class SymbolMap {
   struct Index {
     std::unordered_map<uint64_t, LibraryFunction> library_functions;
     std::vector<LinkSymbol> variables;
-    std::unique_ptr<Object> for_lines;
     std::unique_ptr<SourceLines> lines;
   };
 

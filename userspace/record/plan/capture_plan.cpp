@@ -23,8 +23,10 @@ struct Site {
   const Parameter* parameter = nullptr;
   uint16_t buffer = 0;
   uint64_t offset = 0;
+  // The value may be absent, as in a case of a variant, and its pointers may then lead anywhere.
+  bool is_tentative = false;
 
-  Site operator+(uint64_t bytes) const { return {parameter, buffer, offset + bytes}; }
+  Site operator+(uint64_t bytes) const { return {parameter, buffer, offset + bytes, is_tentative}; }
 };
 
 class Planner {
@@ -71,7 +73,7 @@ class Planner {
     return std::nullopt;
   }
 
-  std::optional<Site> add(BufferPlan copy, bool is_argument) {
+  std::optional<Site> add(BufferPlan copy, bool is_argument, const Site& from = {}) {
     if (plans_.size() == kMaxBuffers) return std::nullopt;
     copy.named_size = copy.size;
     if (for_replay_ && (copy.extent == Extent::kFixed || copy.extent == Extent::kString)) {
@@ -80,9 +82,9 @@ class Planner {
     }
     // Only memory that an argument points to directly is copied again at the exit. Memory farther
     // away may be shared with other threads, so its changes say nothing about this call.
-    copy.at_exit |= for_replay_ && is_argument;
+    copy.at_exit = (copy.at_exit || (for_replay_ && is_argument)) && !from.is_tentative;
     plans_.push_back(copy);
-    return Site{nullptr, static_cast<uint16_t>(plans_.size() - 1)};
+    return Site{nullptr, static_cast<uint16_t>(plans_.size() - 1), 0, from.is_tentative};
   }
 
   void follow(const Site& pointer, TypeId target, bool is_argument) {
@@ -90,7 +92,7 @@ class Planner {
     const Type& type = signature_.type(target);
     const uint16_t size = type.kind == TypeKind::kOpaque ? 0 : capped(type.size);
     if (!operand || (size == 0 && !(for_replay_ && is_argument))) return;
-    if (const auto site = add({.pointer = *operand, .size = size}, is_argument))
+    if (const auto site = add({.pointer = *operand, .size = size}, is_argument, pointer))
       pending_.emplace_back(*site, target);
   }
 
@@ -102,7 +104,7 @@ class Planner {
     } else if (target != TypeKind::kChar) {
       follow(site, Signature::kVoid, is_argument);  // printed as an address
     } else if (const auto operand = operand_at(site)) {
-      add({.pointer = *operand, .extent = Extent::kString}, is_argument);
+      add({.pointer = *operand, .extent = Extent::kString}, is_argument, site);
     }
   }
 
@@ -118,19 +120,50 @@ class Planner {
       copy.extent = count_offset ? Extent::kCounted : Extent::kBounded;
       copy.size = capped(element_size);
     }
-    if (const auto elements = add(copy, false)) {
+    if (const auto elements = add(copy, false, site)) {
       for (uint64_t i = 0; i < kElementsFollowed; ++i)
         pending_.emplace_back(*elements + i * element_size, type.target);
     }
   }
 
-  void visit(const Site& site, TypeId id, bool is_argument) {
-    const Type& type = signature_.type(id);
+  // Copies the first few nodes. A tree's first is its leftmost, and after that come its right
+  // child, if it has one, its parent, and the parent's right child.
+  void visit_nodes(Site site, const Type& type) {
+    const uint16_t size = capped(type.node.value + signature_.type(type.target).size);
+    const auto copy_node = [&](const Site& pointer) {
+      const auto operand = operand_at(pointer);
+      const auto node =
+          operand ? add({.pointer = *operand, .size = size}, false, pointer) : std::nullopt;
+      if (node) pending_.emplace_back(*node + type.node.value, type.target);
+      return node;
+    };
+    site.is_tentative = true;
+    const auto first = copy_node(site + type.sequence.data_offset);
+    const auto second = first ? copy_node(*first + type.node.next) : std::nullopt;
+    if (!second) return;
+    const auto third =
+        copy_node(type.node.is_tree ? *first + type.node.parent : *second + type.node.next);
+    if (third && type.node.is_tree) copy_node(*third + type.node.next);
+  }
+
+  void visit_deque(const Site& site, const Type& type) {
+    const uint64_t start = type.sequence.data_offset;
+    visit_sequence(site, {.target = type.target, .sequence = {start, {}, start + 2 * kWord}});
+  }
+
+  void visit(Site site, TypeId id, bool is_argument) {
+    const Type& type = signature_.shown(id);
+    site.is_tentative |= type.kind == TypeKind::kChoice && type.members.size() > 2;
     if (plans_.size() == kMaxBuffers || site.offset >= kMaxBufferSize) return;
     if (type.kind == TypeKind::kPointer || type.kind == TypeKind::kReference) {
       visit_pointer(site, type, is_argument);
     } else if (type.kind == TypeKind::kSequence) {
       visit_sequence(site, type);
+    } else if (type.kind == TypeKind::kNodes && type.target != Signature::kVoid) {
+      visit_nodes(site, type);
+    } else if (type.kind == TypeKind::kDeque) {
+      site.is_tentative = true;
+      visit_deque(site, type);
     } else if (type.kind == TypeKind::kArray) {
       for (uint64_t i = 0; i < std::min(type.count, kElementsFollowed); ++i) {
         visit(site + i * signature_.type(type.target).size, type.target, false);

@@ -173,7 +173,7 @@ void thin_crowded_sites(std::vector<FunctionPlan>& plans) {
   }
 }
 
-FunctionPlan plan_probes(const FoundFunction& found, uint16_t index, CaptureMode capture) {
+FunctionPlan place_probes(const FoundFunction& found, uint16_t index, CaptureMode capture) {
   FunctionPlan plan{found, {}, capture};
   Function& function = plan.function;
   function.name = found.name;
@@ -195,12 +195,21 @@ FunctionPlan plan_probes(const FoundFunction& found, uint16_t index, CaptureMode
     plan_exits(plan, exits, index);
   } catch (const Error& error) {
     // It may be only the holding that is impossible.
-    if (capture == CaptureMode::kAuto) return plan_probes(found, index, CaptureMode::kLive);
+    if (capture == CaptureMode::kAuto) return place_probes(found, index, CaptureMode::kLive);
     throw error.during("cannot probe " + found.name);
   }
+  return plan;
+}
+
+FunctionPlan plan_probes(const FoundFunction& found, uint16_t index, CaptureMode capture) {
+  FunctionPlan plan = place_probes(found, index, capture);
+  if (found.extent) return plan;
+  Function& function = plan.function;
   const auto code_from = [&](uint64_t address) { return found.object->file().code_from(address); };
   plan.used_registers = used_argument_registers(code_from, function.address);
-  plan.buffers = plan_buffers(function, capture, plan.used_registers);
+  if (!function.signature)
+    function.sure_arguments = sure_argument_registers(code_from, function.address);
+  plan.buffers = plan_buffers(function, plan.capture, plan.used_registers);
   return plan;
 }
 

@@ -108,6 +108,8 @@ struct FunctionPlan {
 
 // `index` is the function's place among the plans.
 FunctionPlan plan_probes(const FoundFunction& found, uint16_t index, CaptureMode capture);
+// Only the probes' places, without what they copy. Several threads may call it at once.
+FunctionPlan place_probes(const FoundFunction& found, uint16_t index, CaptureMode capture);
 
 // Drops optional probes from any instruction where more functions end than kMaxProbesAtSite.
 void thin_crowded_sites(std::vector<FunctionPlan>& plans);

@@ -1,7 +1,5 @@
 #include "record/plan/selection.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <set>
 
@@ -9,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "binary/regions/probe_targets.h"
+#include "os/limits.h"
 #include "record/plan/command_line.h"
 #include "target/ifunc.h"
 
@@ -129,14 +128,6 @@ bool is_executable(const Scope& scope) {
   return scope.program.empty() || &scope.objects.front()->file() == &scope.program.front()->file();
 }
 
-// Each process that is looked at takes a descriptor, and so do each library and each link.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 void add_descendants(Scope& scope, bool are_followed, ObjectCache& cache) {
   for (const pid_t pid : descendants_of(scope.process->pid())) {
     try {
@@ -210,7 +201,9 @@ std::vector<Scope> scopes_to_record(const RecordOptions& options,
                                     const std::shared_ptr<const Process>& process,
                                     ObjectCache& cache, Progress& progress) {
   const TargetOptions& target = options.target;
-  raise_descriptor_limit();
+  // Each process that is looked at takes a descriptor, and so do each library and each link.
+  constexpr uint64_t kLeastDescriptors = 48;
+  need_descriptors(kLeastDescriptors);
   if (target.is_system_wide) return scopes_of_system(target.object, cache);
   Scope scope = process ? scope_of_process(process, target.object, cache)
                         : scope_of_program(program_of(target.command, cache), target.object, cache);

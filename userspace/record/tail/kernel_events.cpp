@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "os/limits.h"
 #include "os/tracefs.h"
 #include "timeline.h"
 
@@ -83,6 +84,8 @@ bool KernelEvents::try_attach(const char* program, UniqueFd event, uint64_t cook
 }
 
 void KernelEvents::attach_fault_ends() {
+  // The BPF programs, with their maps and links, take about a hundred.
+  need_descriptors(112 + 4 * collector_.cpu_count());
   for (size_t cpu = 0; cpu < collector_.cpu_count(); ++cpu) {
     for (const uint64_t kind : {PERF_COUNT_SW_PAGE_FAULTS_MIN, PERF_COUNT_SW_PAGE_FAULTS_MAJ}) {
       perf_event_attr attributes = CounterEvent{"", PERF_TYPE_SOFTWARE, kind}.attributes();

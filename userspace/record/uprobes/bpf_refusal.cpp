@@ -50,6 +50,8 @@ BpfLoadLog::~BpfLoadLog() { libbpf_warnings = nullptr; }
 
 void BpfLoadLog::fail_with(int error) const {
   if (error == EPERM) fail_without_bpf_privilege("load the BPF program");
+  if (error == EMFILE || error == ENOMEM)
+    fail("cannot load the BPF program: {}", std::generic_category().message(error));
   if (::access("/sys/kernel/btf/vmlinux", R_OK) != 0) {
     fail_with_hint("there is no /sys/kernel/btf/vmlinux, which the BPF program needs",
                    "Mount /sys, or boot a "

@@ -177,3 +177,6 @@ CREATE TABLE mfir_wrong_paths (
   overwritten_returns INTEGER NOT NULL,
   PRIMARY KEY (graph, step)
 ) WITHOUT ROWID;
+
+-- The argument registers that the function's code is sure to take, as in `unseen_registers`.
+ALTER TABLE functions ADD COLUMN sure_arguments INTEGER NOT NULL DEFAULT 0;
