@@ -44,9 +44,11 @@ int diff_command(Arguments arguments) {
   std::string html;
   options.text("--html", "FILE", "Also write a self-contained page", html);
   OutputOptions output(options);
+  bool is_verbose = false;
+  options.flag("--verbose", is_verbose, "Also print tests of the whole distributions");
   options.footer(
-      "A file is a recording, a replay's, a column or table of numbers, an HdrHistogram log,\n"
-      "Google Benchmark's or hyperfine's JSON, or bpftrace's histograms.");
+      "A file is a recording, a replay's, a table of numbers, or output from k6, wrk2,\n"
+      "HdrHistogram, Prometheus, criterion, Google Benchmark, hyperfine, bpftrace or bcc.");
   if (!options.parse(arguments)) return 0;
 
   default_to_last_two_recordings(settings);
@@ -55,11 +57,13 @@ int diff_command(Arguments arguments) {
   settings.gate = gate.gate(output);
   settings.wants_curves = !html.empty();
   if (!html.empty()) check_html_path(html);
+  gate.files.check();
   const DiffResult result = diff(settings);
+  gate.files.write(result);
   TerminalProgress progress;
   for (const std::string& warning : diff_warnings(result)) progress.warn(warning);
   if (!html.empty()) write_html(html, diff_html(result));
-  output.json ? print(diff_json(result)) : print_paged(diff_text(result));
+  output.json ? print(diff_json(result)) : print_paged(diff_text(result, is_verbose));
   return result.gate ? result.gate->exit_status : 0;
 }
 

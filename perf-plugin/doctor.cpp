@@ -15,7 +15,7 @@ int doctor_command(Arguments arguments) {
 
   std::vector<Finding> findings = examine_machine();
   for (Finding& finding : examine_tail_support()) findings.push_back(std::move(finding));
-  print(json ? findings_json(findings) : findings_text(findings));
+  json ? print(findings_json(findings)) : print_fitted(findings_text(findings));
   return 0;
 }
 

@@ -50,7 +50,7 @@ int dispatch(Arguments arguments) {
     if (command.name == name) return command.run(arguments.subspan(1));
   }
   if (name == "-h" || name == "--help" || name == "help") {
-    print(usage());
+    print_fitted(usage());
   } else if (name == "--version" || name == "version") {
     print(fmt::format("perf microflow {}\n", kVersion));
   } else {

@@ -70,7 +70,7 @@ bool Options::parse(Arguments arguments) {
   try {
     app_->parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::CallForHelp&) {
-    print(app_->help());
+    print_fitted(app_->help());
     return false;
   } catch (const CLI::Error& error) {
     fail("{}\nSee `{} -h`.", error.what(), app_->get_name());
@@ -156,6 +156,8 @@ GateOptions::GateOptions(Options& options) {
                   if (text != "pass" && text != "fail") fail("'{}' is neither pass nor fail", text);
                   gate_.if_undecided = text == "pass" ? GateOutcome::kPass : GateOutcome::kFail;
                 });
+  options.text("--markdown", "FILE", "Also write a summary for a CI job", files.markdown);
+  options.text("--bencher", "FILE", "Also write the results in Bencher's format", files.bencher);
 }
 
 std::optional<Gate> GateOptions::gate(const OutputOptions& output) const {

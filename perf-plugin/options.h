@@ -10,6 +10,7 @@
 
 #include "stats/distribution.h"
 #include "stats/gate.h"
+#include "view/ci_files.h"
 
 namespace CLI {
 class App;
@@ -79,7 +80,7 @@ void declare_state_options(Options& options, ReplayOptions& settings);
 void declare_build_options(Options& options, ReplayOptions& settings);
 
 // The options that make a latency regression fail the command, for use in CI: --fail-above,
-// --min-delta and --inconclusive.
+// --min-delta and --inconclusive, and the files for the job.
 class GateOptions {
  public:
   explicit GateOptions(Options& options);
@@ -87,6 +88,8 @@ class GateOptions {
   double min_delta_ns() const { return gate_.min_delta_ns; }
   // Returns nullopt unless --fail-above was given.
   std::optional<Gate> gate(const OutputOptions& output) const;
+
+  CiFiles files;
 
  private:
   Gate gate_;

@@ -98,7 +98,7 @@ int record_command(Arguments arguments) {
 
   TerminalProgress progress;
   if (is_dry_run) {
-    print(dry_run_text(dry_run(settings, progress)));
+    print_fitted(dry_run_text(dry_run(settings, progress)));
     return 0;
   }
   const int status = record(settings, progress, [&](uint64_t size) {

@@ -65,6 +65,8 @@ int replay_command(Arguments arguments) {
   std::string html;
   options.text("--html", "FILE", "Also write a self-contained page", html);
   OutputOptions output(options);
+  bool is_verbose = false;
+  options.flag("--verbose", is_verbose, "Also print the states that were tried for `fitted`");
   if (!options.parse(arguments)) return 0;
 
   settings.comparison.quantiles = output.quantiles;
@@ -76,9 +78,13 @@ int replay_command(Arguments arguments) {
         "FILE:fitted --html`");
 
   if (!html.empty()) check_html_path(html, settings.output);
+  if (gate.files.is_wanted() && settings.binary.empty())
+    fail("--markdown and --bencher are for --binary");
+  gate.files.check();
   TerminalProgress progress;
   const ReplayResult result = replay(settings, progress);
   progress.clear();
+  gate.files.write(result);
   if (!html.empty()) {
     Recording recording(settings.input);
     write_html(html, replay_html(recording, result, settings.settings, output.quantiles));
@@ -86,7 +92,7 @@ int replay_command(Arguments arguments) {
   if (output.json) {
     print(replay_json(result, output.quantiles));
   } else {
-    print_paged(replay_text(result, output.quantiles));
+    print_paged(replay_text(result, output.quantiles, is_verbose));
   }
   return result.exit_status;
 }

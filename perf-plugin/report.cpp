@@ -46,6 +46,8 @@ int report_command(Arguments arguments) {
   std::string html;
   options.text("--html", "FILE", "Also write a self-contained page", html);
   OutputOptions output(options);
+  bool is_verbose = false;
+  options.flag("--verbose", is_verbose, "With --calls, do not shorten the arguments");
   if (!options.parse(arguments)) return 0;
 
   tails |= query.call || !query.perf_data.empty();
@@ -71,7 +73,8 @@ int report_command(Arguments arguments) {
   } else if (output.json) {
     print(calls ? calls_json(functions) : report_json(functions, output.quantiles));
   } else {
-    print_paged(calls ? calls_text(functions) : report_text(functions, output.quantiles));
+    print_paged(calls ? calls_text(functions, is_verbose)
+                      : report_text(functions, output.quantiles));
   }
   return 0;
 }

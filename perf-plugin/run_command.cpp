@@ -3,12 +3,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <cstdio>
 #include <exception>
 #include <filesystem>
 
 #include "base/error.h"
-#include "base/text.h"
+#include "os/limits.h"
+#include "view/terminal.h"
 
 namespace microflow {
 namespace {
@@ -28,9 +28,13 @@ void occupy_standard_descriptors() {
 int run_command(int (*command)(Arguments), int argc, char** argv) {
   try {
     occupy_standard_descriptors();
+    survive_file_size_limit();
     return command(std::vector<std::string>(argv + 1, argv + argc));
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "perf microflow: %s\n", printable_lines(error.what()).c_str());
+    const bool is_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
+    const std::string cause = is_memory ? std::generic_category().message(ENOMEM) : error.what();
+    const std::string hint = limit_hint(cause);
+    TerminalProgress().note("perf microflow: " + cause + (hint.empty() ? "" : '\n' + hint));
     return kErrorStatus;
   }
 }

@@ -34,7 +34,7 @@ int snippet_command(Arguments arguments) {
   settings.conditions = state.conditions();
 
   const SnippetResult result = time_snippet(settings);
-  print(json ? snippet_json(result) : snippet_text(result));
+  json ? print(snippet_json(result)) : print_fitted(snippet_text(result));
   return 0;
 }
 

@@ -42,7 +42,7 @@ int why_command(Arguments arguments) {
   TerminalProgress progress;
   const int status = why(settings, progress, [&](const WhyResult& result) {
     progress.clear();
-    print(json ? why_json(result) : why_text(result));
+    json ? print(why_json(result)) : print_fitted(why_text(result));
     if (html.empty()) return;
     Recording recording(result.file);
     write_html(html, why_html(recording, result));

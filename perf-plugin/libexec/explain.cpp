@@ -54,7 +54,7 @@ int explain_command(Arguments arguments) {
   Options options("explain", "Say where the cycles of recorded calls go, and test each cause.");
   declare_explain_options(options, settings);
   bool shows_all = false;
-  options.flag("--all", shows_all, "List every line and instruction, however cheap");
+  options.flag("--all,--verbose", shows_all, "List every line and instruction, however cheap");
   options.flag("--folded", settings.wants_stacks, "Print folded stacks, for a flame graph");
   std::string html;
   options.text("--html", "FILE", "Also write a self-contained page, with the pipeline", html);

@@ -169,7 +169,8 @@ ReplayResult replay(ReplayOptions options, Progress& progress) {
                         open_builds(options.baseline, options.binary)};
   for (FunctionSummary& function : functions) {
     replay_function(context,
-                    result.functions.emplace_back(FunctionReplay{std::move(function), application}),
+                    result.functions.emplace_back(
+                        FunctionReplay{std::move(function), options.call, application}),
                     result);
   }
   // This also measures the core's full width, in case its other thread was busy during every

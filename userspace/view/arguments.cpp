@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "model/value_reader.h"
+#include "view/wrap.h"
 
 namespace microflow {
 namespace {
@@ -125,12 +126,17 @@ Json call_values_json(const Function& function, const Call& call) {
   return {{"args", arguments}, {"return", returned}, {"incomplete", incomplete}};
 }
 
-std::string call_text(const Function& function, const Call& call) {
+std::string call_text(const Function& function, const Call& call, bool is_brief) {
+  const std::vector<Value> arguments = read_arguments(function, call);
+  const size_t width = std::max<size_t>(100 / std::max<size_t>(arguments.size(), 1), 20);
+  const auto text_of = [&](const Value& value) {
+    return is_brief ? shortened(value_text(value), width) : value_text(value);
+  };
   std::vector<std::string> parts;
-  for (const Value& value : read_arguments(function, call))
-    parts.push_back(value.name + "=" + value_text(value));
+  parts.reserve(arguments.size());
+  for (const Value& value : arguments) parts.push_back(value.name + "=" + text_of(value));
   const auto result = read_result(function, call);
-  return fmt::format("({}){}", join(parts, ", "), result ? " = " + value_text(*result) : "");
+  return fmt::format("({}){}", join(parts, ", "), result ? " = " + text_of(*result) : "");
 }
 
 Json captured_values_json(const FunctionSummary& summary, const Call& call) {
@@ -138,8 +144,9 @@ Json captured_values_json(const FunctionSummary& summary, const Call& call) {
   return {{"args", nullptr}, {"return", nullptr}, {"incomplete", nullptr}};
 }
 
-std::string captured_call_text(const FunctionSummary& summary, const Call& call) {
-  return summary.run.capture == CaptureMode::kNone ? "" : call_text(summary.function, call);
+std::string captured_call_text(const FunctionSummary& summary, const Call& call, bool is_brief) {
+  return summary.run.capture == CaptureMode::kNone ? ""
+                                                   : call_text(summary.function, call, is_brief);
 }
 
 }  // namespace microflow

@@ -21,11 +21,13 @@ std::string value_text(const Value& value);
 Json call_values_json(const Function& function, const Call& call);
 
 // Formats a call as a debugger would: (key=0x7f00 "abc", at={x = 1, y = 2}) = 3
-std::string call_text(const Function& function, const Call& call);
+// With `is_brief`, long values are cut, so that all fit in about 100 columns.
+std::string call_text(const Function& function, const Call& call, bool is_brief = false);
 
 // Like the two functions above, but they return nulls or an empty string if the run used `--capture
 // none`, whose slow calls have no values.
 Json captured_values_json(const FunctionSummary& summary, const Call& call);
-std::string captured_call_text(const FunctionSummary& summary, const Call& call);
+std::string captured_call_text(const FunctionSummary& summary, const Call& call,
+                               bool is_brief = false);
 
 }  // namespace microflow

@@ -8,7 +8,7 @@
 
 namespace microflow {
 
-std::string build_text(const FunctionReplay& function, const BuildResult& build);
+std::string build_text(const FunctionReplay& function, const BuildResult& build, bool is_verbose);
 // Returns the members to add to the function's JSON object.
 nlohmann::ordered_json build_json(const FunctionReplay& function, const BuildResult& build);
 

@@ -56,8 +56,7 @@ std::pair<std::string, std::string> quantile_in_words(const Latencies& latencies
   const Bounds bucket = latencies.extent_of(latencies.unchecked_quantile(fraction));
   if (latencies.is_coarse()) return {bucket_in_words(bucket), interval};
   const auto ns = latencies.quantile(fraction);
-  return {ns ? format_fine_duration(*ns) : "<" + format_duration(latencies.uncertainty_ns()),
-          interval};
+  return {ns ? format_fine_duration(*ns) : format_unresolved(latencies.uncertainty_ns()), interval};
 }
 
 std::string imported_origin(const Imported& imported) {

@@ -1,11 +1,15 @@
-// Lays out tables and wrapped paragraphs for a terminal.
+// Lays out a table for a terminal.
 #pragma once
 
 #include <string>
 #include <vector>
 
+#include "view/wrap.h"
+
 namespace microflow {
 
+// If a table is too wide for the terminal, its left-aligned columns wrap. If that is not enough, a
+// last column of remarks moves out of it, and then the table is cut into several.
 class Table {
  public:
   // `alignment` has one letter for each column, 'l' or 'r'. Further columns use the last letter.
@@ -16,15 +20,23 @@ class Table {
   std::string render(size_t indent = 2) const;
 
  private:
+  struct Column {
+    size_t index = 0;
+    bool is_left = false;
+    size_t width = 0;
+    size_t least_width = 0;
+  };
+  using Columns = std::vector<Column>;
+
+  Columns measure() const;
+  static bool narrow(Columns& columns, size_t room);
+  static std::string render_row(const std::vector<std::string>& row, const Columns& columns,
+                                size_t indent);
+  std::string render_with_remarks(const Columns& columns, size_t indent) const;
+  std::string render_in_parts(const Columns& columns, size_t indent, size_t room) const;
+
   std::string alignment_;
   std::vector<std::vector<std::string>> rows_;
 };
-
-// Cuts a long name or line of source to `width` columns, and marks the cut.
-std::string shortened(std::string_view text, size_t width = 60);
-
-// Escapes `text` and wraps it at 100 columns. The first line is indented by `first_indent`, and the
-// others by `indent`.
-std::string paragraph(std::string_view text, size_t first_indent = 2, size_t indent = 4);
 
 }  // namespace microflow

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "view/wrap.h"
 
 namespace microflow {
 namespace {
@@ -65,7 +66,7 @@ void TerminalProgress::status(const std::string& text) {
 
 void TerminalProgress::note(const std::string& text) {
   clear();
-  write_to_stderr(printable_lines(text) + '\n');
+  write_to_stderr(fit_lines(printable_lines(text), STDERR_FILENO) + '\n');
 }
 
 void TerminalProgress::clear() {
@@ -83,7 +84,10 @@ void print(std::string_view text) {
   }
 }
 
-void print_paged(std::string_view text) {
+void print_fitted(std::string_view text) { print(fit_lines(text, STDOUT_FILENO)); }
+
+void print_paged(std::string_view whole) {
+  const std::string text = fit_lines(whole, STDOUT_FILENO);
   const std::string command = pager_command();
   const bool fits = std::ranges::count(text, '\n') < window_size(STDOUT_FILENO).ws_row;
   FILE* pager = ::isatty(STDOUT_FILENO) == 0 || fits || command.empty()

@@ -28,8 +28,11 @@ class TerminalProgress : public Progress {
   int64_t shown_ns_ = 0;
 };
 
-// Writes to stdout, through a pager if stdout is a terminal and the text does not fit on it.
-void print_paged(std::string_view text);
+// Writes to stdout as it is.
 void print(std::string_view text);
+// Like print(), but breaks the lines that are wider than the terminal.
+void print_fitted(std::string_view text);
+// Like print_fitted(), through a pager if stdout is a terminal and the text is too long for it.
+void print_paged(std::string_view text);
 
 }  // namespace microflow

@@ -26,7 +26,7 @@ microflow report --json >report.json
 check diff.json ".comparisons[0].quantiles.p99.b_ns / $(jq .functions[0].latency_ns.p99 report.json)
   | . > 0.995 and . < 1.005"
 microflow diff --html diff.html >diff.txt 2>/dev/null
-has_text diff.txt 'build=old.*these two runs, not the builds.*cause that grew most is blocked'
+has_text diff.txt 'these two runs, not the builds.*cause that grew most is blocked.*build=old'
 has_text diff.html 'cause that grew most is blocked'
 microflow report --html report.html >/dev/null
 has_text report.html '<h1>serve</h1>'

@@ -42,7 +42,7 @@ for COMPILER in gcc clang; do
 done
 
 record_work ./arguments -e containers pointers enums
-microflow report --calls >calls.txt
+microflow report --calls --verbose >calls.txt
 has_text calls.txt \
   'view="string", numbers=\{4, 2, 3\}, span=\{-1, 2\}, words=\{"one", "two"\}\) = 55'
 has_text calls.txt \

@@ -22,7 +22,7 @@ check_calls 'map(.args.data | length) == [4095, 4096, 4096, 4096, 4096]
   and map(.status) == ["verified", "verified", "verified", "verified", "diverged"]' -e checksum
 check_replay '.verified == 4 and .excluded == {"diverged": 1}' -e checksum
 has_text recorder.err 'diverged, left out: returned .* Try --capture hold'
-microflow report --calls -e checksum >calls.txt
+microflow report --calls --verbose -e checksum >calls.txt
 has_text calls.txt 'bbb"\.\.\. \(length 300000\)'
 
 # stored_bytes: every blob that came from the target, as text.

@@ -32,15 +32,16 @@ replay=(perf-microflow replay -r 1000 -o out/copy.data)
 for signal in INT TERM HUP KILL; do interrupt $signal "${replay[@]}"; done
 for signal in INT TERM HUP; do interrupt $signal ./no_tmpfile "${replay[@]}"; done
 
-# These are too quick to interrupt by hand, but a limit on file size kills them in mid-write.
+# These are too quick to interrupt by hand, but a limit on file size stops them in mid-write.
 for wrapper in env ./no_tmpfile; do
   for command in 'merge microflow.data -o' 'export --format microflow -o' 'export --format csv -o' \
     'report --html'; do
     read -ra words <<<"$command"
     status=0
     prlimit --fsize=1024 --core=0 $wrapper perf-microflow "${words[@]}" out/file 2>&1 |
-      cat >/dev/null || status=$?
-    ((status == 128 + $(kill -l XFSZ))) || fail "exit status $status from $command"
+      cat >message.txt || status=$?
+    ((status == 2)) || fail "exit status $status from $command"
+    has_text message.txt 'Files are limited to 1.02 kB'
     check_nothing_left "$command"
     $wrapper perf-microflow "${words[@]}" out/file >/dev/null
     [[ $(ls -A out) == file && -s out/file ]]

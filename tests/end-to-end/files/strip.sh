@@ -18,7 +18,7 @@ sqlite3 -bail microflow.data "
   UPDATE threads SET tls_base = 0x544552434553"
 found_in() {
   [[ -s $1 ]] || fail "$1 is missing or empty"
-  { LC_ALL=C grep -aoE 'SECRET|TERCES|ARGUMENT|/index|turns' "$1" || true; } | sort -u | xargs
+  { LC_ALL=C grep -aoE 'SECRET|TERCES|ARGUMENT|/index|\bturns' "$1" || true; } | sort -u | xargs
 }
 [[ $(found_in microflow.data) == '/index ARGUMENT SECRET TERCES turns' ]]
 

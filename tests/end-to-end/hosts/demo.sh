@@ -14,7 +14,7 @@ has_text terminal.txt 'looking for handlers: .* over .* lost to slow calls .* ha
 has_text terminal.txt 'recording: [0-9.]+ s, [0-9,]+ calls timed'
 has_text terminal.txt '\[#* *\] checking'
 has_text terminal.txt 'production .* best .* fitted .* adverse .* captured calls verified'
-has_text terminal.txt 'B: order-book-branchy.* best: .* p50 .* verified in both builds'
+has_text terminal.txt 'best: .* p50 .* verified in both builds.* B: order-book-branchy'
 check_replay '.verified > 0' -i build/demo/microflow.data -r 1
 
 if ((EUID == 0)); then

@@ -69,12 +69,12 @@ fast=$(metric call_duration_seconds_bucket '"5e-06"')
 check_query 'SELECT sum(estimated_calls) AS n FROM histogram WHERE ifnull(latency_ns, 0) <= 5000' \
   ". == [{n: $fast}]" -i tenth.data
 
-# A second interval, 100 µs slower, whose calls each stand for seven.
-edited_copy microflow.data two.data 'DELETE FROM executions;
+# A second interval, whose calls each stand for seven. It has 200 each of 106 and 112 µs.
+edited_copy microflow.data two.data "DELETE FROM executions;
   INSERT INTO intervals SELECT 2, run, duration_ns, 7 * admitted_ns, 0, admitted_ns, 0
     FROM intervals;
-  INSERT INTO histograms SELECT 2, function, cpu, min_ns, max_ns, buckets, 0, floor_ns - 100000,
-    floor_uncertainty_ns, 1 FROM histograms'
+  INSERT INTO histograms SELECT 2, function, cpu, 106496, 111616, x'd00ac8010ac801', 0, floor_ns,
+    floor_uncertainty_ns, 1 FROM histograms"
 microflow export -i two.data --format hdr -o two.hlog
 has_text two.hlog 'add up to its 800 timed calls.*0 stands for under'
 microflow diff two.data two.hlog --quantile p10,p25,p75,p99,p99.9 --json >diff.json

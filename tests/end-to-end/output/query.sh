@@ -36,7 +36,7 @@ check_query "SELECT 9007199254740993 AS a, -1.5 AS a, x'00ff' AS b, NULL AS c" \
 microflow query -h | sed -n '/^Views:/,$p' | tail -n +2 >views.txt
 mapfile -t views < <(grep -oP '\w+(?=:)' views.txt)
 ((${#views[@]} >= 12))
-microflow explain --call 3 --scenario adverse -r 1 --wait off --steps 100 -o explained.data \
+microflow explain --call 1 --scenario adverse -r 1 --wait off --steps 100 -o explained.data \
   >/dev/null
 manual=$TESTS/../Documentation/man/perf-microflow-query.adoc
 for view in "${views[@]}"; do

@@ -18,7 +18,7 @@ check_replay "$timed"' and (.scenarios | keys) == ["adverse", "best", "fitted", 
   and (.scenarios.adverse | .ci_ns.p50[0] <= .latency_ns.p50 and .latency_ns.p50 <= .ci_ns.p50[1])
   and (.fit.held_out.p50.target_ns == .fit_to.latency_ns.p50)
   and (.fit.states | all(.range[0] <= .fitted and .fitted <= .range[1]))' --fit-to own.ns
-microflow replay --fit-to own.ns >replay.txt
+microflow replay --fit-to own.ns --verbose >replay.txt
 has_text replay.txt \
   'own timing.*best.*fitted.*adverse.*50% │.*held out of the fit.*data lines in DRAM'
 

@@ -202,6 +202,7 @@ struct BuildResult {
 
 struct FunctionReplay {
   FunctionSummary production;
+  std::optional<RowId> call;                // from --call
   std::optional<Distribution> application;  // from --fit-to
   StatusTally replayed;
   // The number of calls above production's p99, and how many of them could not be timed.

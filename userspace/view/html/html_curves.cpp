@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "import/formats.h"
+#include "view/diff_output.h"
 #include "view/html/html_page.h"
 #include "view/json_document.h"
 
@@ -62,7 +63,7 @@ struct ShownValue {
 ShownValue shown_extreme(const Distribution& latency, std::optional<double> ns) {
   if (ns) return {format_duration(*ns), ""};
   if (latency.count() == 0) return {"–", ""};
-  return {"<" + format_duration(latency.resolution()), "too short to measure"};
+  return {format_unresolved(latency.resolution()), "too short to measure"};
 }
 
 ShownValue shown_quantile(const QuantileRow& row, double fraction) {

@@ -158,8 +158,7 @@ Html entry_cards(const DiffEntry& entry, const ComparisonOptions& options) {
       "change.";
   if (entry.a.values == "buckets" || entry.b.values == "buckets")
     bands += " For buckets, a line follows their upper edges.";
-  return comparison_verdict(comparison) + warning_boxes(entry.warnings) +
-         side_by_side(comparison_grid(entry) + ratio_card(comparison, options)) +
+  return side_by_side(comparison_grid(entry) + ratio_card(comparison, options)) +
          curve_cards({{"A", line_style(0), entry.a.curve}, {"B", line_style(1), entry.b.curve}},
                      bands) +
          side_by_side((entry.tail ? tail_shift_card(*entry.tail) : Html()) +
@@ -204,18 +203,20 @@ Html verdicts_card(const DiffResult& result) {
 }  // namespace
 
 std::string diff_html(const DiffResult& result) {
-  const Html opening = side_by_side(input_card("A", line_style(0), result.a) +
-                                    input_card("B", line_style(1), result.b)) +
-                       warning_boxes(result.warnings) +
-                       (result.gate ? gate_card(*result.gate) : Html());
+  const Html gate = result.gate ? gate_card(*result.gate) : Html();
+  const Html inputs =
+      warning_boxes(result.warnings) + side_by_side(input_card("A", line_style(0), result.a) +
+                                                    input_card("B", line_style(1), result.b));
   const bool is_single = result.entries.size() == 1;
   std::vector<PageSection> sections;
-  if (!is_single) sections.push_back({"B against A", opening + verdicts_card(result)});
+  if (!is_single) sections.push_back({"B against A", gate + verdicts_card(result) + inputs});
   for (const DiffEntry& entry : result.entries) {
-    sections.push_back({entry.comparison.name,
-                        (is_single ? opening : Html()) + entry_cards(entry, result.options)});
+    sections.push_back(
+        {entry.comparison.name, (is_single ? gate : Html()) + comparison_verdict(entry.comparison) +
+                                    warning_boxes(entry.warnings) + (is_single ? inputs : Html()) +
+                                    entry_cards(entry, result.options)});
   }
-  return whole_page("diff", sections, diff_text(result),
+  return whole_page("diff", sections, diff_text(result, true),
                     "The page names files, hosts and functions.");
 }
 

@@ -99,7 +99,7 @@ Html statuses_fact(const StatusTally& tally) {
   for (const auto& [status, count] : tally.counts()) {
     if (status == Status::kVerified) continue;
     fact += element("small", fmt::format("{} {}: {}", format_count(count), name_of(status),
-                                         tally.commonest_detail(status)));
+                                         tally.reasons(status)));
   }
   return fact;
 }

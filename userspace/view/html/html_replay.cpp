@@ -189,7 +189,7 @@ Html replay_section(Recording& recording, const FunctionReplay& function,
                     const ReplayResult& result, const std::vector<std::string>& settings,
                     const std::vector<Quantile>& quantiles) {
   const FunctionSummary& production = function.production;
-  Html page = recording_heading(production);
+  Html page = element("p", replay_conclusion(function)) + recording_heading(production);
   if (function.replayed.total() == 0) return page + warning_box("No calls were captured.");
   if (!settings.empty())
     page +=
@@ -255,7 +255,7 @@ std::string replay_html(Recording& recording, const ReplayResult& result,
     sections.push_back({function.production.function.name,
                         replay_section(recording, function, result, settings, quantiles)});
   }
-  return whole_page("replay", sections, replay_text(result, quantiles), kPageHoldsArguments);
+  return whole_page("replay", sections, replay_text(result, quantiles, true), kPageHoldsArguments);
 }
 
 }  // namespace microflow

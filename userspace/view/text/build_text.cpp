@@ -145,7 +145,7 @@ std::string prediction_text(const std::optional<BuildPrediction>& prediction) {
                                    comparison.summary);
   std::vector<std::string> names;
   for (const ScenarioResult& state : prediction->states) names.push_back('`' + state.name + '`');
-  std::string text = comparison_text(comparison);
+  std::string text = comparison_text(comparison, false);
   if (!prediction->why_wide.empty()) {
     text += paragraph(fmt::format(
         "Production's state is not known, since {}. So the intervals cover {}, and the change is "
@@ -173,7 +173,7 @@ std::string prediction_text(const std::optional<BuildPrediction>& prediction) {
 
 }  // namespace
 
-std::string build_text(const FunctionReplay& function, const BuildResult& build) {
+std::string build_text(const FunctionReplay& function, const BuildResult& build, bool is_verbose) {
   if (!build.incompatibility.empty()) return paragraph(build.incompatibility + ".");
   std::string text = "\n" + wrong_calls_text(function.production, build) +
                      differences_text(build.effects) + prediction_text(build.prediction);
@@ -182,17 +182,17 @@ std::string build_text(const FunctionReplay& function, const BuildResult& build)
     Comparison comparison = *scenario.comparison;
     comparison.summary =
         fmt::format("{}: {}. {}", scenario.name, name_of(comparison.verdict), comparison.summary);
-    text += comparison_text(comparison);
+    text += comparison_text(comparison, is_verbose);
   }
   text += slower_calls_text(function.production, build);
   text += paragraph(fmt::format("{} of {} verified in both builds.", format_count(build.compared),
                                 count_of(function.replayed.total(), "captured call")));
   for (const auto& [status, count] : build.calls.counts()) {
     if (status == Status::kVerified) continue;
-    text += paragraph(fmt::format("{} {}, {}: {}", format_count(count), name_of(status),
-                                  can_be_timed(status) ? "timed" : "left out",
-                                  build.calls.commonest_detail(status)),
-                      4, 6);
+    text += paragraph(
+        fmt::format("{} {}, {}: {}", format_count(count), name_of(status),
+                    can_be_timed(status) ? "timed" : "left out", build.calls.reasons(status)),
+        4, 6);
   }
   if (const std::string coverage = coverage_text(function.coverage); !coverage.empty())
     text += paragraph(coverage);

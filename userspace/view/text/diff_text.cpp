@@ -64,11 +64,11 @@ std::string tail_shift_text(const TailShift& tail) {
          table.render();
 }
 
-std::string diff_entry_text(const DiffEntry& entry) {
+std::string diff_entry_text(const DiffEntry& entry, bool is_verbose) {
   const Comparison& comparison = entry.comparison;
   std::string text =
       paragraph(fmt::format("{}: {}", comparison.name, name_of(comparison.verdict)), 0) +
-      comparison_text(comparison);
+      comparison_text(comparison, is_verbose);
   std::string basis = entry.a.basis == entry.b.basis
                           ? fmt::format("Each side has {}.", entry.a.basis)
                           : fmt::format("A has {}, and B {}.", entry.a.basis, entry.b.basis);
@@ -89,7 +89,11 @@ std::string format_fine_duration(double ns) {
                                                       : format_duration(ns);
 }
 
-std::string comparison_text(const Comparison& comparison) {
+std::string format_unresolved(double resolution_ns) {
+  return "<" + format_duration(std::max(std::ceil(resolution_ns), 1.0));
+}
+
+std::string comparison_text(const Comparison& comparison, bool is_verbose) {
   Table table("lrrrl");
   table.add_row({"", "A", "B", "change", "95% interval"});
   std::string previous_obstacle;
@@ -104,16 +108,15 @@ std::string comparison_text(const Comparison& comparison) {
   }
   const std::string needed = comparison.needed.empty() ? "" : " Needed: " + comparison.needed + ".";
   return paragraph(comparison.summary + needed) + '\n' + table.render() + '\n' +
-         (comparison.tests ? shape_tests_text(*comparison.tests) : "");
+         (comparison.tests && is_verbose ? shape_tests_text(*comparison.tests) : "");
 }
 
 std::string gate_text(const GateResult& gate) {
   return paragraph(fmt::format("Gate: {}: {}.", name_of(gate.outcome), gate.reason), 0, 2);
 }
 
-std::string diff_text(const DiffResult& result) {
-  std::string text = diff_input_text("A", result.a) + diff_input_text("B", result.b);
-  for (const DiffEntry& entry : result.entries) text += '\n' + diff_entry_text(entry);
+std::string diff_text(const DiffResult& result, bool is_verbose) {
+  std::string text = result.gate ? gate_text(*result.gate) + '\n' : "";
   if (result.entries.size() > 1) {
     std::map<Change, uint64_t> verdicts;
     for (const DiffEntry& entry : result.entries) ++verdicts[entry.comparison.verdict];
@@ -121,13 +124,14 @@ std::string diff_text(const DiffResult& result) {
     parts.reserve(verdicts.size());
     for (const auto& [verdict, count] : verdicts)
       parts.push_back(fmt::format("{} {}", count, name_of(verdict)));
-    text += '\n' +
-            paragraph(
+    text += paragraph(
                 fmt::format("In all: {}. Together they have at most a 5% chance of a false alarm.",
                             join(parts, ", ")),
-                0);
+                0) +
+            '\n';
   }
-  return text + (result.gate ? '\n' + gate_text(*result.gate) : "");
+  for (const DiffEntry& entry : result.entries) text += diff_entry_text(entry, is_verbose) + '\n';
+  return text + diff_input_text("A", result.a) + diff_input_text("B", result.b);
 }
 
 std::vector<std::string> diff_warnings(const DiffResult& result) {

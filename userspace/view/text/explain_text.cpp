@@ -43,7 +43,7 @@ std::string explanation_notes(const ExplainResult& result) {
     if (can_be_timed(status)) continue;
     text += paragraph(fmt::format("Left out: {} of {}, as {} ({}).", format_count(count),
                                   count_of(result.checked.total(), "call"), name_of(status),
-                                  result.checked.commonest_detail(status)));
+                                  result.checked.reasons(status)));
   }
   for (const std::string& note : result.notes) text += paragraph(note);
   return "\nNotes\n" + text;

@@ -1,6 +1,7 @@
 #include "view/text/latency_text.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -9,13 +10,13 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "view/diff_output.h"
 #include "view/table.h"
 
 namespace microflow {
 namespace {
 
 constexpr size_t kMaxChartRows = 16;
-constexpr int kBarWidth = 40;
 
 // Returns round numbers that rise by a roughly constant factor, from at most `low` to above `high`.
 std::vector<double> scale_edges(double low, double high) {
@@ -40,9 +41,15 @@ std::vector<double> scale_edges(double low, double high) {
   return edges;
 }
 
+// The columns that are left for a chart beside labels of that width.
+size_t chart_width(size_t labels, size_t most) {
+  return std::min(terminal_width(STDOUT_FILENO).value_or(labels + most) - labels, most);
+}
+
 std::string bar(double fraction_of_longest) {
   static constexpr std::array kEighths = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
-  const auto eighths = static_cast<size_t>(std::ceil(fraction_of_longest * kBarWidth * 8));
+  const auto eighths = static_cast<size_t>(
+      std::ceil(fraction_of_longest * 8 * static_cast<double>(chart_width(34, 40))));
   std::string text;
   for (size_t i = 0; i < eighths / 8; ++i) text += "█";
   return text + kEighths.at(eighths % 8);
@@ -66,7 +73,7 @@ std::string percentile_table(const std::vector<LatencyRow>& rows,
       if (value) return format_duration(*value);
       if (data.count() == 0) return "-";
       any_unresolved = true;
-      return "<" + format_duration(data.resolution());
+      return format_unresolved(data.resolution());
     };
     std::vector<std::string> cells = {label, cell(data.min())};
     for (const auto& [name, fraction] : quantiles) {
@@ -92,7 +99,7 @@ std::string percentile_table(const std::vector<LatencyRow>& rows,
 }
 
 std::string ecdf_chart(const std::vector<LatencyRow>& all) {
-  constexpr size_t kWidth = 72;
+  const size_t width = chart_width(14, 72);
   constexpr std::array kHeights = {0.99, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.01};
   std::vector<LatencyRow> curves = all;
   std::erase_if(curves, [](const LatencyRow& curve) { return !curve.latency->quantile(0.5); });
@@ -109,11 +116,11 @@ std::string ecdf_chart(const std::vector<LatencyRow>& all) {
   high = std::max(high, 1.5 * low);
   const auto column_of = [&](double ns) {
     return static_cast<size_t>(std::log(std::max(ns, low) / low) / std::log(high / low) *
-                               (kWidth - 1));
+                               static_cast<double>(width - 1));
   };
   std::string text;
   for (const double height : kHeights) {
-    std::string line(kWidth, ' ');
+    std::string line(width, ' ');
     for (const LatencyRow& curve : curves) {
       const auto ns = curve.latency->quantile(height);
       if (ns) line[column_of(*ns)] = line[column_of(*ns)] == ' ' ? curve.label.front() : '*';
@@ -131,7 +138,7 @@ std::string ecdf_chart(const std::vector<LatencyRow>& all) {
     axis += "┬";
     labels += std::string(column_of(edge) - display_width(labels), ' ') + format_duration(edge);
   }
-  while (display_width(axis) < kWidth) axis += "─";
+  while (display_width(axis) < width) axis += "─";
   std::string legend;
   for (const LatencyRow& curve : curves)
     legend += fmt::format("{} {}   ", curve.label.front(), curve.label);

@@ -34,7 +34,7 @@ std::string candidates_table(const FitResult& fit) {
   return table.render(4) + '\n';
 }
 
-std::string fit_text(const FitResult& fit, const char* target) {
+std::string fit_text(const FitResult& fit, const char* target, bool is_verbose) {
   std::vector<std::string> errors;
   for (const FitResult::Error& error : fit.held_out)
     errors.push_back(fmt::format("{} {:+.0f}%", error.quantile, 100 * error.relative()));
@@ -66,7 +66,9 @@ std::string fit_text(const FitResult& fit, const char* target) {
   if (!fit.constrained_by.empty())
     text += paragraph("Production's " + join(fit.constrained_by, " and ") +
                       " chose among the states whose latencies fit.");
-  text += paragraph(profile_text(fit)) + candidates_table(fit);
+  text += paragraph(profile_text(fit));
+  if (!is_verbose) return text;
+  text += candidates_table(fit);
   Table table("lrr");
   table.add_row({"", fit.state == "recorded-order" ? "nearest" : "fitted", "fits as well"});
   for (const FitResult::Aspect& aspect : fit.aspects) {
@@ -170,26 +172,38 @@ std::string scenario_notes(const ScenarioResult& scenario) {
   return text;
 }
 
-std::string builds_text(const FunctionReplay& function, const BuildResult& build) {
-  std::string text = heading(function.production) + build_text(function, build);
+std::string builds_text(const FunctionReplay& function, const BuildResult& build, bool is_verbose) {
+  std::string text = heading(function.production) + build_text(function, build, is_verbose);
   if (function.replayed.timeable() < function.replayed.total())
-    text +=
-        paragraph("As it was recorded:") + statuses_text(function.replayed, function.production);
+    text += paragraph("As it was recorded:") +
+            statuses_text(function.replayed, function.production) +
+            written_memory_text(function.production);
   if (function.fit)
     text += '\n' + paragraph("How well A's replay in `fitted` matches production:") +
-            fit_text(*function.fit, fit_target_name(function));
+            fit_text(*function.fit, fit_target_name(function), is_verbose);
   for (const ScenarioResult& scenario : function.scenarios) text += scenario_notes(scenario);
   for (const std::string& note : function.notes) text += paragraph(note);
   return text;
 }
 
-std::string function_text(const FunctionReplay& function, const ReplayResult& result,
-                          const std::vector<Quantile>& quantiles) {
-  const FunctionSummary& production = function.production;
-  std::string text = heading(production);
-  if (function.replayed.total() == 0) return text + paragraph("No calls were captured.");
-  if (function.build) return builds_text(function, *function.build);
+// The reasons to doubt the conclusion. Their details come later.
+std::string doubts_text(const FunctionReplay& function) {
+  constexpr double kLeastShareTimed = 0.95;
+  std::vector<std::string> doubts;
+  const StatusTally& calls = function.replayed;
+  if (!function.call &&
+      static_cast<double>(calls.timeable()) < kLeastShareTimed * static_cast<double>(calls.total()))
+    doubts.push_back(fmt::format("only {} of the captured calls could be replayed",
+                                 share(calls.timeable(), calls.total())));
+  if (function.fit && !function.fit->tail_quantile.empty() && !function.fit->has_good_latencies)
+    doubts.push_back(fmt::format("`fitted` does not match {}", fit_target_name(function)));
+  if (function.fit && function.fit->profile && !function.fit->profile->is_good())
+    doubts.emplace_back("`fitted` spends its time in other code than production does");
+  return doubts.empty() ? "" : paragraph("Take care: " + join(doubts, ", and ") + ".");
+}
 
+std::string latencies_text(const FunctionReplay& function, const std::vector<Quantile>& quantiles) {
+  const FunctionSummary& production = function.production;
   std::vector<LatencyRow> rows = {
       {"production", &production.latency,
        fmt::format("{}, ±{}", count_of(production.latency.count(), "call"),
@@ -206,26 +220,41 @@ std::string function_text(const FunctionReplay& function, const ReplayResult& re
   if (kernel.count() > 0)
     rows.insert(rows.end() - (function.application ? 1 : 0),
                 {"  kernel", &kernel, "recorded, in system calls or preempted"});
+  if (function.call) rows = curves = {};
   for (const ScenarioResult& scenario : function.scenarios) {
     const std::string label =
         scenario.is_part ? "  " + scenario.name.substr(scenario.name.find(' ') + 1) : scenario.name;
     rows.push_back({label, &scenario.latency, basis_of(scenario)});
     if (!scenario.is_part) curves.push_back(rows.back());
   }
-  text += '\n' + percentile_table(rows, quantiles) + '\n' + ecdf_chart(curves) +
-          counters_table(function, result);
-  if (function.tail_verdict) text += paragraph(function.tail_verdict->text);
-  text += tail_split_text(function.tail_split);
-  if (function.fit) text += fit_text(*function.fit, fit_target_name(function));
+  return '\n' + percentile_table(rows, quantiles) + '\n' +
+         (function.call ? "" : ecdf_chart(curves));
+}
+
+std::string function_text(const FunctionReplay& function, const ReplayResult& result,
+                          const std::vector<Quantile>& quantiles, bool is_verbose) {
+  const FunctionSummary& production = function.production;
+  if (function.replayed.total() == 0)
+    return heading(production, paragraph("No calls were captured."));
+  if (function.build) return builds_text(function, *function.build, is_verbose);
+
+  std::string text =
+      heading(production, paragraph(replay_conclusion(function)) + doubts_text(function)) +
+      latencies_text(function, quantiles) + counters_table(function, result) +
+      tail_split_text(function.tail_split);
+  if (function.fit) text += fit_text(*function.fit, fit_target_name(function), is_verbose);
   for (const ScenarioResult& scenario : function.scenarios) text += scenario_notes(scenario);
   for (const std::string& note : function.notes) text += paragraph(note);
-  if (kernel.count() > 0)
+  if (function.call ? !production.call(*function.call).system_calls().empty()
+                    : production.kernel_time.count() > 0)
     text += paragraph(
         "System calls are played back from the recording, so the scenarios time only user code.");
   text += statuses_text(function.replayed, production);
+  if (!function.call) text += written_memory_text(production);
   if (const std::string coverage = coverage_text(function.coverage); !coverage.empty())
     text += paragraph(coverage);
-  if (function.replayed.timeable() < function.replayed.total() && function.tail_calls > 0) {
+  if (!function.call && function.replayed.timeable() < function.replayed.total() &&
+      function.tail_calls > 0) {
     text += paragraph(fmt::format("Left out above production's p99: {} of {}.",
                                   format_count(function.tail_calls_excluded),
                                   count_of(function.tail_calls, "captured call")));
@@ -260,6 +289,30 @@ const char* fit_target_name(const FunctionReplay& function) {
                                                              : "production";
 }
 
+std::string replay_conclusion(const FunctionReplay& function) {
+  const FunctionSummary& production = function.production;
+  std::vector<std::string> parts;
+  const auto production_ns =
+      function.call ? production.call(*function.call).latency_ns : production.latency.quantile(0.5);
+  for (const ScenarioResult& scenario : function.scenarios) {
+    const Distribution& latency = scenario.latency;
+    if (scenario.is_part || latency.count() == 0) continue;
+    const double ns = latency.unchecked_quantile(0.5);
+    if (!function.call && !latency.has_samples_for(0.5)) continue;
+    parts.push_back(fmt::format(
+        "{} in `{}`",
+        ns < latency.resolution() ? format_unresolved(latency.resolution()) : format_duration(ns),
+        scenario.name));
+  }
+  const std::string subject =
+      function.call ? fmt::format("Call {}", *function.call) : "The median call";
+  std::string text = parts.empty() ? "Too few calls were timed for a median."
+                                   : fmt::format("{} takes {}.", subject, join(parts, ", "));
+  if (production_ns)
+    text += fmt::format(" In production it took {}.", format_duration(*production_ns));
+  return function.tail_verdict ? function.tail_verdict->text + ' ' + text : text;
+}
+
 std::string profile_text(const FitResult& fit) {
   if (!fit.profile) {
     return fmt::format(
@@ -282,17 +335,17 @@ std::string profile_text(const FitResult& fit) {
   return text;
 }
 
-std::string replay_text(const ReplayResult& result, const std::vector<Quantile>& quantiles) {
-  const std::string gate = result.gate ? gate_text(*result.gate) : "";
-  std::string text;
-  if (!result.binary.empty()) {
-    text =
-        paragraph("A: " + (result.baseline.empty() ? "the recorded build" : result.baseline), 0) +
-        paragraph("B: " + result.binary, 0) + '\n';
-  }
+std::string replay_text(const ReplayResult& result, const std::vector<Quantile>& quantiles,
+                        bool is_verbose) {
+  std::string text = result.gate ? gate_text(*result.gate) + '\n' : "";
   for (const FunctionReplay& function : result.functions)
-    text += function_text(function, result, quantiles) + '\n';
-  if (!result.timer_cost_ns) return text + paragraph("Nothing could be timed.", 0, 0) + gate;
+    text += function_text(function, result, quantiles, is_verbose) + '\n';
+  if (!result.binary.empty()) {
+    text +=
+        paragraph("A: " + (result.baseline.empty() ? "the recorded build" : result.baseline), 0) +
+        paragraph("B: " + result.binary, 0);
+  }
+  if (!result.timer_cost_ns) return text + paragraph("Nothing could be timed.", 0, 0);
   return text + uncounted_text(result) +
          paragraph(fmt::format("Measured on CPU {} of {} ({}) in {}, less {} for the timer. "
                                "Intervals are 95%, across "
@@ -301,8 +354,7 @@ std::string replay_text(const ReplayResult& result, const std::vector<Quantile>&
                                count_of(result.runs, "fresh process", "es"),
                                format_duration(*result.timer_cost_ns),
                                result.ns_per_cycle.value_or(0), shared_core_text(result)),
-                   0, 0) +
-         gate;
+                   0, 0);
 }
 
 }  // namespace microflow

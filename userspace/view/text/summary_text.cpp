@@ -29,7 +29,7 @@ std::string explored_note(const FunctionSummary& summary) {
                      count_of(summary.calls.size(), "solved call"));
 }
 
-std::string heading(const FunctionSummary& summary) {
+std::string heading(const FunctionSummary& summary, const std::string& lead) {
   const Run& run = summary.run;
   std::string origin =
       fmt::format("{} on {}, {}", run.command, run.host.name, format_date(run.started_unix_ns));
@@ -38,11 +38,23 @@ std::string heading(const FunctionSummary& summary) {
     for (const auto& [key, value] : run.shown_labels())
       origin += fmt::format(", {}={}", key, value);
   }
-  std::string text =
-      paragraph(summary.function.name + " in " + summary.object_path, 0) + paragraph(origin);
+  std::string text = paragraph(summary.function.name + " in " + summary.object_path, 0) + lead;
   if (!run.finished)
     text += paragraph("The recorder had not finished: this is what it saved so far.");
-  return text;
+  return text + paragraph(origin);
+}
+
+std::string latency_sentence(const Distribution& latency) {
+  if (!latency.has_samples_for(0.5))
+    return fmt::format("A median takes {} calls, and fewer were timed.", samples_needed(0.5));
+  const auto median = latency.quantile(0.5);
+  std::string text = median ? "The median call takes " + format_duration(*median)
+                            : "The median call is too short to measure";
+  for (const auto& [name, fraction] : {std::pair("p99", 0.99), {"p90", 0.9}}) {
+    if (const auto ns = latency.quantile(fraction))
+      return fmt::format("{}, and the {} is {}.", text, name, format_duration(*ns));
+  }
+  return text + '.';
 }
 
 std::string no_calls_diagnosis(const FunctionSummary& summary) {
@@ -82,18 +94,21 @@ std::string statuses_text(const StatusTally& tally, const FunctionSummary& summa
                   share(verified, tally.total())));
   for (const auto& [status, count] : tally.counts()) {
     if (status == Status::kVerified) continue;
-    text += paragraph(
-        fmt::format("{} {}, {}: {}", format_count(count), name_of(status),
-                    can_be_timed(status) ? "timed" : "left out", tally.commonest_detail(status)),
-        4, 6);
-  }
-  if (const uint64_t count = summary.live_calls_that_wrote(); count > 0) {
-    text += paragraph(
-        fmt::format("{} wrote long-lived memory, which was read after they had changed it; "
-                    "their replay may do other work than they did.",
-                    count_of(count, "replayable call")));
+    text +=
+        paragraph(fmt::format("{} {}, {}: {}", format_count(count), name_of(status),
+                              can_be_timed(status) ? "timed" : "left out", tally.reasons(status)),
+                  4, 6);
   }
   return text;
+}
+
+std::string written_memory_text(const FunctionSummary& summary) {
+  const uint64_t count = summary.live_calls_that_wrote();
+  if (count == 0) return "";
+  return paragraph(
+      fmt::format("{} wrote long-lived memory, which was read after they had changed it; "
+                  "their replay may do other work than they did.",
+                  count_of(count, "replayable call")));
 }
 
 }  // namespace microflow

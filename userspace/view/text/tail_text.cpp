@@ -143,7 +143,9 @@ std::string watch_text(const FunctionSummary& summary) {
                                                         : format_count(kept));
   }
   if (watch.lost > 0)
-    text += fmt::format(" {} came too fast to be captured.", format_count(watch.lost));
+    text += fmt::format(
+        " {} more came faster than the recorder may capture them, and are only counted.",
+        format_count(watch.lost));
   text += fmt::format(" Watched {} of the time", format_percentage(summary.watched_fraction()));
   if (summary.watched_fraction() < 0.99) {
     text += summary.run.budget ? ": raise --budget, or give --budget off, to miss fewer slow calls"

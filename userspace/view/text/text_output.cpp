@@ -79,11 +79,17 @@ std::string driver_text(const FunctionSummary& summary) {
   const auto median = [](const Dependence::Group& group) {
     return group.median_effect > 0 ? format_duration(group.median_effect) : "under the probe floor";
   };
+  const std::string twins =
+      driver->twins.empty()
+          ? ""
+          : fmt::format(
+                " It varies together with {}, so these calls cannot show which is the cause.",
+                join(driver->twins, ", "));
   return paragraph(fmt::format(
-      "Latency goes with {}: the median is {} at {}, and {} at {} ({} of the variance in rank).",
+      "Latency goes with {}: the median is {} at {}, and {} at {} ({} of the variance in rank).{}",
       driver->name, median(driver->dependence.lowest), driver->lowest_values,
       median(driver->dependence.highest), driver->highest_values,
-      format_percentage(driver->dependence.share)));
+      format_percentage(driver->dependence.share), twins));
 }
 
 std::string hold_text(const FunctionSummary& summary) {
@@ -116,7 +122,8 @@ std::string capture_text(const FunctionSummary& summary) {
     text += paragraph(fmt::format("The arguments of {} were captured.",
                                   count_of(summary.captured.total(), "call")));
   } else if (summary.captured.total() > 0) {
-    text += statuses_text(summary.captured, summary) + hold_text(summary);
+    text += statuses_text(summary.captured, summary) + written_memory_text(summary) +
+            hold_text(summary);
     if (const std::string coverage = coverage_text(summary.replayable_coverage());
         !coverage.empty())
       text += paragraph(coverage);
@@ -154,11 +161,13 @@ std::string system_calls_text(const Call& call) {
 std::string function_report(const FunctionSummary& summary,
                             const std::vector<Quantile>& quantiles) {
   if (is_explored(summary)) return heading(summary) + paragraph(explored_note(summary));
-  std::string text = heading(summary) + paragraph(counts_text(summary));
   if (summary.latency.count() == 0) {
-    return text + paragraph(no_calls_diagnosis(summary)) + paragraph(overhead_text(summary)) +
-           capture_text(summary);
+    return heading(summary,
+                   paragraph(no_calls_diagnosis(summary)) + paragraph(counts_text(summary))) +
+           paragraph(overhead_text(summary)) + capture_text(summary);
   }
+  std::string text = heading(summary, paragraph(latency_sentence(summary.latency)) +
+                                          driver_text(summary) + paragraph(counts_text(summary)));
   std::vector<LatencyRow> rows = {{"latency", &summary.latency, "measured, less the probe floor"},
                                   {"raw", &summary.raw_latency, "measured"}};
   if (summary.user_latency.count() > 0) {
@@ -169,8 +178,8 @@ std::string function_report(const FunctionSummary& summary,
   text += '\n' + percentile_table(rows, quantiles);
   if (const std::string chart = histogram_chart(summary.latency); !chart.empty())
     text += '\n' + chart;
-  return text + '\n' + driver_text(summary) + paragraph(floor_text(summary)) +
-         paragraph(overhead_text(summary)) + capture_text(summary);
+  return text + '\n' + paragraph(floor_text(summary)) + paragraph(overhead_text(summary)) +
+         capture_text(summary);
 }
 
 std::string copies_report(const CopyGroup& group, const std::vector<Quantile>& quantiles) {
@@ -199,7 +208,11 @@ std::string report_text(const std::vector<FunctionSummary>& functions,
   return join(sections, "\n");
 }
 
-std::string calls_text(const std::vector<FunctionSummary>& functions) {
+std::string calls_text(const std::vector<FunctionSummary>& functions, bool is_verbose) {
+  constexpr size_t kLongestPart = 100;
+  const auto brief = [&](const std::string& text) {
+    return is_verbose ? text : shortened(text, kLongestPart);
+  };
   std::vector<std::string> sections;
   for (const FunctionSummary& summary : functions) {
     Table table("rrrrll");
@@ -215,14 +228,17 @@ std::string calls_text(const std::vector<FunctionSummary>& functions) {
                      : call.raw_latency_ns ? "too short"
                                            : "-",
                      name_of(verdict.status),
-                     captured_call_text(summary, call) + system_calls_text(call) +
-                         (explains ? "  # " + verdict.detail : "")});
+                     captured_call_text(summary, call, !is_verbose) +
+                         brief(system_calls_text(call)) +
+                         (explains ? "  # " + brief(verdict.detail) : "")});
     }
     sections.push_back(
         heading(summary) + '\n' +
         (summary.calls.empty() ? paragraph("No calls were captured.") : table.render()));
   }
-  return join(sections, "\n");
+  const std::string text = join(sections, "\n");
+  const bool has_cut = !is_verbose && text.find("…") != std::string::npos;
+  return has_cut ? text + '\n' + paragraph("--verbose shows what … stands for.", 0) : text;
 }
 
 std::string recorded_text(const std::vector<FunctionSummary>& functions, const MemoryHeld& memory,

@@ -11,7 +11,7 @@ namespace microflow {
 
 std::string report_text(const std::vector<FunctionSummary>& functions,
                         const std::vector<Quantile>& quantiles);
-std::string calls_text(const std::vector<FunctionSummary>& functions);
+std::string calls_text(const std::vector<FunctionSummary>& functions, bool is_verbose);
 
 // What `record` says at the end.
 std::string recorded_text(const std::vector<FunctionSummary>& functions, const MemoryHeld& memory,
