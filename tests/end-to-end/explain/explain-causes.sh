@@ -29,10 +29,11 @@ first_cause port_pressure 4 port 'the port pressure' --scenario best
 
 record_work './bottlenecks branch_behind_miss 500 9' -e branch_behind_miss
 check_explain "$(branch_waits_for_miss)" -r 2 --cache dram --branch recorded-order -o graph.data
+# Wrong paths fetch about half of so small a table, but the misses that remain take the time.
 check_query "SELECT root.source, branch.root_wait
   FROM mfir_steps AS branch JOIN mfir_steps AS root USING (graph_id)
   WHERE root.step = branch.root_step AND branch.events LIKE '%mispredict%'
-  GROUP BY 1, 2 ORDER BY count(*) DESC" \
+  GROUP BY 1, 2 ORDER BY sum(root.cycles) DESC" \
   ".[0] | .source == \"$(line_of 'the miss that the branch waits for')\"
     and .root_wait == \"cache-miss\"" -i graph.data
 
