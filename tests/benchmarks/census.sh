@@ -49,24 +49,15 @@ try_function() {
   if [[ $replays == no && $3 == given ]]; then echo "$1 $2" >>../failed.txt; fi
 }
 
+# try_each_way PROGRAM FUNCTION
+try_each_way() {
+  try_function "$1" "$2" default
+  if ((${#extra_flags[@]} > 0)); then try_function "$1" "$2" given "${extra_flags[@]}"; fi
+}
+
 touch default.txt given.txt failed.txt
 print_row program function flags captured verified replays 'commonest other status'
-mapfile -t programs < <(awk '!seen[$1]++ { print $1 }' chosen.txt)
-for program in "${programs[@]}"; do
-  mapfile -t functions < <(sed -n "s/^$program //p" chosen.txt)
-  mkdir "$program"
-  cd "$program"
-  "load_$program"
-  for function in "${functions[@]}"; do
-    try_function "$program" "$function" default
-    if ((${#extra_flags[@]} > 0)); then
-      try_function "$program" "$function" given "${extra_flags[@]}"
-    fi
-  done
-  is_running "$subject" || fail "$program has ended: $(tail programs.log)"
-  stop_programs
-  cd ..
-done
+for_each_chosen_function try_each_way
 
 # The targets are for the first five programs. The last three were added later.
 readonly added='^(haproxy|apache|mariadb) '

@@ -15,19 +15,13 @@ need_privilege
 trap 'stop_programs; kill_own_jobs' EXIT
 
 census_functions | grep -E "${CENSUS_ONLY:-^(redis|postgres|nginx|rocksdb|sqlite) }" >chosen.txt
-mapfile -t programs < <(awk '!seen[$1]++ { print $1 }' chosen.txt)
-for program in "${programs[@]}"; do
-  mapfile -t functions < <(sed -n "s/^$program //p" chosen.txt)
-  mkdir "$program"
-  cd "$program"
-  "load_$program"
-  for function in "${functions[@]}"; do
-    microflow record -p "$subject" -e "$function" -d 3s --captures 100 --capture auto --budget 10% \
-      -o "../$function.data" 2>/dev/null
-  done
-  stop_programs
-  cd ..
-done
+
+# record_function PROGRAM FUNCTION
+record_function() {
+  microflow record -p "$subject" -e "$2" -d 3s --captures 100 --capture auto --budget 10% \
+    -o "../$2.data" 2>/dev/null
+}
+for_each_chosen_function record_function
 
 row='  %-30s %-15s %8s %6s %-6s %-11s %s\n'
 # shellcheck disable=SC2059

@@ -252,3 +252,20 @@ load_mariadb() {
     --auto-generate-sql-write-number=1000 --number-of-queries=1000000000
   sleep 5
 }
+
+# for_each_chosen_function COMMAND: runs COMMAND PROGRAM FUNCTION for each line of chosen.txt, in a
+# folder of that program's own, while the program is under load.
+for_each_chosen_function() {
+  local programs program functions function
+  mapfile -t programs < <(awk '!seen[$1]++ { print $1 }' chosen.txt)
+  for program in "${programs[@]}"; do
+    mapfile -t functions < <(sed -n "s/^$program //p" chosen.txt)
+    mkdir "$program"
+    cd "$program" || return
+    "load_$program"
+    for function in "${functions[@]}"; do "$1" "$program" "$function"; done
+    is_running "$subject" || fail "$program has ended: $(tail programs.log)"
+    stop_programs
+    cd ..
+  done
+}
