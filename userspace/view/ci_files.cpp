@@ -14,7 +14,9 @@ namespace microflow {
 namespace {
 
 constexpr ReportKind kMarkdownKind{"--markdown", "summary", "<!-- perf microflow -->"};
-constexpr ReportKind kBencherKind{"--bencher", "file for Bencher", "\"latency\": {"};
+// Other JSON may have a key "latency" too, so the mark includes the layout of bencher_json().
+constexpr ReportKind kBencherKind{"--bencher", "file for Bencher",
+                                  "\n  \"latency\": {\n   \"value\": "};
 
 // It holds no arguments, since a job's summary is often public.
 struct CiSummary {

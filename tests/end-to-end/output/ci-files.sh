@@ -27,5 +27,7 @@ check bencher.json '.["a|<b>* p50"] | (.latency.value / 299e3 - 1 | fabs) < 0.01
 cp a.csv kept.csv
 expect_error 'would replace a.csv' microflow diff a.csv b.csv --markdown a.csv
 expect_error 'would replace summary.md' microflow diff a.csv b.csv --bencher summary.md
+echo '{"latency": {"p50": 3}}' >own.json
+expect_error 'would replace own.json' microflow diff a.csv b.csv --bencher own.json
 expect_error 'are for --binary' microflow replay --markdown other.md
 cmp a.csv kept.csv
