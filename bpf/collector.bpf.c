@@ -147,6 +147,19 @@ __noinline int enter(struct hit* hit, const struct mf_action* action) {
   return is_held ? HELD : frame.sample != 0 ? SAMPLED : QUICK;
 }
 
+/*
+ * Takes our own sampling off a call's latency. That cost is an estimate, and may exceed a short
+ * call. So the result is never less than the quickest call that was not sampled.
+ */
+__noinline __u64 without_sampling(struct mf_function* function, __u64 latency_ns,
+                                  __u64 sampling_ns) {
+  if (!function) return latency_ns;
+  if (sampling_ns == 0) raise_to(&function->inverted_least_ns, ~latency_ns);
+  const __u64 least_ns = ~function->inverted_least_ns;
+  const __u64 rest_ns = latency_ns > sampling_ns ? latency_ns - sampling_ns : 0;
+  return rest_ns >= least_ns ? rest_ns : least_ns < latency_ns ? least_ns : latency_ns;
+}
+
 /* Counts and times a call that has returned. */
 static __always_inline int count_call(const struct hit* hit, const struct mf_frame_key* key,
                                       const struct mf_frame* frame, struct mf_function* function) {
@@ -171,8 +184,9 @@ static __always_inline int count_call(const struct hit* hit, const struct mf_fra
   __u64 nested_ns = frame->thread == hit->thread ? hit->probe_cost - frame->probe_cost_before : 0;
   if (nested_ns > latency_ns) nested_ns = latency_ns;
   latency_ns = stub_reason(hit) ? hit->stub.latency_ns : latency_ns - nested_ns;
-  const __u64 sampling_ns = watches_tails ? sampling_cost_of(frame->stash, hit->thread) : 0;
-  latency_ns -= sampling_ns < latency_ns ? sampling_ns : latency_ns;
+  if (watches_tails)
+    latency_ns =
+        without_sampling(function, latency_ns, sampling_cost_of(frame->stash, hit->thread));
   add_latency(key->function, latency_ns, nested_ns);
   struct mf_cpu* cpu = this_cpu();
   if (cpu) COUNT(cpu->completed);

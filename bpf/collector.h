@@ -154,6 +154,7 @@ struct mf_function {
   __u64 tail_record_ns;
   __u64 tail_triggered;
   __u64 tail_lost;
+  __u64 inverted_least_ns; /* of the calls that our timer did not interrupt */
 };
 
 #define MF_KEY_RANGE (1ULL << 32)

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "waits.bpf.h"
+#include "long_waits.bpf.h"
 
 struct watch {
   __u32 depth;      /* calls in flight */
@@ -139,18 +139,22 @@ static __always_inline void switch_out(void* context, int is_preempted,
                                        const struct task_struct* next) {
   enum { STOPPED_OR_TRACED = 0xc, DEAD = 0x80 };
   struct watch* watch = begin_event();
-  struct wait* wait = sampling.follows_waits ? wait_of_current(watch != 0) : 0;
-  if (!watch && !wait) return;
+  const __u32 following = sampling.follows_waits;
+  const __u32 thread = bpf_get_current_pid_tgid();
+  struct wait* wait = following == MF_ALL_WAITS ? wait_of_current(watch != 0) : 0;
+  struct long_wait* long_wait = following == MF_LONG_WAITS ? long_wait_of(thread) : 0;
+  if (!watch && !wait && !long_wait) return;
   const struct task_struct* task = current_task();
   const __u32 state = is_preempted ? 0 : BPF_CORE_READ(task, __state);
   const __u32 cause = state != 0 ? MF_BLOCKED : is_throttled(task) ? MF_THROTTLED : MF_PREEMPTED;
+  if (long_wait && !(state & (STOPPED_OR_TRACED | DEAD)))
+    begin_long_wait(context, long_wait, cause);
+  if (!watch && !wait) return;
   __u64 cost_ns = 0;
   const __u32 stack = state & DEAD ? 0 : stack_at_place(context, cause, &cost_ns);
   if (state & DEAD) {
-    const __u32 thread = bpf_get_current_pid_tgid();
     bpf_map_delete_elem(&waits, &thread);
   } else if (wait && !(state & STOPPED_OR_TRACED)) {
-    const __u32 thread = bpf_get_current_pid_tgid();
     const struct watch* known = bpf_map_lookup_elem(&watches, &thread);
     wait->time.calls = known ? known->calls : 0;
     wait->time.is_watched = watch && control.admitting;
@@ -165,9 +169,20 @@ static __always_inline void switch_out(void* context, int is_preempted,
   end_event(watch);
 }
 
+static __always_inline void end_long_wait(const struct task_struct* task, __u32 thread) {
+  struct long_wait* wait = long_wait_of(thread);
+  if (!wait || wait->start_ns == 0) return;
+  if (bpf_ktime_get_ns() - wait->start_ns >= sampling.period_ns) {
+    const struct watch* known = bpf_map_lookup_elem(&watches, &thread);
+    emit_long_wait(wait, (__u64)task, known ? known->calls : 0);
+  }
+  wait->start_ns = 0;
+}
+
 static __always_inline void switch_in(const struct task_struct* task) {
   const __u32 thread = BPF_CORE_READ(task, pid);
-  if (sampling.follows_waits) end_wait(thread);
+  if (sampling.follows_waits == MF_ALL_WAITS) end_wait(thread);
+  if (sampling.follows_waits == MF_LONG_WAITS) end_long_wait(task, thread);
   struct watch* watch = watch_in_call(thread);
   note_running(watch != 0);
   if (!watch || !(watch = begin_event_of(thread))) return;
@@ -205,7 +220,8 @@ int on_waking(struct bpf_raw_tracepoint_args* context) {
   const struct task_struct* task = (const struct task_struct*)context->args[0];
   const __u32 thread = BPF_CORE_READ(task, pid);
   struct watch* watch = watch_in_call(thread);
-  struct wait* wait = sampling.follows_waits ? bpf_map_lookup_elem(&waits, &thread) : 0;
+  struct wait* wait =
+      sampling.follows_waits == MF_ALL_WAITS ? bpf_map_lookup_elem(&waits, &thread) : 0;
   const struct mf_cpu* cpu = watch || wait ? this_cpu() : 0;
   if (!cpu) return 0;
   struct mf_party waker = {cpu->hard_interrupt ? cpu->hard_interrupt : cpu->soft_interrupt};
@@ -228,6 +244,8 @@ int on_thread_exit(struct bpf_raw_tracepoint_args* context) {
   (void)context;
   const __u32 thread = bpf_get_current_pid_tgid();
   bpf_map_delete_elem(&watches, &thread);
+  struct long_wait* wait = long_wait_of(thread);
+  if (wait) wait->thread = 0;
   return 0;
 }
 

@@ -12,6 +12,7 @@ const volatile __u32 function_count = 1;
 const volatile __u32 cpu_count = 1;
 const volatile __u32 counter_count = 0;
 const volatile __u32 watches_tails = 0;
+const volatile __u32 stash_count = 1;
 const volatile __u32 has_stubs = 0;
 /* If calls may be held, each function has a second histogram, of its time outside system calls. */
 const volatile __u32 histogram_rows = 1;

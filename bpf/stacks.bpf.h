@@ -21,6 +21,9 @@ struct {
   __uint(max_entries, 4096);
 } stack_events SEC(".maps");
 
+/* For how long a copy is used again. */
+#define STACK_FRESH_NS 500000000
+
 struct known_place {
   __u64 key;
   __u64 copied_ns;
@@ -41,17 +44,14 @@ static __always_inline struct mf_sampled_cpu* this_sampled_cpu(void) {
   return bpf_map_lookup_elem(&sampled_cpus, &index);
 }
 
-static __always_inline __u64 user_register(__u64 offset) {
-  __u64 value = 0;
-  const char* registers = (const char*)bpf_task_pt_regs(bpf_get_current_task_btf());
-  bpf_probe_read_kernel(&value, sizeof value, registers + offset);
-  return value;
+/* The current thread's. The verifier knows this pointer's type, so it can be read directly. */
+static __always_inline const struct pt_regs* user_registers(void) {
+  return (const struct pt_regs*)bpf_task_pt_regs(bpf_get_current_task_btf());
 }
-#define USER_REGISTER(name) user_register(__builtin_offsetof(struct pt_regs, name))
 
 /* The number of the system call that the thread is in, plus one. */
 static __always_inline __u16 current_system_call(void) {
-  const __u64 number = USER_REGISTER(orig_rax);
+  const __u64 number = user_registers()->orig_rax;
   return number < 0xffff ? number + 1 : 0;
 }
 
@@ -81,15 +81,15 @@ __noinline int copy_stack_pages(__u32 stack, __u64 stack_pointer) {
 /* Returns the copy's number, or 0 if the ring buffer is full. */
 static __always_inline __u32 copy_stack(void* context, int with_kernel) {
   const __u32 stack = COUNT(sampling.last_stack) + 1;
-  const __u64 stack_pointer = USER_REGISTER(rsp);
+  const __u64 stack_pointer = user_registers()->rsp;
   if (!copy_stack_pages(stack, stack_pointer)) return 0;
   struct mf_stack_copy* event = bpf_ringbuf_reserve(&stack_events, sizeof *event, 0);
   if (!event) return 0;
   event->header = (struct mf_stack_event){MF_STACK_COPY, stack};
   event->process = visible_process_id(current_task());
-  event->ip = USER_REGISTER(rip);
+  event->ip = user_registers()->rip;
   event->sp = stack_pointer;
-  event->bp = USER_REGISTER(rbp);
+  event->bp = user_registers()->rbp;
   event->kernel_bytes =
       with_kernel ? (__s32)bpf_get_stack(context, event->kernel, sizeof event->kernel, 0) : 0;
   bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
@@ -110,17 +110,16 @@ __noinline int may_copy_stack(__u64 now_ns, int can_wait) {
  * anywhere, so those places are seldom met again. Sets `*cost_ns` if it has made a copy.
  */
 static __always_inline __u32 stack_at_place(void* context, __u32 cause, __u64* cost_ns) {
-  const __u64 fresh_ns = 500000000;
   if (sampling.period_ns == 0) return 0;
   const __u64 odd = 0x9e3779b97f4a7c15;
   const __u64 owner = bpf_get_current_pid_tgid() >> 32 << 8 | cause;
-  const __u64 key = ((USER_REGISTER(rip) * odd ^ USER_REGISTER(rsp)) * odd ^ owner) * odd;
+  const __u64 key = ((user_registers()->rip * odd ^ user_registers()->rsp) * odd ^ owner) * odd;
   const __u32 index = (key >> 40) % KNOWN_PLACES;
   struct known_place* place = bpf_map_lookup_elem(&known_places, &index);
   if (!place) return 0;
   const __u64 now_ns = bpf_ktime_get_ns();
   const __u32 known = place->key == key ? place->stack : 0;
-  if (known && now_ns - place->copied_ns < fresh_ns) return known;
+  if (known && now_ns - place->copied_ns < STACK_FRESH_NS) return known;
   if (!may_copy_stack(now_ns, known || (cause != MF_BLOCKED && cause != MF_SYSCALL))) return known;
   const __u32 stack = copy_stack(context, cause == MF_BLOCKED);
   *place = (struct known_place){key, now_ns, stack};

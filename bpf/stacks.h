@@ -6,15 +6,16 @@
 
 #define MF_MOST_STACK_PAGES 8
 #define MF_MOST_KERNEL_FRAMES 32
-#define MF_MAX_FOLLOWED_THREADS 16384
-#define MF_STACK_RING_SIZE (8 << 20)
+
+/* See long_waits.bpf.h and waits.bpf.h. */
+enum mf_wait_following { MF_NO_WAITS, MF_LONG_WAITS, MF_ALL_WAITS };
 
 /* The recorder sets all but `last_stack`. */
 struct mf_sampling {
   __u64 period_ns;      /* of the timer, and of the sampling of waits; 0 to take no stacks */
   __u64 sample_cost_ns; /* what one interrupt of the timer costs the thread */
   __u64 copy_gap_ns;    /* the mean time between a CPU's copies of stacks, apart from the timer's */
-  __u32 follows_waits;
+  __u32 follows_waits;  /* an mf_wait_following */
   __u32 last_stack;
 };
 

@@ -70,7 +70,7 @@ __noinline __u32 claim_stash(const struct mf_frame_key* key, __u64 now_ns) {
   const __u64 mixed = key->stack_pointer + key->function + ((__u64)key->process << 48);
   const __u32 first = mixed * 0x9e3779b97f4a7c15 >> 40;
   for (__u32 i = 0; i < 2 * STASH_CHOICES; ++i) {
-    const __u32 place = (first + i % STASH_CHOICES) % MF_MAX_STASHES + 1;
+    const __u32 place = (first + i % STASH_CHOICES) % stash_count + 1;
     struct stash* stash = stash_at(place);
     if (!stash) return 0;
     const __u64 old = stash->claim;

@@ -68,8 +68,6 @@ struct mf_timeline_event {
 /* Where a tracepoint's fields are, as a BPF cookie. */
 #define MF_FIELDS(first, second) ((__u64)(first) | (__u64)(second) << 16)
 
-#define MF_MAX_STASHES 1024
-#define MF_MAX_WATCHED_THREADS 4096
 #define MF_STACK_PAGES 4
 
 /* What one kernel event is taken to cost a thread that is in a call. */

@@ -11,6 +11,7 @@ int on_timer(struct bpf_perf_event_data* context) {
   if (thread == 0 || (!watch && !is_in_target(current_task()))) return 0;
   struct mf_cpu* cpu = this_cpu();
   if (cpu) __sync_fetch_and_add(&cpu->period_cost_ns, sampling.sample_cost_ns);
+  follow_long_waits(thread);
 
   const int is_in_kernel = (context->regs.cs & 3) == 0;
   struct mf_thread_time time = {.header = {MF_THREAD_TIME, copy_stack(context, is_in_kernel)},

@@ -8,6 +8,7 @@ namespace microflow {
 // Each function parses its arguments, runs the subcommand and returns the exit status.
 int why_command(Arguments arguments);
 int record_command(Arguments arguments);
+int watch_command(Arguments arguments);
 int report_command(Arguments arguments);
 int replay_command(Arguments arguments);
 int diff_command(Arguments arguments);

@@ -12,14 +12,21 @@
 namespace microflow {
 namespace {
 
-void default_to_last_two_recordings(DiffOptions& settings) {
-  if (!settings.b.empty()) return;
-  if (!settings.a.empty()) fail("give two inputs, as in `diff old.data new.data`, or none");
-  settings.b = kDefaultFile;
-  settings.a = settings.b + ".old";
-  if (::access(settings.a.c_str(), F_OK) != 0)
-    fail("there is no {} to compare with {}; record twice, or name two inputs", settings.a,
-         settings.b);
+void check_diff_inputs(DiffOptions& settings) {
+  std::vector<std::string>& inputs = settings.selection.inputs;
+  if (!settings.selection.by.empty()) {
+    if (inputs.empty()) fail("name the recordings to compare by {}", settings.selection.by);
+    return;
+  }
+  if (!settings.baseline.empty() || !settings.candidate.empty())
+    fail("--baseline and --candidate are values of the label that --by names");
+  if (inputs.size() == 2) return;
+  if (!inputs.empty())
+    fail("give two inputs, as in `diff old.data new.data`, or none; or a folder and --by LABEL");
+  inputs = {std::string(kDefaultFile) + ".old", kDefaultFile};
+  if (::access(inputs.front().c_str(), F_OK) != 0)
+    fail("there is no {} to compare with {}; record twice, or name two inputs", inputs.front(),
+         inputs.back());
 }
 
 }  // namespace
@@ -27,9 +34,18 @@ void default_to_last_two_recordings(DiffOptions& settings) {
 int diff_command(Arguments arguments) {
   DiffOptions settings;
   Options options("diff", "Say whether two latency distributions differ, and how surely.");
-  options.positional("A", "Before: FILE, FILE:SCENARIO or FILE:NAME (microflow.data.old)",
-                     settings.a);
-  options.positional("B", "After (microflow.data)", settings.b);
+  const auto add_input = [&](const std::string& input) {
+    settings.selection.inputs.push_back(nonempty(input));
+  };
+  options.repeated("INPUT", "...", "Before, then after (microflow.data.old microflow.data)",
+                   add_input);
+  options.repeated("-i,--input", "PATH...", "Another way to give those", add_input);
+  declare_selection_options(options, settings.selection,
+                            "Compare the inputs' hosts, builds or other labels");
+  options.text("--baseline", "VALUE", "With --by, the value that is A (the one before B)",
+               settings.baseline);
+  options.text("--candidate", "VALUE", "With --by, the value that is B (the latest, or each)",
+               settings.candidate);
   options.text("-e,--function", "FUNC", "Only this function or benchmark", settings.function);
   options.value(
       "--min-effect", "2%", "A smaller change is never slower or faster",
@@ -47,20 +63,22 @@ int diff_command(Arguments arguments) {
   bool is_verbose = false;
   options.flag("--verbose", is_verbose, "Also print tests of the whole distributions");
   options.footer(
+      "An input is FILE, FILE:SCENARIO, FILE:NAME, or a folder or glob of recordings.\n"
       "A file is a recording, a replay's, a table of numbers, or output from k6, wrk2,\n"
       "HdrHistogram, Prometheus, criterion, Google Benchmark, hyperfine, bpftrace or bcc.");
   if (!options.parse(arguments)) return 0;
 
-  default_to_last_two_recordings(settings);
+  check_diff_inputs(settings);
   settings.comparison.quantiles = output.quantiles;
   settings.comparison.min_delta_ns = gate.min_delta_ns();
   settings.gate = gate.gate(output);
   settings.wants_curves = !html.empty();
   if (!html.empty()) check_html_path(html);
   gate.files.check();
-  const DiffResult result = diff(settings);
-  gate.files.write(result);
   TerminalProgress progress;
+  const DiffResult result = diff(settings, progress);
+  progress.clear();
+  gate.files.write(result);
   for (const std::string& warning : diff_warnings(result)) progress.warn(warning);
   if (!html.empty()) write_html(html, diff_html(result));
   output.json ? print(diff_json(result)) : print_paged(diff_text(result, is_verbose));

@@ -55,7 +55,8 @@ int export_command(Arguments arguments) {
   if (format->write == nullptr) {
     if (output == "-") fail("--format microflow writes a database; name it with -o");
     if (!function.empty()) fail("--format microflow copies every function; leave out -e");
-    progress.note(std::string(trim(merged_text(merge_recordings({input}, output, level), output))));
+    progress.note(std::string(
+        trim(merged_text(merge_recordings({MergeInput{input}}, output, level), output))));
     return 0;
   }
   Recording recording(input);

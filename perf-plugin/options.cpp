@@ -4,9 +4,11 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "import/written_time.h"
+#include "recording/collection.h"
 #include "replay/replay.h"
 #include "view/terminal.h"
 
@@ -45,10 +47,8 @@ void Options::value(const std::string& names, const std::string& placeholder,
 
 void Options::text(const std::string& names, const std::string& placeholder,
                    const std::string& help, std::string& value) {
-  this->value(names, placeholder, help, [&value](const std::string& text) {
-    if (text.empty()) fail("its value is empty");
-    value = text;
-  });
+  this->value(names, placeholder, help,
+              [&value](const std::string& text) { value = nonempty(text); });
 }
 
 void Options::repeated(const std::string& names, const std::string& placeholder,
@@ -78,6 +78,11 @@ bool Options::parse(Arguments arguments) {
   return true;
 }
 
+const std::string& nonempty(const std::string& text) {
+  if (text.empty()) fail("its value is empty");
+  return text;
+}
+
 bool is_second_choice(const std::string& text, const char* first, const char* second) {
   if (text != first && text != second) fail("'{}' is neither {} nor {}", text, first, second);
   return text == second;
@@ -97,6 +102,23 @@ OutputOptions::OutputOptions(Options& options) {
     has_chosen_quantiles = true;
   });
   options.flag("--json", json, "Print one JSON document");
+}
+
+void declare_selection_options(Options& options, Selection& selection,
+                               const std::string& help_for_by) {
+  const auto sets = [&range = selection.range](int64_t& end_ns) {
+    return [&range, &end_ns](const std::string& text) {
+      end_ns = parse_wall_time_ns(text, clock_ns(CLOCK_REALTIME));
+      if (range.since_ns >= range.until_ns) {
+        fail("{} is not after --since, which is {}", format_utc(range.until_ns),
+             format_utc(range.since_ns));
+      }
+    };
+  };
+  options.value("--since", "TIME", "Only from then on: 2h, 03:15 or 2030-01-31T03:15Z",
+                sets(selection.range.since_ns));
+  options.value("--until", "TIME", "Only before then", sets(selection.range.until_ns));
+  options.text("--by", "LABEL", help_for_by, selection.by);
 }
 
 void declare_state_options(Options& options, ReplayOptions& settings) {

@@ -22,6 +22,7 @@ inline constexpr const char* kDefaultFile = "microflow.data";
 
 struct ImportOptions;
 struct ReplayOptions;
+struct Selection;
 
 using Arguments = std::span<const std::string>;
 
@@ -57,6 +58,8 @@ class Options {
   std::unique_ptr<CLI::App> app_;
 };
 
+// Fails if an option's value is empty.
+const std::string& nonempty(const std::string& text);
 uint64_t parse_number(const std::string& text, uint64_t least, uint64_t most);
 // Returns whether `text` equals `second`. Fails if it equals neither `first` nor `second`.
 bool is_second_choice(const std::string& text, const char* first, const char* second);
@@ -69,6 +72,10 @@ struct OutputOptions {
   bool has_chosen_quantiles = false;
   bool json = false;
 };
+
+// Declares --since, --until and --by.
+void declare_selection_options(Options& options, Selection& selection,
+                               const std::string& help_for_by);
 
 // Declares --unit, --column and --decimal, which say how to read another tool's file.
 void declare_import_options(Options& options, ImportOptions& settings);

@@ -1,6 +1,7 @@
 #include "record_options.h"
 
 #include <algorithm>
+#include <bit>
 #include <climits>
 
 #include "base/error.h"
@@ -8,9 +9,10 @@
 
 namespace microflow {
 
+using Text = const std::string&;
+
 TargetChoice::TargetChoice(Options& options, RecordOptions& record)
     : options_(options), record_(record) {
-  using Text = const std::string&;
   using Kind = ProcessSelector::Kind;
   TargetOptions& target = record.target;
   options.value("-p,--pid", "PID", "The process to record",
@@ -46,8 +48,63 @@ void TargetChoice::select() {
   record_.follows_children = true;
 }
 
+std::optional<ProcessSelector> TargetChoice::selector() const {
+  return selectors_.empty() ? std::nullopt : std::optional(selectors_.front());
+}
+
+void declare_function_options(Options& options, RecordOptions& record) {
+  options.repeated("-e,--function", "FUNC...",
+                   "Names, FILE:NAME, globs, addresses, or regions FROM..TO",
+                   [&](Text name) { record.functions.push_back(name); });
+  options.text("-x,--object", "OBJECT", "The executable or library that has them",
+               record.target.object);
+  options.flag("--children", record.follows_children, "With -p, its descendants too");
+}
+
+void declare_capture_options(Options& options, RecordOptions& record) {
+  options.value("-d,--duration", "10s", "Stop after this long (at Ctrl-C)",
+                [&](Text text) { record.duration_ns = parse_duration_ns(text); });
+  options.value("--capture", "none|args|live|hold|auto",
+                fmt::format("What to keep of sampled calls ({})", name_of(record.capture)),
+                [&](Text text) { record.capture = parse_capture_mode(text); });
+  options.text("--when", "EXPR", "Record only calls like `size > 100 && caller == on_timer`",
+               record.when);
+  options.value(
+      "--captures", "N", "How many calls to keep of each function (2000)",
+      [&](Text text) { record.captures = parse_number(text, 0, RecordOptions::kMaxCaptures); });
+  options.value("--widen", "N|SIZE",
+                "Also keep N pages around those touched, or mappings up to SIZE",
+                [&](Text text) { record.widening = parse_widening(text); });
+  options.value("--ring-pages", "N", "The size of the buffer for samples, in 4 KiB pages (2048)",
+                [&](Text text) {
+                  record.ring_size = std::bit_ceil(parse_number(text, 1, 65536)) * kPageSize;
+                });
+  options.value("--counters", "EVENT,...|none",
+                "What to count in sampled calls (cache and branch misses)",
+                [&](Text text) { record.counters = parse_counter_events(text); });
+  options.value("--profile", "on|off", "Sample where the calls' time falls, for the fit (on)",
+                [&](Text text) { record.takes_profile = !is_second_choice(text, "on", "off"); });
+  options.repeated("--label", "K=V", "A label to store with the run", [&](Text text) {
+    const size_t equals = text.find('=');
+    if (equals == 0 || equals == std::string::npos) fail("'{}' is not KEY=VALUE", text);
+    record.labels[text.substr(0, equals)] = text.substr(equals + 1);
+  });
+}
+
+void declare_tail_options(Options& options, TailOptions& tails) {
+  options.value("--tail", "500us|p99.9",
+                "Catch the calls that are slower than this, with their causes",
+                [&](Text text) { tails.trigger = parse_trigger(text); });
+  options.value(
+      "--max-tails", "N", "How many of the slowest to keep of each function (1000)",
+      [&](Text text) { tails.max_tails = parse_number(text, 1, TailOptions::kMostTails); });
+  options.value("--pt", "auto|on|off", "Trace slow calls with Intel PT",
+                [&](Text text) { tails.pt = parse_pt_mode(text); });
+  options.value("--before", "1ms", "With Intel PT, how much of the thread's history to keep (none)",
+                [&](Text text) { tails.before_ns = parse_duration_ns(text); });
+}
+
 void declare_cost_options(Options& options, RecordOptions& record) {
-  using Text = const std::string&;
   options.value("--probes", "kernel|patch", "Uprobes, or jumps patched into the code (kernel)",
                 [&](Text text) { record.probes = parse_probe_method(text); });
   options.value("--max-pause", "2ms", "The longest that a thread may be held", [&](Text text) {

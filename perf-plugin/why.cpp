@@ -47,8 +47,7 @@ int why_command(Arguments arguments) {
     Recording recording(result.file);
     write_html(html, why_html(recording, result));
   });
-  // As in `record`, perf would take 127 to mean that this subcommand does not exist.
-  return status == 127 ? 2 : status;
+  return exit_status_for_perf(status);
 }
 
 }  // namespace microflow

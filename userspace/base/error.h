@@ -15,7 +15,7 @@
 namespace microflow {
 
 // The distinctions that some caller acts on.
-enum class ErrorKind : uint8_t { kOther, kNotPermitted, kDamagedFile };
+enum class ErrorKind : uint8_t { kOther, kNotPermitted, kDamagedFile, kDiskFull };
 
 class Error : public std::runtime_error {
  public:
@@ -57,10 +57,11 @@ template <typename... Args>
 template <typename... Args>
 [[noreturn]] void fail_errno(fmt::format_string<Args...> format, Args&&... args) {
   const int number = errno;
-  throw Error(
-      {.kind = number == EPERM || number == EACCES ? ErrorKind::kNotPermitted : ErrorKind::kOther,
-       .cause = fmt::format(format, std::forward<Args>(args)...) + ": " +
-                std::generic_category().message(number)});
+  throw Error({.kind = number == EPERM || number == EACCES ? ErrorKind::kNotPermitted
+                       : number == ENOSPC                  ? ErrorKind::kDiskFull
+                                                           : ErrorKind::kOther,
+               .cause = fmt::format(format, std::forward<Args>(args)...) + ": " +
+                        std::generic_category().message(number)});
 }
 
 }  // namespace microflow

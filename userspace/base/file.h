@@ -11,6 +11,9 @@
 
 namespace microflow {
 
+// Device and inode.
+using FileId = std::pair<uint64_t, uint64_t>;
+
 class UniqueFd {
  public:
   UniqueFd() = default;

@@ -5,6 +5,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -105,6 +106,17 @@ void OutputFile::share() {
 uint64_t OutputFile::sync() const {
   if (::fsync(fd_.get()) != 0) fail_errno("cannot write {}", path_);
   return file_size(fd_.get());
+}
+
+void make_private_folder(const std::string& path) {
+  std::error_code error;
+  if (!std::filesystem::create_directories(path, error)) {
+    if (error) fail("cannot create the folder {}: {}", path, error.message());
+    return;
+  }
+  const UniqueFd folder = open_file(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  ::fchmod(folder.get(), 0700);
+  give_to_sudo_user(folder.get());
 }
 
 bool is_same_file(const std::string& a, const std::string& b) {

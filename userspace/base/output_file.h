@@ -43,6 +43,10 @@ class OutputFile {
   bool published_ = false;
 };
 
+// Creates a folder that only its owner may enter, and any above it. One that exists is left as it
+// is. Under sudo it belongs to the invoking user.
+void make_private_folder(const std::string& path);
+
 bool is_same_file(const std::string& a, const std::string& b);
 // Fails if publishing `output` would move or replace `input`.
 void refuse_to_replace(const std::string& input, const std::string& output);

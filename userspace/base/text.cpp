@@ -91,6 +91,22 @@ bool path_ends_with(std::string_view path, std::string_view tail) {
   return path == tail || (path.ends_with(tail) && path[path.size() - tail.size() - 1] == '/');
 }
 
+std::string abbreviated_id(const std::string& text) {
+  const bool is_id =
+      text.size() >= 16 && text.find_first_not_of("0123456789abcdef") == std::string::npos;
+  return is_id ? text.substr(0, 12) : text;
+}
+
+std::string plain_file_name(std::string_view text) {
+  constexpr size_t kLongest = 100;
+  std::string name;
+  for (const char each : text.substr(0, kLongest)) {
+    const bool is_inner_mark = !name.empty() && (each == '.' || each == '-');
+    name += std::isalnum(static_cast<uint8_t>(each)) != 0 || is_inner_mark ? each : '_';
+  }
+  return name;
+}
+
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 std::optional<uint64_t> parse_unsigned(std::string_view text, int base) {

@@ -27,6 +27,12 @@ std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 
+// A build ID or a container's ID is cut to its first 12 digits. Other text stays as it is.
+std::string abbreviated_id(const std::string& text);
+
+// Makes untrusted text a short file name that a shell need not quote, with _ for other characters.
+std::string plain_file_name(std::string_view text);
+
 // What follows the last slash.
 std::string_view base_name(std::string_view path);
 // Whether `tail` is the path, or its last components.

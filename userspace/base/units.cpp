@@ -1,6 +1,7 @@
 #include "base/units.h"
 
 #include <array>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <optional>
@@ -48,15 +49,16 @@ std::string format_in_units(double value, const std::array<Unit, N>& units) {
 }  // namespace
 
 int64_t parse_duration_ns(std::string_view text) {
-  static constexpr std::array<Unit, 9> kUnits = {{{"ns", 1},
-                                                  {"us", 1e3},
-                                                  {"µs", 1e3},
-                                                  {"ms", 1e6},
-                                                  {"s", 1e9},
-                                                  {"", 1e9},
-                                                  {"m", 60e9},
-                                                  {"min", 60e9},
-                                                  {"h", 3600e9}}};
+  static constexpr std::array<Unit, 10> kUnits = {{{"ns", 1},
+                                                   {"us", 1e3},
+                                                   {"µs", 1e3},
+                                                   {"ms", 1e6},
+                                                   {"s", 1e9},
+                                                   {"", 1e9},
+                                                   {"m", 60e9},
+                                                   {"min", 60e9},
+                                                   {"h", 3600e9},
+                                                   {"d", 86400e9}}};
   constexpr double kYear = 365 * 24 * 3600e9;
   if (const auto quantity = split_quantity(text)) {
     for (const Unit& unit : kUnits) {
@@ -66,7 +68,22 @@ int64_t parse_duration_ns(std::string_view text) {
       return std::llround(ns);
     }
   }
-  fail("'{}' is not a duration: write a number and one of ns, us, ms, s, m or h, as in 10s", text);
+  fail("'{}' is not a duration: write a number and one of ns, us, ms, s, m, h or d, as in 10s",
+       text);
+}
+
+uint64_t parse_size(std::string_view text) {
+  constexpr std::string_view kPrefixes = "KMGT";
+  constexpr double kLargest = 0x1p50;
+  const auto quantity = split_quantity(text);
+  std::string_view unit = quantity ? quantity->unit : "";
+  const size_t power = unit.empty() ? 0 : kPrefixes.find(std::toupper(unit.front())) + 1;
+  unit.remove_prefix(power > 0 ? 1 : 0);
+  if (!quantity || !(unit.empty() || unit == "B" || (power > 0 && unit == "iB")))
+    fail("'{}' is not a size: write a number and one of K, M, G or T, as in 500M", text);
+  const double bytes = quantity->number * std::pow(unit == "B" ? 1000 : 1024, power);
+  if (bytes < 1 || bytes > kLargest) fail("'{}' is out of range: give 1 byte to 1024T", text);
+  return std::llround(bytes);
 }
 
 double parse_percentage(std::string_view text) {

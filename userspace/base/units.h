@@ -11,6 +11,10 @@ namespace microflow {
 // Fails unless it is between a nanosecond and a year.
 int64_t parse_duration_ns(std::string_view text);
 
+// Parses a size in bytes. "500M" and "500MiB" count in powers of 1024, and "500MB" in those of
+// 1000.
+uint64_t parse_size(std::string_view text);
+
 // Parses a percentage, so that "1%" gives 0.01. Fails unless it is above 0% and at most 100%.
 double parse_percentage(std::string_view text);
 

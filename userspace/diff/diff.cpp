@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "diff/fleet_diff.h"
 #include "diff/input_mix.h"
 #include "diff/pairing.h"
 #include "diff/replay_drift.h"
@@ -19,8 +20,12 @@ constexpr double kMostOmittedForAPass = 0.05;
 
 DiffSource load_source(const std::string& text, const DiffOptions& options) {
   const InputName name = split_input_name(text);
-  DiffSource source = looks_like_recording(name.path) ? load_recorded_source(name, options.function)
-                                                      : load_imported_source(name, options.import);
+  const TimeRange& range = options.selection.range;
+  const bool is_recording = looks_like_recording(name.path);
+  if (!is_recording && !range.is_all_time())
+    fail("--since and --until are for recordings, and {} is none", name.path);
+  DiffSource source = is_recording ? load_recorded_source(name, options.function, range)
+                                   : load_imported_source(name, options.import);
   source.input.name = text;
   return source;
 }
@@ -134,18 +139,24 @@ DiffSide side_of(const Latencies& latencies, bool wants_curve) {
 
 }  // namespace
 
-DiffResult diff(DiffOptions options) {
-  // Parsing and sorting dominate the time for large files, so load the two inputs in parallel. The
-  // threads share only `options`, which they do not change.
-  std::future<DiffSource> loading_b =
-      std::async(std::launch::async, load_source, options.b, std::cref(options));
-  DiffSource a = load_source(options.a, options);
-  DiffSource b = loading_b.get();
-  const Pairing pairing = pair_series(a, b, options.function);
+DiffResult diff(DiffOptions options, Progress& progress) {
   if (options.gate)
     options.comparison.quantiles =
         with_gated_quantiles(options.comparison.quantiles, *options.gate);
+  const std::vector<std::string>& inputs = options.selection.inputs;
+  const auto is_several = [](const std::string& input) {
+    return names_several_files({split_input_name(input).path});
+  };
+  if (!options.selection.by.empty() || std::ranges::any_of(inputs, is_several))
+    return diff_fleet(options, progress);
 
+  // Parsing and sorting dominate the time for large files, so load the two inputs in parallel. The
+  // threads share only `options`, which they do not change.
+  std::future<DiffSource> loading_b =
+      std::async(std::launch::async, load_source, inputs.back(), std::cref(options));
+  DiffSource a = load_source(inputs.front(), options);
+  DiffSource b = loading_b.get();
+  const Pairing pairing = pair_series(a, b, options.function);
   std::vector<std::string> warnings = input_warnings(a, b, pairing);
   std::vector<LatencyPair> pairs;
   for (const SeriesPair& pair : pairing.pairs) {
@@ -169,6 +180,8 @@ DiffResult diff(DiffOptions options) {
                   side_of(pair.a->latencies, options.wants_curves),
                   side_of(pair.b->latencies, options.wants_curves)});
     entry.drift = pairs[index].drift;
+    if (!entry.comparison.spans_processes && entry.a.count > 0 && entry.b.count > 0)
+      entry.scope = "With one process on a side, this describes these two runs, not the builds.";
     entry.warnings = pair_warnings(pair, pairs[index].has_same_inputs);
     const auto a_tail = watched_tail_of(*pair.a);
     const auto b_tail = watched_tail_of(*pair.b);

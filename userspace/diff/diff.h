@@ -6,12 +6,15 @@
 
 #include "import/imported.h"
 #include "model/results/diff_result.h"
+#include "recording/collection.h"
 
 namespace microflow {
 
 struct DiffOptions {
-  std::string a;  // FILE or FILE:PART
-  std::string b;
+  // Two inputs, each FILE, FILE:PART, a folder or a glob. With a label, any number that make one.
+  Selection selection;
+  std::string baseline;  // the label's values for A and B; empty to let `diff` choose
+  std::string candidate;
   std::string function;  // empty for all
   ImportOptions import;
   ComparisonOptions comparison;
@@ -21,6 +24,6 @@ struct DiffOptions {
   bool wants_curves = false;
 };
 
-DiffResult diff(DiffOptions options);
+DiffResult diff(DiffOptions options, Progress& progress);
 
 }  // namespace microflow

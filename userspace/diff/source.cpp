@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <map>
 
-#include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/wall_time.h"
 #include "recording/file_facts.h"
+#include "recording/narrowing.h"
 #include "recording/run_details.h"
 #include "recording/summary.h"
 
@@ -20,7 +21,6 @@ constexpr double kBucketUncertainty = 0.004;
 // steps, the coarsest known.
 constexpr double kAssumedTimerUncertaintyNs = 7.5;
 constexpr size_t kMostListed = 3;
-constexpr size_t kBuildIdDigits = 12;
 
 // The same function in each run that recorded it.
 using Namesakes = std::vector<const FunctionSummary*>;
@@ -148,13 +148,6 @@ DiffSeries replayed_series(Recording& recording, const Namesakes& namesakes,
   return series;
 }
 
-std::string listed(const std::set<std::string>& names) {
-  std::vector<std::string> shown(names.begin(), names.end());
-  std::erase(shown, "");
-  if (shown.size() <= kMostListed) return join(shown, ", ");
-  return fmt::format("{} and {} more", shown.front(), shown.size() - 1);
-}
-
 void describe_source(Recording& recording, const std::vector<Run>& runs, DiffSource& source) {
   std::set<std::string> hosts;
   std::set<std::string> models;
@@ -168,13 +161,12 @@ void describe_source(Recording& recording, const std::vector<Run>& runs, DiffSou
   }
   std::set<std::string> builds;
   for (const FunctionSummary& summary : source.functions) {
-    const std::string id =
-        build_id_of(recording, summary.function.object).substr(0, kBuildIdDigits);
+    const std::string id = abbreviated_id(build_id_of(recording, summary.function.object));
     builds.insert(std::string(base_name(summary.object_path)) + (id.empty() ? "" : " " + id));
     for (const auto& [key, value] : summary.run.shown_labels())
       labels.insert(fmt::format("{}={}", key, value));
   }
-  source.input.date = utc_date(started_unix_ns / kSecond);
+  source.input.date = utc_date(started_unix_ns);
   source.input.host = listed(hosts);
   source.input.cpu = listed(models);
   source.input.build = listed(builds);
@@ -196,8 +188,18 @@ void describe_source(Recording& recording, const std::vector<Run>& runs, DiffSou
 
 }  // namespace
 
-DiffSource load_recorded_source(const InputName& name, const std::string& function) {
+std::string listed(const std::set<std::string>& names) {
+  std::vector<std::string> shown(names.begin(), names.end());
+  std::erase(shown, "");
+  if (shown.size() <= kMostListed) return join(shown, ", ");
+  return fmt::format("{} and {} more", shown.front(), shown.size() - 1);
+}
+
+DiffSource load_recorded_source(const InputName& name, const std::string& function,
+                                const TimeRange& range) {
   Recording recording(name.path);
+  if (!range.is_all_time() && !narrow(recording, range))
+    fail("{} has nothing from that time", name.path);
   DiffSource source{.input = {.kind = "replay"}, .functions = summarize(recording, function)};
   const std::vector<Namesakes> groups = group_namesakes(source.functions);
   std::map<RowId, Run> runs;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/wall_time.h"
 #include "import/imported.h"
 #include "model/results/diff_result.h"
 #include "model/summary.h"
@@ -43,7 +44,11 @@ struct DiffSource {
 };
 
 // A replay gives a series for every scenario, unless FILE:PART names a scenario or `production`.
-DiffSource load_recorded_source(const InputName& name, const std::string& function);
+DiffSource load_recorded_source(const InputName& name, const std::string& function,
+                                const TimeRange& range);
 DiffSource load_imported_source(const InputName& name, const ImportOptions& options);
+
+// A few names in full, or the first and how many more there are.
+std::string listed(const std::set<std::string>& names);
 
 }  // namespace microflow

@@ -8,8 +8,10 @@
 #include <map>
 
 #include "base/bytes.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/wall_time.h"
 #include "import/formats.h"
 #include "import/histogram_series.h"
 #include "import/written_time.h"
@@ -166,7 +168,7 @@ std::string start_date_in(std::string_view comment) {
   if (!comment.starts_with(kStart)) return "";
   int64_t seconds = 0;
   std::from_chars(comment.data() + kStart.size(), comment.data() + comment.size(), seconds);
-  return seconds > 0 && seconds < INT64_MAX / 1'000'000'000 ? utc_date(seconds) : "";
+  return seconds > 0 && seconds < INT64_MAX / kSecond ? utc_date(seconds * kSecond) : "";
 }
 
 }  // namespace

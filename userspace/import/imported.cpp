@@ -1,6 +1,5 @@
 #include "import/imported.h"
 
-#include <fmt/chrono.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -34,10 +33,6 @@ void choose_series(Imported& imported, const std::string& part) {
 
 void Imported::add_note(const std::string& note) {
   if (notes.size() < kMostNotes && std::ranges::count(notes, note) == 0) notes.push_back(note);
-}
-
-std::string utc_date(int64_t unix_seconds) {
-  return fmt::format("{:%F %R} UTC", fmt::gmtime(unix_seconds));
 }
 
 InputName split_input_name(const std::string& text) {

@@ -52,9 +52,6 @@ struct Imported {
   void add_note(const std::string& note);
 };
 
-// "2024-01-31 23:59 UTC"
-std::string utc_date(int64_t unix_seconds);
-
 // A path, and what follows it in FILE:PART.
 struct InputName {
   std::string path;

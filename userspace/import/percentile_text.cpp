@@ -18,6 +18,9 @@ bool is_heading(std::string_view line) {
   return words.size() >= 4 && words[0] == "value" && words[1] == "percentile";
 }
 
+constexpr const char* kSecondDistribution =
+    "a second percentile distribution starts; give each a file of its own";
+
 struct PercentileRow {
   double value = 0;
   double fraction = 0;
@@ -46,9 +49,14 @@ HistogramSeries read_rows(LineReader& lines, std::string_view heading, const Tim
   std::vector<Bucket> buckets;
   PercentileRow last;
   std::optional<std::string_view> line;
-  while (last.fraction < 1 && (line = lines.next())) {
+  while ((line = lines.next())) {
     if (is_blank_row(*line)) continue;
     const auto row = parse_row(*line, separator);
+    // With millions of calls, several rows have a fraction that is printed as 1.
+    if (!row && last.fraction == 1) {
+      if (is_heading(trim(*line))) lines.fail_here(kSecondDistribution);
+      break;
+    }
     if (!row) lines.fail_here(quoted_excerpt(*line) + " is not a row of a percentile distribution");
     if (row->value < last.value || row->calls < last.calls || row->fraction > 1)
       lines.fail_here("the percentile distribution goes backwards");
@@ -97,8 +105,7 @@ void read_percentile_text(LineReader& lines, const ImportOptions& options, Impor
       fail("{} is HdrHistogram's percentile distribution, which does not say its unit; give --unit",
            lines.name());
     }
-    if (!into.series.empty())
-      lines.fail_here("a second percentile distribution starts; give each a file of its own");
+    if (!into.series.empty()) lines.fail_here(kSecondDistribution);
     into.series.push_back(
         read_rows(lines, line, *unit).finish(std::string(base_name(lines.name())), {}));
     into.add_note(fmt::format("The values are {}. The calls between two rows count as a bucket.",

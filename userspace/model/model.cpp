@@ -38,6 +38,7 @@ CallCounts& CallCounts::operator+=(const CallCounts& more) {
   lost += more.lost;
   outlasted += more.outlasted;
   untimed += more.untimed;
+  slow += more.slow;
   return *this;
 }
 
@@ -51,6 +52,11 @@ std::map<std::string, std::string> Run::shown_labels() const {
   if (clock.shared_core_share)
     shown["shared_core_share"] = fmt::format("{:.2f}", *clock.shared_core_share);
   return shown;
+}
+
+const std::string& Run::host_name() const {
+  const auto label = labels.find("host");
+  return label != labels.end() ? label->second : host.name;
 }
 
 const char* Call::shown_origin() const {

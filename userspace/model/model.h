@@ -92,12 +92,15 @@ struct Run {
   CaptureMode capture = CaptureMode::kNone;
   std::optional<double> budget;
   std::map<std::string, std::string> labels;  // the user's
+  bool is_thinned = false;  // `watch` has dropped all but its slow calls, to save room
   Strip stripped = Strip::kNothing;
   std::optional<int> cpu;  // that a replay ran on
   ReplayClock clock;
 
   // The user's labels, and the three fields above as further labels. This is what output shows.
   std::map<std::string, std::string> shown_labels() const;
+  // The label `host` if it has one, since a container's own host name says little.
+  const std::string& host_name() const;
 };
 
 struct Function {
@@ -122,6 +125,9 @@ struct Function {
   std::shared_ptr<const Region> region;
   // If the compiler has made several copies of a function or a region, they all have its name here.
   std::string copy_of;
+
+  // The name under which it is added up with other copies, and with other recordings.
+  const std::string& common_name() const { return copy_of.empty() ? name : copy_of; }
 };
 
 struct ProbeSite {
@@ -146,6 +152,7 @@ struct CallCounts {
   uint64_t lost = 0;
   uint64_t outlasted = 0;  // unpaired calls that were still running when the probes came out
   uint64_t untimed = 0;    // calls of a patched function that were sampled, which slows them
+  uint64_t slow = 0;       // completed calls that set off --tail
 
   CallCounts& operator+=(const CallCounts& more);
   bool operator==(const CallCounts&) const = default;
@@ -157,8 +164,9 @@ struct CpuHistogram {
   Histogram raw;
   uint64_t nested_cost_ns = 0;
   ProbeFloor floor;
-  // Its interval's duration over its admitted time. Worked out on reading.
-  double weight = 1;
+  // These two are worked out on reading.
+  double weight = 1;      // its interval's duration over its admitted time
+  int64_t middle_ns = 0;  // of its interval, since the run began
 };
 
 struct Interval {
@@ -182,6 +190,9 @@ struct RunTimes {
   double probed_ns = 0;
   double overhead_ns = 0;
   double admitted_ns = 0;  // how long new calls were being timed
+  // Where the first interval starts and the last one ends, since the run began.
+  int64_t first_ns = 0;
+  int64_t last_ns = 0;
 };
 
 struct Mapping {

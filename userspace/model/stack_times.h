@@ -51,9 +51,22 @@ struct StackTime {
 // In place of a party, for time on the CPU during which the timer did not come.
 inline constexpr std::string_view kNoTimer = "no timer";
 
+// One stall, with the cause and the stack that have most of its time.
+struct Stall {
+  RowId id = 0;
+  int64_t start_ns = 0;     // since the run began
+  int64_t duration_ns = 0;  // its call took at least this long
+  int thread = 0;
+  Cause cause = Cause::kOnCpu;
+  std::string system_call;
+  std::string party;
+  RowId frame = 0;
+};
+
 struct StackTimes {
   std::map<RowId, StackFrame> frames;
   std::vector<StackTime> times;
+  std::vector<Stall> stalls;  // only the longest are kept; `times` has the time of all
 };
 
 const char* name_of(FrameKind kind);

@@ -3,9 +3,11 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 
@@ -90,18 +92,8 @@ std::string Process::environment_variable(std::string_view name) const {
 }
 
 std::vector<uint64_t> Process::stat_fields() const {
-  constexpr size_t kFieldCount = 53;
-  // Read the main thread's stat file, because reading the process's makes the kernel visit every
-  // thread.
-  const std::string stat = try_read_text(proc_path(fmt::format("task/{}/stat", pid_))).value_or("");
-  // Field 2 is the name, which may hold spaces and parentheses.
-  const size_t name_end = stat.rfind(')');
-  std::vector<uint64_t> numbers(2);
-  if (name_end != std::string::npos && !has_exited()) {
-    for (const std::string_view field : split(std::string_view(stat).substr(name_end), ' '))
-      numbers.push_back(parse_unsigned(field).value_or(0));
-  }
-  numbers.resize(kFieldCount);
+  std::vector<uint64_t> numbers = stat_fields_of(pid_);
+  if (has_exited()) std::ranges::fill(numbers, 0);
   return numbers;
 }
 
@@ -176,6 +168,32 @@ UniqueFd Process::open_mapped_file(const MapEntry& entry) const {
   // lead to another file, so the inode is checked.
   if (UniqueFd fd = open_if_regular(proc_path("exe"), entry.inode)) return fd;
   return open_if_regular(proc_path("root") + entry.path, entry.inode);
+}
+
+std::optional<FileId> program_file_of(pid_t pid) {
+  // With this flag, a network file system that has hung is not asked.
+  struct statx status {};
+  const std::string path = fmt::format("/proc/{}/exe", pid);
+  if (::statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC, STATX_INO, &status) != 0)
+    return std::nullopt;
+  return FileId(makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino);
+}
+
+std::vector<uint64_t> stat_fields_of(pid_t pid, bool of_main_thread) {
+  constexpr size_t kFieldCount = 53;
+  const std::string stat =
+      try_read_text(
+          fmt::format("/proc/{}/{}stat", pid, of_main_thread ? fmt::format("task/{}/", pid) : ""))
+          .value_or("");
+  // Field 2 is the name, which may hold spaces and parentheses.
+  const size_t name_end = stat.rfind(')');
+  std::vector<uint64_t> numbers(2);
+  if (name_end != std::string::npos) {
+    for (const std::string_view field : split(std::string_view(stat).substr(name_end), ' '))
+      numbers.push_back(parse_unsigned(field).value_or(0));
+  }
+  numbers.resize(kFieldCount);
+  return numbers;
 }
 
 std::vector<pid_t> all_pids() {

@@ -66,13 +66,24 @@ class Process {
   UniqueFd open_mapped_file(const MapEntry& entry) const;
 
  private:
-  // The numbers in /proc/PID/stat, by their place as proc(5) counts it. All are 0 once it has
-  // exited.
+  // As stat_fields_of(), but never those of a later process with the same PID.
   std::vector<uint64_t> stat_fields() const;
 
   pid_t pid_;
   UniqueFd pidfd_;
 };
+
+// The file that a process runs. Nothing for a kernel thread, or for a process that has ended or
+// that we may not read.
+std::optional<FileId> program_file_of(pid_t pid);
+
+inline constexpr size_t kParentField = 4;
+inline constexpr size_t kUserTimeField = 14;
+inline constexpr size_t kStartTimeField = 22;
+
+// The numbers in /proc/PID/stat, by their place as proc(5) counts it. All are 0 if it has gone.
+// `of_main_thread` is quicker, since the kernel then need not visit every thread.
+std::vector<uint64_t> stat_fields_of(pid_t pid, bool of_main_thread = true);
 
 // Returns every visible process except this one.
 std::vector<pid_t> all_pids();

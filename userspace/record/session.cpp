@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "recording/recording.h"
 
@@ -20,7 +19,6 @@ constexpr int64_t kSlowReaderNs = 2 * kSecond;
 Run describe_run(const RecordOptions& options, const Process* target) {
   Run run;
   run.kind = "record";
-  run.started_unix_ns = clock_ns(CLOCK_REALTIME);
   run.host = this_host();
   // Not its arguments, which may hold secrets.
   run.command = target != nullptr ? target->name() : "all processes";
@@ -32,6 +30,13 @@ Run describe_run(const RecordOptions& options, const Process* target) {
 
 std::unique_ptr<Recording> original_of(const RecordOptions& options) {
   return options.adds_to_output ? std::make_unique<Recording>(options.output) : nullptr;
+}
+
+FileStorage storage_of(const RecordOptions& options) {
+  const int page_size = options.capture < CaptureMode::kLive ? kSmallDatabasePageSize
+                        : options.is_continuous              ? 4 * kSmallDatabasePageSize
+                                                             : kDatabasePageSize;
+  return {page_size, options.room_for_shared_objects};
 }
 
 // The rate limit is twice what would fill the sample, so that it fills even if the load comes and
@@ -61,7 +66,7 @@ Session::Session(const RecordOptions& options, UprobeMethod method,
       target_(std::move(target)),
       objects_(objects),
       plans_(std::move(plans)),
-      sink_(options.output, original_of(options).get(), spare_time_),
+      sink_(options.output, original_of(options).get(), spare_time_, storage_of(options)),
       run_(sink_.writer().add_run(describe_run(options, target_.get()))),
       backend_(options, method, target_, plans_, patches, objects, tracer, progress),
       store_(sink_, run_, plans_, make_sampler(options)),
@@ -97,6 +102,7 @@ void Session::start(const std::function<void()>& on_live) {
   start_profile();
   began_ns_ = interval_began_ns_ = governor_.start();
   if (target_ && target_->has_exited()) fail("process {} has exited", target_->pid());
+  sink_.writer().set_start(run_, clock_ns(CLOCK_REALTIME) - (monotonic_ns() - began_ns_));
   sink_.start();
   watch_processes();
   announce();
@@ -124,12 +130,13 @@ void Session::announce() {
 
 // Short runs need enough intervals to resample, and long ones a file of modest size.
 int64_t Session::interval_length_ns() const {
+  if (options_.is_continuous) return kSecond;
   const int64_t elapsed = interval_began_ns_ - began_ns_;
   if (elapsed < 10 * kSecond) return kSecond / 4;
   return elapsed < 600 * kSecond ? kSecond : 10 * kSecond;
 }
 
-Session::Ending Session::run(StopSignals& signals) {
+Session::Ending Session::run(StopSignals& signals, const std::function<bool()>& goes_on) {
   signals_ = &signals;
   // Each wake-up costs tens of microseconds on a virtual machine, and only captures need haste.
   const int64_t tick_ns = options_.capture < CaptureMode::kLive && options_.limits.budget &&
@@ -139,7 +146,7 @@ Session::Ending Session::run(StopSignals& signals) {
   while (true) {
     const int64_t left_ns =
         options_.duration_ns ? began_ns_ + *options_.duration_ns - monotonic_ns() : tick_ns;
-    if (left_ns <= 0) return Ending::kTime;
+    if (left_ns <= 0 || !goes_on()) return Ending::kTime;
     const auto event = signals.wait(std::min(tick_ns, left_ns), target_ ? target_->exit_fd() : -1);
     if (event == StopSignals::Event::kStop) return Ending::kSignal;
     if (event == StopSignals::Event::kOtherFd || backend_.is_command_stopped())
@@ -147,6 +154,17 @@ Session::Ending Session::run(StopSignals& signals) {
     if (event == StopSignals::Event::kSuspend) suspend();
     tick();
   }
+}
+
+void Session::add_processes(const std::vector<pid_t>& pids) {
+  const bool was_paused = is_paused_;
+  for (const pid_t pid : pids) {
+    auto process = Process::try_open(pid);
+    if (!process || !backend_.would_add(*process)) continue;
+    if (!is_paused_) pause();
+    backend_.add_process(std::move(process));
+  }
+  if (is_paused_ && !was_paused) resume_if_safe();
 }
 
 // Handles Ctrl-Z. The probes come out first, or the target would pay for every call for as long as
@@ -210,39 +228,17 @@ void Session::watch_processes() {
     return;
   }
   watched_ns_ = monotonic_ns();
-  backend_.forget_exited_processes();
+  backend_.forget_ended_processes();
   if (is_paused_) resume_if_safe();
 }
 
-void Session::store_note(size_t function, Topic topic, const std::string& text) {
-  notes_[function][topic] = text;
-  std::vector<std::string> notes = plans_[function].function.notes;
-  for (const auto& [each_topic, note] : notes_[function]) notes.push_back(note);
-  sink_.post([id = plans_[function].function.id, notes](RecordingWriter& writer) {
-    writer.set_notes(id, notes);
-  });
-  sink_.commit_soon();
-}
-
 void Session::tell_of_tracer(const ProbeHazard& hazard) {
-  if (std::exchange(last_tracer_, hazard.tracer) == hazard.tracer) return;
-  const auto name = try_read_text(fmt::format("/proc/{}/comm", hazard.tracer));
-  progress_.warn(fmt::format(
-      "{} (PID {}) is tracing process {}, so the probes are out until it detaches: a debugger's "
-      "breakpoints and ours would corrupt each other",
-      trim(name.value_or("a process")), hazard.tracer, hazard.process));
-  for (size_t index = 0; index < plans_.size(); ++index) {
-    store_note(index, Topic::kTracer,
-               "No calls were recorded while a debugger or another tracer was attached.");
-  }
+  if (std::exchange(last_tracer_, hazard.tracer) != hazard.tracer)
+    notes_.tell_of_tracer(hazard.tracer, hazard.process);
 }
 
 void Session::tend_patches() {
-  for (const size_t index : backend_.tend_patches(progress_)) {
-    store_note(index, Topic::kUnseenReturns,
-               "Some calls end by a jump, and return to a place that could not be patched. They "
-               "are unpaired, and missing from the latencies; --probes kernel can time them.");
-  }
+  for (const size_t index : backend_.tend_patches(progress_)) notes_.tell_of_unseen_returns(index);
 }
 
 int64_t Session::take_other_cost_ns() {
@@ -263,11 +259,7 @@ void Session::start_profile() {
 
 void Session::give_up_profile(const Error& error) {
   is_profiling_ = false;
-  for (size_t index = 0; index < plans_.size(); ++index) {
-    store_note(index, Topic::kNoProfile,
-               fmt::format("Its profile, which tells machine states apart, could not be taken: {}.",
-                           error.cause()));
-  }
+  notes_.tell_of_missing_profile(error);
 }
 
 void Session::tend_profile(const CpuSet& active) {
@@ -280,45 +272,23 @@ void Session::tend_profile(const CpuSet& active) {
   }
 }
 
-void Session::tell_of_foreign_probes() {
-  const auto note = backend_.foreign_probes().take_note();
-  if (!note) return;
-  if (!notes_[0].contains(Topic::kForeignProbes)) progress_.warn(*note);
-  for (size_t index = 0; index < plans_.size(); ++index)
-    store_note(index, Topic::kForeignProbes, *note);
-}
-
-void Session::tell_why_nothing_was_held() {
-  const std::string obstacle = capture_.hold_obstacle();
-  bool has_told = false;
+void Session::tell_of_missing_calls() {
+  std::vector<size_t> unheld;
   for (size_t index = 0; index < plans_.size(); ++index) {
     // A function that was not called at all has a diagnosis of its own.
-    if (sampled_functions_.contains(index) || backend_.samples().entries(index) == 0) continue;
-    const std::string why =
-        obstacle.empty()
-            ? "the recording or the process ended before a call had been chosen, held and seen to "
-              "return"
-            : obstacle;
-    store_note(index, Topic::kNothingHeld,
-               fmt::format("No call was held: {}. Try --capture live.", why));
-    has_told = true;
+    if (options_.capture == CaptureMode::kHold && !sampled_functions_.contains(index) &&
+        backend_.samples().entries(index) > 0)
+      unheld.push_back(index);
   }
-  if (!has_told && !obstacle.empty()) progress_.warn("a thread could not be held: " + obstacle);
-}
-
-void Session::tell_of_given_up_functions() {
-  const std::string target = options_.target.pid ? fmt::format("-p {} ", *options_.target.pid)
-                             : target_           ? ""
-                                                 : "-a ";
+  notes_.tell_why_nothing_was_held(unheld, capture_.hold_obstacle());
   for (const size_t index : capture_.given_up_functions()) {
-    if (options_.capture == CaptureMode::kAuto) continue;
-    store_note(
-        index, Topic::kGivenUp,
-        fmt::format(
-            "Capturing stopped early, since its calls have to be held. Try --capture hold, or:\n"
-            "perf microflow record {}-e '{}' --capture auto{}",
-            target, plans_[index].function.symbol, target.empty() ? " -- COMMAND" : ""));
+    if (options_.capture != CaptureMode::kAuto) notes_.tell_of_given_up_function(index);
   }
+  if (allowance_.was_host_busy() && options_.capture != CaptureMode::kNone && store_.kept() > 0 &&
+      store_.kept() < options_.captures)
+    progress_.note(
+        "the host had no idle CPU, so few calls were captured; record for longer, or raise "
+        "--budget");
 }
 
 void Session::store_captured_calls() {
@@ -370,7 +340,7 @@ void Session::tick() {
     resume_if_safe();
   }
   if (tails_) {
-    tails_->tick();
+    tails_->tick(began_ns_);
     capture_.read_ahead();
   }
   store_captured_calls();
@@ -381,7 +351,7 @@ void Session::tick() {
   const int64_t now_ns = monotonic_ns();
   watch_processes();
   if (!is_paused_) backend_.foreign_probes().look_if_due();
-  tell_of_foreign_probes();
+  if (const auto note = backend_.foreign_probes().take_note()) notes_.tell_of_foreign_probes(*note);
   if (const auto stretch = governor_.take_stretch()) {
     store_stretch(*stretch);
     busy_cpus_.clear();
@@ -429,9 +399,9 @@ void Session::store_stretch(const Stretch& stretch) {
   Interval interval{interval_began_ns_ - began_ns_, usage.duration_ns,
                     std::min(usage.probed_ns, usage.duration_ns), usage.admitted_ns, usage.cost_ns};
   backend_.read_interval(interval, stretch.histogram_set, interval_began_ns_);
+  if (tails_) tails_->on_interval(interval);
   store_interval(interval);
   store_.settle(backend_.calibrator(), interval, interval_began_ns_);
-  if (tails_) tails_->on_interval(interval);
   if (profiler_) {
     for (auto& [index, profile] : profiler_->take_profiles()) {
       sink_.post([id = plans_[index].function.id, added = std::move(profile)](
@@ -479,15 +449,7 @@ uint64_t Session::finish() {
   if (const auto stretch = governor_.take_stretch()) store_stretch(*stretch);
   rest ? store_stretch(*rest) : store_.settle(backend_.calibrator(), {}, interval_began_ns_);
   store_.reject_other_work();
-  if (options_.capture == CaptureMode::kHold) tell_why_nothing_was_held();
-  if (options_.capture == CaptureMode::kAuto && !capture_.hold_obstacle().empty())
-    progress_.warn("a thread could not be held: " + capture_.hold_obstacle());
-  tell_of_given_up_functions();
-  if (allowance_.was_host_busy() && options_.capture != CaptureMode::kNone && store_.kept() > 0 &&
-      store_.kept() < options_.captures)
-    progress_.note(
-        "the host had no idle CPU, so few calls were captured; record for longer, or raise "
-        "--budget");
+  tell_of_missing_calls();
   sink_.stop();
   RecordingWriter& writer = sink_.writer();
   // A command that is stopped at its exit must not have to wait for a reader of the file.
@@ -495,7 +457,7 @@ uint64_t Session::finish() {
   has_told_of_reader_ = false;
   writer.database().on_locked(
       [this, since_ns = monotonic_ns()] { return wait_for_reader(since_ns); });
-  if (tails_) tails_->finish(writer);
+  if (tails_) tails_->finish(writer, began_ns_);
   if (const uint64_t count = backend_.children_left_out(); count > 0) {
     progress_.warn(fmt::format("{} not recorded: at most {} are at a time. Use -a for more.",
                                count_of(count, "child process", "es"),

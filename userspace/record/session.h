@@ -3,7 +3,6 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <set>
 #include <vector>
@@ -14,6 +13,7 @@
 #include "record/budget/governor.h"
 #include "record/capture/call_store.h"
 #include "record/profile/profiler.h"
+#include "record/session_notes.h"
 #include "record/tail/tail_watcher.h"
 #include "record/uprobes/uprobe_backend.h"
 
@@ -36,22 +36,15 @@ class Session {
 
   // Calls `on_live` once the probes are in. Until then, an earlier recording is not touched.
   void start(const std::function<void()>& on_live);
-  Ending run(StopSignals& signals);
+  // `goes_on` is asked every few milliseconds. If it returns false, the time is up.
+  Ending run(StopSignals& signals, const std::function<bool()>& goes_on);
+  // Records further processes of the same program, unless it does already.
+  void add_processes(const std::vector<pid_t>& pids);
   // Removes the probes, and returns the file's size. It waits for as long as a reader has the file
   // locked, unless the `signals` that run() was given say to stop.
   uint64_t finish();
 
  private:
-  // What a note that is added to a function during the recording is about.
-  enum class Topic : uint8_t {
-    kTracer,
-    kForeignProbes,
-    kNothingHeld,
-    kGivenUp,
-    kUnseenReturns,
-    kNoProfile
-  };
-
   void announce();
   void suspend();
   void tick();
@@ -63,11 +56,7 @@ class Session {
   void tend_profile(const CpuSet& active);
   void give_up_profile(const Error& error);
   int64_t take_other_cost_ns();
-  void tell_of_foreign_probes();
-  void tell_why_nothing_was_held();
-  void tell_of_given_up_functions();
-  // Replaces any earlier note on that topic.
-  void store_note(size_t function, Topic topic, const std::string& text);
+  void tell_of_missing_calls();
   void store_captured_calls();
   void keep_out_of_the_way();
   int64_t cpu_used_ns() const;
@@ -94,6 +83,7 @@ class Session {
 
   SpareTime spare_time_{options_.limits.budget.has_value()};
   Sink sink_;
+  SessionNotes notes_{options_, plans_, sink_, progress_};
   RowId run_;
   UprobeBackend backend_;
   CallStore store_;
@@ -112,7 +102,6 @@ class Session {
   pid_t last_tracer_ = 0;
   bool has_told_of_reader_ = false;
   StopSignals* signals_ = nullptr;
-  std::map<size_t, std::map<Topic, std::string>> notes_;  // by function
   std::set<size_t> sampled_functions_;
   Usage usage_;
   CpuSet busy_cpus_;

@@ -149,6 +149,19 @@ class Database {
   std::map<const char*, std::unique_ptr<sqlite3_stmt, Closer>> statements_;
 };
 
+// A recorder may be adding and removing rows. While one of these exists, it cannot commit. They do
+// not nest.
+class ReadLock {
+ public:
+  explicit ReadLock(Database& database)
+      : open_statement_(database.query("SELECT id FROM main.runs")) {
+    open_statement_.next();
+  }
+
+ private:
+  Rows open_statement_;
+};
+
 // Runs `parse`, and reports any error from it as damage to the database's file.
 template <typename Parse>
 auto parse_in(const Database& database, Parse parse) {

@@ -77,10 +77,9 @@ void migrate(Database& database) {
 
 }  // namespace
 
-void create_schema(Database& database) {
-  // Compressed pages are a kilobyte or two, which would leave small database pages half empty.
+void create_schema(Database& database, int page_size) {
   database.execute(
-      fmt::format("PRAGMA page_size = 16384; PRAGMA application_id = {}", kApplicationId));
+      fmt::format("PRAGMA page_size = {}; PRAGMA application_id = {}", page_size, kApplicationId));
   migrate(database);
 }
 

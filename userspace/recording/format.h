@@ -20,8 +20,13 @@ inline constexpr uint64_t kMaxDebugFileSize = 256 << 20;
 // The limit on distinct pages, before compression. A replay holds them all in memory.
 inline constexpr uint64_t kMaxCapturedBytes = uint64_t{1} << 30;
 
+// Compressed pages are a kilobyte or two, which would leave smaller database pages half empty.
+inline constexpr int kDatabasePageSize = 16384;
+// Each table takes a page even if it is empty, which matters if there are many small files.
+inline constexpr int kSmallDatabasePageSize = 1024;
+
 // Makes an empty database an empty recording.
-void create_schema(Database& database);
+void create_schema(Database& database, int page_size = kDatabasePageSize);
 
 // Fails, naming the cause, unless `path` is a whole recording that this version can read. One of an
 // earlier format version is copied into memory and migrated there, so the file stays as it is.

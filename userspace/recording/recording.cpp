@@ -8,10 +8,13 @@
 #include "base/text.h"
 #include "recording/format.h"
 #include "recording/region_json.h"
+#include "recording/shared_objects.h"
 #include "recording/signature_json.h"
 
 namespace microflow {
 namespace {
+
+constexpr int64_t kLatestNs = INT64_MAX / 2;
 
 // From the next two columns: an interval's duration and its admitted time.
 double read_interval_weight(Rows& row) {
@@ -19,6 +22,9 @@ double read_interval_weight(Rows& row) {
   const auto admitted_ns = static_cast<double>(row.count());
   return admitted_ns > 0 ? std::max(1.0, duration_ns / admitted_ns) : 1;
 }
+
+// Whatever a file says, two such times can be added without overflow.
+int64_t read_clamped_time(Rows& row) { return std::clamp(row.integer(), -kLatestNs, kLatestNs); }
 
 // The next column, unless it is NULL or absurd.
 std::optional<double> read_if_within(Rows& row, double least, double most) {
@@ -43,13 +49,13 @@ Run Recording::run(RowId id) {
   Rows row = database_.query(
       "SELECT kind, started_unix_ns, finished, host, kernel, cpu_model, cpu_signature, "
       "cpu_features, command, capture, budget, stripped, cpu, ns_per_cycle, timer_uncertainty_ns, "
-      "shared_core_share FROM runs WHERE id = ?",
+      "shared_core_share, is_thinned FROM runs WHERE id = ?",
       id);
   if (!row.next()) database_.fail_damaged(fmt::format("run {} is missing", id));
   Run run;
   run.id = id;
   run.kind = row.text();
-  run.started_unix_ns = row.integer();
+  run.started_unix_ns = read_clamped_time(row);
   run.finished = row.integer() != 0;
   run.host = {row.text(), row.text(), row.text(), row.text(), row.text()};
   run.command = row.text();
@@ -62,6 +68,7 @@ Run Recording::run(RowId id) {
   run.cpu = row.optional(&Rows::integer);
   run.clock = {read_if_within(row, 1e-6, 1e6), read_if_within(row, 1e-6, 1e6),
                read_if_within(row, 0, 1)};
+  run.is_thinned = row.integer() != 0;
   for (Rows label = database_.query("SELECT key, value FROM labels WHERE run = ?", id);
        label.next();) {
     const std::string key = label.text();
@@ -70,13 +77,19 @@ Run Recording::run(RowId id) {
   return run;
 }
 
-RunTimes Recording::times(RowId run) {
+RunTimes Recording::times(RowId run, RowId after_interval) {
   Rows row = database_.query(
-      "SELECT total(duration_ns), total(probed_ns), total(overhead_ns), total(admitted_ns) "
-      "FROM intervals WHERE run = ?",
-      run);
+      "SELECT total(duration_ns), total(probed_ns), total(overhead_ns), total(admitted_ns), "
+      "coalesce(min(start_ns), 0), coalesce(max(start_ns + duration_ns), 0) "
+      "FROM intervals WHERE run = ? AND id > ?",
+      run, after_interval);
   row.next();
-  return {row.real(), row.real(), row.real(), row.real()};
+  return {row.real(),
+          row.real(),
+          row.real(),
+          row.real(),
+          read_clamped_time(row),
+          read_clamped_time(row)};
 }
 
 std::vector<Function> Recording::functions() {
@@ -117,32 +130,34 @@ std::vector<Function> Recording::functions() {
   return functions;
 }
 
-CallCounts Recording::counts(RowId function) {
+CallCounts Recording::counts(RowId function, RowId after_interval) {
   CallCounts total;
   for (Rows row =
            database_.query("SELECT entries, completed, abandoned, unpaired, lost, outlasted, "
-                           "untimed FROM call_counts WHERE function = ?",
-                           function);
+                           "untimed, slow FROM call_counts WHERE function = ? AND interval > ?",
+                           function, after_interval);
        row.next();) {
-    total +=
-        {row.count(), row.count(), row.count(), row.count(), row.count(), row.count(), row.count()};
+    total += {row.count(), row.count(), row.count(), row.count(),
+              row.count(), row.count(), row.count(), row.count()};
   }
   return total;
 }
 
 void Recording::for_each_histogram(RowId function, const std::string& part,
-                                   const std::function<void(const CpuHistogram&)>& visit) {
+                                   const std::function<void(const CpuHistogram&)>& visit,
+                                   RowId after_interval) {
   const auto select_from = [](const char* table, const char* condition) {
     return fmt::format(
         "SELECT cpu, min_ns, max_ns, buckets, nested_cost_ns, floor_ns, floor_uncertainty_ns, "
-        "floor_is_local, duration_ns, admitted_ns FROM {} "
-        "LEFT JOIN intervals ON intervals.id = interval WHERE function = ?{}",
+        "floor_is_local, duration_ns, admitted_ns, start_ns + duration_ns / 2 FROM {} "
+        "LEFT JOIN main.intervals ON id = interval WHERE function = ? AND interval > ?{}",
         table, condition);
   };
   static const std::array kStatements = {select_from("histograms", ""),
                                          select_from("split_histograms", " AND part = ?")};
-  for (Rows row = part.empty() ? database_.query(kStatements[0].c_str(), function)
-                               : database_.query(kStatements[1].c_str(), function, part);
+  for (Rows row = part.empty()
+                      ? database_.query(kStatements[0].c_str(), function, after_interval)
+                      : database_.query(kStatements[1].c_str(), function, after_interval, part);
        row.next();) {
     CpuHistogram histogram;
     histogram.function = function;
@@ -155,6 +170,7 @@ void Recording::for_each_histogram(RowId function, const std::string& part,
     if (!(histogram.floor.ns >= 0 && histogram.floor.uncertainty_ns >= 0))
       database_.fail_damaged("a probe floor is negative");
     histogram.weight = read_interval_weight(row);
+    histogram.middle_ns = read_clamped_time(row);
     visit(histogram);
   }
 }
@@ -185,7 +201,7 @@ MemoryHeld Recording::memory_held() {
 
 std::vector<Call> Recording::calls(RowId function) {
   std::map<int64_t, double> interval_weights;
-  for (Rows row = database_.query("SELECT start_ns, duration_ns, admitted_ns FROM intervals "
+  for (Rows row = database_.query("SELECT start_ns, duration_ns, admitted_ns FROM main.intervals "
                                   "JOIN functions USING (run) WHERE functions.id = ?",
                                   function);
        row.next();) {
@@ -331,20 +347,26 @@ std::optional<RowId> Recording::debug_object(RowId object) {
 Bytes Recording::object_contents(RowId object) {
   const std::string problem = fmt::format(
       "its copy of {} is incomplete or does not match its checksum", object_path(object));
-  Rows header = database_.query("SELECT size, hash FROM objects WHERE id = ?", object);
+  Rows header = database_.query("SELECT size, hash, is_shared FROM objects WHERE id = ?", object);
   header.next();
   const uint64_t size = header.count();
   const auto hash = header.optional(&Rows::bits);
+  const bool is_shared = header.integer() != 0;
   if (size > kMaxObjectSize) database_.fail_damaged(problem);
   const auto for_each_chunk = [&](const auto& visit) {
     Bytes plain;
     uint64_t done = 0;
+    const auto unpack = [&](ByteView chunk) {
+      plain.resize(std::min<uint64_t>(size - done, kObjectChunkSize));
+      if (!decompress(chunk, plain)) database_.fail_damaged(problem);
+      visit(plain);
+      done += plain.size();
+    };
+    if (is_shared) read_shared_object(path(), hash.value_or(0), object_path(object), unpack);
     for (Rows chunk = database_.query(
              "SELECT data FROM object_chunks WHERE object = ? ORDER BY position", object);
-         chunk.next(); done += plain.size()) {
-      plain.resize(std::min<uint64_t>(size - done, kObjectChunkSize));
-      if (!decompress(chunk.blob(), plain)) database_.fail_damaged(problem);
-      visit(plain);
+         chunk.next();) {
+      unpack(chunk.blob());
     }
     if (done != size) database_.fail_damaged(problem);
   };

@@ -26,12 +26,14 @@ class Recording {
   const std::string& path() const { return database_.name(); }
 
   Run run(RowId id);
-  RunTimes times(RowId run);
+  // Those that take `after_interval` read only the intervals with a higher ID.
+  RunTimes times(RowId run, RowId after_interval = INT64_MIN);
   std::vector<Function> functions();
-  CallCounts counts(RowId function);
+  CallCounts counts(RowId function, RowId after_interval = INT64_MIN);
   // `part` is empty for the whole latencies, or else as in the table `split_histograms`.
   void for_each_histogram(RowId function, const std::string& part,
-                          const std::function<void(const CpuHistogram&)>& visit);
+                          const std::function<void(const CpuHistogram&)>& visit,
+                          RowId after_interval = INT64_MIN);
   Profile profile(RowId function);
   MemoryHeld memory_held();
 

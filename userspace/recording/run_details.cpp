@@ -61,6 +61,14 @@ std::vector<Run> all_runs(Recording& recording) {
   return runs;
 }
 
+std::vector<Run> runs_with_functions(Recording& recording) {
+  std::vector<Run> runs;
+  for (Rows row = recording.database().query("SELECT DISTINCT run FROM functions ORDER BY run");
+       row.next();)
+    runs.push_back(recording.run(row.integer()));
+  return runs;
+}
+
 std::map<RowId, RecordedProcess> recorded_processes(Recording& recording) {
   std::map<RowId, RecordedProcess> processes;
   for (Rows row = recording.database().query("SELECT id, pid, executable FROM address_spaces");

@@ -23,6 +23,8 @@ void for_each_interval(Recording& recording, const FunctionSummary& summary,
                        const std::function<void(const IntervalLatency&)>& visit);
 
 std::vector<Run> all_runs(Recording& recording);
+// The others, such as a replay, have only results for these runs' calls.
+std::vector<Run> runs_with_functions(Recording& recording);
 
 struct RecordedProcess {
   int pid = 0;

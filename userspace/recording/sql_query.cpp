@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <memory>
 
 #include "base/error.h"
@@ -58,9 +59,9 @@ std::vector<std::string> result_columns(sqlite3_stmt* statement) {
 
 class SqlSession {
  public:
-  explicit SqlSession(const std::vector<SqlView>& views);
+  SqlSession(const std::vector<SqlView>& views, bool may_spill);
 
-  SqlResult run(const std::string& sql);
+  SqlResult run(const std::string& sql, const std::function<void(const SqlSinks&)>& fill);
 
  private:
   static int authorize(void* session, int action, const char* table, const char* column,
@@ -73,7 +74,7 @@ class SqlSession {
   bool may_read(const SqlView& view) const {
     return ::strcasestr(sql_.c_str(), view.name.c_str()) != nullptr;
   }
-  void fill(const SqlView& view);
+  SqlRowSink sink_for(const SqlView& view);
   std::string hint_for(std::string_view message) const;
   [[noreturn]] void fail_query() const;
 
@@ -84,9 +85,10 @@ class SqlSession {
   bool has_refused_ = false;
 };
 
-SqlSession::SqlSession(const std::vector<SqlView>& views) : views_(views) {
+SqlSession::SqlSession(const std::vector<SqlView>& views, bool may_spill) : views_(views) {
   sqlite3* opened = nullptr;
-  const int result = sqlite3_open_v2(":memory:", &opened, SQLITE_OPEN_READWRITE, nullptr);
+  const int result = sqlite3_open_v2(may_spill ? "" : ":memory:", &opened,
+                                     SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, nullptr);
   connection_.reset(opened);
   if (result != SQLITE_OK) fail_query();
   sqlite3_hard_heap_limit64(kMaxQueryMemory);
@@ -96,8 +98,9 @@ SqlSession::SqlSession(const std::vector<SqlView>& views) : views_(views) {
   // Otherwise a misspelt "column" in double quotes would be taken for a string.
   sqlite3_db_config(opened, SQLITE_DBCONFIG_DQS_DML, 0, nullptr);
   sqlite3_set_authorizer(opened, &authorize, this);
-  // Captured data must not spill into /tmp.
-  execute("PRAGMA temp_store = MEMORY");
+  // Captured data goes to a disk only if there may be too much for memory.
+  execute(may_spill ? "PRAGMA journal_mode = OFF; PRAGMA cache_size = -32000"
+                    : "PRAGMA temp_store = MEMORY");
   for (const SqlView& view : views)
     execute(fmt::format("CREATE TABLE {} ({})", view.name, view.columns));
   // The first use of each of these functions declares a table, which the authorizer would refuse as
@@ -143,26 +146,29 @@ SqlStatement SqlSession::prepare_users(const std::string& sql) {
   return statement;
 }
 
-void SqlSession::fill(const SqlView& view) {
+SqlRowSink SqlSession::sink_for(const SqlView& view) {
   const std::vector<std::string> places(column_names(view).size(), "?");
-  const SqlStatement insert =
+  const std::shared_ptr<sqlite3_stmt> insert =
       prepare(fmt::format("INSERT INTO {} VALUES ({})", view.name, join(places, ",")).c_str());
-  execute("BEGIN");
-  view.fill([&](const SqlRow& row) {
-    if (row.size() != places.size()) fail("a row of {} has {} values", view.name, row.size());
+  return [this, insert, &view, count = places.size()](const SqlRow& row) {
+    if (row.size() != count) fail("a row of {} has {} values", view.name, row.size());
     for (int index = 0; const SqlValue& value : row) bind_value(insert.get(), ++index, value);
     if (sqlite3_step(insert.get()) != SQLITE_DONE) fail_query();
     sqlite3_reset(insert.get());
-  });
-  execute("COMMIT");
+  };
 }
 
-SqlResult SqlSession::run(const std::string& sql) {
+SqlResult SqlSession::run(const std::string& sql,
+                          const std::function<void(const SqlSinks&)>& fill) {
   sql_ = sql;
   const SqlStatement statement = prepare_users(sql);
+  std::map<std::string_view, SqlRowSink> sinks;
   for (const SqlView& view : views_) {
-    if (may_read(view)) fill(view);
+    if (may_read(view)) sinks[view.name] = sink_for(view);
   }
+  execute("BEGIN");
+  fill([&](std::string_view view) { return sinks[view]; });
+  execute("COMMIT");
   SqlResult result{result_columns(statement.get())};
   uint64_t bytes = 0;
   for (int step = 0; (step = sqlite3_step(statement.get())) != SQLITE_DONE;) {
@@ -173,10 +179,7 @@ SqlResult SqlSession::run(const std::string& sql) {
       if (const auto* text = std::get_if<std::string>(&value)) bytes += text->size();
       if (const auto* blob = std::get_if<Bytes>(&value)) bytes += blob->size();
     }
-    if (result.rows.size() * row.size() > kMaxResultValues || bytes > kMaxResultBytes) {
-      fail("the result is past the limit of {} values or {}; add a LIMIT",
-           format_count(kMaxResultValues), format_bytes(kMaxResultBytes));
-    }
+    check_result_size(result.rows.size() * row.size(), bytes);
   }
   return result;
 }
@@ -205,8 +208,15 @@ void SqlSession::fail_query() const {
 
 }  // namespace
 
-SqlResult run_query(const std::string& sql, const std::vector<SqlView>& views) {
-  return SqlSession(views).run(sql);
+SqlResult run_query(const std::string& sql, const std::vector<SqlView>& views, bool may_spill,
+                    const std::function<void(const SqlSinks&)>& fill) {
+  return SqlSession(views, may_spill).run(sql, fill);
+}
+
+void check_result_size(uint64_t values, uint64_t bytes) {
+  if (values <= kMaxResultValues && bytes <= kMaxResultBytes) return;
+  fail("the result is past the limit of {} values or {}; add a LIMIT",
+       format_count(kMaxResultValues), format_bytes(kMaxResultBytes));
 }
 
 std::vector<std::string> column_names(const SqlView& view) {

@@ -137,6 +137,18 @@ void store_stack_times(Database& database, RowId function, const StackTimes& add
         function, name_of(time.evidence), time.call, time.batch, name_of(time.cause),
         time.system_call, time.party, time.frame, time.duration_ns, time.count);
   }
+  for (const Stall& stall : added.stalls) {
+    database.run("REPLACE INTO stalls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", stall.id, function,
+                 stall.start_ns, stall.duration_ns, stall.thread, name_of(stall.cause),
+                 stall.system_call, stall.party, stall.frame);
+  }
+}
+
+void keep_longest_stalls(Database& database, RowId function, size_t count) {
+  database.run(
+      "DELETE FROM stalls WHERE id IN "
+      "(SELECT id FROM stalls WHERE function = ? ORDER BY duration_ns DESC LIMIT -1 OFFSET ?)",
+      function, count);
 }
 
 StackTimes load_stack_times(Database& database, RowId function) {
@@ -167,6 +179,18 @@ StackTimes load_stack_times(Database& database, RowId function) {
                   row.text(), row.text(), row.integer(), read_time(database, row), row.count()});
     if (!depths.contains(time.frame))
       database.fail_damaged(fmt::format("it has no stack frame {}", time.frame));
+  }
+  for (Rows row = database.query(
+           "SELECT id, start_ns, duration_ns, thread, cause, system_call, party, frame "
+           "FROM stalls WHERE function = ? ORDER BY duration_ns DESC, id",
+           function);
+       row.next();) {
+    const Stall& stall = stacks.stalls.emplace_back(
+        Stall{row.integer(), read_time(database, row, -kLongestTimeNs), read_time(database, row),
+              static_cast<int>(row.integer()), read_cause(database, row), row.text(), row.text(),
+              row.integer()});
+    if (!depths.contains(stall.frame))
+      database.fail_damaged(fmt::format("it has no stack frame {}", stall.frame));
   }
   return stacks;
 }

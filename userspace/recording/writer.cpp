@@ -11,6 +11,7 @@
 #include "recording/page_store.h"
 #include "recording/recording.h"
 #include "recording/region_json.h"
+#include "recording/shared_objects.h"
 #include "recording/signature_json.h"
 #include "recording/tail_store.h"
 
@@ -23,16 +24,38 @@ std::optional<ByteView> optional_bytes(const std::optional<T>& value) {
   return bytes_of(*value);
 }
 
+void for_each_plain_chunk(const ElfFile& file, const ChunkVisitor& visit) {
+  for (ByteView contents = file.bytes(); !contents.empty();) {
+    const ByteView chunk = contents.first(std::min(contents.size(), kObjectChunkSize));
+    visit(chunk);
+    // Drop the pages, so that storing a huge program does not count against our memory. The vDSO
+    // has no file to read them back from.
+    if (file.fd() >= 0) ::madvise(const_cast<uint8_t*>(chunk.data()), chunk.size(), MADV_DONTNEED);
+    contents = contents.subspan(chunk.size());
+  }
+}
+
 }  // namespace
 
-RecordingWriter::RecordingWriter(std::string path, Recording* original)
+uint64_t hash_of(const ElfFile& file) {
+  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(),
+                                                                       &XXH3_freeState);
+  XXH3_64bits_reset(state.get());
+  for_each_plain_chunk(
+      file, [&](ByteView chunk) { XXH3_64bits_update(state.get(), chunk.data(), chunk.size()); });
+  return XXH3_64bits_digest(state.get());
+}
+
+RecordingWriter::RecordingWriter(std::string path, Recording* original, FileStorage storage)
     : file_(std::move(path)),
-      replaces_original_(original != nullptr && is_same_file(original->path(), file_.path())) {
+      replaces_original_(original != nullptr && is_same_file(original->path(), file_.path())),
+      storage_(storage) {
   database_.emplace(file_.fd(), file_.path());
   if (original != nullptr) {
     original->copy_to(database());
+    embed_shared_objects(original->path(), database());
   } else {
-    create_schema(database());
+    create_schema(database(), storage.page_size);
   }
   database().execute("BEGIN");
 }
@@ -98,32 +121,42 @@ RowId RecordingWriter::add_run(const Run& run) {
   return id;
 }
 
+void RecordingWriter::set_start(RowId run, int64_t unix_ns) {
+  database().run("UPDATE runs SET started_unix_ns = ? WHERE id = ?", unix_ns, run);
+}
+
 RowId RecordingWriter::add_object(const ElfFile& file) {
   return database().run("INSERT INTO objects (path, build_id, size) VALUES (?, ?, ?)", file.path(),
                         file.build_id(), file.bytes().size());
 }
 
 void RecordingWriter::store_contents(RowId object, const ElfFile& file) {
-  ByteView contents = file.bytes();
-  if (contents.size() > kMaxObjectSize) {
+  if (file.bytes().size() > kMaxObjectSize) {
     fail("an object of {} is past the limit of {}; record with --capture args",
-         format_bytes(contents.size()), format_bytes(kMaxObjectSize));
+         format_bytes(file.bytes().size()), format_bytes(kMaxObjectSize));
   }
-  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash(XXH3_createState(),
-                                                                      &XXH3_freeState);
-  XXH3_64bits_reset(hash.get());
-  for (uint64_t position = 0; !contents.empty(); ++position) {
-    const ByteView chunk = contents.first(std::min(contents.size(), kObjectChunkSize));
-    XXH3_64bits_update(hash.get(), chunk.data(), chunk.size());
-    database().run("INSERT INTO object_chunks (object, position, data) VALUES (?, ?, ?)", object,
-                   position, ByteView(compress(chunk)));
-    // Drop the pages, so that storing a huge program does not count against our memory. The vDSO
-    // has no file to read them back from.
-    if (file.fd() >= 0) ::madvise(const_cast<uint8_t*>(chunk.data()), chunk.size(), MADV_DONTNEED);
-    contents = contents.subspan(chunk.size());
-  }
-  database().run("UPDATE objects SET hash = ? WHERE id = ?", XXH3_64bits_digest(hash.get()),
+  const uint64_t hash = hash_of(file);
+  const std::optional<uint64_t> room = storage_.room_for_shared_objects;
+  database().run("UPDATE objects SET hash = ?, is_shared = ? WHERE id = ?", hash, room.has_value(),
                  object);
+  if (!room) {
+    uint64_t position = 0;
+    return for_each_plain_chunk(file, [&](ByteView chunk) {
+      database().run("INSERT INTO object_chunks (object, position, data) VALUES (?, ?, ?)", object,
+                     position++, ByteView(compress(chunk)));
+    });
+  }
+  shared_bytes_ += share_object(file_.path(), hash, [&](const ChunkVisitor& write) {
+    uint64_t size = 0;
+    for_each_plain_chunk(file, [&](ByteView chunk) {
+      const Bytes packed = compress(chunk);
+      if (shared_bytes_ + (size += packed.size()) > *room) {
+        fail("with {}, its ELF files need more than the {} that they may take; raise --keep",
+             file.path(), format_bytes(*room));
+      }
+      write(packed);
+    });
+  });
 }
 
 void RecordingWriter::add_debug_files(RowId object, const DebugFiles& files) {
@@ -168,9 +201,9 @@ void RecordingWriter::add_interval(RowId run, const Interval& interval) {
   for (const auto& [function, counts] : interval.counts) {
     database().run(
         "INSERT INTO call_counts (interval, function, entries, completed, abandoned, unpaired, "
-        "lost, outlasted, untimed) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "lost, outlasted, untimed, slow) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         id, function, counts.entries, counts.completed, counts.abandoned, counts.unpaired,
-        counts.lost, counts.outlasted, counts.untimed);
+        counts.lost, counts.outlasted, counts.untimed, counts.slow);
   }
   const auto add_histogram = [&](const char* statement, const CpuHistogram& each,
                                  const auto&... more) {

@@ -9,11 +9,22 @@
 #include "binary/elf/debug_file.h"
 #include "model/model.h"
 #include "model/profile.h"
-#include "recording/database.h"
+#include "recording/format.h"
 
 namespace microflow {
 
 class Recording;
+
+// As in the column `objects.hash`.
+uint64_t hash_of(const ElfFile& file);
+
+// How a new recording is stored.
+struct FileStorage {
+  int page_size = kDatabasePageSize;
+  // If set, its ELF files are shared with its folder's other recordings, and may take this many
+  // bytes. See shared_objects.h.
+  std::optional<uint64_t> room_for_shared_objects;
+};
 
 // Writes a recording. A killed writer leaves everything up to its last commit. One thread at a time
 // may use it.
@@ -22,7 +33,8 @@ class RecordingWriter {
   // Starts empty, or as a copy of `original`. Nothing at `path` changes until publish() or
   // finish(). A copy of the file at `path` then takes its place, and any other moves it to
   // PATH.old.
-  explicit RecordingWriter(std::string path, Recording* original = nullptr);
+  explicit RecordingWriter(std::string path, Recording* original = nullptr,
+                           FileStorage storage = {});
 
   // Gives the file its name now, so that others can read it while it grows.
   void publish();
@@ -34,6 +46,7 @@ class RecordingWriter {
   uint64_t finish(RowId run);
 
   RowId add_run(const Run& run);
+  void set_start(RowId run, int64_t unix_ns);
   // An object is first only named. store_contents() adds its bytes.
   RowId add_object(const ElfFile& file);
   void store_contents(RowId object, const ElfFile& file);
@@ -67,6 +80,8 @@ class RecordingWriter {
 
   OutputFile file_;
   bool replaces_original_;
+  FileStorage storage_;
+  uint64_t shared_bytes_ = 0;
   std::optional<Database> database_;
   std::map<const ElfFile*, RowId> debug_files_;
   uint64_t page_count_ = 0;

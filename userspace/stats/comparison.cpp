@@ -164,6 +164,17 @@ void conclude(Comparison& comparison) {
   }
 }
 
+std::vector<CurvePoint> curve_without_bands(const auto& latencies) {
+  constexpr int kPointsEachWay = 112;
+  constexpr double kLogitStep = 0.125;  // 112 such steps reach about one in a million
+  std::vector<CurvePoint> curve;
+  for (int point = -kPointsEachWay; point <= kPointsEachWay; ++point) {
+    const double fraction = 1 / (1 + std::exp(-point * kLogitStep));
+    if (const auto ns = latencies.quantile(fraction)) curve.push_back({fraction, *ns});
+  }
+  return curve;
+}
+
 }  // namespace
 
 const char* name_of(Change change) {
@@ -194,6 +205,7 @@ std::vector<Comparison> compare(const std::vector<LatencyPair>& pairs,
   for (const LatencyPair& pair : pairs) {
     for (const Quantile& quantile : options.quantiles) tests += both_reach(pair, quantile) ? 1 : 0;
   }
+  tests *= static_cast<double>(options.questions);
   std::vector<Comparison> comparisons;
   for (const LatencyPair& pair : pairs) {
     Comparison& comparison = comparisons.emplace_back(Comparison{pair.name});
@@ -206,6 +218,14 @@ std::vector<Comparison> compare(const std::vector<LatencyPair>& pairs,
     conclude(comparison);
   }
   return comparisons;
+}
+
+void judge_intervals(Comparison& comparison, const ComparisonOptions& options) {
+  for (QuantileComparison& each : comparison.quantiles) {
+    each.tolerance = tolerance_at(each.quantile.fraction, options.tolerance);
+    if (each.interval) each.change = judge_quantile(each, *each.ratio, *each.a_ns, options);
+  }
+  conclude(comparison);
 }
 
 Comparison covering(const std::vector<Comparison>& comparisons, double scale,
@@ -239,16 +259,13 @@ Comparison covering(const std::vector<Comparison>& comparisons, double scale,
 }
 
 std::vector<CurvePoint> quantile_curve(const Latencies& latencies) {
-  constexpr int kPointsEachWay = 112;
-  constexpr double kLogitStep = 0.125;  // 112 such steps reach about one in a million
-  std::vector<CurvePoint> curve;
-  for (int point = -kPointsEachWay; point <= kPointsEachWay; ++point) {
-    const double fraction = 1 / (1 + std::exp(-point * kLogitStep));
-    const auto ns = latencies.quantile(fraction);
-    if (!ns) continue;
-    curve.push_back({fraction, *ns, quantile_bounds(latencies, fraction)});
-  }
+  std::vector<CurvePoint> curve = curve_without_bands(latencies);
+  for (CurvePoint& point : curve) point.band = quantile_bounds(latencies, point.fraction);
   return curve;
+}
+
+std::vector<CurvePoint> quantile_curve(const Distribution& latency) {
+  return curve_without_bands(latency);
 }
 
 std::optional<Bounds> quantile_bounds(const Latencies& latencies, double fraction) {

@@ -72,6 +72,8 @@ struct LatencyPair {
   bool has_same_inputs = false;
   // Run N of A and run N of B shared a process, so the variation between processes cancels out.
   bool has_paired_runs = false;
+  // Both sides were measured in the same way, so whatever bias the probes leave is in both.
+  bool has_same_offset = false;
   // A ratio of B to A that a known change in the machine, such as clock speed, could explain in
   // whole or in part. Intervals are widened by it.
   double machine_ratio = 1;
@@ -87,11 +89,16 @@ struct ComparisonOptions {
   bool tests_shapes = true;
   // The chance that an interval misses. It is lower where the same question is asked again.
   double alpha = 0.05;
+  // How many sets of comparisons, made one after another, share that chance of a false alarm.
+  size_t questions = 1;
 };
 
 // Pairs that are compared together share one 5% chance of a false alarm.
 std::vector<Comparison> compare(const std::vector<LatencyPair>& pairs,
                                 const ComparisonOptions& options);
+
+// Fills in the verdicts of a comparison whose values and intervals come from elsewhere.
+void judge_intervals(Comparison& comparison, const ComparisonOptions& options);
 
 // The first comparison, with its intervals widened to cover those of the others. They must all have
 // been made with these options. The intervals also cover each change multiplied by `scale`.
@@ -114,5 +121,7 @@ std::optional<Bounds> quantile_bounds(const Latencies& latencies, double fractio
 
 // Points in ascending order. They are dense in both tails, and go only as far as the data supports.
 std::vector<CurvePoint> quantile_curve(const Latencies& latencies);
+// Likewise without bands, since a Distribution does not know how its calls depend on each other.
+std::vector<CurvePoint> quantile_curve(const Distribution& latency);
 
 }  // namespace microflow

@@ -54,7 +54,9 @@ void Batch::add(double ns, double weight, double count) {
 
 void Batch::add(const Distribution& calls) {
   if (calls.count() == 0) return;
-  for (const auto& [ns, weight] : calls.weights()) values_.push_back({at_least_zero(ns), weight});
+  for (const auto& [ns, weight] : calls.weights()) {
+    if (weight > 0) values_.push_back({at_least_zero(ns), weight});
+  }
   count_ += static_cast<double>(calls.count());
   squared_weights_ += calls.total_weight() * calls.total_weight() / calls.effective_count();
 }
@@ -155,6 +157,12 @@ Latencies Latencies::of_runs(std::vector<Batch> runs, bool repeats_inputs) {
   latencies.pool(std::move(runs));
   if (repeats_inputs && latencies.processes_ > 0)
     latencies.effective_count_ /= static_cast<double>(latencies.processes_);
+  return latencies;
+}
+
+Latencies Latencies::of_hosts(std::vector<Batch> hosts) {
+  Latencies latencies = of_runs(std::move(hosts), false);
+  latencies.process_noun_ = "host";
   return latencies;
 }
 

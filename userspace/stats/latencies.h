@@ -62,6 +62,8 @@ class Latencies {
   static Latencies of_unordered(std::vector<double> ns);
   // Each run is a process. With `repeats_inputs`, each timed the same calls as the others.
   static Latencies of_runs(std::vector<Batch> runs, bool repeats_inputs);
+  // Like of_runs(), where each "run" is all of a host's calls. There must be at least two.
+  static Latencies of_hosts(std::vector<Batch> hosts);
   // Each value is the time of a whole process.
   static Latencies of_processes(std::vector<double> ns);
   // Each value is the mean of many calls, which hides their spread.
@@ -77,6 +79,7 @@ class Latencies {
   const std::vector<Block>& blocks() const { return blocks_; }
   uint64_t count() const { return static_cast<uint64_t>(count_); }
   uint64_t processes() const { return processes_; }
+  const char* process_noun() const { return process_noun_; }  // "run" or "host"
   bool repeats_inputs() const { return repeats_inputs_; }
   // Whether each value is a run or a repetition of its own, as benchmark tools give them.
   bool has_a_value_per_run() const { return has_a_value_per_run_; }
@@ -113,6 +116,7 @@ class Latencies {
   double count_ = 0;
   double effective_count_ = 0;
   uint64_t processes_ = 1;
+  const char* process_noun_ = "run";
   bool repeats_inputs_ = false;
   bool has_a_value_per_run_ = false;
   double uncertainty_ns_ = 0;

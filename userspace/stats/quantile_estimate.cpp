@@ -129,9 +129,9 @@ Bounds QuantileEstimate::sampling_bounds(double critical) const {
   return {std::min(centre_, low > 0 ? log_of(low) : -INFINITY), std::max(centre_, log_of(high))};
 }
 
-Bounds QuantileEstimate::systematic_error() const {
-  const double share =
-      latencies_.uncertainty_ns() / std::exp(value_) + latencies_.uncertainty_share();
+Bounds QuantileEstimate::systematic_error(bool counts_offset) const {
+  const double share = (counts_offset ? latencies_.uncertainty_ns() / std::exp(value_) : 0) +
+                       latencies_.uncertainty_share();
   const bool is_unmeasured =
       latencies_.unchecked_quantile(fraction_) <= latencies_.uncertainty_ns();
   return {is_unmeasured || share >= 1 ? INFINITY : -std::log1p(-share), std::log1p(share)};

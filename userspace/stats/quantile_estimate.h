@@ -33,7 +33,8 @@ class QuantileEstimate {
   // buckets.
   Bounds sampling_bounds(double critical) const;
   // How far below and above the estimate the true value may be, however many calls there are.
-  Bounds systematic_error() const;
+  // Without `counts_offset`, that leaves out the error which is a number of nanoseconds.
+  Bounds systematic_error(bool counts_offset = true) const;
 
  private:
   double log_of(double ns) const;

@@ -33,6 +33,15 @@ bool RatioEstimate::is_paired() const {
          a_.run_values().size() == b_.run_values().size();
 }
 
+// As a share of A's value.
+double RatioEstimate::offset_share() const {
+  return std::max(pair_.a->uncertainty_ns(), pair_.b->uncertainty_ns()) / std::exp(a_.value());
+}
+
+bool RatioEstimate::does_offset_cancel() const {
+  return pair_.has_same_offset && offset_share() < std::min(1.0, ratio()) / 2;
+}
+
 Bounds RatioEstimate::sampling_bounds(double alpha) const {
   const double centre = b_.centre() - a_.centre();
   if (is_paired()) {
@@ -55,8 +64,8 @@ Bounds RatioEstimate::sampling_bounds(double alpha) const {
 Bounds RatioEstimate::systematic_error(double alpha) const {
   const double drift =
       pair_.drift * critical_t(alpha, kInfiniteFreedom) / critical_t(kUsualAlpha, kInfiniteFreedom);
-  const Bounds a = a_.systematic_error();
-  const Bounds b = b_.systematic_error();
+  const Bounds a = a_.systematic_error(!does_offset_cancel());
+  const Bounds b = b_.systematic_error(!does_offset_cancel());
   return {std::hypot(std::hypot(b.low, a.high), drift),
           std::hypot(std::hypot(b.high, a.low), drift)};
 }
@@ -68,8 +77,16 @@ Bounds RatioEstimate::interval(double alpha) const {
   const Bounds systematic = systematic_error(alpha);
   const double low = std::min(value, centre - std::hypot(centre - sampling.low, systematic.low));
   const double high = std::max(value, centre + std::hypot(sampling.high - centre, systematic.high));
-  return {std::exp(low) / std::max(1.0, pair_.machine_ratio),
-          std::exp(high) / std::min(1.0, pair_.machine_ratio)};
+  // An offset that is in both sides leaves their difference as it is, and only changes what that
+  // difference is a share of.
+  const double offset = does_offset_cancel() ? offset_share() : 0;
+  const auto widened = [&](double ratio, double direction) {
+    if (offset == 0) return ratio;
+    return std::max(0.0,
+                    1 + (ratio - 1) / (1 - offset * std::copysign(1, (ratio - 1) * direction)));
+  };
+  return {widened(std::exp(low), -1) / std::max(1.0, pair_.machine_ratio),
+          widened(std::exp(high), 1) / std::min(1.0, pair_.machine_ratio)};
 }
 
 std::string RatioEstimate::needed_for(double reach) const {
@@ -99,7 +116,8 @@ std::string RatioEstimate::needed_for(double reach) const {
     return fmt::format("about {} times as many calls", format_count(rounded_up_roughly(factor)));
   const auto runs =
       static_cast<double>(noisier.has_a_value_per_run() ? noisier.count() : noisier.processes());
-  return fmt::format("about {} runs a side", format_count(rounded_up_roughly(factor * runs)));
+  return fmt::format("about {} {}s a side", format_count(rounded_up_roughly(factor * runs)),
+                     noisier.process_noun());
 }
 
 }  // namespace microflow

@@ -25,6 +25,8 @@ class RatioEstimate {
 
  private:
   bool is_paired() const;
+  double offset_share() const;
+  bool does_offset_cancel() const;
   // The interval of the log ratio, from sampling error alone.
   Bounds sampling_bounds(double alpha) const;
   Bounds systematic_error(double alpha) const;

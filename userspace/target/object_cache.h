@@ -10,8 +10,6 @@
 
 namespace microflow {
 
-// Device and inode.
-using FileId = std::pair<uint64_t, uint64_t>;
 FileId file_id(int fd);
 
 // Tells a file's contents from whatever else its inode has held or will hold: the number of a

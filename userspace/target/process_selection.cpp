@@ -28,20 +28,20 @@ std::string program_path(pid_t pid) {
   return try_read_link(fmt::format("/proc/{}/exe", pid)).value_or("");
 }
 
-// A field of /proc/PID/stat, as proc(5) counts them.
-uint64_t stat_number(pid_t pid, size_t field) {
-  const std::string text = proc_text(pid, "stat");
-  const auto fields = split(std::string_view(text).substr(text.rfind(')') + 1), ' ');
-  return field - 2 < fields.size() ? parse_unsigned(fields[field - 2]).value_or(0) : 0;
-}
-
 // Runtimes name a container's cgroup ID, or RUNTIME-ID.scope. Podman's monitor has one of its own.
-bool is_container(std::string_view name, std::string_view id) {
+// Empty for any other name.
+std::string_view container_id_in(std::string_view name) {
   constexpr size_t kIdLength = 64;
   if (name.ends_with(".scope")) name.remove_suffix(sizeof ".scope" - 1);
   const std::string_view last = name.substr(name.rfind('-') + 1);
-  return name == id || (last.size() == kIdLength && last.starts_with(id) &&
-                        name.find("conmon") == std::string_view::npos);
+  return last.size() == kIdLength && name.find("conmon") == std::string_view::npos ? last : "";
+}
+
+bool is_container(std::string_view name, std::string_view id) {
+  // Kubernetes gives an ID as RUNTIME://ID.
+  if (const size_t end = id.find("://"); end != std::string_view::npos) id.remove_prefix(end + 3);
+  return !id.empty() && (name == id || name == fmt::format("{}.scope", id) ||
+                         container_id_in(name).starts_with(id));
 }
 
 bool has_name(pid_t pid, const std::string& glob) {
@@ -72,14 +72,24 @@ std::optional<std::string> match_cgroup(const ProcessSelector& selector, std::st
   return std::nullopt;
 }
 
-std::vector<pid_t> select_processes(const ProcessSelector& selector) {
+std::string container_of(pid_t pid) {
+  const std::string cgroups = proc_text(pid, "cgroup");
+  std::string_view innermost;
+  for (const std::string_view line : split(cgroups, '\n')) {
+    for (const std::string_view name : split(line, '/')) {
+      if (!container_id_in(name).empty()) innermost = container_id_in(name);
+    }
+  }
+  return std::string(innermost);
+}
+
+std::vector<pid_t> matching_processes(const ProcessSelector& selector) {
   const char* option = kSelectorOptions.at(static_cast<size_t>(selector.kind));
   if (selector.text.empty()) fail("{} is empty", option);
   // A wide glob or cgroup would otherwise take in the shell, sudo and perf that started us.
   std::set<pid_t> ours;
-  constexpr size_t kParentField = 4;
   for (pid_t pid = ::getpid(); pid > 1 && ours.insert(pid).second;)
-    pid = static_cast<pid_t>(stat_number(pid, kParentField));
+    pid = static_cast<pid_t>(stat_fields_of(pid)[kParentField]);
 
   std::vector<pid_t> pids;
   std::set<std::string> groups;
@@ -95,28 +105,32 @@ std::vector<pid_t> select_processes(const ProcessSelector& selector) {
     }
     if (matches) pids.push_back(pid);
   }
-  if (pids.empty()) {
-    fail("{} '{}' matches no running process{}", option, selector.text,
-         ::geteuid() == 0 ? "" : " that this user may read");
-  }
   if (selector.kind == SelectorKind::kContainer && groups.size() > 1)
     fail("--container '{}' is the start of {} IDs; give more of it", selector.text, groups.size());
+  return pids;
+}
 
-  constexpr size_t kUserTimeField = 14;
+std::vector<pid_t> select_processes(const ProcessSelector& selector) {
+  std::vector<pid_t> pids = matching_processes(selector);
+  if (pids.empty()) {
+    fail("{} '{}' matches no running process{}",
+         kSelectorOptions.at(static_cast<size_t>(selector.kind)), selector.text,
+         ::geteuid() == 0 ? "" : " that this user may read");
+  }
   std::map<std::string, uint64_t> ticks;
-  for (const pid_t pid : pids)
-    ticks[program_path(pid)] +=
-        stat_number(pid, kUserTimeField) + stat_number(pid, kUserTimeField + 1);
+  for (const pid_t pid : pids) {
+    const std::vector<uint64_t> fields = stat_fields_of(pid, false);
+    ticks[program_path(pid)] += fields[kUserTimeField] + fields[kUserTimeField + 1];
+  }
   put_oldest_first(pids,
                    std::ranges::max(pids, {}, [&](pid_t pid) { return ticks[program_path(pid)]; }));
   return pids;
 }
 
 void put_oldest_first(std::vector<pid_t>& pids, pid_t pid) {
-  constexpr size_t kStartTimeField = 22;
   const std::string program = program_path(pid);
   const auto oldest = std::ranges::min_element(pids, {}, [&](pid_t each) {
-    return std::pair(program_path(each) != program, stat_number(each, kStartTimeField));
+    return std::pair(program_path(each) != program, stat_fields_of(each)[kStartTimeField]);
   });
   if (oldest != pids.end()) std::iter_swap(pids.begin(), oldest);
 }

@@ -21,6 +21,12 @@ struct ProcessSelector {
 // The part of a cgroup's path that the selector means, if the cgroup is in it. Not for kName.
 std::optional<std::string> match_cgroup(const ProcessSelector& selector, std::string_view path);
 
+// The ID of the container that the process is in, or an empty string.
+std::string container_of(pid_t pid);
+
+// In no particular order, and perhaps none. Fails if the selector could mean several things.
+std::vector<pid_t> matching_processes(const ProcessSelector& selector);
+
 // Never empty; fails if nothing matches. The first is the oldest of the processes that run the
 // busiest program, such as a server's master process.
 std::vector<pid_t> select_processes(const ProcessSelector& selector);

@@ -1,6 +1,7 @@
 #include "view/ci_files.h"
 
 #include <cmath>
+#include <filesystem>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -16,7 +17,7 @@ namespace {
 constexpr ReportKind kMarkdownKind{"--markdown", "summary", "<!-- perf microflow -->"};
 // Other JSON may have a key "latency" too, so the mark includes the layout of bencher_json().
 constexpr ReportKind kBencherKind{"--bencher", "file for Bencher",
-                                  "\n  \"latency\": {\n   \"value\": "};
+                                  "\n  \"latency\": {\n   \"value\": ", false, true};
 
 // It holds no arguments, since a job's summary is often public.
 struct CiSummary {
@@ -93,7 +94,11 @@ void write_files(const CiFiles& files, const CiSummary& summary) {
 }  // namespace
 
 void CiFiles::check() const {
-  if (!markdown.empty() && markdown == bencher)
+  const auto whole = [](const std::string& path) {
+    std::error_code ignored;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+  };
+  if (!markdown.empty() && !bencher.empty() && whole(markdown) == whole(bencher))
     fail("--markdown and --bencher both name {}", markdown);
   if (!markdown.empty()) check_report_path(kMarkdownKind, markdown);
   if (!bencher.empty()) check_report_path(kBencherKind, bencher);

@@ -11,6 +11,8 @@ namespace microflow {
 
 std::string diff_text(const DiffResult& result, bool is_verbose);
 std::string diff_json(const DiffResult& result);
+// Which of a label's values stand out, in a few sentences.
+std::string ranking_text(const DiffRanking& ranking);
 // Returns the warnings for stderr, without duplicates.
 std::vector<std::string> diff_warnings(const DiffResult& result);
 

@@ -60,6 +60,8 @@ std::string finding_detail(const TailFinding& finding) {
 }
 
 std::string findings_conclusion(const FunctionSummary& summary, const TailFindings& tail) {
+  if (summary.run.is_thinned)
+    return "`watch` has dropped its typical calls, so the slow ones cannot be set against them.";
   if (!tail.threshold_ns) {
     return fmt::format("Only {} could be timed, which is too few to say which are slow.",
                        count_of(summary.latency.count(), "call"));
@@ -90,6 +92,7 @@ std::vector<std::string> findings_evidence(const FunctionSummary& summary,
   constexpr double kWideInterval = 0.4;
   constexpr double kNoticeableShare = 0.15;
   const char* remedy = "A longer -d or a larger --budget would give more.";
+  if (summary.run.is_thinned) return {};
   if (!tail.threshold_ns) return {remedy};
   std::string basis = fmt::format(
       "Shares (with 95% intervals) are estimated from {} over {}, timed in {} of the time",

@@ -14,13 +14,17 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
-// Serialises `members` as a document with a schema version. The output is pure ASCII, so text from
-// a target cannot send control sequences to a terminal.
+// The output is pure ASCII, so text from a target cannot send control sequences to a terminal.
+inline std::string json_text(const Json& value) {
+  return value.dump(2, ' ', true, Json::error_handler_t::replace);
+}
+
+// Serialises `members` as a document with a schema version.
 inline std::string json_document(const Json& members) {
   constexpr int kSchemaVersion = 1;
   Json document = {{"schema_version", kSchemaVersion}};
   document.update(members);
-  return document.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+  return json_text(document) + '\n';
 }
 
 }  // namespace microflow

@@ -16,7 +16,8 @@ void check_report_path(const ReportKind& kind, const std::string& path) {
     if (!fd) fail("cannot write {}: it exists and is not a regular file that can be read", path);
     Bytes start(kPageSize);
     start.resize(read_at(fd.get(), 0, start));
-    if (!start.empty() && as_text(start).find(kind.mark) == std::string_view::npos) {
+    const size_t at = as_text(start).find(kind.mark);
+    if (!start.empty() && (kind.has_mark_later ? at == std::string_view::npos : at != 0)) {
       fail("{} would replace {}, which is not an earlier {}; choose another name", kind.option,
            path, kind.noun);
     }

@@ -8,8 +8,9 @@ namespace microflow {
 struct ReportKind {
   const char* option;
   const char* noun;
-  std::string_view mark;  // every such file has this near its start
+  std::string_view mark;  // every such file starts with this
   bool is_private = false;
+  bool has_mark_later = false;  // it is only near the start
 };
 
 // Fails if the file cannot be written, or if something else would be lost.

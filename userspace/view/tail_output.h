@@ -17,6 +17,18 @@ inline constexpr size_t kTailsInFull = 5;
 // Returns an empty string if the recording was made without --tail.
 std::string watch_text(const FunctionSummary& summary);
 
+inline constexpr const char* kStallExplanation =
+    "A stall is a slow call that sampling found, with no need of the probes; the call took at "
+    "least "
+    "as long as is shown.";
+
+// "4.10 ms", or "≥4.10 ms" for a stall.
+std::string event_latency_text(const SlowEvent& event);
+// "blocked (futex, woken by worker)"
+std::string event_cause_text(const SlowEvent& event);
+// "inner (file.c:12) < outer"
+std::string event_stack_text(const SlowEvent& event);
+
 // The `most` largest findings, as a list.
 std::string findings_text(const TailFindings& tail, size_t most);
 

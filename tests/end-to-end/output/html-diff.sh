@@ -35,7 +35,7 @@ check_page ".titles[1] == \"$hostile\" and (.text | contains(\"B: $hostile\"))"
 # An unchanged function is not shown as changed, and the page does not claim that one run a side
 # compares two builds.
 check_page '.verdicts == ["Gate: fail", "B is slower", "B is the same as A"]
-  and (.text | test("these two runs, and not their builds"))'
+  and (.text | test("these two runs, not the builds"))'
 check_page '[.charts[].kind] == (["ratios", "ecdf", "percentiles"] | . + .)'
 # 2,000 values are too few for p99.9. Each ratio that is drawn is the one in diff's JSON.
 check_page '.charts[0].data.rows | map(.name) == ["p50", "p90", "p99"] and all(

@@ -55,9 +55,9 @@ record_work ./fibers -e yielding --tail 1us --capture args
 check_tails 'map(select(.args.fiber == 1))
   | length == 20 and all(.detail | test("changed threads"))'
 
-# When every call is slow, all are counted, but only --max-tails of them are stored. A call has
-# to be far longer than the estimated cost of a timer sample, which may be taken off it.
-record_work './delays computes 20000 200000' -e computes --tail 1us --max-tails 100 --captures 0
+# When every call is slow, all are counted, but only --max-tails of them are stored. The
+# estimated cost of a timer sample may exceed such a call, and must not make it look quick.
+record_work './delays computes 20000 30000' -e computes --tail 1us --max-tails 100 --captures 0
 check_tails 'length == 100'
 check tails.json '.watches[0].triggered == 20000'
 check_report '.completed == 20000'

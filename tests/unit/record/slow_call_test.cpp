@@ -76,7 +76,7 @@ TEST(MovingQuantile, WaitsForEnoughCallsAndThenFollowsThem) {
 
 PROPERTY(TailKeeper, KeepsTheSlowest, ()) {
   mf_function function{};
-  TailKeeper keeper(function, parse_trigger("1us"), 5, 100, 200);
+  TailKeeper keeper(function, parse_trigger("1us"), 5, 100, 200, std::nullopt);
   RC_ASSERT(function.tail_threshold_ns == 1200U);
   std::vector<uint64_t> all;
   std::multiset<uint64_t> kept;
@@ -93,7 +93,7 @@ PROPERTY(TailKeeper, KeepsTheSlowest, ()) {
 
 TEST(TailKeeper, DropsWhatTheFirstThresholdShowsWasNotSlow) {
   mf_function function{};
-  TailKeeper keeper(function, parse_trigger("p90"), 5, 100, 0);
+  TailKeeper keeper(function, parse_trigger("p90"), 5, 100, 0, std::nullopt);
   keeper.keep(100, 1);
   keeper.keep(5000, 2);
   EXPECT_EQ(function.tail_tokens, 0);

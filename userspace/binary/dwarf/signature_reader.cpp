@@ -172,11 +172,15 @@ bool may_have_lost_result(const Die& function, const FunctionSymbol& symbol, con
   constexpr uint64_t kCallSize = 5;
   const bool is_changed = symbol.name.find(".isra") != std::string::npos ||
                           function.number(DW_AT_calling_convention) == DW_CC_nocall;
+  // Without optimisation every parameter has one fixed place. With it, a few may have.
+  const std::vector<Die> parameters = parameters_of(function);
+  const auto has_fixed_place = [](const Die& each) {
+    const auto location = each.attribute(DW_AT_location);
+    return location && location->form == DW_FORM_exprloc;
+  };
   const bool is_optimised_rust =
-      function.is_rust() && std::ranges::none_of(parameters_of(function), [](const Die& each) {
-        const auto location = each.attribute(DW_AT_location);
-        return location && location->form == DW_FORM_exprloc;
-      });
+      function.is_rust() &&
+      (parameters.empty() || !std::ranges::all_of(parameters, has_fixed_place));
   if (!is_changed && !(symbol.is_local && (is_optimised_by_clang(function) || is_optimised_rust)))
     return false;
   const auto code_from = [&](uint64_t address) { return file.code_from(address); };

@@ -1,6 +1,7 @@
 // The result of `diff`. Its strings may hold untrusted text, which must be escaped for output.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,6 +29,7 @@ struct DiffSide {
   uint64_t runs = 0;
   std::string basis;  // "2,000 calls in each of 3 runs"
   std::vector<CurvePoint> curve;
+  uint64_t hosts = 0;  // 0 unless the host is the unit of evidence
 };
 
 // Compares where the time of the slowest calls went. It takes the same fraction of calls from each
@@ -61,6 +63,16 @@ struct DiffEntry {
   double drift = 0;  // the relative drift between replays that the intervals allow for
   std::optional<TailShift> tail;
   std::vector<std::string> warnings;
+  std::string value;  // with --by: the label's value on side B
+  std::string scope;  // what the verdict rests on, or does not cover, as sentences
+};
+
+// For --by, where each value of the label has been compared with the rest.
+struct DiffRanking {
+  std::string label;
+  uint64_t judged = 0;
+  uint64_t unjudged = 0;  // values with too few calls, or with calls too short to measure
+  std::map<std::string, Change> standing_out;
 };
 
 struct DiffResult {
@@ -70,6 +82,8 @@ struct DiffResult {
   std::vector<DiffEntry> entries;
   std::vector<std::string> warnings;  // about the inputs, not about one function
   std::optional<GateResult> gate;
+  // If set, `entries` has only those that stand out, or else the one that comes nearest.
+  std::optional<DiffRanking> ranking;
 };
 
 }  // namespace microflow

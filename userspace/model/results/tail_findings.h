@@ -27,6 +27,20 @@ struct TailFinding {
   bool is_mostly_stalls = false;
 };
 
+// One slow call that the probes timed, or one stall.
+struct SlowEvent {
+  std::optional<RowId> call;  // nothing for a stall
+  int64_t start_ns = 0;       // since the run began
+  int64_t latency_ns = 0;     // a stall's call took at least this long
+  int thread = 0;
+  Cause cause = Cause::kOnCpu;  // of most of its time
+  std::string detail;
+  bool is_recorders_fault = false;
+  // The program's named functions in which that time went, innermost first. Empty if unknown.
+  std::vector<std::string> stack;
+  std::string source;  // in the innermost
+};
+
 // Estimated totals over the whole recording, with the time when the probes were out.
 struct StackWeight {
   std::vector<std::string> frames;  // outermost first; the last names any cause but on-cpu
@@ -44,12 +58,6 @@ struct TailFindings {
   uint64_t recorders_calls = 0;       // left out, since the recorder made them slow
   std::vector<TailFinding> findings;  // only those that stand out from the noise, largest first
   std::vector<StackWeight> stacks;    // empty if none were sampled
-
-  double explained_share() const {
-    double share = 0;
-    for (const TailFinding& finding : findings) share += finding.share;
-    return share;
-  }
 };
 
 }  // namespace microflow

@@ -14,11 +14,9 @@ namespace microflow {
 namespace {
 
 constexpr size_t kResamples = 200;
-// A finding's interval starts above this share, and above a third of its estimate.
-constexpr double kLeastShare = 0.04;
 
 std::optional<double> slow_threshold_ns(const FunctionSummary& summary) {
-  if (!summary.watch || !summary.watch->threshold_ns) return std::nullopt;
+  if (!summary.watch || !summary.watch->threshold_ns || summary.run.is_thinned) return std::nullopt;
   // A threshold that follows a quantile has moved during the recording.
   if (summary.watch->trigger.starts_with('p')) {
     const double fraction = parse_quantiles(summary.watch->trigger).at(0).fraction;
@@ -88,9 +86,7 @@ std::vector<StackWeight> weigh_stacks(const FunctionSummary& summary,
   return stacks;
 }
 
-}  // namespace
-
-TailFindings find_tail_causes(const FunctionSummary& summary) {
+TailFindings examine_excess(const FunctionSummary& summary, bool judges_noise) {
   TailFindings result{slow_threshold_ns(summary)};
   if (!result.threshold_ns) return result;
   const ExcessTime time(summary, *result.threshold_ns);
@@ -98,7 +94,7 @@ TailFindings find_tail_causes(const FunctionSummary& summary) {
   once.fill(1);
   const std::vector<KindTotals> totals = time.estimate(once);
   std::vector<TimeGroup> groups = group_time(summary, time.kinds(), totals);
-  add_intervals(time, groups);
+  if (judges_noise) add_intervals(time, groups);
   const double all_ns = all_excess_ns(time, groups, totals);
   const double duration_ns = std::max(summary.times.duration_ns, 1.0);
   result.typical_ns = time.typical_ns();
@@ -106,13 +102,15 @@ TailFindings find_tail_causes(const FunctionSummary& summary) {
   result.slow_calls = time.slow_calls();
   result.stalls = time.stalls();
   result.recorders_calls = std::ranges::count_if(summary.tails, &Tail::is_recorders_fault);
-  if (!summary.stacks.frames.empty()) result.stacks = weigh_stacks(summary, time.kinds(), totals);
+  if (judges_noise && !summary.stacks.frames.empty())
+    result.stacks = weigh_stacks(summary, time.kinds(), totals);
 
   for (TimeGroup& group : groups) {
     TailFinding& finding = group.finding;
     const double excess_ns = sum_of(group, totals, &KindTotals::excess_ns);
     finding.share = excess_ns / all_ns;
-    if (finding.least_share < std::max(kLeastShare, finding.share / 3)) continue;
+    if (judges_noise && finding.least_share < std::max(kLeastFindingShare, finding.share / 3))
+      continue;
     const double calls = std::max(time.calls_with(group.kinds), 1.0);
     finding.per_second = calls * kSecond / duration_ns;
     finding.mean_ns = excess_ns / calls;
@@ -128,6 +126,16 @@ TailFindings find_tail_causes(const FunctionSummary& summary) {
   }
   std::ranges::stable_sort(result.findings, std::greater(), &TailFinding::share);
   return result;
+}
+
+}  // namespace
+
+TailFindings find_tail_causes(const FunctionSummary& summary) {
+  return examine_excess(summary, true);
+}
+
+TailFindings split_excess_time(const FunctionSummary& summary) {
+  return examine_excess(summary, false);
 }
 
 }  // namespace microflow

@@ -4,12 +4,20 @@
 
 namespace microflow {
 
+bool ProcessTable::has(pid_t pid) const {
+  return std::ranges::any_of(added_, [&](const auto& each) {
+    return each.second->pid() == pid && !each.second->has_exited();
+  });
+}
+
+bool ProcessTable::has_room_for(pid_t pid) const {
+  const std::scoped_lock lock(mutex_);
+  return added_.size() < kMaxProcesses && !has(pid);
+}
+
 bool ProcessTable::add(std::shared_ptr<const Process> process) {
   const std::scoped_lock lock(mutex_);
-  const auto is_same = [&](const auto& each) {
-    return each.second->pid() == process->pid() && !each.second->has_exited();
-  };
-  if (std::ranges::any_of(added_, is_same)) return true;
+  if (has(process->pid())) return true;
   if (added_.size() >= kMaxProcesses) return false;
   constexpr uint32_t kLastSerial = (kAnyProcess >> kPidBits) - 1;
   const auto pid = static_cast<uint32_t>(process->pid());
@@ -19,15 +27,15 @@ bool ProcessTable::add(std::shared_ptr<const Process> process) {
   return true;
 }
 
-std::vector<pid_t> ProcessTable::remove_exited() {
-  const std::scoped_lock lock(mutex_);
+std::vector<pid_t> ProcessTable::remove_if(const std::function<bool(const Process&)>& has_ended) {
   std::vector<pid_t> pids;
-  std::erase_if(met_, [](const auto& each) { return each.second->has_exited(); });
-  std::erase_if(added_, [&](const auto& each) {
-    if (!each.second->has_exited()) return false;
-    pids.push_back(each.second->pid());
-    return true;
-  });
+  // The test may have to wait for a file system, and the governor must not wait for the mutex.
+  for (const auto& [number, process] : met()) {
+    if (!has_ended(*process)) continue;
+    const std::scoped_lock lock(mutex_);
+    met_.erase(number);
+    if (added_.erase(number) > 0) pids.push_back(process->pid());
+  }
   return pids;
 }
 

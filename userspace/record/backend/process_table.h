@@ -1,6 +1,7 @@
 // The numbers by which probes and samples refer to processes.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -25,8 +26,10 @@ class ProcessTable {
   // False if the table is full. The first process has the lowest number. A number holds the PID,
   // and differs from those of the last 510 processes that had that PID.
   bool add(std::shared_ptr<const Process> process);
-  // Removes the processes that have exited, and returns their PIDs.
-  std::vector<pid_t> remove_exited();
+  // Whether it is not in the table, and would fit.
+  bool has_room_for(pid_t pid) const;
+  // Returns the PIDs of the processes that it has removed.
+  std::vector<pid_t> remove_if(const std::function<bool(const Process&)>& has_ended);
   // Null if the process is gone. A number with kAnyProcess need not have been added.
   std::shared_ptr<const Process> find(uint32_t number) const;
   // The processes that add() was given, without those that only a system-wide probe has reported.
@@ -35,6 +38,8 @@ class ProcessTable {
   Processes met() const;
 
  private:
+  bool has(pid_t pid) const;  // needs the mutex
+
   mutable std::mutex mutex_;
   Processes added_;
   mutable Processes met_;

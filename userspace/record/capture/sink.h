@@ -20,9 +20,9 @@ class Sink {
  public:
   using Job = std::function<void(RecordingWriter&)>;
 
-  // `original` is as for RecordingWriter.
-  Sink(std::string path, Recording* original, SpareTime& spare_time)
-      : writer_(std::move(path), original), spare_time_(spare_time) {}
+  // `original` and `storage` are as for RecordingWriter.
+  Sink(std::string path, Recording* original, SpareTime& spare_time, FileStorage storage = {})
+      : writer_(std::move(path), original, storage), spare_time_(spare_time) {}
 
   // Do not use this between start() and stop(), when the writer belongs to the sink's thread.
   RecordingWriter& writer() { return writer_; }

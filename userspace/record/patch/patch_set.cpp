@@ -50,6 +50,16 @@ PatchSet::~PatchSet() {
   }
 }
 
+void PatchSet::begin_recording() {
+  new_programs_.clear();
+  for (const Member& member : members_) new_programs_.push_back(member.patched->program());
+  tried_.clear();
+  for (size_t index = 0; index < functions_.size(); ++index) {
+    if (functions_[index].has_unpatched_return) unpaired_functions_.push_back(index);
+  }
+  use_histogram_set(0);
+}
+
 void PatchSet::add(std::shared_ptr<PatchedProcess> patched) {
   new_programs_.push_back(patched->program());
   const size_t cpu_count = patched->memory().cpus().size();

@@ -24,6 +24,9 @@ class PatchSet {
 
   // The first group of methods is for the session's thread.
 
+  // Call it for each new BPF program. One set serves many recordings of a process, since its pages
+  // can never be taken out again.
+  void begin_recording();
   // Patches the processes that are new, and the places that calls have returned to unseen. It also
   // keeps the stubs from going idle, so call it every few milliseconds.
   void tend(const ProcessTable& processes, Progress& progress);

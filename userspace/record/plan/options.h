@@ -32,6 +32,8 @@ struct TailOptions {
   std::optional<PtMode> pt;  // if unset, Intel PT is used only when there is no budget
   int64_t before_ns = 0;
   double timer_share = 0.1;  // of the budget, for sampling stacks
+  // By function: what an earlier recording found a quantile to be. It serves until this one knows.
+  std::map<std::string, int64_t> first_thresholds_ns;
 };
 
 // Which code is meant. At most one of `pid`, `command` and `is_system_wide` is set.
@@ -70,6 +72,10 @@ struct RecordOptions {
   std::optional<CounterEvents>
       counters;  // if unset, cache and branch misses are counted where there is a PMU
   TailOptions tails;
+  // For `watch`, which stays on for weeks. The recorder then takes less memory, saves every second,
+  // and leaves the processes that run another program to that program's own recorder.
+  bool is_continuous = false;
+  std::optional<uint64_t> room_for_shared_objects;  // as in FileStorage
 
   bool follows_forks() const { return follows_children || !target.command.empty(); }
 };

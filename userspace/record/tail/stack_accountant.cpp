@@ -9,7 +9,9 @@
 namespace microflow {
 namespace {
 
+// A run of samples is harder to find where a period's end cuts it, but a kill loses the period.
 constexpr int64_t kSettlePeriodNs = 4 * kSecond;
+constexpr int64_t kContinuousSettlePeriodNs = kSecond;
 // A sample waits this long for the end of the call that it is in.
 constexpr int64_t kSettleDelayNs = kSecond;
 // Slow calls can be late, since they queue for their shadow runs.
@@ -35,17 +37,26 @@ std::optional<Cause> cause_of_trap(const SampledStack& stack, KernelSymbols& ker
 
 StackAccountant::StackAccountant(const BpfCollector& collector,
                                  const std::vector<FunctionPlan>& plans, ThreadSampler& sampler,
-                                 Sink& sink, bool finds_stalls)
+                                 Sink& sink, const RecordOptions& options)
     : collector_(collector),
       plans_(plans),
       sampler_(sampler),
       sink_(sink),
-      finds_stalls_(finds_stalls),
+      options_(options),
+      stalls_(sampler.period_ns()),
       sites_(plans),
       marked_since_ns_(plans.size(), INT64_MAX) {}
 
 int64_t StackAccountant::threshold_ns(size_t function) const {
   return static_cast<int64_t>(shared(collector_.function(function).tail_threshold_ns).load());
+}
+
+// Until a quantile is known, a call is kept for being the slowest so far. So is a stall.
+bool StackAccountant::is_slow(size_t function, int64_t duration_ns) const {
+  const auto slowest_ns =
+      static_cast<int64_t>(shared(collector_.function(function).tail_record_ns).load());
+  const int64_t least_ns = threshold_ns(function) != 0 ? threshold_ns(function) : slowest_ns;
+  return least_ns != 0 && duration_ns >= least_ns;
 }
 
 void StackAccountant::read_sampler() {
@@ -56,28 +67,31 @@ void StackAccountant::read_sampler() {
     threads_[static_cast<pid_t>(call.thread)].slow_calls.push_back(call);
 }
 
-void StackAccountant::tick() {
+void StackAccountant::tick(int64_t run_began_ns) {
   read_sampler();
   const int64_t now_ns = monotonic_ns();
   for (size_t function = 0; function < plans_.size(); ++function) {
     if (threshold_ns(function) != 0)
       marked_since_ns_[function] = std::min(marked_since_ns_[function], now_ns);
   }
-  if (now_ns - kSettleDelayNs - settled_ns_ >= kSettlePeriodNs) settle(now_ns - kSettleDelayNs);
+  const int64_t period_ns = options_.is_continuous ? kContinuousSettlePeriodNs : kSettlePeriodNs;
+  if (now_ns - kSettleDelayNs - settled_ns_ >= period_ns)
+    settle(now_ns - kSettleDelayNs, run_began_ns);
 }
 
-void StackAccountant::finish() {
+void StackAccountant::finish(int64_t run_began_ns) {
   read_sampler();
-  settle(monotonic_ns());
+  settle(monotonic_ns(), run_began_ns);
 }
 
-void StackAccountant::settle(int64_t until_ns) {
+void StackAccountant::settle(int64_t until_ns, int64_t run_began_ns) {
   for (auto& [thread, history] : threads_) {
     std::vector<KeptTime*> times;
     while (history.settled < history.times.size() &&
            history.times[history.settled].end_ns() < until_ns)
       times.push_back(&history.times[history.settled++]);
-    if (finds_stalls_) mark_stalls(times, history.runs);
+    // A stall cannot be told to be in a call that --when selects, so then there are none.
+    if (options_.when.empty()) mark_stalls(times, history.runs);
     for (size_t index = 0; index < times.size(); ++index)
       account_for(*times[index], index > 0 ? times[index - 1] : nullptr, history);
   }
@@ -98,27 +112,34 @@ void StackAccountant::settle(int64_t until_ns) {
   });
   std::map<size_t, StackTimes> stacks = frames_.take_new_frames();
   for (auto& [function, times] : std::exchange(added_, {})) stacks[function].times = times;
+  for (auto& [function, stall] : stalls_.take_changed()) {
+    stall.start_ns -= run_began_ns;
+    stacks[function].stalls.push_back(std::move(stall));
+  }
   for (auto& [function, each] : stacks) {
-    sink_.post([id = plans_[function].function.id, added = std::move(each)](
-                   RecordingWriter& writer) { store_stack_times(writer.database(), id, added); });
+    sink_.post([id = plans_[function].function.id, added = std::move(each),
+                most = options_.tails.max_tails](RecordingWriter& writer) {
+      store_stack_times(writer.database(), id, added);
+      if (!added.stalls.empty()) keep_longest_stalls(writer.database(), id, most);
+    });
   }
   settled_ns_ = until_ns;
 }
 
 void StackAccountant::mark_stalls(std::span<KeptTime* const> times, RunFinder& finder) {
-  const auto mark = [&](KeptTime& time, int64_t duration_ns, size_t depth) {
+  const auto mark = [&](KeptTime& time, int64_t duration_ns, size_t depth, StallMark stall) {
     for (const auto& [function, root] : time.roots) {
       // A patched function's calls are nearly all timed, and its stubs cannot refute a run.
-      if (root <= depth && !plans_[function].is_patched() && threshold_ns(function) != 0 &&
-          duration_ns >= threshold_ns(function))
-        time.stalls.insert(function);
+      if (root <= depth && !plans_[function].is_patched() && is_slow(function, duration_ns))
+        time.stalls[function] = stall;
     }
   };
   std::vector<size_t> positions;  // of the samples among the times
   std::vector<RunSample> samples;
   for (size_t position = 0; position < times.size(); ++position) {
     KeptTime& time = *times[position];
-    if (time.duration_ns >= sampler_.period_ns()) mark(time, time.duration_ns, SIZE_MAX);
+    if (time.duration_ns >= sampler_.period_ns())
+      mark(time, time.duration_ns, SIZE_MAX, {++stalls_marked_});
     // A wait for a CPU often follows a wait at the same place, so it is no independent sample.
     if (!time.is_timer() && (time.cause != Cause::kBlocked || time.stack->user.empty())) continue;
     positions.push_back(position);
@@ -130,8 +151,10 @@ void StackAccountant::mark_stalls(std::span<KeptTime* const> times, RunFinder& f
     const size_t first = positions[run.first];
     const size_t last = positions[run.first + run.count - 1];
     const int64_t duration_ns = times[last]->end_ns() - times[first]->start_ns;
+    const StallMark stall{++stalls_marked_, run.first == 0,
+                          run.first + run.count == samples.size()};
     for (KeptTime* time : times.subspan(first, last - first + 1))
-      mark(*time, duration_ns, run.depth);
+      mark(*time, duration_ns, run.depth, stall);
   }
 }
 
@@ -179,6 +202,10 @@ void StackAccountant::account_for(const KeptTime& time, const KeptTime* before,
     const bool goes_on = before != nullptr && before->stalls.contains(function) &&
                          time.start_ns - before->end_ns() < 4 * sampler_.period_ns();
     part->count = is_stall && !goes_on ? 1 : 0;
+    if (is_stall) {
+      stalls_.add({function, time.thread}, time.stalls.at(function), time.start_ns, time.end_ns(),
+                  *part);
+    }
     added_[function].push_back(std::move(*part));
   }
 }

@@ -6,13 +6,14 @@
 #pragma once
 
 #include <deque>
-#include <set>
 
 #include "base/clock.h"
 #include "record/capture/sink.h"
+#include "record/plan/options.h"
 #include "record/profile/function_sites.h"
 #include "record/tail/frame_tree.h"
 #include "record/tail/run_finder.h"
+#include "record/tail/stall_collector.h"
 
 namespace microflow {
 
@@ -29,19 +30,18 @@ struct TimedCall {
 // Only the session's thread may use it.
 class StackAccountant {
  public:
-  // A stall cannot be told to be in a call that --when selects, so then there are none.
   StackAccountant(const BpfCollector& collector, const std::vector<FunctionPlan>& plans,
-                  ThreadSampler& sampler, Sink& sink, bool finds_stalls);
+                  ThreadSampler& sampler, Sink& sink, const RecordOptions& options);
 
   // Call it every few milliseconds.
-  void tick();
+  void tick(int64_t run_began_ns);
   void add(TimedCall call) { calls_.push_back(std::move(call)); }
-  void finish();
+  void finish(int64_t run_began_ns);
 
  private:
   struct KeptTime : ThreadTime {
-    std::map<size_t, size_t> roots;  // see FunctionSites::find_in()
-    std::set<size_t> stalls;         // the functions in whose stall it is
+    std::map<size_t, size_t> roots;      // see FunctionSites::find_in()
+    std::map<size_t, StallMark> stalls;  // by the functions in whose stall it is
   };
 
   struct ThreadHistory {
@@ -52,7 +52,7 @@ class StackAccountant {
   };
 
   void read_sampler();
-  void settle(int64_t until_ns);
+  void settle(int64_t until_ns, int64_t run_began_ns);
   void mark_stalls(std::span<KeptTime* const> times, RunFinder& finder);
   void account_for(const KeptTime& time, const KeptTime* before, const ThreadHistory& history);
   void account_for(const TimedCall& call);
@@ -61,12 +61,15 @@ class StackAccountant {
   // Nothing for time that is the recorder's doing.
   std::optional<StackTime> describe(size_t function, const ThreadTime& time, Evidence evidence);
   int64_t threshold_ns(size_t function) const;
+  bool is_slow(size_t function, int64_t duration_ns) const;
 
   const BpfCollector& collector_;
   const std::vector<FunctionPlan>& plans_;
   ThreadSampler& sampler_;
   Sink& sink_;
-  bool finds_stalls_;
+  const RecordOptions& options_;
+  StallCollector stalls_;
+  uint64_t stalls_marked_ = 0;
   FunctionSites sites_;
   FrameTree frames_;
   std::map<pid_t, ThreadHistory> threads_;

@@ -8,7 +8,7 @@
 namespace microflow {
 
 TailKeeper::TailKeeper(mf_function& function, Trigger trigger, size_t capacity, double rate,
-                       double floor_ns)
+                       double floor_ns, std::optional<int64_t> first_threshold_ns)
     : function_(function),
       trigger_(std::move(trigger)),
       capacity_(capacity),
@@ -16,6 +16,8 @@ TailKeeper::TailKeeper(mf_function& function, Trigger trigger, size_t capacity, 
       floor_ns_(floor_ns) {
   if (trigger_.quantile) quantile_.emplace(*trigger_.quantile);
   follow({}, floor_ns);
+  if (quantile_ && first_threshold_ns)
+    shared(function_.tail_threshold_ns) = *first_threshold_ns + std::llround(floor_ns);
   refill(monotonic_ns(), false);
 }
 
@@ -65,6 +67,11 @@ std::optional<RowId> TailKeeper::keep(uint64_t latency_ns, RowId call) {
   if (kept_.size() > capacity_) evicted = kept_.extract(kept_.begin()).mapped();
   if (kept_.size() == capacity_) shared(function_.tail_cutoff_ns) = kept_.begin()->first;
   return evicted;
+}
+
+uint64_t TailKeeper::take_triggered() {
+  const uint64_t all = watch().triggered;
+  return all - std::exchange(triggered_taken_, all);
 }
 
 TailWatch TailKeeper::watch() const {

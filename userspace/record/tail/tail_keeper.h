@@ -14,8 +14,10 @@ namespace microflow {
 class TailKeeper {
  public:
   // `rate` is how many calls a second BPF may send. A call that is slower than any other in the
-  // last second is sent regardless.
-  TailKeeper(mf_function& function, Trigger trigger, size_t capacity, double rate, double floor_ns);
+  // last second is sent regardless. `first_threshold_ns`, which is without the floor, stands in for
+  // a quantile until that is known.
+  TailKeeper(mf_function& function, Trigger trigger, size_t capacity, double rate, double floor_ns,
+             std::optional<int64_t> first_threshold_ns);
 
   void refill(int64_t now_ns, bool is_behind);
   // Updates the threshold from an interval's latencies. When a threshold is first known, this
@@ -32,6 +34,8 @@ class TailKeeper {
   void count_held_call() { ++triggered_unnoticed_; }
   size_t kept() const { return kept_.size(); }
   TailWatch watch() const;
+  // How many calls have set off the trigger since this was last called.
+  uint64_t take_triggered();
 
  private:
   mf_function& function_;
@@ -43,6 +47,7 @@ class TailKeeper {
   std::multimap<uint64_t, RowId> kept_;
   // Slow calls that BPF did not count, because it had no threshold yet.
   uint64_t triggered_unnoticed_ = 0;
+  uint64_t triggered_taken_ = 0;
   int64_t refilled_ns_ = 0;
   int64_t record_reset_ns_ = 0;
 };

@@ -35,8 +35,11 @@ TailWatcher::TailWatcher(const RecordOptions& options, const std::vector<Functio
   const double rate = (options.limits.budget ? kRateWithBudget : kRateWithoutBudget) /
                       static_cast<double>(plans.size());
   for (size_t index = 0; index < plans.size(); ++index) {
+    const auto& earlier = options.tails.first_thresholds_ns;
+    const auto first = earlier.find(plans[index].function.name);
     keepers_.emplace_back(backend.collector().function(index), options.tails.trigger.value(),
-                          options.tails.max_tails, rate, floor_of(index, 0).ns);
+                          options.tails.max_tails, rate, floor_of(index, 0).ns,
+                          first == earlier.end() ? std::nullopt : std::optional(first->second));
   }
   store_watches();
   if (options.tails.pt != PtMode::kOff) start_tracing();
@@ -47,8 +50,7 @@ void TailWatcher::start_sampling(ObjectCache& objects) {
   try {
     sampler_.emplace(backend_.collector(), objects, options_.limits.budget,
                      options_.tails.timer_share);
-    accountant_.emplace(backend_.collector(), plans_, *sampler_, store_.sink(),
-                        options_.when.empty());
+    accountant_.emplace(backend_.collector(), plans_, *sampler_, store_.sink(), options_);
   } catch (const Error& error) {
     progress_.warn(fmt::format("slow calls will have no stacks: {}", error.what()));
   }
@@ -63,8 +65,8 @@ void TailWatcher::set_probed(bool is_probed) {
   events_.follow_system_calls(is_probed || options_.probes == ProbeMethod::kPatch);
 }
 
-void TailWatcher::tick() {
-  if (accountant_) accountant_->tick();
+void TailWatcher::tick(int64_t run_began_ns) {
+  if (accountant_) accountant_->tick(run_began_ns);
   const int64_t now_ns = monotonic_ns();
   for (TailKeeper& keeper : keepers_) keeper.refill(now_ns, backlog_ > kLongestBacklog);
   // Our clock and perf's drift apart, so their offset is measured soon after each call, and not
@@ -150,7 +152,7 @@ void TailWatcher::add(CapturedCall captured, int64_t run_began_ns) {
   if (const auto evicted = keeper.keep(raw_ns, tail.call)) store_.remove(*evicted);
 }
 
-void TailWatcher::on_interval(const Interval& interval) {
+void TailWatcher::on_interval(Interval& interval) {
   for (size_t index = 0; index < keepers_.size(); ++index) {
     Histogram calls;
     double floors_ns = 0;
@@ -164,6 +166,8 @@ void TailWatcher::on_interval(const Interval& interval) {
     if (calls.count() == 0) continue;
     const double floor_ns = floors_ns / static_cast<double>(calls.count());
     for (const RowId call : keepers_[index].follow(std::move(calls), floor_ns)) store_.remove(call);
+    if (const uint64_t slow = keepers_[index].take_triggered(); slow > 0)
+      interval.counts[plans_[index].function.id].slow = slow;
   }
   store_watches();
   // Drop the cached floors, since the calibrator has newer measurements.
@@ -171,10 +175,10 @@ void TailWatcher::on_interval(const Interval& interval) {
   floors_.clear();
 }
 
-void TailWatcher::finish(RecordingWriter& writer) {
-  if (accountant_) accountant_->finish();
-  if (sampler_ && sampler_->has_given_up_waits()) {
-    progress_.note(
+void TailWatcher::finish(RecordingWriter& writer, int64_t run_began_ns) {
+  if (accountant_) accountant_->finish(run_began_ns);
+  if (sampler_ && sampler_->wait_following() == MF_NO_WAITS) {
+    progress_.warn(
         "the threads switch too often for the budget, so only waits in timed calls were seen");
   }
   if (snapshots_) snapshots_->finish(writer, options_.output, options_.tails.before_ns, progress_);

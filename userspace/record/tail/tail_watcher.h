@@ -21,16 +21,16 @@ class TailWatcher {
               UprobeBackend& backend, CallStore& store, ObjectCache& objects, Progress& progress);
 
   // Call it every few milliseconds.
-  void tick();
+  void tick(int64_t run_began_ns);
   // Stacks are sampled until this says otherwise.
   void set_paused(bool is_paused);
   // The governor's thread calls this when the probes go in or have come out.
   void set_probed(bool is_probed);
   void add(CapturedCall captured, int64_t run_began_ns);
-  // Call it before the interval is committed.
-  void on_interval(const Interval& interval);
+  // Counts the interval's slow calls into it, so call this before it is stored.
+  void on_interval(Interval& interval);
   // Call it after the last interval, when the sink has stopped.
-  void finish(RecordingWriter& writer);
+  void finish(RecordingWriter& writer, int64_t run_began_ns);
   size_t kept() const;
   // A line for each function, each after a line break.
   std::string status_rows() const;

@@ -14,7 +14,8 @@ namespace microflow {
 namespace {
 
 // Shares of the budget.
-constexpr double kMostForWaits = 0.35;
+constexpr double kMostForAllWaits = 0.35;
+constexpr double kMostForLongWaits = 0.6;
 constexpr double kMostForCopies = 0.1;
 // Without a budget, sampling is planned as if there were this one.
 constexpr double kWideBudget = 0.2;
@@ -78,7 +79,7 @@ void ThreadSampler::open_timers() {
 void ThreadSampler::set_running(bool is_running) {
   if (is_running) running_since_ns_ = checked_ns_ = monotonic_ns();
   shared(collector_.sampling().period_ns) = is_running ? period_ns_ : 0;
-  shared(collector_.sampling().follows_waits) = is_running && !has_given_up_waits_ ? 1 : 0;
+  shared(collector_.sampling().follows_waits) = is_running ? wait_following_ : MF_NO_WAITS;
   for (const UniqueFd& timer : timers_)
     ::ioctl(timer.get(), is_running ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
@@ -91,13 +92,16 @@ void ThreadSampler::read() {
 void ThreadSampler::check_cost_of_waits() {
   const int64_t now_ns = monotonic_ns();
   const auto elapsed_ns = static_cast<double>(now_ns - std::exchange(checked_ns_, now_ns));
+  uint64_t most_ns = 0;
   for (size_t cpu = 0; cpu < wait_costs_ns_.size(); ++cpu) {
     const uint64_t total_ns = shared(collector_.sampled_cpus()[cpu].wait_cost_ns);
-    const auto cost_ns =
-        static_cast<double>(total_ns - std::exchange(wait_costs_ns_[cpu], total_ns));
-    has_given_up_waits_ |= cost_ns > kMostForWaits * budget_ * elapsed_ns;
+    most_ns = std::max(most_ns, total_ns - std::exchange(wait_costs_ns_[cpu], total_ns));
   }
-  if (has_given_up_waits_) shared(collector_.sampling().follows_waits) = 0;
+  const bool follows_all = wait_following_ == MF_ALL_WAITS;
+  const double share = follows_all ? kMostForAllWaits : kMostForLongWaits;
+  if (static_cast<double>(most_ns) <= share * budget_ * elapsed_ns) return;
+  wait_following_ = follows_all ? MF_LONG_WAITS : MF_NO_WAITS;
+  shared(collector_.sampling().follows_waits) = wait_following_;
 }
 
 void ThreadSampler::on_event(ByteView bytes) {

@@ -53,8 +53,8 @@ class ThreadSampler {
   ThreadTime time_of(const mf_span& span) const;
   int64_t period_ns() const { return period_ns_; }
   int64_t sample_cost_ns() const { return sample_cost_ns_; }
-  // Whether the threads switch so often that following their waits has cost too much, and ended.
-  bool has_given_up_waits() const { return has_given_up_waits_; }
+  // It follows fewer waits once the threads have switched so often that this cost too much.
+  mf_wait_following wait_following() const { return wait_following_; }
 
  private:
   void open_timers();
@@ -81,7 +81,7 @@ class ThreadSampler {
   int64_t running_since_ns_ = 0;
   int64_t checked_ns_ = 0;
   std::vector<uint64_t> wait_costs_ns_;  // by CPU, at that time
-  bool has_given_up_waits_ = false;
+  mf_wait_following wait_following_ = MF_ALL_WAITS;
 };
 
 }  // namespace microflow

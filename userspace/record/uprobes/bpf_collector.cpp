@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -33,6 +34,15 @@ size_t possible_cpus() {
 }
 
 }  // namespace
+
+TailRoom TailRoom::for_threads(size_t count) {
+  constexpr size_t kRingBytesPerCpu = 1 << 20;
+  const TailRoom most;
+  const size_t threads = std::max<size_t>(4 * count, 256);
+  return {std::min(most.calls, threads / 2), std::min(most.threads_in_calls, threads),
+          std::min(most.waiting_threads, 4 * threads),
+          std::min(most.stack_ring_size, std::bit_ceil(possible_cpus()) * kRingBytesPerCpu)};
+}
 
 void BpfCollector::Closer::operator()(collector_bpf* skeleton) const {
   collector_bpf__destroy(skeleton);
@@ -107,12 +117,16 @@ void BpfCollector::prepare_extras() {
       bpf_program__set_autoload(program, true);
   }
   bpf_program__set_autoload(skeleton_->progs.on_probe, extras_.has_probes);
+  // Stubs report a few calls even so.
+  if (!extras_.samples_calls) bpf_map__set_max_entries(maps.samples, 256);
   if (!extras_.watches_tails) return;
+  const TailRoom& room = extras_.tail_room;
   skeleton_->rodata->watches_tails = 1;
-  bpf_map__set_max_entries(maps.stashes, extras_.has_probes ? MF_MAX_STASHES : 1);
-  bpf_map__set_max_entries(maps.watches, MF_MAX_WATCHED_THREADS);
-  bpf_map__set_max_entries(maps.waits, MF_MAX_FOLLOWED_THREADS);
-  bpf_map__set_max_entries(maps.stack_events, MF_STACK_RING_SIZE);
+  skeleton_->rodata->stash_count = extras_.has_probes ? room.calls : 1;
+  bpf_map__set_max_entries(maps.stashes, skeleton_->rodata->stash_count);
+  bpf_map__set_max_entries(maps.watches, room.threads_in_calls);
+  bpf_map__set_max_entries(maps.waits, room.waiting_threads);
+  bpf_map__set_max_entries(maps.stack_events, room.stack_ring_size);
 }
 
 // The BPF map keeps the counters open. Calls on a CPU that is offline now will have no counts.

@@ -19,6 +19,17 @@ struct collector_bpf;
 
 namespace microflow {
 
+// The room in BPF's tables for --tail. The kernel allocates all of it at once: 44 MB by default.
+struct TailRoom {
+  size_t calls = 1024;  // in flight
+  size_t threads_in_calls = 4096;
+  size_t waiting_threads = 16384;
+  size_t stack_ring_size = 8 << 20;
+
+  // Less than the default, but still enough for several times that many threads.
+  static TailRoom for_threads(size_t count);
+};
+
 // What the BPF program does besides timing and sampling calls.
 struct BpfExtras {
   bool watches_tails = false;
@@ -26,6 +37,8 @@ struct BpfExtras {
   bool has_stubs = false;
   CounterEvents counters;  // for sampled calls; each must be countable
   bool has_probes = true;  // their program takes long to load, and sampling alone does not need it
+  bool samples_calls = true;
+  TailRoom tail_room;
 };
 
 // The loaded BPF program, with its arrays mapped into our memory. All of the recorder's threads use

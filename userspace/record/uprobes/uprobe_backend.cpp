@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "record/uprobes/frame_sweep.h"
 
 namespace microflow {
@@ -29,9 +30,22 @@ std::set<pid_t> other_processes(const RecordOptions& options, pid_t target) {
   return pids;
 }
 
+size_t count_threads(const RecordOptions& options) {
+  size_t count = 0;
+  std::vector<pid_t> pids = options.target.other_pids;
+  pids.push_back(options.target.pid.value_or(0));
+  for (const pid_t pid : pids) {
+    if (const auto process = Process::try_open(pid))
+      count += parse_unsigned(process->status_field("Threads")).value_or(1);
+  }
+  return count;
+}
+
 BpfExtras choose_extras(const RecordOptions& options, Progress& progress) {
   BpfExtras extras{options.tails.trigger.has_value(), options.capture >= CaptureMode::kHold,
                    options.probes == ProbeMethod::kPatch};
+  extras.samples_calls = options.capture != CaptureMode::kNone;
+  if (options.is_continuous) extras.tail_room = TailRoom::for_threads(count_threads(options));
   if (options.capture == CaptureMode::kNone || (!options.counters && why_no_pmu())) return extras;
   for (const CounterEvent& event :
        options.counters.value_or(parse_counter_events("cache-misses,branch-misses"))) {
@@ -67,6 +81,7 @@ UprobeBackend::UprobeBackend(const RecordOptions& options, UprobeMethod method,
         alarms_.push_back(load<mf_alarm>(bytes).value_or(mf_alarm{}));
         return true;
       }) {
+  patches.begin_recording();
   for (const std::string& note : collector_.dropped_features()) progress.warn(note);
   for (size_t index = 0; index < plans.size(); ++index) {
     probes_.add_function(index, plans[index]);
@@ -117,20 +132,34 @@ void UprobeBackend::add_processes() {
   collector_.watch_forks(target_->pid(), options_.follows_forks());
   processes_.add(target_);
   for (const pid_t pid : other_processes(options_, target_->pid())) {
-    auto child = Process::try_open(pid);
-    if (!child) continue;
-    if (!processes_.add(std::move(child))) {
-      ++children_left_out_;
-      if (!options_.is_best_effort)
-        fail("process {} has more descendants than the limit of {}; use -a", target_->pid(),
-             ProcessTable::kMaxProcesses);
+    if (auto other = Process::try_open(pid); other && !runs_another_program(*other))
+      add_process(std::move(other));
+    if (children_left_out_ > 0 && !options_.is_best_effort && !options_.is_continuous) {
+      fail("process {} has more descendants than the limit of {}; use -a", target_->pid(),
+           ProcessTable::kMaxProcesses);
     }
-    collector_.watch_forks(pid, true);
   }
 }
 
-void UprobeBackend::forget_exited_processes() {
-  for (const pid_t pid : processes_.remove_exited()) collector_.stop_watching_forks(pid);
+bool UprobeBackend::runs_another_program(const Process& process) const {
+  return options_.is_continuous && program_file_of(process.pid()) != program_;
+}
+
+bool UprobeBackend::would_add(const Process& process) const {
+  return processes_.has_room_for(process.pid()) && !runs_another_program(process);
+}
+
+void UprobeBackend::add_process(std::shared_ptr<const Process> process) {
+  const pid_t pid = process->pid();
+  if (!processes_.add(std::move(process))) ++children_left_out_;
+  collector_.watch_forks(pid, options_.follows_forks());
+}
+
+void UprobeBackend::forget_ended_processes() {
+  const auto has_ended = [&](const Process& process) {
+    return process.has_exited() || runs_another_program(process);
+  };
+  for (const pid_t pid : processes_.remove_if(has_ended)) collector_.stop_watching_forks(pid);
 }
 
 void UprobeBackend::give_up_uretprobes() {

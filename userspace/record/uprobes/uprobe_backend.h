@@ -33,7 +33,12 @@ class UprobeBackend final : public ProbeSwitch {
 
   // Finds the processes to probe. Call it once, before the first attach().
   void add_processes();
-  void forget_exited_processes();
+  // Whether add_process() would add it.
+  bool would_add(const Process& process) const;
+  // The probes must be out, so that the process is checked for hazards before it gets any.
+  void add_process(std::shared_ptr<const Process> process);
+  // Those that have exited, and in a continuous recording those that now run another program.
+  void forget_ended_processes();
   // How many children could not be followed because the table of processes was full.
   uint64_t children_left_out() const { return children_left_out_; }
   // From the next attach() on, probes on `ret` take the place of uretprobes. It changes the plans.
@@ -84,10 +89,12 @@ class UprobeBackend final : public ProbeSwitch {
   void close_soon(Links links);
   void steer_patches();
   void on_fork(pid_t child);
+  bool runs_another_program(const Process& process) const;
   bool is_distorted(size_t function) const;
 
   const RecordOptions& options_;
   std::shared_ptr<const Process> target_;
+  const std::optional<FileId> program_ = target_ ? program_file_of(target_->pid()) : std::nullopt;
   std::vector<FunctionPlan>& plans_;
   PatchSet& patches_;
   ObjectCache& objects_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -80,18 +81,40 @@ std::string renumbered(const std::string& numbering, const std::string& column) 
                      column);
 }
 
-// SQL that makes, for each table with IDs, a table new_NAME that maps old IDs to new ones.
-std::string numbering_script(const CopiedTables& tables) {
-  std::string script;
-  for (const auto& [table, columns] : tables) {
-    if (columns.front().name != "id") continue;
-    script += fmt::format(
-        "DROP TABLE IF EXISTS temp.new_{0};"
-        "CREATE TEMP TABLE new_{0} (before INTEGER PRIMARY KEY, after INTEGER);"
-        "INSERT INTO temp.new_{0} SELECT id, id + (SELECT coalesce(max(id), 0) FROM main.{0}) "
-        "FROM source.{0};",
-        table);
+std::string row_condition(const CopiedTables& tables, const std::string& table,
+                          const CopyRules& rules) {
+  std::string condition = rules.condition(table);
+  if (condition.empty()) condition = "TRUE";
+  for (const CopiedColumn& column : tables.at(table)) {
+    if (column.parent.empty() || column.parent == table) continue;
+    condition += fmt::format(
+        " AND (old.\"{0}\" IS NULL OR old.\"{0}\" IN (SELECT before FROM temp.new_{1}))",
+        column.name, numbering_of(tables, table, column));
   }
+  return condition;
+}
+
+// Adds SQL that makes new_TABLE, which maps the old IDs of the rows that are copied to new ones.
+// The tables that it refers to come first.
+void add_numbering(const CopiedTables& tables, const std::string& table, const CopyRules& rules,
+                   std::set<std::string>& done, std::string& script) {
+  if (!done.insert(table).second) return;
+  for (const CopiedColumn& column : tables.at(table)) {
+    if (!column.parent.empty()) add_numbering(tables, column.parent, rules, done, script);
+  }
+  if (tables.at(table).front().name != "id") return;
+  script += fmt::format(
+      "DROP TABLE IF EXISTS temp.new_{0};"
+      "CREATE TEMP TABLE new_{0} (before INTEGER PRIMARY KEY, after INTEGER);"
+      "INSERT INTO temp.new_{0} SELECT id, id + (SELECT coalesce(max(id), 0) FROM main.{0}) "
+      "FROM source.{0} AS old WHERE {1};",
+      table, row_condition(tables, table, rules));
+}
+
+std::string numbering_script(const CopiedTables& tables, const CopyRules& rules) {
+  std::string script;
+  std::set<std::string> done;
+  for (const auto& [table, columns] : tables) add_numbering(tables, table, rules, done, script);
   return script +
          "DROP TABLE IF EXISTS temp.known_objects;"
          "CREATE TEMP TABLE known_objects AS SELECT theirs.id AS before, min(ours.id) AS after "
@@ -104,7 +127,6 @@ std::string numbering_script(const CopiedTables& tables) {
 std::string copying_script(const CopiedTables& tables, const CopyRules& rules) {
   std::string script;
   for (const auto& [table, columns] : tables) {
-    if (!rules.keeps_table(table)) continue;
     std::vector<std::string> values;
     for (const CopiedColumn& column : columns) {
       const std::string replacement = rules.replacement(table, column.name);
@@ -112,10 +134,10 @@ std::string copying_script(const CopiedTables& tables, const CopyRules& rules) {
                            ? renumbered(numbering_of(tables, table, column), column.name)
                            : replacement);
     }
-    script += fmt::format("INSERT INTO main.{0} SELECT {1} FROM source.{0} AS old", table,
-                          join(values, ", "));
+    script += fmt::format("INSERT INTO main.{0} SELECT {1} FROM source.{0} AS old WHERE {2}", table,
+                          join(values, ", "), row_condition(tables, table, rules));
     if (numbering_of(tables, table, columns.front()) == "objects") {
-      script += fmt::format(" WHERE old.{} NOT IN (SELECT before FROM temp.known_objects)",
+      script += fmt::format(" AND old.{} NOT IN (SELECT before FROM temp.known_objects)",
                             columns.front().name);
     }
     script += ';';
@@ -130,7 +152,7 @@ void copy_tables(Database& source, Database& destination, const CopyRules& rules
   const CopiedTables tables = tables_to_copy(source, destination);
   check_references(source, tables);
   destination.run("ATTACH ? AS source", source.location());
-  destination.execute("BEGIN;" + numbering_script(tables) + copying_script(tables, rules) +
+  destination.execute("BEGIN;" + numbering_script(tables, rules) + copying_script(tables, rules) +
                       "COMMIT; DETACH source");
 }
 

@@ -14,9 +14,14 @@ namespace microflow {
 
 // What to copy, as SQL in which the source's row is called `old`.
 struct CopyRules {
-  std::function<bool(const std::string& table)> keeps_table;
+  using Sql = std::string;
+
+  // Which of the table's rows to copy; empty for all. A row that refers to one that is left out is
+  // left out too.
+  std::function<Sql(const std::string& table)> condition = [](auto&) { return Sql(); };
   // An expression to store in place of the column's value; empty for none.
-  std::function<std::string(const std::string& table, const std::string& column)> replacement;
+  std::function<Sql(const std::string& table, const std::string& column)> replacement =
+      [](auto&, auto&) { return Sql(); };
 };
 
 // The first recording's rows keep their IDs. An ELF file that `destination` has is not added again.

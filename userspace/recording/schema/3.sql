@@ -180,3 +180,32 @@ CREATE TABLE mfir_wrong_paths (
 
 -- The argument registers that the function's code is sure to take, as in `unseen_registers`.
 ALTER TABLE functions ADD COLUMN sure_arguments INTEGER NOT NULL DEFAULT 0;
+
+-- The longest of the stalls whose time `stack_times` adds up. See Stall in model/stack_times.h.
+CREATE TABLE stalls (
+  id INTEGER PRIMARY KEY,
+  function INTEGER NOT NULL REFERENCES functions,
+  start_ns INTEGER NOT NULL,               -- since the run began
+  duration_ns INTEGER NOT NULL,
+  thread INTEGER NOT NULL,                 -- its ID in the kernel
+  cause TEXT NOT NULL,
+  system_call TEXT NOT NULL,
+  party TEXT NOT NULL,
+  frame INTEGER NOT NULL REFERENCES stack_frames
+);
+
+-- Of the completed calls: those that set off --tail.
+ALTER TABLE call_counts ADD COLUMN slow INTEGER NOT NULL DEFAULT 0;
+-- 1 if `watch` has dropped the run's histograms and sampled calls, to save room.
+ALTER TABLE runs ADD COLUMN is_thinned INTEGER NOT NULL DEFAULT 0;
+-- 1 if its chunks are not here, but in the file objects/HASH.zst beside the recording.
+ALTER TABLE objects ADD COLUMN is_shared INTEGER NOT NULL DEFAULT 0;
+
+-- A merged file may have thousands of runs, which are read one at a time.
+CREATE INDEX intervals_of_runs ON intervals (run);
+CREATE INDEX histograms_of_functions ON histograms (function, interval);
+CREATE INDEX split_histograms_of_functions ON split_histograms (function, interval);
+CREATE INDEX calls_of_functions ON calls (function);
+CREATE INDEX stack_frames_of_functions ON stack_frames (function);
+CREATE INDEX stack_times_of_functions ON stack_times (function);
+CREATE INDEX stalls_of_functions ON stalls (function, duration_ns);

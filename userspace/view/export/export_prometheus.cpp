@@ -1,23 +1,14 @@
 // Prometheus's text format, version 0.0.4.
-#include <cctype>
+#include <algorithm>
 #include <cmath>
-#include <map>
 #include <set>
 
+#include "base/prometheus_labels.h"
 #include "base/text.h"
 #include "view/export/export.h"
 
 namespace microflow {
 namespace {
-
-std::string prometheus_label(std::string_view name, std::string_view value) {
-  std::string text = fmt::format("{}=\"", name);
-  for (const char each : printable(value)) {
-    if (each == '\\' || each == '"') text += '\\';
-    text += each;
-  }
-  return text + '"';
-}
 
 // Writes one function's time series for one metric family.
 class SeriesWriter {
@@ -119,15 +110,7 @@ constexpr std::array kMetricFamilies = {
 std::string prometheus_labels(const FunctionSummary& summary) {
   std::vector<std::string> labels = {prometheus_label("function", summary.function.name),
                                      prometheus_label("host", summary.run.host.name)};
-  std::map<std::string, std::string> keys;
-  for (const auto& [key, value] : summary.run.shown_labels()) {
-    std::string name = "label_";
-    for (const char each : key) name += std::isalnum(static_cast<uint8_t>(each)) != 0 ? each : '_';
-    if (const auto [known, is_new] = keys.emplace(name, key); !is_new)
-      fail("the labels '{}' and '{}' would both be {} in Prometheus", known->second, key, name);
-    // Prometheus treats a label with an empty value as absent.
-    if (!value.empty()) labels.push_back(prometheus_label(name, value));
-  }
+  std::ranges::move(prometheus_user_labels(summary.run.shown_labels()), std::back_inserter(labels));
   return join(labels, ",");
 }
 

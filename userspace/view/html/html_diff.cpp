@@ -36,7 +36,8 @@ Html verdict_card(const std::string& hue, const std::string& title, const Html& 
   return styled("div", "card verdict hue-" + hue, element("h2", title) + grounds);
 }
 
-Html comparison_verdict(const Comparison& comparison) {
+Html comparison_verdict(const DiffEntry& entry) {
+  const Comparison& comparison = entry.comparison;
   static const std::map<Change, std::string> kTitles = {
       {Change::kSlower, "B is slower"},
       {Change::kFaster, "B is faster"},
@@ -45,10 +46,7 @@ Html comparison_verdict(const Comparison& comparison) {
       {Change::kInconclusive, "Inconclusive"}};
   Html grounds = element("p", comparison.summary);
   if (!comparison.needed.empty()) grounds += element("p", "Needed: " + comparison.needed + ".");
-  if (!comparison.spans_processes) {
-    grounds += footnote(
-        "With one process on a side, this describes these two runs, and not their builds.");
-  }
+  if (!entry.scope.empty()) grounds += footnote(entry.scope);
   return verdict_card(change_hue(comparison.verdict), kTitles.at(comparison.verdict), grounds);
 }
 
@@ -203,7 +201,10 @@ Html verdicts_card(const DiffResult& result) {
 }  // namespace
 
 std::string diff_html(const DiffResult& result) {
-  const Html gate = result.gate ? gate_card(*result.gate) : Html();
+  const Html gate =
+      (result.gate ? gate_card(*result.gate) : Html()) +
+      (result.ranking ? styled("div", "card", element("p", ranking_text(*result.ranking)))
+                      : Html());
   const Html inputs =
       warning_boxes(result.warnings) + side_by_side(input_card("A", line_style(0), result.a) +
                                                     input_card("B", line_style(1), result.b));
@@ -212,7 +213,7 @@ std::string diff_html(const DiffResult& result) {
   if (!is_single) sections.push_back({"B against A", gate + verdicts_card(result) + inputs});
   for (const DiffEntry& entry : result.entries) {
     sections.push_back(
-        {entry.comparison.name, (is_single ? gate : Html()) + comparison_verdict(entry.comparison) +
+        {entry.comparison.name, (is_single ? gate : Html()) + comparison_verdict(entry) +
                                     warning_boxes(entry.warnings) + (is_single ? inputs : Html()) +
                                     entry_cards(entry, result.options)});
   }

@@ -38,7 +38,10 @@ Json tail_shift_json(const std::optional<TailShift>& tail) {
 }
 
 Json diff_side_json(const DiffSide& side) {
-  return {{"values", side.values}, {"count", side.count}, {"runs", side.runs}};
+  return {{"values", side.values},
+          {"count", side.count},
+          {"runs", side.runs},
+          {"hosts", side.hosts > 0 ? Json(side.hosts) : Json()}};
 }
 
 }  // namespace
@@ -94,7 +97,8 @@ std::string diff_json(const DiffResult& result) {
   for (const DiffEntry& entry : result.entries) {
     Json json = {{"name", entry.comparison.name},
                  {"function", entry.function},
-                 {"scenario", text_or_null(entry.scenario)}};
+                 {"scenario", text_or_null(entry.scenario)},
+                 {"value", text_or_null(entry.value)}};
     json.update(comparison_json(entry.comparison));
     json.update({{"a", diff_side_json(entry.a)},
                  {"b", diff_side_json(entry.b)},
@@ -110,6 +114,14 @@ std::string diff_json(const DiffResult& result) {
                    {"comparisons", std::move(comparisons)},
                    {"warnings", result.warnings}};
   if (result.gate) document["gate"] = gate_json(*result.gate);
+  if (const auto& ranking = result.ranking) {
+    Json standing_out = Json::object();
+    for (const auto& [value, change] : ranking->standing_out) standing_out[value] = name_of(change);
+    document["ranking"] = {{"label", ranking->label},
+                           {"judged", ranking->judged},
+                           {"unjudged", ranking->unjudged},
+                           {"standing_out", standing_out}};
+  }
   return json_document(document);
 }
 

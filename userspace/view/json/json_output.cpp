@@ -8,7 +8,6 @@
 #include "view/diff_output.h"
 #include "view/json/json_values.h"
 #include "view/latency_driver.h"
-#include "view/text/latency_text.h"
 
 namespace microflow {
 namespace {
@@ -23,15 +22,6 @@ Json driver_json(const FunctionSummary& summary) {
           {"share_of_rank_variance", driver->dependence.share},
           {"fastest", group(driver->lowest_values, driver->dependence.lowest.median_effect)},
           {"slowest", group(driver->highest_values, driver->dependence.highest.median_effect)}};
-}
-
-Json histogram_json(const Distribution& latency) {
-  Json bins = Json::array();
-  for (const HistogramBin& bin : histogram_bins(latency)) {
-    bins.push_back(
-        {{"from_ns", or_null(bin.from_ns)}, {"to_ns", or_null(bin.to_ns)}, {"share", bin.share}});
-  }
-  return bins;
 }
 
 Json pause_json(const FunctionSummary& summary) {
@@ -152,6 +142,7 @@ Json function_json(const FunctionSummary& summary, const std::vector<Quantile>& 
       {"host", summary.run.host.name},
       {"labels", summary.run.shown_labels()},
       {"finished", summary.run.finished},
+      {"thinned", summary.run.is_thinned},
       {"duration_ns", std::llround(summary.times.duration_ns)},
       {"entries", summary.counts.entries},
       {"completed", summary.counts.completed},

@@ -1,4 +1,5 @@
 #include "paths/findings/findings.h"
+#include "paths/findings/slow_events.h"
 #include "view/arguments.h"
 #include "view/findings_answer.h"
 #include "view/json/json_values.h"
@@ -51,21 +52,8 @@ Json tail_json(const FunctionSummary& summary, const Tail& tail) {
 }
 
 void add_findings(Json& list, const FunctionSummary& summary, const TailFindings& tail) {
-  for (const TailFinding& finding : tail.findings) {
-    list.push_back({{"cause", name_of(finding.cause)},
-                    {"function", finding.function},
-                    {"source", text_or_null(finding.source)},
-                    {"share", finding.share},
-                    {"ci", {finding.least_share, finding.most_share}},
-                    {"detail", finding_detail(finding)},
-                    {"system_call", text_or_null(finding.system_call)},
-                    {"callers", finding.callers},
-                    {"culprit", finding.culprit ? Json(finding.culprit->function) : Json()},
-                    {"per_second", finding.per_second},
-                    {"mean_ns", nanoseconds(finding.mean_ns)},
-                    {"evidence", finding.is_mostly_stalls ? "stalls" : "timed-calls"},
-                    {"handler", summary.function.name}});
-  }
+  for (const TailFinding& finding : tail.findings)
+    list.push_back(finding_json(finding, summary.function.name));
 }
 
 }  // namespace
@@ -100,9 +88,13 @@ std::string tails_json(const std::vector<FunctionSummary>& functions,
   Json findings = Json::array();
   Json watches = Json::array();
   Json tails = Json::array();
+  Json stalls = Json::array();
   for (const FunctionSummary& summary : functions) {
     if (!summary.watch) continue;
     if (with_findings) add_findings(findings, summary, find_tail_causes(summary));
+    for (const SlowEvent& event : with_findings ? slow_events(summary) : std::vector<SlowEvent>()) {
+      if (!event.call) stalls.push_back(slow_event_json(event, summary.function.name));
+    }
     watches.push_back({{"function", summary.function.name},
                        {"trigger", summary.watch->trigger},
                        {"threshold_ns", or_null(summary.watch->threshold_ns)},
@@ -116,7 +108,8 @@ std::string tails_json(const std::vector<FunctionSummary>& functions,
         tails.back()["path_unavailable"] = missing->second;
     }
   }
-  return json_document({{"findings", findings}, {"watches", watches}, {"tails", tails}});
+  return json_document(
+      {{"findings", findings}, {"watches", watches}, {"tails", tails}, {"stalls", stalls}});
 }
 
 }  // namespace microflow

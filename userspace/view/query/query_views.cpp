@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ctime>
 
-#include "base/clock.h"
 #include "base/text.h"
+#include "base/wall_time.h"
+#include "paths/findings/slow_events.h"
 #include "recording/explain_store.h"
 #include "recording/run_details.h"
+#include "recording/summary.h"
 #include "view/arguments.h"
 #include "view/json_document.h"
 #include "view/query/query_output.h"
@@ -15,6 +16,8 @@
 
 namespace microflow {
 namespace {
+
+constexpr int64_t kIdsInAFile = 1'000'000'000;
 
 struct ViewSource {
   Recording& recording;
@@ -32,14 +35,6 @@ SqlValue nullable(const std::optional<T>& value) {
   return value ? SqlValue(*value) : SqlValue();
 }
 
-SqlValue utc_time_value(int64_t unix_ns) {
-  const time_t seconds = unix_ns / kSecond;
-  tm parts{};
-  ::gmtime_r(&seconds, &parts);
-  std::array<char, 64> text{};
-  return std::string(text.data(), std::strftime(text.data(), text.size(), "%F %T", &parts));
-}
-
 SqlRow with_quantiles(SqlRow row, const Distribution& latency) {
   row.push_back(latency_value(latency.min()));
   for (const double fraction : {0.5, 0.9, 0.99, 0.999})
@@ -51,11 +46,13 @@ SqlRow with_quantiles(SqlRow row, const Distribution& latency) {
 void fill_runs(const ViewSource& source) {
   for (const Run& run : all_runs(source.recording)) {
     const bool is_record = run.kind == "record";
-    source.add({run.id, run.kind, utc_time_value(run.started_unix_ns),
+    source.add({run.id, run.kind, format_utc(run.started_unix_ns, "%F %T"),
                 is_record ? source.recording.times(run.id).duration_ns : SqlValue(),
                 whole(run.finished), run.host.name, run.host.kernel, run.host.cpu_model,
                 is_record ? run.command : SqlValue(), is_record ? name_of(run.capture) : SqlValue(),
-                nullable(run.budget), sql_value(run.shown_labels())});
+                nullable(run.budget), sql_value(run.shown_labels()), source.recording.path(),
+                run.started_unix_ns, label_value(source.recording, run, "build_id"),
+                whole(run.is_thinned)});
   }
 }
 
@@ -151,6 +148,16 @@ void fill_tails(const ViewSource& source) {
   }
 }
 
+void fill_stalls(const ViewSource& source) {
+  for (const FunctionSummary& each : source.functions) {
+    for (const SlowEvent& event : slow_events(each)) {
+      if (event.call) continue;
+      source.add({each.function.id, each.function.name, event.start_ns, event.latency_ns,
+                  whole(event.thread), name_of(event.cause), event.detail, sql_value(event.stack)});
+    }
+  }
+}
+
 template <void (*fill)(const Tail&, const SqlRowSink&)>
 void fill_from_tails(const ViewSource& source) {
   for (const FunctionSummary& each : source.functions) {
@@ -194,7 +201,8 @@ constexpr std::array kViewDefinitions = {
     ViewDefinition{"runs",
                    "run_id INTEGER PRIMARY KEY, kind TEXT, started TEXT, duration_ns INT, "
                    "finished INT, host TEXT, kernel TEXT, cpu_model TEXT, command TEXT, "
-                   "capture TEXT, budget REAL, labels TEXT",
+                   "capture TEXT, budget REAL, labels TEXT, file TEXT, started_unix_ns INT, "
+                   "build_id TEXT, thinned INT",
                    fill_runs},
     ViewDefinition{"functions",
                    "function_id INTEGER PRIMARY KEY, run_id INT, name TEXT, symbol TEXT, "
@@ -227,6 +235,10 @@ constexpr std::array kViewDefinitions = {
                    "cause TEXT, detail TEXT, spans_cut INT, path_source TEXT, path_coverage REAL, "
                    "parting TEXT",
                    fill_tails},
+    ViewDefinition{"stalls",
+                   "function_id INT, function TEXT, start_ns INT, duration_ns INT, thread INT, "
+                   "cause TEXT, detail TEXT, stack TEXT",
+                   fill_stalls},
     ViewDefinition{"tail_causes",
                    "call_id INT, cause TEXT, detail TEXT, duration_ns INT, stretches INT",
                    fill_from_tails<fill_causes>},
@@ -241,6 +253,57 @@ constexpr std::array kViewDefinitions = {
                    fill_from_tails<fill_frames>},
 };
 
+std::vector<SqlView> all_views() {
+  std::vector<SqlView> views;
+  const auto add = [&](const auto& view) { views.push_back({view.name, view.columns}); };
+  std::ranges::for_each(kViewDefinitions, add);
+  std::ranges::for_each(explanation_views(), add);
+  return views;
+}
+
+// Each file numbers its rows from 1, so this adds `base` to the columns that hold IDs.
+SqlRowSink with_ids_from(int64_t base, const SqlView& view, SqlRowSink add) {
+  if (!add || base == 0) return add;
+  return [base, names = column_names(view), add = std::move(add)](SqlRow row) {
+    for (size_t column = 0; column < std::min(row.size(), names.size()); ++column) {
+      auto* id = std::get_if<int64_t>(&row[column]);
+      if (id != nullptr && names[column].ends_with("_id") && names[column] != "build_id")
+        *id = base + *id % kIdsInAFile;
+    }
+    add(row);
+  };
+}
+
+void fill_views(Recording& recording, int64_t id_base, const SqlSinks& sinks) {
+  const auto sink_of = [&](const auto& view) {
+    return with_ids_from(id_base, {view.name, view.columns}, sinks(view.name));
+  };
+  for (const StoredView& view : explanation_views()) {
+    if (const SqlRowSink add = sink_of(view)) read_view(recording.database(), view, add);
+  }
+  std::vector<std::pair<const ViewDefinition*, SqlRowSink>> of_functions;
+  for (const ViewDefinition& view : kViewDefinitions) {
+    const SqlRowSink add = sink_of(view);
+    if (add && view.fill == fill_runs) view.fill({recording, {}, add});
+    if (add && view.fill != fill_runs) of_functions.emplace_back(&view, add);
+  }
+  // A single file is read in any case, so that damage to it is always an error.
+  if (of_functions.empty() && id_base != 0) return;
+  summarize_each_run(recording, "", [&](const std::vector<FunctionSummary>& functions) {
+    for (const auto& [view, add] : of_functions) view->fill({recording, functions, add});
+  });
+}
+
+SqlResult query_together(Collection& collection, const std::string& sql) {
+  return run_query(sql, all_views(), !collection.is_one_file(), [&](const SqlSinks& sinks) {
+    int64_t id_base = 0;
+    collection.for_each([&](Recording& recording) {
+      if (!collection.is_one_file()) id_base += kIdsInAFile;
+      fill_views(recording, id_base, sinks);
+    });
+  });
+}
+
 }  // namespace
 
 SqlValue weight_value(const Call& call) {
@@ -251,30 +314,27 @@ SqlValue latency_value(std::optional<double> ns) {
   return ns ? SqlValue(std::round(*ns * 10) / 10) : SqlValue();
 }
 
-std::vector<SqlView> query_views(Recording& recording,
-                                 const std::vector<FunctionSummary>& functions) {
-  std::vector<SqlView> views;
-  views.reserve(kViewDefinitions.size() + explanation_views().size());
-  for (const ViewDefinition& view : kViewDefinitions) {
-    views.push_back({view.name, view.columns, [&](const SqlRowSink& add) {
-                       view.fill({recording, functions, add});
-                     }});
+SqlResult query_recordings(Collection& collection, const std::string& sql, const std::string& by) {
+  if (by.empty()) return query_together(collection, sql);
+  SqlResult all;
+  for (auto& [value, part] : collection.split_by(by)) {
+    SqlResult result = query_together(part, sql);
+    all.columns = std::move(result.columns);
+    for (SqlRow& row : result.rows) {
+      row.insert(row.begin(), value.empty() ? SqlValue() : value);
+      all.rows.push_back(std::move(row));
+    }
+    check_result_size(all.rows.size() * (all.columns.size() + 1), 0);
   }
-  for (const StoredView& view : explanation_views()) {
-    views.push_back({view.name, view.columns,
-                     [&](const SqlRowSink& add) { read_view(recording.database(), view, add); }});
-  }
-  return views;
+  all.columns.insert(all.columns.begin(),
+                     std::ranges::count(all.columns, by) > 0 ? "by:" + by : by);
+  return all;
 }
 
 std::string query_views_text() {
   std::string text;
-  const auto list = [&](const auto& view) {
-    text += paragraph(
-        fmt::format("{}: {}", view.name, join(column_names({view.name, view.columns}), ", ")));
-  };
-  std::ranges::for_each(kViewDefinitions, list);
-  std::ranges::for_each(explanation_views(), list);
+  for (const SqlView& view : all_views())
+    text += paragraph(fmt::format("{}: {}", view.name, join(column_names(view), ", ")));
   return text;
 }
 

@@ -5,14 +5,14 @@
 #include <vector>
 
 #include "model/summary.h"
-#include "recording/recording.h"
+#include "recording/collection.h"
 #include "recording/sql_query.h"
 
 namespace microflow {
 
-// The views keep references to both arguments, which must outlive them.
-std::vector<SqlView> query_views(Recording& recording,
-                                 const std::vector<FunctionSummary>& functions);
+// Runs the query on the views of all the recordings. With a label, it runs once for each value,
+// which becomes the result's first column.
+SqlResult query_recordings(Collection& collection, const std::string& sql, const std::string& by);
 
 // Each view with its columns, for a help text.
 std::string query_views_text();

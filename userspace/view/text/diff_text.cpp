@@ -72,8 +72,7 @@ std::string diff_entry_text(const DiffEntry& entry, bool is_verbose) {
   std::string basis = entry.a.basis == entry.b.basis
                           ? fmt::format("Each side has {}.", entry.a.basis)
                           : fmt::format("A has {}, and B {}.", entry.a.basis, entry.b.basis);
-  if (!comparison.spans_processes && entry.a.count > 0 && entry.b.count > 0)
-    basis += " With one process on a side, this describes these two runs, not the builds.";
+  if (!entry.scope.empty()) basis += ' ' + entry.scope;
   if (entry.drift > 0) {
     basis += fmt::format(
         " The intervals allow for {:.0f}% of drift between the replays; --drift changes that.",
@@ -115,9 +114,33 @@ std::string gate_text(const GateResult& gate) {
   return paragraph(fmt::format("Gate: {}: {}.", name_of(gate.outcome), gate.reason), 0, 2);
 }
 
+std::string ranking_text(const DiffRanking& ranking) {
+  constexpr size_t kMostNamed = 10;
+  std::vector<std::string> names;
+  for (const auto& [value, change] : ranking.standing_out) {
+    if (names.size() < kMostNamed) names.push_back(fmt::format("{} ({})", value, name_of(change)));
+  }
+  const size_t count = ranking.standing_out.size();
+  std::string text =
+      fmt::format("Of {} of `{}`, ", count_of(ranking.judged, "value"), ranking.label);
+  text += count == 0 ? "none stands out from the rest. The nearest to being slower is shown."
+                     : fmt::format(
+                           "{} stand{} out from the rest: {}{}. Together they have at most a 5% "
+                           "chance of a false alarm.",
+                           format_count(count), count == 1 ? "s" : "", join(names, ", "),
+                           count > kMostNamed ? " and more" : "");
+  if (ranking.unjudged > 0) {
+    text += fmt::format(" {} more had too few calls, or calls too short to measure.",
+                        format_count(ranking.unjudged));
+  }
+  return text;
+}
+
 std::string diff_text(const DiffResult& result, bool is_verbose) {
   std::string text = result.gate ? gate_text(*result.gate) + '\n' : "";
-  if (result.entries.size() > 1) {
+  if (result.ranking) {
+    text += paragraph(ranking_text(*result.ranking), 0, 2) + '\n';
+  } else if (result.entries.size() > 1) {
     std::map<Change, uint64_t> verdicts;
     for (const DiffEntry& entry : result.entries) ++verdicts[entry.comparison.verdict];
     std::vector<std::string> parts;
@@ -130,7 +153,13 @@ std::string diff_text(const DiffResult& result, bool is_verbose) {
                 0) +
             '\n';
   }
-  for (const DiffEntry& entry : result.entries) text += diff_entry_text(entry, is_verbose) + '\n';
+  constexpr size_t kMostRanked = 10;
+  const size_t shown = result.ranking && !is_verbose ? kMostRanked : SIZE_MAX;
+  for (size_t index = 0; index < std::min(result.entries.size(), shown); ++index)
+    text += diff_entry_text(result.entries[index], is_verbose) + '\n';
+  if (result.entries.size() > shown)
+    text +=
+        paragraph(fmt::format("--verbose shows {} more.", result.entries.size() - shown), 0) + '\n';
   return text + diff_input_text("A", result.a) + diff_input_text("B", result.b);
 }
 

@@ -1,24 +1,10 @@
 #include "view/text/summary_text.h"
 
-#include <array>
-#include <ctime>
-
-#include "base/clock.h"
 #include "base/units.h"
+#include "base/wall_time.h"
 #include "view/table.h"
 
 namespace microflow {
-namespace {
-
-std::string format_date(int64_t unix_ns) {
-  const time_t seconds = unix_ns / kSecond;
-  tm parts{};
-  ::gmtime_r(&seconds, &parts);
-  std::array<char, 64> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M UTC", &parts)};
-}
-
-}  // namespace
 
 std::string share(uint64_t part, uint64_t whole) {
   return format_percentage(static_cast<double>(part) / static_cast<double>(whole));
@@ -32,7 +18,7 @@ std::string explored_note(const FunctionSummary& summary) {
 std::string heading(const FunctionSummary& summary, const std::string& lead) {
   const Run& run = summary.run;
   std::string origin =
-      fmt::format("{} on {}, {}", run.command, run.host.name, format_date(run.started_unix_ns));
+      fmt::format("{} on {}, {}", run.command, run.host.name, utc_date(run.started_unix_ns));
   if (!is_explored(summary)) {
     origin += ", for " + format_duration(summary.times.duration_ns);
     for (const auto& [key, value] : run.shown_labels())
@@ -58,6 +44,8 @@ std::string latency_sentence(const Distribution& latency) {
 }
 
 std::string no_calls_diagnosis(const FunctionSummary& summary) {
+  if (summary.run.is_thinned)
+    return "`watch` has dropped its latencies to save room, and kept only its slow calls.";
   if (summary.counts.entries > 0)
     return "It was entered, but no call returned while it was probed.";
   if (!summary.calls.empty() || summary.counts.lost > 0)

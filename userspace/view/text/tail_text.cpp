@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "paths/findings/findings.h"
+#include "paths/findings/slow_events.h"
 #include "view/arguments.h"
 #include "view/findings_answer.h"
 #include "view/table.h"
@@ -19,8 +20,8 @@ namespace {
 
 std::string time_text(int64_t ns) { return format_duration(static_cast<double>(ns)); }
 
-std::string start_text(const Call& call) {
-  return fmt::format("{:.6f} s", static_cast<double>(call.start_ns) / kSecond);
+std::string start_text(const auto& event) {
+  return fmt::format("{:.6f} s", static_cast<double>(event.start_ns) / kSecond);
 }
 
 std::string causes_table(const std::vector<Tail>& tails) {
@@ -85,6 +86,21 @@ std::string tail_in_full(const FunctionSummary& summary, const Tail& tail,
              : text + paragraph("No path: " + missing->second + ".", 4, 6);
 }
 
+// The stalls that are longer than nearly all timed calls. Shorter ones would add nothing.
+std::string stalls_text(const FunctionSummary& summary) {
+  std::vector<SlowEvent> events = slow_events(summary);
+  events.resize(std::min(events.size(), 2 * kTailsInFull));
+  std::erase_if(events, [](const SlowEvent& event) { return event.call.has_value(); });
+  std::string text;
+  for (const SlowEvent& stall : std::span(events).first(std::min(events.size(), kTailsInFull))) {
+    text += paragraph(fmt::format("stall: {}, at {}, in thread {}: {}", event_latency_text(stall),
+                                  start_text(stall), stall.thread, event_cause_text(stall)),
+                      2, 6) +
+            paragraph("in " + event_stack_text(stall), 4, 6);
+  }
+  return text.empty() ? "" : '\n' + text + paragraph(kStallExplanation);
+}
+
 std::string function_tails(const FunctionSummary& summary,
                            const std::map<RowId, std::string>& missing_paths, bool with_findings) {
   constexpr size_t kTailsListed = 25;
@@ -98,6 +114,7 @@ std::string function_tails(const FunctionSummary& summary,
       text += paragraph(sentence);
   }
   text += watch_text(summary);
+  if (with_findings) text += stalls_text(summary);
   if (summary.tails.size() > 1) text += '\n' + causes_table(summary.tails);
   Table rest("rrrlll");
   rest.add_row({"call", "at", "latency", "cause", "detail", "arguments and result"});
@@ -152,6 +169,20 @@ std::string watch_text(const FunctionSummary& summary) {
                                : ": raise --max-probed to miss fewer slow calls";
   }
   return paragraph(text + ".");
+}
+
+std::string event_latency_text(const SlowEvent& event) {
+  return (event.call ? "" : "≥") + time_text(event.latency_ns);
+}
+
+std::string event_cause_text(const SlowEvent& event) {
+  return name_of(event.cause) + (event.detail.empty() ? "" : " (" + event.detail + ")");
+}
+
+std::string event_stack_text(const SlowEvent& event) {
+  std::vector<std::string> names = event.stack;
+  if (!names.empty() && !event.source.empty()) names.front() += " (" + event.source + ")";
+  return join(names, " < ");
 }
 
 std::string findings_text(const TailFindings& tail, size_t most) {
