@@ -188,6 +188,10 @@ install: all
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/include' perf-plugin/include/microflow_label.h
 	install -D -m 644 scripts/completion.bash \
 		'$(DESTDIR)$(PREFIX)/share/bash-completion/completions/perf-microflow'
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib/systemd/system' deploy/systemd/*.service
+	install -D -m 755 -t '$(DESTDIR)$(PREFIX)/share/perf-microflow' deploy/gate
+	for file in $(patsubst deploy/%,%,$(wildcard deploy/*/*)); do \
+		install -D -m 644 deploy/$$file '$(DESTDIR)$(PREFIX)/share/perf-microflow/'$$file; done
 
 # ---- Packages ----
 
@@ -199,7 +203,8 @@ DEBS := $(patsubst %,$(BUILD)/%_$(VERSION)_amd64.deb,perf-microflow perf-microfl
 
 dist: $(TARBALL) $(DEBS)
 
-$(STAGE)/bin/perf-microflow: $(PROGRAM) $(EXPLORE) $(EXPLAIN) $(MAN_PAGES) scripts/completion.bash
+$(STAGE)/bin/perf-microflow: $(PROGRAM) $(EXPLORE) $(EXPLAIN) $(MAN_PAGES) scripts/completion.bash \
+		deploy/gate $(wildcard deploy/*/*)
 	$(Q)rm -rf $(STAGE)
 	$(Q)$(MAKE) --silent install DESTDIR= PREFIX=$(STAGE)
 	$(Q)strip $@ $(STAGE)/libexec/perf-microflow/*
@@ -281,7 +286,7 @@ include $(wildcard tests/*/rules.mk)
 
 CODE := $(shell find bpf Documentation/demo perf-plugin tests userspace \
 	-name '*.c' -o -name '*.cpp' -o -name '*.h')
-SCRIPTS := .ci/run tests/run $(wildcard scripts/*) $(shell find tests -name '*.sh')
+SCRIPTS := .ci/run deploy/gate tests/run $(wildcard scripts/*) $(shell find tests -name '*.sh')
 JOINED_CODE := $(call joined_in,$(JOINED_FOLDERS))
 LINT_STAMPS := $(patsubst %,$(BUILD)/tidy/%.joined.ok,$(JOINED_FOLDERS)) \
 	$(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h $(JOINED_CODE),$(CODE))) \

@@ -234,7 +234,7 @@ int on_waking(struct bpf_raw_tracepoint_args* context) {
   if (wait && wait->time.cause == MF_BLOCKED) {
     wait->time.party = waker;
     wait->woken_ns = now_ns;
-    charge_for_wait();
+    charge_for_wait(1);
   }
   return 0;
 }

@@ -57,7 +57,7 @@ static __always_inline void begin_long_wait(void* context, struct long_wait* wai
   wait->system_call = current_system_call();
   wait->cause = cause;
   wait->start_ns = now_ns;
-  charge_for_wait();
+  charge_for_wait(2); /* for its end too */
 }
 
 /* The task is about to run again. `calls` is as in mf_thread_time. */

@@ -36,11 +36,11 @@ __noinline int name_task(struct mf_party* party, __u64 task_address) {
   return 0;
 }
 
-static __always_inline void charge_for_wait(void) {
+static __always_inline void charge_for_wait(__u64 events) {
   struct mf_cpu* cpu = this_cpu();
   struct mf_sampled_cpu* sampled = this_sampled_cpu();
-  if (cpu) __sync_fetch_and_add(&cpu->period_cost_ns, MF_EVENT_COST_NS);
-  if (sampled) sampled->wait_cost_ns += MF_EVENT_COST_NS;
+  if (cpu) __sync_fetch_and_add(&cpu->period_cost_ns, events * MF_EVENT_COST_NS);
+  if (sampled) sampled->wait_cost_ns += events * MF_EVENT_COST_NS;
 }
 
 /* Null unless the current thread is the target's. With -a, one is once it has been in a call. */
@@ -65,7 +65,7 @@ static __always_inline void begin_wait(struct wait* wait, __u32 cause, __u32 sta
   if (cause == MF_PREEMPTED) name_task(&time->party, (__u64)next);
   wait->woken_ns = 0;
   time->start_ns = bpf_ktime_get_ns();
-  charge_for_wait();
+  charge_for_wait(1);
 }
 
 static __always_inline int is_wait_chosen(__u64 duration_ns) {
@@ -96,6 +96,6 @@ __noinline int end_wait(__u32 thread) {
     bpf_ringbuf_output(&stack_events, time, sizeof *time, BPF_RB_NO_WAKEUP);
   }
   time->start_ns = 0;
-  charge_for_wait();
+  charge_for_wait(1);
   return 0;
 }

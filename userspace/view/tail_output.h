@@ -18,9 +18,8 @@ inline constexpr size_t kTailsInFull = 5;
 std::string watch_text(const FunctionSummary& summary);
 
 inline constexpr const char* kStallExplanation =
-    "A stall is a slow call that sampling found, with no need of the probes; the call took at "
-    "least "
-    "as long as is shown.";
+    "A stall is a slow call that sampling found, with no need of the probes. Its time is from its "
+    "first sample to its last, and two such calls in a row can be taken for one.";
 
 // "4.10 ms", or "≥4.10 ms" for a stall.
 std::string event_latency_text(const SlowEvent& event);

@@ -126,8 +126,10 @@ void Rotation::run() {
 
 }  // namespace
 
-void record_in_rotation(RecordOptions options, const WatchChannel& channel) {
-  Rotation(std::move(options), channel).run();
+void record_in_rotation(RecordOptions options, FileId program, const WatchChannel& channel) {
+  const pid_t pid = options.target.pid.value();
+  Rotation rotation(std::move(options), channel);
+  if (program_file_of(pid) == program) rotation.run();
 }
 
 }  // namespace microflow

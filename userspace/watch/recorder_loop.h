@@ -9,6 +9,7 @@ namespace microflow {
 // Records the target into one file after another, and asks the channel for each file's name. It
 // ends when the target has exited or called exec, at a signal, or when the channel is closed.
 // `options.output` names an earlier recording, whose thresholds it starts with, or is empty.
-void record_in_rotation(RecordOptions options, const WatchChannel& channel);
+// It records nothing unless the target still runs `program`, since another recorder has any other.
+void record_in_rotation(RecordOptions options, FileId program, const WatchChannel& channel);
 
 }  // namespace microflow

@@ -11,7 +11,8 @@
 namespace microflow {
 namespace {
 
-[[noreturn]] void be_recorder(const RecordOptions& options, const WatchChannel& channel) {
+[[noreturn]] void be_recorder(const RecordOptions& options, FileId program,
+                              const WatchChannel& channel) {
   // Among the others are the folder's lock and the other ends of all channels. Each must close when
   // `watch` dies, which is how a recorder learns of that.
   constexpr unsigned kFirstFd = 3;
@@ -19,7 +20,7 @@ namespace {
   ::close_range(kFirstFd, fd - 1, 0);
   ::close_range(fd + 1, ~0U, 0);
   try {
-    record_in_rotation(options, channel);
+    record_in_rotation(options, program, channel);
   } catch (const std::exception& error) {
     channel.send(WatchMessage::Kind::kFailed, error.what());
   }
@@ -28,11 +29,11 @@ namespace {
 
 }  // namespace
 
-RecorderProcess::RecorderProcess(const RecordOptions& options,
+RecorderProcess::RecorderProcess(const RecordOptions& options, FileId program,
                                  std::pair<WatchChannel, WatchChannel> ends)
     : channel_(std::move(ends.first)), pid_(::fork()) {
   if (pid_ < 0) fail_errno("cannot start a recorder");
-  if (pid_ == 0) be_recorder(options, ends.second);
+  if (pid_ == 0) be_recorder(options, program, ends.second);
 }
 
 RecorderProcess::~RecorderProcess() {

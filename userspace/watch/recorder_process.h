@@ -12,8 +12,8 @@ namespace microflow {
 class RecorderProcess {
  public:
   // This forks without exec, so the caller must have only one thread and no open database.
-  explicit RecorderProcess(const RecordOptions& options)
-      : RecorderProcess(options, WatchChannel::make_pair()) {}
+  RecorderProcess(const RecordOptions& options, FileId program)
+      : RecorderProcess(options, program, WatchChannel::make_pair()) {}
   RecorderProcess(const RecorderProcess&) = delete;
   RecorderProcess& operator=(const RecorderProcess&) = delete;
   // Kills it, if it is still running.
@@ -26,7 +26,8 @@ class RecorderProcess {
   std::optional<int> wait_status();
 
  private:
-  RecorderProcess(const RecordOptions& options, std::pair<WatchChannel, WatchChannel> ends);
+  RecorderProcess(const RecordOptions& options, FileId program,
+                  std::pair<WatchChannel, WatchChannel> ends);
 
   WatchChannel channel_;
   pid_t pid_;

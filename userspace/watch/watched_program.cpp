@@ -84,7 +84,7 @@ void WatchedProgram::start_recorder() {
   has_planned_ = is_being_ended_ = false;
   error_.clear();
   try {
-    recorder_.emplace(options);
+    recorder_.emplace(options, key_.file);
   } catch (const Error& error) {
     on_failure(WatchProblem::kRecording, error.what());
   }

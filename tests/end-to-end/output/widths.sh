@@ -28,7 +28,7 @@ awk '{ print 2 * $1 }' a.txt >b.txt
 for COLUMNS in 80 120; do
   export COLUMNS
   fits -h
-  for command in why record report replay diff explore explain snippet query export merge \
+  for command in why record watch report replay diff explore explain snippet query export merge \
     list doctor; do
     fits $command -h
   done

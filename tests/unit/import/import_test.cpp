@@ -166,6 +166,8 @@ TEST(ImportPercentiles, MakesABucketBetweenEachTwoRows) {
     EXPECT_EQ(imported.series.at(0).latencies.count(), 600U);
     EXPECT_EQ(imported.series.at(0).latencies.quantile(0.9), 3.5e6);
   }
+  const std::string millions = rows.substr(0, rows.find('#')) + " 12.000 1.000000 601\n";
+  EXPECT_EQ(imported_from(millions, {parse_time_unit("ms")}).series.at(0).latencies.count(), 601U);
   expect_refusal(rows, "does not say its unit");
   expect_refusal(wrk2.substr(0, wrk2.find(" 9.000")), "cut short");
 }

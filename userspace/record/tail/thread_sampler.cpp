@@ -15,7 +15,7 @@ namespace {
 
 // Shares of the budget.
 constexpr double kMostForAllWaits = 0.35;
-constexpr double kMostForLongWaits = 0.6;
+constexpr double kMostForLongWaits = 0.7;
 constexpr double kMostForCopies = 0.1;
 // Without a budget, sampling is planned as if there were this one.
 constexpr double kWideBudget = 0.2;
