@@ -1,4 +1,5 @@
 #include "base/units.h"
+#include "base/wall_time.h"
 #include "fuzz.h"
 #include "measure/conditions.h"
 #include "measure/value_spec.h"
@@ -14,6 +15,8 @@ FUZZ_TARGET(text) {
   allowing_errors([&] { parse_gate_limits(text); });
   allowing_errors([&] { parse_duration_ns(text); });
   allowing_errors([&] { parse_percentage(text); });
+  allowing_errors([&] { parse_size(text); });
+  allowing_errors([&] { parse_wall_time_ns(text, INT64_MAX / 4); });
   allowing_errors([&] { parse_cpu_list(text); });
   allowing_errors([&] { parse_memory_map(text); });
   allowing_errors([&] { parse_alignments(text); });

@@ -8,8 +8,8 @@ FUZZ_FLAGS := -O1 -g1 -fsanitize=fuzzer,address,undefined,float-cast-overflow \
 	-fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
 
 FUZZED_SOURCES := $(call sources_in,userspace/stats userspace/import) \
-	$(addprefix userspace/,base/file.cpp base/text.cpp base/units.cpp os/cpu_set.cpp \
-		os/memory_map.cpp model/tape.cpp binary/dwarf/package_index.cpp \
+	$(addprefix userspace/,base/file.cpp base/text.cpp base/units.cpp base/wall_time.cpp \
+		os/cpu_set.cpp os/memory_map.cpp model/tape.cpp binary/dwarf/package_index.cpp \
 		recording/signature_json.cpp measure/conditions.cpp measure/value_spec.cpp)
 FUZZED_OBJECTS := $(patsubst %,$(BUILD)/fuzzed/%.o,$(FUZZED_SOURCES))
 FUZZER_OBJECTS := $(patsubst %,$(BUILD)/fuzzed/tests/fuzz/%.cpp.o,$(FUZZERS))

@@ -125,7 +125,7 @@ DiffEntry HostsAgainstPeers::compare(const std::string& host, const FleetTotals&
   }
   entry.a.basis = fmt::format("{} on {}", count_of(entry.a.count, "call"),
                               count_of(entry.a.hosts, "other host"));
-  entry.scope = "A is the typical one of those, and the intervals allow for how much they differ.";
+  entry.scope = "A is the typical other host, and the intervals allow for how much hosts differ.";
   warn_of_untimed_calls("B", totals, entry);
   return entry;
 }

@@ -19,7 +19,7 @@ std::string fleet_tails_json(const FleetTails& tails);
 std::string fleet_extent(const FleetTotals& totals);
 // A label's value, shortened if it is an ID.
 std::string shown_value(const std::string& value);
-// "2,000 calls on 3 hosts".
+// "2,000 calls on 3 hosts", or without the host if there is only one.
 std::string calls_and_hosts(const FleetTotals& totals);
 
 }  // namespace microflow

@@ -5,6 +5,7 @@
 #include "../property.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/wall_time.h"
 
 namespace microflow {
 namespace {
@@ -17,6 +18,47 @@ TEST(Units, ParsesDurations) {
   for (const char* bad : {"", "s", "-1s", "0s", "1x", "nan", "infs", "1e30s", "1,5s"}) {
     EXPECT_NE(error_from([&] { parse_duration_ns(bad); }), "") << bad;
   }
+}
+
+TEST(Units, ParsesSizes) {
+  EXPECT_EQ(parse_size("1G"), 1U << 30);
+  EXPECT_EQ(parse_size("1.5 MiB"), 3U << 19);
+  EXPECT_EQ(parse_size("500MB"), 500'000'000U);
+  EXPECT_EQ(parse_size("64k"), 65536U);
+  EXPECT_EQ(parse_size("4096"), 4096U);
+  for (const char* bad : {"", "G", "-1G", "0", "1X", "1iB", "1GG", "1e30", "1,5G"}) {
+    EXPECT_NE(error_from([&] { parse_size(bad); }), "") << bad;
+  }
+}
+
+TEST(WallTime, TakesTimesAgoAndTimesOfDay) {
+  ::setenv("TZ", "XXX-2", 1);
+  ::tzset();
+  const int64_t now_ns = parse_wall_time_ns("2024-03-01T01:30:00Z", 0);
+  for (const auto& [text, utc] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"90m", "03-01 00:00"},
+           {"2d ago", "02-28 01:30"},
+           {"-1h", "03-01 00:30"},
+           {"03:15", "03-01 01:15"},
+           {"03:45", "02-29 01:45"},
+           {"23:00 UTC", "02-29 23:00"},
+           {"today", "02-29 22:00"},
+           {"yesterday", "02-28 22:00"},
+           {"2024-01-02", "01-01 22:00"},
+           {"2024-01-02T03:04:05.6-05:00", "01-02 08:04"},
+           {"@1704067200", "01-01 00:00"}}) {
+    EXPECT_EQ(format_utc(parse_wall_time_ns(text, now_ns), "%m-%d %R"), utc) << text;
+  }
+  for (const char* bad :
+       {"", "soon", "2024-02-30", "25:00", "2024-01-02 03", "1/2/2024", "9999-01-01"}) {
+    EXPECT_NE(error_from([&] { parse_wall_time_ns(bad, now_ns); }), "") << bad;
+  }
+  ::unsetenv("TZ");
+}
+
+PROPERTY(WallTime, ReadsWhatItWrites, ()) {
+  const int64_t unix_ns = pick<int64_t>(0, 4'000'000'000) * 1'000'000'000;
+  RC_ASSERT(parse_wall_time_ns(format_utc(unix_ns), pick<int64_t>(0, INT64_MAX / 2)) == unix_ns);
 }
 
 TEST(Units, FormatsWithThreeDigits) {

@@ -4,6 +4,7 @@
 #include "../property.h"
 #include "os/tracefs.h"
 #include "record/tail/breakdown.h"
+#include "record/tail/stall_collector.h"
 #include "record/tail/tail_keeper.h"
 
 namespace microflow {
@@ -16,6 +17,25 @@ void add_span(mf_timeline& timeline, const mf_span& span) {
   ++timeline.totals.counts[span.cause];
   if (span.duration_ns > timeline.longest[span.cause].duration_ns)
     timeline.longest[span.cause] = span;
+}
+
+TEST(StallCollector, JoinsAStallThatABatchHasCutAndKeepsOthersApart) {
+  StallCollector collector(10);
+  const auto sample = [&](StallMark mark, int64_t ns, Cause cause, RowId frame) {
+    collector.add({0, 7}, mark, ns, ns, {.cause = cause, .frame = frame, .duration_ns = 10});
+  };
+  for (const int64_t ns : {100, 110}) sample({1}, ns, Cause::kSyscall, 1);
+  for (const int64_t ns : {120, 130}) sample({2, false, true}, ns, Cause::kPageFault, 2);
+  const auto first = collector.take_changed();
+  ASSERT_EQ(first.size(), 2U);
+  // No one stack has as many samples as the fault's, but their cause has more.
+  for (const int64_t ns : {140, 150, 160}) sample({3, true}, ns, Cause::kOnCpu, ns);
+  const auto second = collector.take_changed();
+  ASSERT_EQ(second.size(), 1U);
+  EXPECT_EQ(second[0].second.id, first[1].second.id);
+  EXPECT_EQ(second[0].second.duration_ns, 40);
+  EXPECT_EQ(second[0].second.cause, Cause::kOnCpu);
+  EXPECT_TRUE(collector.take_changed().empty());
 }
 
 PROPERTY(Breakdown, GivesEachNanosecondOneCause, ()) {

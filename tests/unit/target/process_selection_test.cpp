@@ -25,6 +25,8 @@ TEST(ProcessSelection, AContainerIsKnownByTheStartOfItsId) {
   const ProcessSelector selector{Kind::kContainer, "3f2a"};
   EXPECT_TRUE(match_cgroup(selector, "/docker/" + id));
   EXPECT_TRUE(match_cgroup(selector, "/kubepods.slice/cri-containerd-" + id + ".scope"));
+  EXPECT_TRUE(match_cgroup({Kind::kContainer, "cri-o://" + id}, "/../../crio-" + id + ".scope"));
+  EXPECT_FALSE(match_cgroup({Kind::kContainer, "cri-o://"}, "/crio-" + id + ".scope"));
   EXPECT_FALSE(match_cgroup(selector, "/machine.slice/libpod-conmon-" + id + ".scope"));
   EXPECT_FALSE(match_cgroup({Kind::kContainer, "f2a"}, "/docker/" + id));
 }

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "os/system_call.h"
 
 namespace microflow {
@@ -23,8 +24,8 @@ std::string party_text(const mf_party& party, bool with_thread = true) {
   const uint32_t number = party.source & ((1U << MF_SOURCE_BITS) - 1);
   const std::string_view padded(party.name, sizeof party.name);
   const std::string name(padded.substr(0, padded.find('\0')));
+  if (is_recorder(party)) return "perf microflow itself";
   switch (party.source >> MF_SOURCE_BITS) {
-    case MF_RECORDER: return "perf microflow itself";
     case MF_TASK:
       return number == 0 || !with_thread ? name : fmt::format("{} (thread {})", name, number);
     case MF_DEVICE:
@@ -114,7 +115,14 @@ std::vector<mf_span> add_kernel_time(const mf_timeline_event& event, CallTimes t
 
 }  // namespace
 
-bool is_recorder(const mf_party& party) { return party.source >> MF_SOURCE_BITS == MF_RECORDER; }
+// BPF knows the recorder and its children. The ptrace helper's children, `watch` and its other
+// recorders are known by their names.
+bool is_recorder(const mf_party& party) {
+  const uint32_t kind = party.source >> MF_SOURCE_BITS;
+  return kind == MF_RECORDER ||
+         (kind == MF_TASK &&
+          starts_with_any({party.name, sizeof party.name}, {"microflow-", "perf-microflow"}));
+}
 
 bool is_network(const mf_party& party) {
   constexpr uint32_t kTransmit = 2;

@@ -124,11 +124,9 @@ std::string ranking_text(const DiffRanking& ranking) {
   std::string text =
       fmt::format("Of {} of `{}`, ", count_of(ranking.judged, "value"), ranking.label);
   text += count == 0 ? "none stands out from the rest. The nearest to being slower is shown."
-                     : fmt::format(
-                           "{} stand{} out from the rest: {}{}. Together they have at most a 5% "
-                           "chance of a false alarm.",
-                           format_count(count), count == 1 ? "s" : "", join(names, ", "),
-                           count > kMostNamed ? " and more" : "");
+                     : fmt::format("{} stand{} out from the rest: {}{}.", format_count(count),
+                                   count == 1 ? "s" : "", join(names, ", "),
+                                   count > kMostNamed ? " and more" : "");
   if (ranking.unjudged > 0) {
     text += fmt::format(" {} more had too few calls, or calls too short to measure.",
                         format_count(ranking.unjudged));

@@ -61,11 +61,10 @@ std::string fleet_function_text(const FleetFunction& function, const std::string
       paragraph(fleet_extent(all));
   if (latency.count() == 0) return text + fleet_omissions_text(all);
   std::deque<Distribution> parts;
-  std::vector<LatencyRow> rows = {{"all", &latency, calls_and_hosts(all)}};
+  std::vector<LatencyRow> rows = {{"all", &latency, count_of(latency.count(), "call")}};
   for (const auto& [value, totals] : function.groups) {
-    rows.push_back(
-        {shown_value(value), &parts.emplace_back(totals.latency.distribution()),
-         by == "host" ? count_of(totals.latency.count(), "call") : calls_and_hosts(totals)});
+    rows.push_back({shown_value(value), &parts.emplace_back(totals.latency.distribution()),
+                    calls_and_hosts(totals)});
   }
   text += '\n' + percentile_table(rows, quantiles);
   if (const std::string chart = histogram_chart(latency); by.empty() && !chart.empty())
@@ -174,8 +173,9 @@ std::string shown_value(const std::string& value) {
 }
 
 std::string calls_and_hosts(const FleetTotals& totals) {
-  return fmt::format("{} on {}", count_of(totals.latency.count(), "call"),
-                     count_of(totals.hosts.size(), "host"));
+  const size_t hosts = totals.hosts.size();
+  return count_of(totals.latency.count(), "call") +
+         (hosts > 1 ? " on " + count_of(hosts, "host") : "");
 }
 
 std::string fleet_extent(const FleetTotals& totals) {
