@@ -29,16 +29,19 @@ start_busy_redis() {
     &>/dev/null &
 }
 
-# Adds a line: the minute, resident MB, the MB of its own metric, descriptors, the folder's bytes.
+# Adds a line: the minute, resident MB, anonymous and BPF MB, descriptors, the folder's bytes, and
+# the MB of its share of mapped files.
 sample() {
   local pids
   pids="$watch $(pgrep --parent "$watch" || true)"
   for pid in $pids; do
     awk '$1 == "VmRSS:" { print "rss", $2 * 1024 / 1e6 }' "/proc/$pid/status" || true
+    awk '$1 == "Pss_File:" { print "files", $2 * 1024 / 1e6 }' "/proc/$pid/smaps_rollup" || true
     echo "fds $(find "/proc/$pid/fd" -type l | wc -l)"
   done 2>/dev/null | awk -v minute="$minute" -v own="$(metric memory_bytes)" \
     -v folder="$(du --summarize --block-size=1 $folder | cut -f 1)" \
-    '{ sum[$1] += $2 } END { print minute, sum["rss"], own / 1e6, sum["fds"], folder }' >>samples.txt
+    '{ sum[$1] += $2 }
+     END { print minute, sum["rss"], own / 1e6, sum["fds"], folder, sum["files"] }' >>samples.txt
   # These links keep every file as it was before any thinning.
   cp --link --no-clobber $folder/*.data unpruned 2>/dev/null || true
 }
@@ -91,7 +94,7 @@ show 'with the new build: early and late, MB' \
   "$(column 2 "$first" | median) $(column 2 "$last" | median)"
 target 'the most resident memory, MB' "$(column 2 | most)" 'x < 100'
 target 'the most anonymous and BPF memory, MB' "$(column 3 | most)" 'x < 100'
-target 'the most of both together, MB' "$(column '2 + $3' | most)" 'x < 100'
+target 'the most of that with its mapped files, MB' "$(column '3 + $6' | most)" 'x < 100'
 target 'growth of resident memory with the new build, MB' \
   "$(calculate "$(column 2 "$last" | median) - $(column 2 "$first" | median)")" 'x < 2'
 target "growth of its $(column 4 "$first" | median) descriptors" \

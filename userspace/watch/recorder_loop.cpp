@@ -112,7 +112,11 @@ void Rotation::run() {
   recorder_.options().labels.try_emplace("build_id",
                                          id.empty() ? fmt::format("{:016x}", hash_of(file)) : id);
   take_over_thresholds();
-  while (await_file()) {
+  // A fresh process now and then keeps caches and the heap from growing for months. But each would
+  // leave further stubs in a patched target.
+  constexpr size_t kMostFiles = 200;
+  const bool may_end = recorder_.options().probes != ProbeMethod::kPatch;
+  for (size_t count = 0; (count < kMostFiles || !may_end) && await_file(); ++count) {
     checked_ns_ = monotonic_ns();
     const auto ending =
         recorder_.record(signals_, std::bind_front(&Rotation::goes_on, this)).ending;
