@@ -271,9 +271,12 @@ $(BUILD)/kernels/%/vmlinuz:
 end-to-end-test: test-programs
 	@tests/run $(BUILD) end-to-end $(TESTS)
 
-# The end-to-end tests mostly wait, and none asserts on time, so the linters run beside them.
-check test: unit-test test-programs dist kernels
-	@$(MAKE) --no-print-directory end-to-end-test $(if $(filter check,$@),lint)
+# The end-to-end tests mostly wait, and none asserts on time, so the linters and the unit tests'
+# build run beside them. The unit tests themselves must not meet those tests' probes.
+check test: test-programs dist kernels
+	@$(MAKE) --no-print-directory end-to-end-test $(if $(filter check,$@),lint) \
+		$(addprefix $(BUILD)/unit-tests/,$(TESTED_LIBRARIES))
+	@$(MAKE) --no-print-directory unit-test
 
 # `make bench TESTS=census` runs only that one. The run ends with a table of the missed targets.
 bench: all $(DEMO_PROGRAMS) $(BUILD)/compare-traces

@@ -1,5 +1,5 @@
 # Tries a new build on a folder of recordings, with the work spread over four test machines. The
-# last index waits for the others and gives the verdict, so the Job succeeds only if the gate passes.
+# last index waits for the others and gives the verdict, so the Job succeeds only on a pass.
 #
 # The volume must be shared by all the machines. It has the recordings in recordings/ and the new
 # build in new/, both readable by user 65534, who must also be able to write in results/.

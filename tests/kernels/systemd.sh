@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2016 # the unit's shell expands them
-# Runs in a guest, first as process 1 with `boot`, and then as a service with `test`. It installs the
-# files of the package in /usr/local, and watches Debian's Redis unit with the unit that we ship.
+# Runs in a guest, first as process 1 with `boot`, and then as a service with `test`. It installs
+# the package's files in /usr/local, and watches Debian's Redis unit with the unit that we ship.
 # The second argument is `as-shipped`, or `least` to take CAP_SYS_ADMIN away.
 set -euo pipefail
 unit=perf-microflow-watch@redis-server

@@ -8,8 +8,8 @@
 #include "base/output_file.h"
 #include "base/prometheus_labels.h"
 #include "base/text.h"
-#include "os/own_cost.h"
 #include "recording/summary.h"
+#include "watch/own_cost.h"
 
 namespace microflow {
 namespace {

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2016 # jq's variables
+# shellcheck shell=bash disable=SC2016,SC2119 # jq's variables; optional arguments
 # A service in a container is found and recorded from the host, and from a second container that has
 # only the DaemonSet's capabilities.
 # shellcheck source=../../lib/common.sh

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2119 # optional arguments
 # The folder of `watch`: its limit, what is dropped last, a full disk, and shared ELF files.
 # shellcheck source=../../lib/common.sh
 source "$TESTS/lib/common.sh"

@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2016 # jq's variables
 # `diff --by` and the other commands on 1,000 simulated hosts, with ten minutes in each recording.
-# shellcheck source=../lib/common.sh
+# shellcheck source=../../lib/common.sh
 source "$TESTS/lib/common.sh"
-# shellcheck source=../lib/bench.sh
+# shellcheck source=../../lib/bench.sh
 source "$TESTS/lib/bench.sh"
 
 # measure LABEL ARGUMENTS...: leaves the output in out.json.

@@ -2,13 +2,13 @@
 # A real kube-apiserver accepts the manifests, and the pods that they would make. The image is built
 # with no base, and runs the Job for `why` under runc. KUBE_BIN is a folder with kube-apiserver,
 # kubectl and etcd, such as that of conda-forge's kubernetes-server, kubernetes-client and etcd.
-# shellcheck source=../lib/common.sh
+# shellcheck source=../../lib/common.sh
 source "$TESTS/lib/common.sh"
-# shellcheck source=../lib/bench.sh
+# shellcheck source=../../lib/bench.sh
 source "$TESTS/lib/bench.sh"
-# shellcheck source=../lib/containers.sh
+# shellcheck source=../../lib/containers.sh
 source "$TESTS/lib/containers.sh"
-# shellcheck source=../lib/watch.sh
+# shellcheck source=../../lib/watch.sh
 source "$TESTS/lib/watch.sh"
 need_privilege
 PATH=${KUBE_BIN:-/nonexistent}:$PATH

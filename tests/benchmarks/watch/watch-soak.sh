@@ -2,11 +2,11 @@
 # Thirty minutes of `watch` on a busy Redis that is restarted every minute and upgraded once, with
 # Prometheus scraping it, and one spike. NEW_REDIS is the build to upgrade to; without it, that is
 # Debian's with another build ID.
-# shellcheck source=../lib/common.sh
+# shellcheck source=../../lib/common.sh
 source "$TESTS/lib/common.sh"
-# shellcheck source=../lib/bench.sh
+# shellcheck source=../../lib/bench.sh
 source "$TESTS/lib/bench.sh"
-# shellcheck source=../lib/watch.sh
+# shellcheck source=../../lib/watch.sh
 source "$TESTS/lib/watch.sh"
 need_privilege
 
@@ -46,8 +46,8 @@ sample() {
   cp --link --no-clobber $folder/*.data unpruned 2>/dev/null || true
 }
 
-prometheus-node-exporter --web.listen-address "127.0.0.1:$((port + 1))" \
-  --collector.disable-defaults --collector.textfile --collector.textfile.directory . &>exporter.log &
+prometheus-node-exporter --web.listen-address "127.0.0.1:$((port + 1))" --collector.textfile \
+  --collector.disable-defaults --collector.textfile.directory . &>exporter.log &
 cat >prometheus.yml <<END
 rule_files: [$TESTS/../deploy/prometheus/alerts.yml]
 scrape_configs:
@@ -137,7 +137,7 @@ show 'alerts that fired' "$(ask_prometheus 'count_over_time(ALERTS{alertstate="f
   jq -r '[.data.result[].metric | "\(.alertname) \(.cause // "")"] | join(", ")')"
 
 microflow report -i $folder --tails --since "$((minutes + 1))m" --json >tails.json
-target 'the spike is the slowest call, with its time and cause' "$(jq --argjson at "$spike" '.tails[0]
+target 'the spike comes first, with its time and cause' "$(jq --argjson at "$spike" '.tails[0]
   | if .cause == "blocked" and .latency_ns > 3e8 and .stack[0] == "debugCommand"
     and (.unix_ns / 1e9 - $at | fabs) < 2 then 1 else 0 end' tails.json)" 'x == 1'
 microflow report -i $folder --tails --since "$((minutes + 1))m" | sed -n '1,14s/^/  /p'

@@ -1,4 +1,4 @@
-#include "os/own_cost.h"
+#include "watch/own_cost.h"
 
 #include <fmt/core.h>
 #include <unistd.h>

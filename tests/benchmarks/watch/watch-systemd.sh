@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # The package's unit watches Debian's Redis across a restart, under real systemd in QEMU.
-# shellcheck source=../lib/common.sh
+# shellcheck source=../../lib/common.sh
 source "$TESTS/lib/common.sh"
-# shellcheck source=../lib/bench.sh
+# shellcheck source=../../lib/bench.sh
 source "$TESTS/lib/bench.sh"
 
 env -u MAKEFLAGS make --silent -C "$TESTS/.." dist kernels \

@@ -1,12 +1,12 @@
 # shellcheck shell=bash
 # What 100 kills of `watch` lose, and whether one recorder stays level over 100 files.
-# shellcheck source=../lib/common.sh
+# shellcheck source=../../lib/common.sh
 source "$TESTS/lib/common.sh"
-# shellcheck source=../lib/bench.sh
+# shellcheck source=../../lib/bench.sh
 source "$TESTS/lib/bench.sh"
-# shellcheck source=../lib/redis.sh
+# shellcheck source=../../lib/redis.sh
 source "$TESTS/lib/redis.sh"
-# shellcheck source=../lib/watch.sh
+# shellcheck source=../../lib/watch.sh
 source "$TESTS/lib/watch.sh"
 need_privilege
 
@@ -61,13 +61,14 @@ for count in 20 100; do
   recorder=$(pgrep --parent "$watch")
   awk '$1 == "RssAnon:" { print $2 / 1000 }' "/proc/$recorder/status" >memory-$count.txt
   # The probes' links come and go, so this takes the least of a few counts.
-  for _ in 1 2 3; do find "/proc/$recorder/fd" -type l | wc -l; done | sort -n | head -n 1 >fds-$count.txt
+  for _ in 1 2 3; do find "/proc/$recorder/fd" -type l | wc -l; done |
+    sort -n | head -n 1 >fds-$count.txt
 done
 stop_watch
 target "growth of one recorder's memory from file 20 to file 100, MB" \
   "$(calculate "$(<memory-100.txt) - $(<memory-20.txt)")" 'x < 2'
 target 'growth of its descriptors' $(($(<fds-100.txt) - $(<fds-20.txt))) 'x <= 4'
 show 'the median gap between two files, s' "$(calculate "$(sql_value '
-  SELECT (started_unix_ns - lag(started_unix_ns + duration_ns) OVER (ORDER BY file)) / 1e9 FROM runs' |
-  grep '[0-9]' | median)")"
+  SELECT (started_unix_ns - lag(started_unix_ns + duration_ns) OVER (ORDER BY file)) / 1e9
+  FROM runs' | grep '[0-9]' | median)")"
 stop_load
