@@ -75,6 +75,7 @@ class FleetDiff {
                    const std::string& b_value);
   void compare_each_with_rest(TalliedInput& input, const std::vector<std::string>& values);
   void note_omissions(const TalliedInput& input);
+  const std::vector<std::string>& warnings() const { return result_.warnings; }
   DiffResult finish(DiffInput a, DiffInput b);
 
  private:
@@ -250,9 +251,13 @@ DiffResult diff_by_label(const DiffOptions& options, Progress& progress) {
   std::vector<std::string> values;
   values.reserve(totals.size());
   for (const auto& [value, sum] : totals) values.push_back(value);
+  FleetDiff diff(options);
+  diff.note_omissions(input);
   if (values.size() < 2) {
-    fail("--by {}: a comparison takes two values, and the timed calls have {}", input.by,
-         values.empty() ? "none" : "only " + values.front());
+    fail_with_hint(
+        fmt::format("--by {}: a comparison takes two values, and the timed calls have {}", input.by,
+                    values.empty() ? "none" : "only " + abbreviated_id(values.front())),
+        join(diff.warnings(), "\n"));
   }
   std::ranges::stable_sort(values, {},
                            [&](const auto& each) { return totals[each].first_unix_ns; });
@@ -261,8 +266,6 @@ DiffResult diff_by_label(const DiffOptions& options, Progress& progress) {
   const auto named = [&](const std::string& value) {
     return describe_input(fmt::format("{}={}", input.by, abbreviated_id(value)), totals[value]);
   };
-  FleetDiff diff(options);
-  diff.note_omissions(input);
   if (a.empty() && !are_in_sequence(input.by, totals)) {
     diff.compare_each_with_rest(input, b.empty() ? values : std::vector{b});
     FleetTotals rest;
