@@ -26,7 +26,9 @@ unreplayable_after() {
 }
 
 unreadable 'cannot open absent: No such file' absent
-unreadable 'not a regular file' .
+mkdir folder
+expect_error 'not a regular file' microflow replay -i folder
+expect_error 'there is no recording in' microflow report -i folder
 mkfifo pipe
 unreadable 'not a regular file' pipe
 : >bad.data

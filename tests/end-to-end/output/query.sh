@@ -38,6 +38,8 @@ mapfile -t views < <(grep -oP '\w+(?=:)' views.txt)
 ((${#views[@]} >= 12))
 microflow explain --call 1 --scenario adverse -r 1 --wait off --steps 100 -o explained.data \
   >/dev/null
+sqlite3 -bail explained.data "INSERT INTO stack_frames VALUES (1, 1, NULL, 'wait', '', 'named', '');
+  INSERT INTO stalls VALUES (1, 1, 100000000, 50000000, 7, 'blocked', 'futex', '', 1)"
 manual=$TESTS/../Documentation/man/perf-microflow-query.adoc
 for view in "${views[@]}"; do
   microflow query -i explained.data --json "SELECT * FROM $view" >view.json
