@@ -109,6 +109,10 @@ bool Distribution::has_samples_for(double fraction) const {
   return std::round(effective_count()) >= static_cast<double>(samples_needed(fraction));
 }
 
+bool Distribution::is_too_uneven_for(double fraction) const {
+  return !has_samples_for(fraction) && count_ / repetitions_ >= samples_needed(fraction);
+}
+
 std::optional<double> Distribution::quantile(double fraction) const {
   if (!has_samples_for(fraction)) return std::nullopt;
   return resolved(unchecked_quantile(fraction));

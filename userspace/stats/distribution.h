@@ -57,6 +57,8 @@ class Distribution {
   // The effective sample size, which unequal weights make smaller than the count (Kish's formula).
   double effective_count() const;
   bool has_samples_for(double fraction) const;
+  // Whether it is only the unequal weights that leave too few samples.
+  bool is_too_uneven_for(double fraction) const;
 
   std::optional<double> quantile(double fraction) const;
   std::optional<double> min() const { return resolved(min_); }

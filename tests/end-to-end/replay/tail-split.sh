@@ -7,8 +7,16 @@ need_privilege
 compile disturbed.c -g
 start_target ./disturbed
 begin_work
-record_until '.completed >= 50000 and .verified >= 700' -p "$target" -e work --budget off \
-  --captures 800 --profile off
+# A replayed p99 takes 299 evenly sampled calls. While the recorder is short of CPU time it captures
+# fewer, and it takes a longer recording to even that out.
+has_even_sample() {
+  microflow query --json "SELECT sum(weight) * sum(weight) / sum(weight * weight) AS calls
+    FROM calls WHERE status = 'verified'" | is_true - '.rows[0].calls >= 550'
+}
+start_recorder -p "$target" -e work --budget off --captures 800 --profile off
+wait_until reports '.completed >= 50000'
+wait_until has_even_sample
+stop_recorder
 begin_work
 await_work
 stop_target

@@ -81,6 +81,9 @@ TEST(Distribution, HonoursWeights) {
   for (int i = 0; i < 40; ++i) distribution.add(2, 100);
   EXPECT_EQ(distribution.quantile(0.5), 2);
   EXPECT_FALSE(distribution.quantile(0.99)) << "440 calls, but worth fewer than 50";
+  EXPECT_TRUE(distribution.is_too_uneven_for(0.99));
+  EXPECT_FALSE(distribution.is_too_uneven_for(0.5));
+  EXPECT_FALSE(distribution.is_too_uneven_for(0.999)) << "even weights would not do either";
 }
 
 TEST(Quantiles, Parse) {

@@ -67,6 +67,7 @@ std::string percentile_table(const std::vector<LatencyRow>& rows,
 
   bool any_unresolved = false;
   std::map<double, std::string> needs;
+  std::optional<double> fewest_uneven_calls;
   for (const auto& [label, latency, basis] : rows) {
     const Distribution& data = *latency;
     const auto cell = [&](std::optional<double> value) -> std::string {
@@ -82,6 +83,10 @@ std::string percentile_table(const std::vector<LatencyRow>& rows,
       if (!supported && data.count() > 0) {
         needs[fraction] = fmt::format("{} takes {}", name, format_count(samples_needed(fraction)));
       }
+      if (data.is_too_uneven_for(fraction)) {
+        fewest_uneven_calls =
+            std::min(data.effective_count(), fewest_uneven_calls.value_or(INFINITY));
+      }
     }
     cells.insert(cells.end(), {cell(data.max()), basis});
     table.add_row(cells);
@@ -93,7 +98,12 @@ std::string percentile_table(const std::vector<LatencyRow>& rows,
     std::vector<std::string> parts;
     parts.reserve(needs.size());
     for (const auto& [fraction, need] : needs) parts.push_back(need);
-    text += paragraph("-  too few calls: " + join(parts, ", "));
+    std::string note = "-  too few calls: " + join(parts, ", ");
+    if (fewest_uneven_calls) {
+      note += fmt::format(". These were sampled unevenly, so they count as {}",
+                          format_count(std::llround(*fewest_uneven_calls)));
+    }
+    text += paragraph(note);
   }
   return text;
 }
