@@ -32,6 +32,8 @@ void check_header(const std::string& path) {
   const UniqueFd fd = open_file(path);
   struct stat status {};
   if (::fstat(fd.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
+    if (S_ISDIR(status.st_mode))
+      fail("{} is a folder, not a regular file: give one of its recordings, or `merge` them", path);
     fail("{} is not a regular file, so it cannot be a recording", path);
   }
   const uint64_t size = status.st_size;

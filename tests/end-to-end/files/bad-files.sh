@@ -27,7 +27,7 @@ unreplayable_after() {
 
 unreadable 'cannot open absent: No such file' absent
 mkdir folder
-expect_error 'not a regular file' microflow replay -i folder
+expect_error 'is a folder.*give one of its recordings' microflow replay -i folder
 expect_error 'there is no recording in' microflow report -i folder
 mkfifo pipe
 unreadable 'not a regular file' pipe

@@ -143,16 +143,19 @@ std::string fleet_function_tails_text(const FleetFunctionTails& tails, const std
     text += '\n' + paragraph("Of the time that slow calls add, estimated with 95% intervals:") +
             findings_text({.findings = tails.findings}, SIZE_MAX);
   }
-  text += '\n' +
-          paragraph(fmt::format(
-              "Calls were timed in {} of the time, and {} of them were slower than {}. {}",
-              format_percentage(all.share_of_time(all.admitted_ns)), format_count(tails.triggered),
-              join({tails.triggers.begin(), tails.triggers.end()}, " or "), kStallExplanation));
+  const std::string triggers = join({tails.triggers.begin(), tails.triggers.end()}, " or ");
+  std::string timed = fmt::format("Calls were timed in {} of the time",
+                                  format_percentage(all.share_of_time(all.admitted_ns)));
+  if (tails.triggered > 0 || tails.runs_without_threshold == 0) {
+    timed += fmt::format(", and {} of them were slower than {}", format_count(tails.triggered),
+                         triggers);
+  }
+  text += '\n' + paragraph(fmt::format("{}. {}", timed, kStallExplanation));
   if (tails.runs_without_threshold > 0) {
     text +=
-        paragraph(fmt::format("In {}, too few calls were timed to know that limit. Each call that "
-                              "is listed from there was the slowest until then.",
-                              count_of(tails.runs_without_threshold, "run")));
+        paragraph(fmt::format("In {}, too few calls were timed to know their {}. Each call "
+                              "that is listed from there was the slowest until then.",
+                              count_of(tails.runs_without_threshold, "run"), triggers));
   }
   if (tails.recorders_calls > 0) {
     text += paragraph(fmt::format("Left out: {} that the recorder made slow.",
