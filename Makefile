@@ -8,6 +8,8 @@ CXXFLAGS ?= -O2 -g1
 CLANG ?= clang
 # For code under the sanitizers, which it compiles in 30% less time than GCC.
 CLANGXX ?= clang++
+# Since version 21 it leaves system headers alone, which nearly halves its time.
+CLANG_TIDY ?= $(firstword $(wildcard /usr/bin/clang-tidy-22) clang-tidy)
 BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
 # `make WERROR=` builds with a compiler that has new warnings.
 WERROR ?= -Werror
@@ -89,7 +91,7 @@ MAN_PAGES := $(patsubst Documentation/%.adoc,$(BUILD)/%.1,$(wildcard Documentati
 .SECONDEXPANSION:
 .DELETE_ON_ERROR:
 .PHONY: all install dist check test test-programs unit-test end-to-end-test bench demo clean
-.PHONY: kernels lint lint-text format
+.PHONY: beside-check beside-test kernels lint lint-text format
 
 all: $(PROGRAM) $(EXPLORE) $(EXPLAIN) $(MAN_PAGES)
 
@@ -271,12 +273,15 @@ $(BUILD)/kernels/%/vmlinuz:
 end-to-end-test: test-programs
 	@tests/run $(BUILD) end-to-end $(TESTS)
 
-# The end-to-end tests mostly wait, and none asserts on time, so the linters and the unit tests'
-# build run beside them. The unit tests themselves must not meet those tests' probes.
+# The end-to-end tests often wait, so the linters and the unit tests' build use the CPU time that
+# they leave. The unit tests themselves must not meet those tests' probes.
 check test: test-programs dist kernels
-	@$(MAKE) --no-print-directory end-to-end-test $(if $(filter check,$@),lint) \
-		$(addprefix $(BUILD)/unit-tests/,$(TESTED_LIBRARIES))
+	@$(MAKE) --no-print-directory end-to-end-test beside-$@
 	@$(MAKE) --no-print-directory unit-test
+
+beside-check beside-test:
+	@chrt --idle 0 $(MAKE) --no-print-directory $(if $(filter beside-check,$@),lint) \
+		$(addprefix $(BUILD)/unit-tests/,$(TESTED_LIBRARIES))
 
 # `make bench TESTS=census` runs only that one. The run ends with a table of the missed targets.
 bench: all $(DEMO_PROGRAMS) $(BUILD)/compare-traces
@@ -301,7 +306,7 @@ lint_dependencies = -MP -MT $@ -MF $(@:.ok=.d)
 
 define tidy
 	$(call step,TIDY)
-	$(Q)clang-tidy --quiet --config-file=.clang-tidy $< -- $(lint_flags) 2> $@.log \
+	$(Q)$(CLANG_TIDY) --quiet --config-file=.clang-tidy $< -- $(lint_flags) 2> $@.log \
 		|| { cat $@.log; exit 1; }
 	$(Q)$(CLANG) $(lint_flags) -MM $(lint_dependencies) $< && touch $@
 endef

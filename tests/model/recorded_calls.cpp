@@ -36,6 +36,7 @@ RecordedCalls::RecordedCalls(const std::string& path, const std::string& functio
     decoding_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - began;
   }
   std::vector<Footprint*> all;
+  all.reserve(footprints.size());
   for (Footprint& footprint : footprints) all.push_back(&footprint);
   count_popularity(all);
 }

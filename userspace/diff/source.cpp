@@ -129,6 +129,7 @@ std::optional<double> cold_share_of(Recording& recording, const DiffSeries& seri
 DiffSeries replayed_series(Recording& recording, const Namesakes& namesakes,
                            const std::string& scenario, ScenarioTimings timings) {
   std::vector<Batch> runs;
+  runs.reserve(timings.runs.size());
   for (auto& [key, batch] : timings.runs) runs.push_back(std::move(batch));
   // With a single call there is no sample of inputs, so each timing counts as a separate value.
   DiffSeries series{namesakes.front()->function.name, scenario,

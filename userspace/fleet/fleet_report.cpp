@@ -13,6 +13,7 @@ namespace {
 void rank_groups(FleetFunction& function, const std::vector<Quantile>& quantiles) {
   double fraction = 0.5;
   std::vector<double> counts;
+  counts.reserve(function.groups.size());
   for (const auto& [value, totals] : function.groups)
     counts.push_back(totals.latency.distribution().effective_count());
   for (const Quantile& quantile : quantiles) {

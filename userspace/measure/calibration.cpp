@@ -34,6 +34,7 @@ class Chain : public MemorySource {
     code_ = code.emit(Mnemonic::kRet).code();
     std::mt19937_64 random(1);
     std::vector<Address> nodes;
+    nodes.reserve(kLoads);
     for (size_t index = 0; index < kLoads; ++index) {
       // Each node has its own page and a scattered offset, so that no prefetcher can guess the
       // next.
@@ -98,6 +99,7 @@ Calibration calibrate(OwnCore& own_core) {
   std::mt19937_64 random(1);
   const auto ticks_with = [&](const Conditions& conditions, Recipes recipes) {
     std::vector<TimingRequest> requests;
+    requests.reserve(kTimings);
     for (size_t index = 0; index < kTimings; ++index) {
       requests.push_back(
           {&chain.call, 1, 0, plan_actions(chain.footprint, conditions, recipes, random)});

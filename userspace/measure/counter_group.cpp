@@ -43,6 +43,7 @@ std::optional<std::vector<double>> CounterGroup::between(ByteView before, ByteVi
   const auto rise = [&](size_t index) { return word_of(after, index) - word_of(before, index); };
   if (rise(kTimeRunning) == 0 || rise(kTimeRunning) != rise(kTimeEnabled)) return std::nullopt;
   std::vector<double> counts;
+  counts.reserve(events_.size());
   for (size_t index = 0; index < events_.size(); ++index) {
     // Signed, since Intel's rounded top-down counts can step back.
     counts.push_back(static_cast<double>(static_cast<int64_t>(rise(kFirstCount + index))) *

@@ -216,6 +216,7 @@ void TimingSession::time_tool(uint64_t entry, size_t count, std::vector<double>&
   RunnerProcess& runner = memory_->runner();
   const CallStart input{{.mxcsr = VectorRegisters::kDefaultControl, .entry = entry}};
   std::vector<RunnerProcess::Slot> slots;
+  slots.reserve(kToolWarmUps + count);
   for (size_t i = 0; i < kToolWarmUps + count; ++i) slots.push_back(runner.call(input));
   runner.flush();
   for (const auto& slot : std::span(slots).subspan(kToolWarmUps))

@@ -241,7 +241,7 @@ class Reader {
 
   Value read_inline_text(const Site& site, const Type& type) {
     const auto length = field_bits(site, type.members.front());
-    return length ? read_text(site + type.sequence.data_offset, *length, false) : missing(why_);
+    return length ? read_text(site + type.sequence.data_offset, length, false) : missing(why_);
   }
 
   // In a tree, this is the next in order.

@@ -232,6 +232,7 @@ std::vector<Experiment> Replayer::plan_experiments() {
   if (wants(Scenario::kBest))
     experiments_.emplace_back(Scenario::kBest, in_state(name_of(Scenario::kBest), {}));
   std::vector<Experiment> all;
+  all.reserve(experiments_.size());
   for (const auto& [scenario, experiment] : experiments_) all.push_back(experiment);
   return all;
 }

@@ -37,6 +37,7 @@ void branch_at_random() {
 
 // The parent asks for clflushopt only if the CPU has it. On a CPU without cldemote, that is a nop.
 void act(Action action, uint64_t address) {
+  // NOLINTBEGIN(bugprone-branch-clone): the check does not look inside `asm`
   switch (action) {
     case Action::kLoad: load(address); break;
     case Action::kFlush: asm volatile("clflush (%0)" : : "r"(address) : "memory"); break;
@@ -57,6 +58,7 @@ void act(Action action, uint64_t address) {
       break;
     case Action::kSweep: break;
   }
+  // NOLINTEND(bugprone-branch-clone)
 }
 
 }  // namespace

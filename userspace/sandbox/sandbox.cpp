@@ -146,6 +146,7 @@ Trial::Trial(Sandbox& sandbox, MemorySource& memory, const Call& call)
     : sandbox_(sandbox), runner_(sandbox.runner()), memory_(memory), call_(call) {
   sandbox.set_plays_clocks(call.tape != nullptr);
   std::vector<std::pair<Address, ByteView>> overlays;
+  overlays.reserve(call.buffers.size());
   for (const Buffer& buffer : call.buffers) overlays.emplace_back(buffer.address, buffer.at_entry);
   if (memory.is_live() && runner_.set_overlays(overlays))
     fetching_ = runner::Fetching::kNotingWrites;

@@ -102,6 +102,7 @@ PROPERTY(Terms, MeanTheSameToZ3, ()) {
   Computation computation(pick<uint64_t>(0, ~0ULL), {8, 32, 64});
   Terms& terms = computation.terms;
   std::vector<const Term*> conditions;
+  conditions.reserve(computation.variables.size());
   for (const Term* variable : computation.variables)
     conditions.push_back(terms.binary(Op::kEqual, variable, computation.second[variable->number]));
   for (int step = 0; step < 20; ++step) {
@@ -119,6 +120,7 @@ PROPERTY(Solver, FindsAnInputExactlyWhenThereIsOne, ()) {
   Terms& terms = computation.terms;
   Input input = {computation.first[0] % 16, computation.first[1] % 16};
   std::vector<const Term*> given;
+  given.reserve(computation.variables.size());
   for (const Term* variable : computation.variables)
     given.push_back(terms.within(variable, {0, 15}));
   Solver solver;

@@ -28,6 +28,7 @@ TEST(WorkCheck, RejectsOnlyTheMissesOfACacheThatSometimesHits) {
 PROPERTY(WorkCheck, ForgivesAFewInterruptedCalls, ()) {
   const auto count = pick<size_t>(20, 2000);
   std::vector<WorkEvidence> calls;
+  calls.reserve(count);
   for (size_t index = 0; index < count; ++index)
     calls.push_back(call_taking(index % 10 == 9 ? pick(2000, 5'000'000) : pick(0, 1300)));
   RC_ASSERT(find_other_work(calls).empty());

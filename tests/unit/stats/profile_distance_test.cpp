@@ -12,6 +12,7 @@ namespace {
 std::vector<SharedSamples> sampled(size_t count, int samples, size_t shift, uint64_t seed) {
   std::vector<double> shares;
   std::vector<SharedSamples> instructions(count + shift);
+  shares.reserve(count);
   for (size_t index = 0; index < count; ++index)
     shares.push_back(1 / (static_cast<double>(index) + 1));
   for (size_t index = count; index < instructions.size(); ++index) instructions[index].kind = 1;

@@ -59,6 +59,7 @@ std::map<uint64_t, SeenInstruction> instructions_seen_in(const std::vector<Decod
   std::map<uint64_t, SeenInstruction> all;
   for (const DecodedCall* call : calls) {
     std::vector<SeenInstruction*> own;
+    own.reserve(call->instructions.size());
     for (const DecodedInstruction& decoded : call->instructions)
       own.push_back(
           &all.try_emplace(decoded.instruction.address, SeenInstruction{&decoded}).first->second);

@@ -145,6 +145,7 @@ std::string name_of_memory(Address address, const Seed& seed, SymbolMap& symbols
 
 std::vector<MemoryUse> memory_used(const Seed& seed, const RunTrace& trace, SymbolMap& symbols) {
   std::vector<std::tuple<bool, Address, Address>> ranges;
+  ranges.reserve(trace.touches.size());
   for (const Touch& touch : trace.touches)
     ranges.emplace_back(touch.writes, touch.range.start, touch.range.end);
   std::ranges::sort(ranges);

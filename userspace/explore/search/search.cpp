@@ -164,6 +164,7 @@ Answer Search::solve(const Fork& fork, Input& input) {
   given.insert(given.end(), constraints.conditions.begin(),
                constraints.conditions.begin() + fork.depth);
   std::vector<const Term*> goals;
+  goals.reserve(fork.outcomes.size());
   for (const auto& [outcome, holds] : fork.outcomes) goals.push_back(holds->owner->invert(holds));
   const auto limit_ns = [&] {
     return std::min(kQueryLimitsNs.at(fork.timeouts), deadline_ns_ - monotonic_ns());

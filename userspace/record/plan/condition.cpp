@@ -165,9 +165,8 @@ class ConditionParser {
   // Members of base classes and of anonymous members count as the type's own.
   std::optional<NamedValue> member_of(const NamedValue& value, const std::string& name) const {
     for (const Member& member : types_.type(value.type).members) {
-      const NamedValue inner{value.term, member.type, value.pieces,
-                             value.bit_offset + static_cast<int64_t>(member.bit_offset),
-                             member.bit_size};
+      NamedValue inner{value.term, member.type, value.pieces,
+                       value.bit_offset + static_cast<int64_t>(member.bit_offset), member.bit_size};
       if (member.name == name) return inner;
       if (auto found = member.name.empty() ? member_of(inner, name) : std::nullopt) return found;
     }

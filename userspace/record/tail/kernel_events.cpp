@@ -42,6 +42,7 @@ KernelEvents::KernelEvents(const BpfCollector& collector, Progress& progress)
 KernelEvents::~KernelEvents() {
   constexpr size_t kMostThreads = 16;
   std::vector<std::jthread> threads;
+  threads.reserve(kMostThreads);
   for (size_t first = 0; first < kMostThreads; ++first) {
     threads.emplace_back([this, first] {
       for (size_t index = first; index < links_.size(); index += kMostThreads)

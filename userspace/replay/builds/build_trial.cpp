@@ -89,6 +89,7 @@ void BuildTrial::load(size_t side, const BuildFiles& files, RecordedObjects& obj
   }
   for (Space& space : spaces_) {
     std::vector<Subject*> calls;
+    calls.reserve(space.calls.size());
     for (CallPair* pair : space.calls) calls.push_back(&pair->sides.at(side));
     space.sides.emplace_front(function_, objects, recording, std::move(calls))
         .load({match, checked.entry, checked.types.get()}, space.libraries);

@@ -64,6 +64,7 @@ class MeasuredFamily {
     for (const double spread : kSpreads) {
       for (int place = -kPlacesPerStep; place <= kPlacesPerStep * std::ssize(states_); ++place) {
         std::vector<double> weights;
+        weights.reserve(states_.size());
         for (size_t index = 0; index < states_.size(); ++index) {
           weights.push_back(std::exp(
               -std::pow((static_cast<double>(index) - place / double{kPlacesPerStep}) / spread, 2) /

@@ -26,7 +26,7 @@ struct VectorSources {
 
 // Makes the semantics of an instruction from `fill`, which computes its result from its sources.
 template <typename Fill>
-Semantics fills_vector(Fill fill) {
+Semantics fills_vector(const Fill& fill) {
   return [=](Machine& machine, const Operation& op) {
     Machine::VectorCells result;
     result.fill(kZeroCell);

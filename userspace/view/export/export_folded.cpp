@@ -128,6 +128,7 @@ std::string explain_folded(const ExplainResult& result) {
   std::string text;
   for (const FoldedStack& stack : result.stacks) {
     std::vector<std::string> frames;
+    frames.reserve(stack.frames.size());
     for (const std::string& frame : stack.frames) frames.push_back(folded_frame(frame));
     if (const auto cycles = std::llround(calls * stack.cycles); cycles > 0)
       text += fmt::format("{} {}\n", join(frames, ";"), cycles);

@@ -65,6 +65,7 @@ std::string why_html(Recording& recording, const WhyResult& result) {
       findings_card(why_conclusion(result), tail, notes) + flame_card(tail) +
       card("Next", element("p", why_capture(result)) + element("pre", join(result.next, "\n")));
   std::vector<PageSection> sections;
+  sections.reserve(result.handlers.size());
   for (const Handler& each : result.handlers) {
     sections.push_back({each.summary.function.name,
                         report_section(recording, each.summary, default_quantiles(),

@@ -36,6 +36,7 @@ std::string candidates_table(const FitResult& fit) {
 
 std::string fit_text(const FitResult& fit, const char* target, bool is_verbose) {
   std::vector<std::string> errors;
+  errors.reserve(fit.held_out.size());
   for (const FitResult::Error& error : fit.held_out)
     errors.push_back(fmt::format("{} {:+.0f}%", error.quantile, 100 * error.relative()));
   const bool is_judged = !fit.tail_quantile.empty();

@@ -77,6 +77,7 @@ std::string tail_in_full(const FunctionSummary& summary, const Tail& tail,
   }
   text += table.render(4);
   std::vector<std::string> callers;
+  callers.reserve(tail.callers.size());
   for (const Caller& caller : tail.callers) callers.push_back(caller.name);
   if (!callers.empty()) text += paragraph("Called from " + join(callers, " < "), 4, 6);
   if (tail.path) return text + path_text(*tail.path);
