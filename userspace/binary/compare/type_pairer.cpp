@@ -18,7 +18,7 @@ using PairKind = TypePair::Kind;
 
 constexpr int kMaxNestingDepth = 128;
 constexpr size_t kMaxPairedTypes = 200'000;
-constexpr size_t kMaxTypeNameLength = 100;
+constexpr size_t kMaxPairNameLength = 100;
 
 uint64_t size_in_memory(const Die& type) {
   Dwarf_Word size = 0;
@@ -178,7 +178,7 @@ void TypePairer::define(PairId id) {
   const std::string_view name = indexes_[0]->name_of(types[0]);
   TypePair pair{
       .name =
-          (name.empty() ? layout_text(types[0]) : std::string(name)).substr(0, kMaxTypeNameLength),
+          (name.empty() ? layout_text(types[0]) : std::string(name)).substr(0, kMaxPairNameLength),
       .size = {size_in_memory(types[0]), size_in_memory(types[1])}};
   const LayoutKind kind = layout_kind(types[0]);
   const bool is_alike = kind == layout_kind(types[1]);

@@ -8,7 +8,7 @@
 
 namespace microflow {
 
-Coverage::Coverage(const Program& program)
+BranchCoverage::BranchCoverage(const Program& program)
     : mapping_(*program.code_mapping_at(program.calls.front().entry)) {
   const std::string prefix = program.function.symbol + '.';
   const Object& object = *mapping_.object;
@@ -35,7 +35,7 @@ Coverage::Coverage(const Program& program)
   }
 }
 
-void Coverage::add_code_at(uint64_t address) {
+void BranchCoverage::add_code_at(uint64_t address) {
   constexpr size_t kMostRanges = 24;
   const auto range = mapping_.object->range_holding(address);
   if (!range || is_own(Address(address + mapping_.bias)) || ranges_.size() == kMostRanges) return;
@@ -45,22 +45,22 @@ void Coverage::add_code_at(uint64_t address) {
   }
 }
 
-bool Coverage::add(const std::vector<BranchEdge>& edges) {
+bool BranchCoverage::add(const std::vector<BranchEdge>& edges) {
   const size_t before = taken_.size();
   taken_.insert(edges.begin(), edges.end());
   return taken_.size() > before;
 }
 
-bool Coverage::is_own(Address site) const {
+bool BranchCoverage::is_own(Address site) const {
   return std::ranges::any_of(
       ranges_, [&](CodeRange range) { return range.contains(site.value() - mapping_.bias); });
 }
 
-ByteView Coverage::code_of(const Instruction& instruction) const {
+ByteView BranchCoverage::code_of(const Instruction& instruction) const {
   return mapping_.object->file().code_from(instruction.address);
 }
 
-bool Coverage::follows_canary_check(size_t index) const {
+bool BranchCoverage::follows_canary_check(size_t index) const {
   constexpr uint64_t kCanaryOffset = 0x28;
   for (size_t back = 1; back <= std::min<size_t>(index, 2); ++back) {
     const auto operation = decode_operation(code_of(code_[index - back]), 0);
@@ -72,7 +72,8 @@ bool Coverage::follows_canary_check(size_t index) const {
   return false;
 }
 
-std::string Coverage::why_missed(BranchEdge edge, BranchEdge other, bool has_approximated) const {
+std::string BranchCoverage::why_missed(BranchEdge edge, BranchEdge other,
+                                       bool has_approximated) const {
   const auto found = tries_.find(edge);
   const EdgeTries tries = found == tries_.end() ? EdgeTries() : found->second;
   if (tries.overran > 0) return "needs a longer buffer";
@@ -89,7 +90,7 @@ std::string Coverage::why_missed(BranchEdge edge, BranchEdge other, bool has_app
                           : "no input decides it on any path found";
 }
 
-void Coverage::report(SymbolMap& symbols, bool is_steered, ExploreResult& result) const {
+void BranchCoverage::report(SymbolMap& symbols, bool is_steered, ExploreResult& result) const {
   result.edges_reached =
       std::ranges::count_if(taken_, [&](BranchEdge edge) { return is_own(edge.first); });
   const auto edge_of = [&](const Instruction& jump, bool is_taken) {

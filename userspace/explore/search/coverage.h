@@ -17,9 +17,9 @@ struct EdgeTries {
   uint64_t untried = 0;
 };
 
-class Coverage {
+class BranchCoverage {
  public:
-  explicit Coverage(const Program& program);
+  explicit BranchCoverage(const Program& program);
 
   // Returns true if any of the edges is new.
   bool add(const std::vector<BranchEdge>& edges);

@@ -35,7 +35,7 @@ struct Fork {
 
 class Frontier {
  public:
-  Frontier(Coverage& coverage, SymbolMap& symbols, Gaps& gaps)
+  Frontier(BranchCoverage& coverage, SymbolMap& symbols, Gaps& gaps)
       : coverage_(coverage), symbols_(symbols), gaps_(gaps) {}
 
   // Adds a fork for each new decision of a run. Forks of a promising run get more turns.
@@ -68,7 +68,7 @@ class Frontier {
   uint64_t score_of(const Queue& queue) const;
   void add_outcome(std::unique_ptr<Fork>& fork, const Decision& decision);
 
-  Coverage& coverage_;
+  BranchCoverage& coverage_;
   SymbolMap& symbols_;
   Gaps& gaps_;
   std::unordered_map<uint64_t, std::unique_ptr<Fork>> forks_;  // null once closed

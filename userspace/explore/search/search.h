@@ -61,7 +61,7 @@ class Search {
   Gaps gaps_;
   Follower follower_;
   Solver solver_;
-  Coverage coverage_;
+  BranchCoverage coverage_;
   Frontier frontier_;
   PathStore store_;
   HillClimber hill_climber_;

@@ -20,6 +20,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "os/cpu_set.h"
+#include "os/system_call.h"
 #include "runner/system_call_table.h"
 
 namespace microflow {
@@ -45,7 +46,6 @@ namespace {
 using Message = Tracer::Message;
 
 constexpr int kChannel = 3;
-constexpr int kSystemCallStop = SIGTRAP | 0x80;
 // A recorder that has been stopped must not leave a thread traced either.
 constexpr int64_t kLongestTraceNs = 2 * kSecond;
 constexpr int64_t kReplyNs = 5 * kSecond;

@@ -19,6 +19,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "binary/x86/assembler.h"
+#include "os/system_call.h"
 
 namespace microflow {
 namespace {
@@ -27,7 +28,6 @@ namespace {
 constexpr size_t kCallsPerStop = 24;
 constexpr int64_t kRestNs = 2 * kMillisecond;
 constexpr int64_t kPatienceNs = 2 * kSecond;
-constexpr int kSystemCallStop = SIGTRAP | 0x80;
 constexpr int kInterruptStop = SIGTRAP | PTRACE_EVENT_STOP << 8;
 // The kernel's own results for a system call that it will make again.
 constexpr int64_t kRestart = -512;
