@@ -58,23 +58,28 @@ SHELL_SOURCES := perf-plugin/options.cpp perf-plugin/run_command.cpp
 
 sources_in = $(sort $(wildcard $(addsuffix /*.cpp,$(1)) $(addsuffix /*.S,$(1))))
 
-# Reading headers is most of the work, so the compiler and clang-tidy take each folder as one file.
-# File-local names must therefore be unique within a folder. That would hide a missing #include, so
-# `make lint` also checks that each file compiles alone.
+# Reading headers is most of the work, so the compiler takes each folder as one file. The unit
+# tests' build and clang-tidy take a whole library, within which file-local names must be unique.
+# That would hide a missing #include, so `make lint-includes` checks that each file compiles alone.
 joined_in = $(filter-out %.S $(SHELL_SOURCES),$(call sources_in,$(1)))
 with_code = $(foreach folder,$(1),$(if $(call joined_in,$(folder)),$(folder)))
 folders_of = $(addprefix userspace/,$(filter $(1) $(addsuffix /%,$(1)),$(FOLDERS)))
 TESTED_LIBRARIES := $(notdir $(call with_code,$(addprefix tests/unit/,$(LIBRARIES))))
-JOINED_FOLDERS := $(call with_code,$(call folders_of,$(LIBRARIES)) perf-plugin tests/intel-pt \
-	tests/model $(addprefix tests/unit/,$(TESTED_LIBRARIES)))
+# A part is a library with its sub-folders, or a folder outside userspace/.
+JOINED_PARTS := $(addprefix userspace/,$(LIBRARIES)) perf-plugin tests/intel-pt tests/model \
+	$(addprefix tests/unit/,$(TESTED_LIBRARIES))
+part_of = $(if $(filter userspace/%,$(1)),userspace/$(word 2,$(subst /, ,$(1))),$(1))
+parts_of = $(sort $(foreach folder,$(1),$(call part_of,$(folder))))
+# From the lowest layer up, so that LLVM's headers come before libdw's macros.
+folders_in = $(or $(call reversed,$(call folders_of,$(1:userspace/%=%))),$(1))
 
 # objects_in FOLDERS[,VARIANT], where the variant is `release` or `sanitized`.
 objects_of = $(patsubst %,$(BUILD)/$(or $(2),release)/%.o,$(1))
 ifeq ($(JOINED),no)
 objects_in = $(call objects_of,$(filter-out $(SHELL_SOURCES),$(call sources_in,$(1))),$(2))
 else
-objects_in = $(call objects_of,$(addsuffix .joined,$(call with_code,$(1))) \
-	$(filter %.S,$(call sources_in,$(1))),$(2))
+objects_in = $(call objects_of,$(filter %.S,$(call sources_in,$(1))) $(addsuffix .joined, \
+	$(if $(filter sanitized,$(2)),$(call parts_of,$(1)),$(call with_code,$(1)))),$(2))
 endif
 archives_of = $(patsubst %,$(BUILD)/$(or $(2),release)/lib%.a,$(1))
 # libraries_from LIBRARY,LIST: that library, and all after it in the list that it may depend on.
@@ -91,7 +96,7 @@ MAN_PAGES := $(patsubst Documentation/%.adoc,$(BUILD)/%.1,$(wildcard Documentati
 .SECONDEXPANSION:
 .DELETE_ON_ERROR:
 .PHONY: all install dist check test test-programs unit-test end-to-end-test bench demo clean
-.PHONY: beside-check beside-test kernels lint lint-text format
+.PHONY: beside-check beside-test kernels lint lint-includes lint-text format
 
 all: $(PROGRAM) $(EXPLORE) $(EXPLAIN) $(MAN_PAGES)
 
@@ -135,10 +140,17 @@ $(BUILD)/release/%.o: % | $(GENERATED_HEADERS)
 	$(call step,CXX)
 	$(Q)$(CXX) $(PROJECT_FLAGS) $(CPPFLAGS) $(CXXFLAGS) -MMD -MP -c $< -o $@
 
-.PRECIOUS: $(BUILD)/joined/%.cpp
-$(BUILD)/joined/%.cpp: %
+define join_folders
 	@mkdir -p $(@D)
-	$(Q)printf '#include "%s"  // NOLINT\n' $(call joined_in,$*) > $@
+	$(Q)printf '#include "%s"  // NOLINT\n' $(foreach folder,$^,$(call joined_in,$(folder))) > $@
+endef
+
+.PRECIOUS: $(BUILD)/joined/%.cpp $(BUILD)/parts/%.cpp
+$(BUILD)/joined/%.cpp: %
+	$(join_folders)
+
+$(BUILD)/parts/%.cpp: $$(call folders_in,$$*)
+	$(join_folders)
 
 $(BUILD)/release/%.joined.o: $(BUILD)/joined/%.cpp | $(GENERATED_HEADERS)
 	$(call step,CXX)
@@ -174,8 +186,8 @@ $(DLFILTER): userspace/paths/pt/dlfilter.c
 	$(Q)$(CXX) -x c $(WARNINGS) -O2 -fPIC -shared -s -Wl,--as-needed $< -o $@
 
 # What the compiler's dependency lists leave out: embedded files and generated headers.
-compiled_from = $(foreach variant,release sanitized, \
-	$(call objects_of,userspace/$(1) $(patsubst %/,userspace/%.joined,$(dir $(1))),$(variant)))
+compiled_from = $(call objects_of,userspace/$(1) $(patsubst %/,userspace/%.joined,$(dir $(1)))) \
+	$(call objects_of,userspace/$(1) $(call part_of,userspace/$(1)).joined,sanitized)
 $(call compiled_from,sandbox/process/runner_process.cpp): $(RUNNER)
 $(call compiled_from,record/patch/stub_code.cpp): $(STUB)
 $(call compiled_from,paths/pt/pt_decoder.cpp): $(DLFILTER)
@@ -239,7 +251,7 @@ $(BUILD)/sanitized/%.o: % | $(GENERATED_HEADERS)
 	$(call step,CXX)
 	$(Q)$(CLANGXX) $(PROJECT_FLAGS) $(SANITIZE_FLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/sanitized/%.joined.o: $(BUILD)/joined/%.cpp | $(GENERATED_HEADERS)
+$(BUILD)/sanitized/%.joined.o: $(BUILD)/parts/%.cpp | $(GENERATED_HEADERS)
 	$(call step,CXX)
 	$(Q)$(CLANGXX) $(PROJECT_FLAGS) $(SANITIZE_FLAGS) -iquote . -MMD -MP -c $< -o $@
 
@@ -295,10 +307,9 @@ include $(wildcard tests/*/rules.mk)
 CODE := $(shell find bpf Documentation/demo perf-plugin tests userspace \
 	-name '*.c' -o -name '*.cpp' -o -name '*.h')
 SCRIPTS := .ci/run deploy/gate tests/run $(wildcard scripts/*) $(shell find tests -name '*.sh')
-JOINED_CODE := $(call joined_in,$(JOINED_FOLDERS))
-LINT_STAMPS := $(patsubst %,$(BUILD)/tidy/%.joined.ok,$(JOINED_FOLDERS)) \
-	$(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h $(JOINED_CODE),$(CODE))) \
-	$(patsubst %,$(BUILD)/alone/%.ok,$(JOINED_CODE))
+JOINED_CODE := $(call joined_in,$(foreach part,$(JOINED_PARTS),$(call folders_in,$(part))))
+LINT_STAMPS := $(patsubst %,$(BUILD)/tidy/%.joined.ok,$(JOINED_PARTS)) \
+	$(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h $(JOINED_CODE),$(CODE)))
 
 lint_flags = -iquote . \
 	$(if $(filter bpf/%,$<),$(BPF_FLAGS),$(if $(filter %.c,$<),,$(PROJECT_FLAGS)))
@@ -314,7 +325,7 @@ endef
 $(BUILD)/tidy/%.ok: % .clang-tidy | $(GENERATED_HEADERS)
 	$(tidy)
 
-$(BUILD)/tidy/%.joined.ok: $(BUILD)/joined/%.cpp .clang-tidy | $(GENERATED_HEADERS)
+$(BUILD)/tidy/%.joined.ok: $(BUILD)/parts/%.cpp .clang-tidy | $(GENERATED_HEADERS)
 	$(tidy)
 
 # Nearly every file gets these headers through those of base/ or model/, so they are read only once.
@@ -332,6 +343,9 @@ $(BUILD)/alone/%.ok: % $(COMMON_PCH) | $(GENERATED_HEADERS)
 		-MMD $(lint_dependencies) $< && touch $@
 
 lint: lint-text $(LINT_STAMPS)
+
+# Not part of `make check`: it takes as long as a whole build.
+lint-includes: $(patsubst %,$(BUILD)/alone/%.ok,$(JOINED_CODE))
 
 lint-text:
 	$(Q)clang-format --dry-run --Werror $(CODE)
