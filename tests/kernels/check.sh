@@ -5,16 +5,6 @@
 # status_of FILE CHECK: prints the status of that check in the output of `doctor --json`.
 status_of() { jq -ner --arg name "$2" 'input.checks[] | select(.name == $name) | .status' "$1"; }
 
-# check_live_calls FILE short|full
-# The short form's few requests come and go while their memory is read, and a busy host can stall
-# the guest in the middle of a call. `record` is right to say that such calls need a hold.
-check_live_calls() {
-  local is_right='.status == "verified"'
-  [[ $2 == full ]] || is_right+=' or .status == "needs-hold"'
-  check_calls "(map(select($is_right)) | length) >= 0.99 * length" -i "$1"
-  check_report '.captured >= 50 and .verified >= 0.75 * .captured' -i "$1"
-}
-
 # check_kernel 6.1|6.12 short|full
 check_kernel() {
   local directory name status
@@ -34,8 +24,11 @@ check_kernel() {
     jq -r --arg name $name '.functions[0]
       | "\($name): \(.completed) timed, \(.captured) captured, \(.verified) verified"' report.json
   done
+  echo 'live calls that were not verified, by reason:'
+  sqlite3 live.data "SELECT count(*), status, detail FROM calls WHERE status != 'verified'
+    GROUP BY status, detail"
   check_calls 'length >= 50' -i args.data
-  check_live_calls live.data "$2"
+  check_report '.captured >= 50 and .verified >= 0.99 * .captured' -i live.data
   check live.replay.json ".functions[0].verified == $(jq .functions[0].verified report.json)"
   check_report '.captured > 0 and .verified >= 0.99 * .captured' -i hold.data
   check hold.replay.json ".functions[0].verified == $(jq .functions[0].verified report.json)"
@@ -49,13 +42,12 @@ check_kernel() {
   check_report '.probes == "patch" and .completed >= 20 and .captured > 0' -i patch.data
 
   echo 'counters either count, or are dropped with a note that doctor repeats'
-  check_live_calls counters.data "$2"
   status=$(status_of root.json counters)
   if [[ $status == ok ]]; then
-    check_report '.counters["page-faults"] >= 0' -i counters.data
+    check_report '.counters["page-faults"] >= 0 and .verified >= 0.99 * .captured' -i counters.data
   else
     has_text counters.err 'page-faults will not be counted: .*refused.*bpf_perf_event_read_value'
-    check_report '(.counters | length) == 0' -i counters.data
+    check_report '(.counters | length) == 0 and .verified >= 0.99 * .captured' -i counters.data
   fi
 
   echo "a sibling process's uretprobe does not end a call"
