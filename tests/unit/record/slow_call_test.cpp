@@ -21,10 +21,8 @@ void add_span(mf_timeline& timeline, const mf_span& span) {
 
 TEST(StallCollector, JoinsAStallThatABatchHasCutAndKeepsOthersApart) {
   StallCollector collector(10);
-  std::vector<int64_t> beginnings;
   const auto sample = [&](StallMark mark, int64_t ns, Cause cause, RowId frame) {
-    if (collector.add({0, 7}, mark, ns, ns, {.cause = cause, .frame = frame, .duration_ns = 10}))
-      beginnings.push_back(ns);
+    collector.add({0, 7}, mark, ns, ns, {.cause = cause, .frame = frame, .duration_ns = 10});
   };
   for (const int64_t ns : {100, 110}) sample({1}, ns, Cause::kSyscall, 1);
   for (const int64_t ns : {120, 130}) sample({2, false, true}, ns, Cause::kPageFault, 2);
@@ -38,7 +36,6 @@ TEST(StallCollector, JoinsAStallThatABatchHasCutAndKeepsOthersApart) {
   EXPECT_EQ(second[0].second.duration_ns, 40);
   EXPECT_EQ(second[0].second.cause, Cause::kOnCpu);
   EXPECT_TRUE(collector.take_changed().empty());
-  EXPECT_EQ(beginnings, (std::vector<int64_t>{100, 120}));
 }
 
 PROPERTY(Breakdown, GivesEachNanosecondOneCause, ()) {

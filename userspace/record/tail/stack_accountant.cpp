@@ -92,7 +92,8 @@ void StackAccountant::settle(int64_t until_ns, int64_t run_began_ns) {
       times.push_back(&history.times[history.settled++]);
     // A stall cannot be told to be in a call that --when selects, so then there are none.
     if (options_.when.empty()) mark_stalls(times, history.runs);
-    for (const KeptTime* time : times) account_for(*time, history);
+    for (size_t index = 0; index < times.size(); ++index)
+      account_for(*times[index], index > 0 ? times[index - 1] : nullptr, history);
   }
   std::erase_if(calls_, [&](const TimedCall& call) {
     if (call.end_ns < until_ns) account_for(call);
@@ -181,7 +182,8 @@ std::optional<StackTime> StackAccountant::describe(size_t function, const Thread
       .duration_ns = time.weight_ns};
 }
 
-void StackAccountant::account_for(const KeptTime& time, const ThreadHistory& history) {
+void StackAccountant::account_for(const KeptTime& time, const KeptTime* before,
+                                  const ThreadHistory& history) {
   const auto is_in_slow_call = [&](size_t function) {
     // A thread's calls are in the order of their ends.
     const auto start_ns = static_cast<uint64_t>(time.start_ns);
@@ -197,9 +199,13 @@ void StackAccountant::account_for(const KeptTime& time, const ThreadHistory& his
       continue;
     auto part = describe(function, time, is_stall ? Evidence::kStall : Evidence::kTypical);
     if (!part || part->frame == 0) continue;
-    if (is_stall && stalls_.add({function, time.thread}, time.stalls.at(function), time.start_ns,
-                                time.end_ns(), *part))
-      part->count = 1;
+    const bool goes_on = before != nullptr && before->stalls.contains(function) &&
+                         time.start_ns - before->end_ns() < 4 * sampler_.period_ns();
+    part->count = is_stall && !goes_on ? 1 : 0;
+    if (is_stall) {
+      stalls_.add({function, time.thread}, time.stalls.at(function), time.start_ns, time.end_ns(),
+                  *part);
+    }
     added_[function].push_back(std::move(*part));
   }
 }

@@ -54,7 +54,7 @@ class StackAccountant {
   void read_sampler();
   void settle(int64_t until_ns, int64_t run_began_ns);
   void mark_stalls(std::span<KeptTime* const> times, RunFinder& finder);
-  void account_for(const KeptTime& time, const ThreadHistory& history);
+  void account_for(const KeptTime& time, const KeptTime* before, const ThreadHistory& history);
   void account_for(const TimedCall& call);
   void account_for_cpu_time(const TimedCall& call, int64_t cpu_ns,
                             const std::vector<const KeptTime*>& during);

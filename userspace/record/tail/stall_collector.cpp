@@ -5,14 +5,13 @@
 
 namespace microflow {
 
-bool StallCollector::add(Place place, StallMark mark, int64_t start_ns, int64_t end_ns,
+void StallCollector::add(Place place, StallMark mark, int64_t start_ns, int64_t end_ns,
                          const StackTime& part) {
   const auto [entry, is_first] = latest_.try_emplace(place);
   Growing& growing = entry->second;
   const int64_t gap_ns = start_ns - (growing.stall.start_ns + growing.stall.duration_ns);
   const bool was_cut = growing.mark.ends_batch && mark.begins_batch && gap_ns < 2 * period_ns_;
-  const bool begins = is_first || (mark.number != growing.mark.number && !was_cut);
-  if (begins) {
+  if (is_first || (mark.number != growing.mark.number && !was_cut)) {
     if (!is_first) report(place, growing);
     growing = {{.id = ++last_id_, .start_ns = start_ns, .thread = place.thread}};
   }
@@ -21,7 +20,6 @@ bool StallCollector::add(Place place, StallMark mark, int64_t start_ns, int64_t 
   growing.stall.duration_ns = end_ns - growing.stall.start_ns;
   growing.by_cause[part.cause] += part.duration_ns;
   growing.by_stack[{part.cause, part.system_call, part.party, part.frame}] += part.duration_ns;
-  return begins;
 }
 
 void StallCollector::report(Place place, Growing& growing) {

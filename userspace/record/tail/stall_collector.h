@@ -31,8 +31,8 @@ class StallCollector {
   // `period_ns` is the time between two samples of a running thread.
   explicit StallCollector(int64_t period_ns) : period_ns_(period_ns) {}
 
-  // A place's samples must come in order of time. Returns whether this one begins a stall.
-  bool add(Place place, StallMark mark, int64_t start_ns, int64_t end_ns, const StackTime& part);
+  // A place's samples must come in order of time.
+  void add(Place place, StallMark mark, int64_t start_ns, int64_t end_ns, const StackTime& part);
   // Ends a batch. Returns the stalls that are new or have grown, each with its function.
   std::vector<std::pair<size_t, Stall>> take_changed();
 
